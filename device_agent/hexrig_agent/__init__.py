@@ -1,0 +1,1 @@
+"""The device agent: it runs compiled programs on phones over adb."""

@@ -1,0 +1,224 @@
+"""Observations: the raw facts of one attempt. They are immutable, and hold no judgement.
+
+Bulky facts (tensors, logs, programs, graphs) are artifacts, named by their SHA-256.
+"""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from math import prod
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from hexrig.graph import Quantization
+from hexrig.record import Digest, Record
+
+ITEM_BYTES = {
+    "bool": 1,
+    "uint8": 1,
+    "int8": 1,
+    "uint16": 2,
+    "int16": 2,
+    "uint32": 4,
+    "int32": 4,
+    "int64": 8,
+    "float16": 2,
+    "bfloat16": 2,
+    "float32": 4,
+    "float64": 8,
+    "complex64": 8,
+    "complex128": 16,
+}
+
+
+class Executor(StrEnum):
+    DEVICE = "device"
+    EMULATOR = "emulator"
+    VIRTUAL = "virtual"
+    NONE = "none"
+
+
+class Stage(StrEnum):
+    SETUP = "setup"
+    """The lab's own preparations: installing a toolchain, pushing files."""
+    CASE = "case"
+    """Loading the case and running it in plain PyTorch."""
+    EXPORT = "export"
+    QUANTIZE = "quantize"
+    LOWER = "lower"
+    EXECUTE = "execute"
+
+
+class Cause(StrEnum):
+    EXCEPTION = "exception"
+    SIGNAL = "signal"
+    EXIT = "exit"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    LAB = "lab"
+    """The observer saw the lab itself fail: a lost phone, a full disk, a missing toolchain."""
+
+
+class Failure(Record):
+    stage: Stage
+    cause: Cause
+    message: str
+    traceback: str | None = None
+
+
+class Blob(Record):
+    """An artifact."""
+
+    digest: Digest
+    size: NonNegativeInt
+
+
+class TensorType(Record):
+    dtype: Annotated[str, Field(pattern=f"^({'|'.join(ITEM_BYTES)})$")]
+    shape: tuple[NonNegativeInt, ...]
+
+    @property
+    def nbytes(self) -> int:
+        return ITEM_BYTES[self.dtype] * prod(self.shape)
+
+
+class Tensor(TensorType):
+    """Its artifact holds the elements: raw, little-endian, in row-major order."""
+
+    data: Blob
+
+
+class Operand(Record):
+    """A tensor inside the reference graph."""
+
+    values: Tensor
+    quantization: Quantization | None = None
+
+
+class Selection(Record):
+    """An output of indices into `source` along `dim`, once reshaped to `shape` (which keeps `dim`)."""
+
+    source: Operand
+    dim: int
+    shape: tuple[int, ...]
+    distinct: bool = False
+    """Whether an index may appear only once along `dim`, as in topk and sort."""
+
+
+class Comparison(Record):
+    """A comparison that decides an output's elements one by one; its operands broadcast to `shape`."""
+
+    left: Operand
+    right: Operand
+    shape: tuple[int, ...]
+
+
+class IntegerOp(Record):
+    """An output that is one quantized mul or add of two operands."""
+
+    op: Literal["mul", "add"]
+    left: Operand
+    right: Operand
+
+
+class Reference(Record):
+    """What PyTorch gave for one output of one sample."""
+
+    float_value: Tensor
+    quantized_value: Tensor | None = None
+    """From the quantized graph; None at fp16."""
+    selection: Selection | None = None
+    comparisons: tuple[Comparison, ...] = ()
+    integer_op: IntegerOp | None = None
+
+
+class Sample(Record):
+    inputs: tuple[Tensor, ...]
+    references: tuple[Reference, ...]
+
+
+class Output(Record):
+    """One of the module's outputs, flattened."""
+
+    name: str
+    op: str
+    position: NonNegativeInt
+    """Its index among the program's outputs, which also hold mutated inputs."""
+    quantization: Quantization | None = None
+
+
+class Refusal(Record):
+    """The partitioner left a node out; `log` is all that was printed while it decided."""
+
+    node: str
+    op: str
+    has_builder: bool
+    log: str
+
+
+class CpuNode(Record):
+    node: str
+    op: str
+
+
+class Lowering(Record):
+    graph: Blob | None = None
+    """The graph that the partitioner saw, after the backend's passes."""
+    partitions: NonNegativeInt = 0
+    cpu_nodes: tuple[CpuNode, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
+    schematics: tuple[Blob | None, ...] = ()
+    """The HTP compiler's graphs for each partition, from a second, profiled compile."""
+
+
+class ToolchainFacts(Record):
+    executorch: str
+    executorch_commit: str | None = None
+    torch: str
+    torchao: str
+    sdk_build_id: str | None = None
+
+
+class _Observation(Record):
+    failure: Failure | None = None
+    log: Blob | None = None
+    timings_s: dict[str, float] = {}
+
+
+class CompileObservation(_Observation):
+    step: Literal["compile"] = "compile"
+    toolchain: ToolchainFacts | None = None
+    exported_graph: Blob | None = None
+    lowering: Lowering | None = None
+    program: Blob | None = None
+    program_outputs: tuple[TensorType, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    samples: tuple[Sample, ...] = ()
+    self_contained: bool = False
+    """The case's weights and inputs came from its definition alone, and were the same twice."""
+    shared_lowering: bool = False
+
+
+class ExecuteObservation(_Observation):
+    step: Literal["execute"] = "execute"
+    executor: Executor
+    serial: str | None = None
+    outputs: tuple[tuple[Tensor, ...], ...] = ()
+    """For each sample, all of the program's outputs."""
+
+
+Observation = Annotated[CompileObservation | ExecuteObservation, Field(discriminator="step")]
+
+
+def blobs_in(value: object) -> Iterator[Blob]:
+    """Every artifact that a record names."""
+    if isinstance(value, Blob):
+        yield value
+    elif isinstance(value, Record):
+        yield from blobs_in(list(vars(value).values()))
+    elif isinstance(value, dict):
+        yield from blobs_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            if not isinstance(item, int | str | None):
+                yield from blobs_in(item)

@@ -1,0 +1,178 @@
+"""A cell's result, as the API returns it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from hexrig.observation import Executor, Stage
+from hexrig.record import Record
+
+
+class Verdict(StrEnum):
+    """In the order in which they apply."""
+
+    INFRA_ERROR = "infra_error"
+    INVALID = "invalid"
+    UNSUPPORTED = "unsupported"
+    COMPILE_ERROR = "compile_error"
+    RUN_ERROR = "run_error"
+    MISMATCH = "mismatch"
+    FALLBACK = "fallback"
+    UNFUSED = "unfused"
+    COMPILED = "compiled"
+    PASS = "pass"
+
+    @property
+    def is_good(self) -> bool:
+        return self in (Verdict.PASS, Verdict.COMPILED)
+
+    @property
+    def is_conclusive(self) -> bool:
+        """Whether it says anything of the backend."""
+        return self not in (Verdict.INFRA_ERROR, Verdict.INVALID)
+
+    @property
+    def is_failure(self) -> bool:
+        return self.is_conclusive and not self.is_good
+
+
+class RunOn(StrEnum):
+    EMULATOR = "emulator"
+    DEVICE = "device"
+    NONE = "none"
+
+
+class Blame(StrEnum):
+    PROGRAM = "program"
+    LAB = "lab"
+    UNKNOWN = "unknown"
+
+
+class Diagnostic(Record):
+    kind: str
+    blame: Blame
+    message: str
+    severity: Literal["error", "warning"] = "error"
+    op: str | None = None
+    node: str | None = None
+    code: int | None = None
+    constraint: str | None = None
+    """The rule that was violated, in words."""
+    values: dict[str, str] = {}
+    """The values that violated it."""
+    advice: str | None = None
+    signature: str
+    """The same for one fault in any case: node numbers are masked, error codes kept."""
+    line: int | None = None
+    """Where it is in the log, from 1."""
+    step: Literal["compile", "execute"] | None = None
+    """Whose log that is."""
+
+
+class Fusion(Record):
+    pattern: str
+    fused: bool | None
+    """None where there is no evidence."""
+    expected: bool
+    constraint: str | None = None
+    """Why it was not expected."""
+    nodes: tuple[str, ...] = ()
+    evidence: str | None = None
+    """What became of the second node, in words."""
+
+
+class CpuOp(Record):
+    node: str
+    op: str
+    cause: Literal["no_builder", "builder", "validator", "partitioner"]
+    reason: str
+    allowed: bool = False
+
+
+class Delegation(Record):
+    partitions: int
+    cpu_ops: tuple[str, ...]
+    """One op name for each node left on the CPU."""
+    cpu_nodes: tuple[CpuOp, ...] = ()
+
+
+class Histogram(Record):
+    """Absolute errors. `counts[i]` is how many are at most `edges[i]` and above the edge before it."""
+
+    unit: Literal["steps", "absolute"]
+    edges: tuple[float, ...]
+    counts: tuple[int, ...]
+
+
+class OutputAccuracy(Record):
+    """One output, at its worst over the samples. Errors are against the backend's reference."""
+
+    name: str
+    op: str
+    failed_checks: tuple[str, ...] = ()
+    explanation: str | None = None
+    sqnr_db: float | None = None
+    sqnr_float_db: float | None = None
+    cosine: float | None = None
+    max_abs_error: float | None = None
+    mean_abs_error: float | None = None
+    max_error_steps: float | None = None
+    rms_error_steps: float | None = None
+    worst_sample: int | None = None
+    worst_index: tuple[int, ...] | None = None
+    wrong_elements: int = 0
+    excused_elements: int = 0
+    histogram: Histogram | None = None
+
+
+class Accuracy(Record):
+    sqnr_db: float | None
+    sqnr_float_db: float | None
+    max_abs_error: float | None
+    quantizer_sqnr_db: float | None = None
+    """The quantized graph against the float module, both in PyTorch: the quantizer's loss alone."""
+    outputs: tuple[OutputAccuracy, ...] = ()
+
+
+class Judgement(Record):
+    """What the rules make of a cell's observations."""
+
+    verdict: Verdict
+    summary: str
+    """The verdict's reason in a sentence."""
+    rules_version: int
+    signature: str | None = None
+    """The same for one fault in any case. None for a good verdict."""
+    stage: Stage | None = None
+    """Where it failed, for an error."""
+    traceback: str | None = None
+    failed_checks: tuple[str, ...] = ()
+    accuracy: Accuracy | None = None
+    delegation: Delegation | None = None
+    fusions: tuple[Fusion, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    executor: Executor = Executor.NONE
+    serial: str | None = None
+    executorch: str | None = None
+    executorch_commit: str | None = None
+    sdk_build_id: str | None = None
+    program_bytes: int | None = None
+
+
+class Result(Judgement):
+    id: int
+    job: str
+    case: str
+    case_digest: str
+    precision: str
+    recipe: str
+    options: dict[str, Any]
+    soc: str
+    build: str
+    sdk: str
+    runtime_sdk: str
+    run_on: RunOn
+    reused: bool = False
+    """Whether it was judged from an earlier job's observations, without a run."""
+    finished_at: datetime

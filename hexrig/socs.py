@@ -1,0 +1,44 @@
+"""The SoCs that ExecuTorch's QNN backend can target."""
+
+from hexrig.errors import InputError, unknown_value
+
+HTP_ARCH_BY_SOC = {
+    "SM8350": 68,
+    "SM8450": 69,
+    "SM8475": 69,
+    "SM7675": 73,
+    "SM8550": 73,
+    "SM8635": 73,
+    "SM8650": 75,
+    "SM8750": 79,
+    "SM8845": 81,
+    "SM8850": 81,
+    "QCM6490": 68,
+    "QCS9100": 73,
+    "SA8255": 73,
+    "SA8295": 68,
+    "SA8540": 68,
+    "SA8797": 81,
+    "SAR2230P": 81,
+    "SC8380XP": 73,
+    "SC8480XP": 81,
+    "SSG2115P": 73,
+    "SSG2125P": 73,
+    "SW6100": 81,
+    "SXR1230P": 73,
+    "SXR2230P": 69,
+    "SXR2330P": 79,
+}
+DEFAULT_SOC = "SM8650"
+
+
+def parse_soc(text: str) -> str:
+    soc = text.strip().upper()
+    if soc not in HTP_ARCH_BY_SOC:
+        raise InputError(unknown_value("SoC", text, HTP_ARCH_BY_SOC))
+    return soc
+
+
+def soc_order(soc: str) -> tuple[int, str]:
+    """A sort key: oldest HTP first."""
+    return HTP_ARCH_BY_SOC.get(soc, 0), soc

@@ -1,0 +1,76 @@
+"""Builds, SDKs, and the toolchains that pair them."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints, model_validator
+
+from hexrig.errors import InputError
+from hexrig.observation import Blob, ToolchainFacts
+from hexrig.record import Record, UserRecord
+
+BuildName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.+-]*$", max_length=80)]
+SdkVersion = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}$")]
+
+RUNNER = "qnn_executor_runner"
+BUILD_ANDROID_FILES = (RUNNER, "libqnn_executorch_backend.so")
+
+
+def sdk_android_files(htp_arch: int) -> dict[str, str]:
+    """What a phone of this arch needs from an SDK folder: each file's name, and where it is there."""
+    on_cpu = ("libQnnHtp.so", f"libQnnHtpV{htp_arch}Stub.so", "libQnnHtpPrepare.so", "libQnnSystem.so")
+    skel = f"libQnnHtpV{htp_arch}Skel.so"
+    return {name: f"lib/aarch64-android/{name}" for name in on_cpu} | {
+        skel: f"lib/hexagon-v{htp_arch}/unsigned/{skel}"
+    }
+
+
+class Build(UserRecord):
+    """A named ExecuTorch installation."""
+
+    name: BuildName
+    kind: Literal["release", "python", "wheel"]
+    source: str
+    """The release's version, the interpreter's path on the workers, or the wheel's file name."""
+    wheel: Blob | None = None
+    android_files: dict[str, Blob] = {}
+
+    @model_validator(mode="after")
+    def _wheel_has_its_file(self) -> "Build":
+        if (self.kind == "wheel") != (self.wheel is not None):
+            raise InputError("a build of the kind `wheel`, and no other, names an uploaded wheel")
+        return self
+
+
+class Sdk(UserRecord):
+    version: SdkVersion
+    root: str | None = None
+    """A full SDK folder on the workers. Without it, they fetch Qualcomm's wheel."""
+    android_files: dict[str, Blob] = {}
+
+
+class ToolchainState(StrEnum):
+    UNPROVEN = "unproven"
+    READY = "ready"
+    REFUSED = "refused"
+    """The pair failed on the tiny model."""
+    UNAVAILABLE = "unavailable"
+    """It could not be installed. The next job that asks for it tries again."""
+
+
+class Progress(Record):
+    """What a worker is busy with, where that takes long."""
+
+    task: str
+    done_bytes: int | None = None
+    total_bytes: int | None = None
+    notice: str | None = None
+
+
+class Toolchain(Record):
+    build: str
+    sdk: str
+    state: ToolchainState
+    reason: str | None = None
+    facts: ToolchainFacts | None = None
+    progress: Progress | None = None

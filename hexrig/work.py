@@ -1,0 +1,158 @@
+"""The messages between the service and those who work for it: workers and device agents."""
+
+from typing import Annotated, Literal
+
+from pydantic import Base64Bytes, Field, StringConstraints
+
+from hexrig.case import Case
+from hexrig.observation import (
+    Blob,
+    CompileObservation,
+    ExecuteObservation,
+    Executor,
+    Observation,
+    Tensor,
+    TensorType,
+)
+from hexrig.recipe import Recipe
+from hexrig.record import Digest, Record
+from hexrig.toolchain import Build, Progress, Sdk
+
+Name = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=200)]
+
+
+class Phone(Record):
+    serial: Name
+    soc: str | None = None
+    model: str | None = None
+    executor: Literal[Executor.DEVICE, Executor.VIRTUAL] = Executor.VIRTUAL
+    problem: str | None = None
+    """Why it takes no work, and what to do."""
+
+
+class Presence(Record):
+    """Sent every few seconds, so that the service can tell what nobody is there to serve."""
+
+    name: Name
+    role: Literal["worker", "agent"]
+    slots: int = Field(0, ge=0, le=1024)
+    phones: tuple[Phone, ...] = ()
+
+
+class Claim(Record):
+    holder: Name
+    phone: Phone | None = None
+    """The phone that an agent claims for. A worker has none."""
+
+
+class Limits(Record):
+    """For each step of a cell."""
+
+    timeout_s: float
+    memory_mb: int
+
+
+class Target(Record):
+    cell: int
+    soc: str
+    sdk: str
+    emulate: bool
+    """Whether the cell's execute step joins this lease once its compile step is reported."""
+
+
+class CompileBatch(Record):
+    kind: Literal["compile"] = "compile"
+    case: Case
+    recipe: Recipe
+    build: Build
+    sdks: dict[str, Sdk]
+    targets: tuple[Target, ...]
+    limits: Limits
+    plain: bool = False
+
+
+class Execution(Record):
+    """One program to run. The samples run in order, on one loaded method."""
+
+    cell: int
+    case: str
+    soc: str
+    program: Blob
+    samples: tuple[tuple[Tensor, ...], ...]
+    outputs: tuple[TensorType, ...]
+    shared_buffer: bool = False
+
+
+class ExecuteBatch(Record):
+    kind: Literal["execute"] = "execute"
+    build: Build
+    sdk: Sdk
+    executions: tuple[Execution, ...]
+    limits: Limits
+    android_files: dict[str, Blob] = {}
+    """For a phone: the runner and libraries for its arch, by file name."""
+
+
+class ProofBatch(Record):
+    """Compile and run a tiny model with each SDK, before the toolchain gets work."""
+
+    kind: Literal["proof"] = "proof"
+    build: Build
+    sdks: dict[str, Sdk]
+    limits: Limits
+
+
+class Lease(Record):
+    id: int
+    token: str
+    """The fencing token: without it, and after the lease has ended, nothing is accepted."""
+    heartbeat_interval_s: float
+    batch: Annotated[CompileBatch | ExecuteBatch | ProofBatch, Field(discriminator="kind")]
+
+
+class Fenced(Record):
+    token: str
+
+
+class Heartbeat(Fenced):
+    progress: Progress | None = None
+
+
+class StepReport(Record):
+    cell: int
+    observation: Observation
+
+
+class ProofReport(Record):
+    sdk: str
+    compiled: CompileObservation
+    executed: ExecuteObservation | None = None
+
+
+class Report(Fenced):
+    steps: tuple[StepReport, ...] = ()
+    proofs: tuple[ProofReport, ...] = ()
+    artifacts: dict[Digest, Base64Bytes] = {}
+    """Small artifacts, which would otherwise cost a request each."""
+
+
+class Environment(Fenced):
+    """All that a worker's results depend on besides the cell, for the key of reuse."""
+
+    build_digest: Digest
+    sdk_digests: dict[str, Digest]
+    pipeline_digest: Digest
+    host_cpu: str
+
+
+class Remaining(Record):
+    """The steps that are still to do, after the service has reused what it could."""
+
+    to_compile: tuple[int, ...]
+
+
+class Release(Fenced):
+    """Gives up a lease. Unreported steps go back to the queue."""
+
+    fault: str | None = None
+    """What went wrong in the lab. With it the steps have used an attempt; without it they have not."""

@@ -1,0 +1,1 @@
+"""The API, persistence and scheduling: the only owner of state."""

@@ -1,0 +1,1 @@
+"""The Celery worker: it installs toolchains and supervises a build's processes."""
