@@ -12,6 +12,7 @@ from hexrig.record import Record, UserRecord
 BuildName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.+-]*$", max_length=80)]
 SdkVersion = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}$")]
 
+HOST_LIBRARIES = "lib/x86_64-linux-clang"
 RUNNER = "qnn_executor_runner"
 BUILD_ANDROID_FILES = (RUNNER, "libqnn_executorch_backend.so")
 

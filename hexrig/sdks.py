@@ -1,0 +1,46 @@
+"""The QNN SDKs that can be fetched, and what is known to work with them."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from hexrig.errors import InputError, unknown_value
+
+
+class SdkWheel(NamedTuple):
+    """A release of Qualcomm's `onnxruntime-qnn`, which carries the SDK's x86-64 compiler and emulator."""
+
+    version: str
+    sha256: str
+    works_with: str
+    """The ExecuTorch release that has been run with it. Only advice: every pair still proves itself."""
+
+
+SDK_WHEELS = {
+    "2.47.0": SdkWheel("2.3.0", "087bb672ca0cabd3c7fed07084478fe78658cfa09fae1cb013099d7b2289dc72", "1.6.0"),
+    "2.48.40": SdkWheel("2.4.0", "4c0061ac12d0936f98fe252a24099e6db6fffa62c14fa9c725e001a4147471ee", "1.6.0"),
+    "2.49.40": SdkWheel("2.5.0", "6a6a8db1e36584b4ac2e5ba356f4943b1916303b7f1fd44e27f4ca056f145dfe", "1.4.1"),
+    "2.50.40": SdkWheel("2.6.0", "33d8f910031b22b08792d706121caee5b4094b3262c0b31e1c2dab8124268897", "1.6.0"),
+    "2.51.0": SdkWheel("2.7.0", "c56c01562b8534fe8980cfea4601408d950c065f8251fb862ce82101c52c9849", "1.6.0"),
+}
+DEFAULT_EXECUTORCH = "1.6.0"
+RELEASE = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
+
+
+def version_order(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"[0-9]+", version))
+
+
+def resolve_sdk(text: str, known: Iterable[str]) -> str:
+    """The known version that `text` means: itself, `latest`, or an unambiguous start such as `2.51`."""
+    versions = sorted(set(known), key=version_order)
+    wanted = text.strip().lower().removeprefix("v")
+    if wanted == "latest":
+        return versions[-1]
+    matches = [version for version in versions if f"{version}.".startswith(f"{wanted}.")]
+    if len(matches) > 1:
+        raise InputError(f"SDK {text!r} could be any of {', '.join(matches)}")
+    if not matches:
+        advice = "`hexrig toolchain add --sdk-root DIR` adds your own"
+        raise InputError(f"{unknown_value('SDK', text, versions)}; {advice}")
+    return matches[0]
