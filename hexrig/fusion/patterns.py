@@ -1,0 +1,93 @@
+"""The table of fusion patterns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hexrig.fusion import constraints as must
+from hexrig.fusion.constraints import Constraint
+from hexrig.graph import Node
+
+
+@dataclass(frozen=True)
+class Op:
+    """An op in all its spellings."""
+
+    name: str
+    exported: frozenset[str]
+    lowered: frozenset[str]
+    args: Mapping[str, float] = field(default_factory=dict)
+    """Arguments that a node must have, of those that its spelling takes."""
+
+    def matches(self, node: Node) -> bool:
+        return node.op in self.exported and all(node.args.get(k, v) == v for k, v in self.args.items())
+
+
+@dataclass(frozen=True)
+class Pattern:
+    producer: Op
+    consumer: Op
+    constraints: tuple[Constraint, ...]
+    """The fusion is expected where all of them hold."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.producer.name}+{self.consumer.name}"
+
+
+def _aten(names: str) -> frozenset[str]:
+    return frozenset(f"aten.{name}" if "." in name else f"aten.{name}.default" for name in names.split())
+
+
+CONV = Op(
+    "conv",
+    _aten(
+        "conv1d conv1d.padding conv2d conv2d.padding conv3d conv3d.padding convolution "
+        "conv_transpose1d conv_transpose2d.input conv_transpose3d.input"
+    ),
+    _aten("convolution"),
+)
+LINEAR = Op("linear", _aten("linear"), _aten("linear convolution"))
+
+BATCH_NORM = Op(
+    "batch_norm",
+    _aten("batch_norm _native_batch_norm_legit_no_training"),
+    _aten("_native_batch_norm_legit_no_training _native_batch_norm_legit.no_stats"),
+    {"training": False},
+)
+RELU = Op("relu", _aten("relu relu_"), _aten("relu"))
+CLAMP = Op("clamp", _aten("hardtanh hardtanh_ clamp clamp_"), _aten("hardtanh clamp"))
+RELU6 = Op(
+    "relu6",
+    _aten("relu6 relu6_") | CLAMP.exported,
+    CLAMP.lowered,
+    {"min_val": 0, "max_val": 6, "min": 0, "max": 6},
+)
+LEAKY_RELU = Op("leaky_relu", _aten("leaky_relu leaky_relu_"), _aten("prelu"))
+PRELU = Op("prelu", _aten("prelu"), _aten("prelu"))
+
+_ANY = (must.on_one_partition, must.sole_user, must.adjacent)
+_CLAMPING = (*_ANY, must.native_precision, must.small_kernel, must.not_transposed)
+_SLOPED = (*_ANY, must.arch_has_prelu, must.small_kernel, must.not_transposed)
+
+PATTERNS = (
+    Pattern(CONV, BATCH_NORM, (must.on_one_partition, must.sole_user, must.not_transposed)),
+    Pattern(CONV, RELU, _CLAMPING),
+    Pattern(CONV, RELU6, _CLAMPING),
+    Pattern(CONV, CLAMP, _CLAMPING),
+    Pattern(CONV, LEAKY_RELU, _SLOPED),
+    Pattern(CONV, PRELU, _SLOPED),
+    Pattern(LINEAR, RELU, _CLAMPING),
+    Pattern(LINEAR, RELU6, _CLAMPING),
+    Pattern(LINEAR, CLAMP, _CLAMPING),
+    Pattern(LINEAR, LEAKY_RELU, _SLOPED),
+    Pattern(LINEAR, PRELU, _SLOPED),
+)
+"""A pair of nodes takes the first pattern that matches it."""
+
+PROFILE_PAIRS = tuple(dict.fromkeys((p.producer.lowered, p.consumer.lowered) for p in PATTERNS))
+"""A lowered graph needs a profiled compile only where such a producer feeds such a consumer."""
+
+PASS_THROUGH_OPS = frozenset({"getitem"}) | _aten(
+    "view_copy squeeze_copy.dim squeeze_copy.dims unsqueeze_copy permute_copy"
+)
+"""What the backend's passes put between a producer and its consumer."""

@@ -1,0 +1,37 @@
+"""One place where a pattern occurs, followed from the exported graph into the lowered one."""
+
+from dataclasses import dataclass
+
+from hexrig.graph import Node
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """What ExecuTorch's passes made of a site."""
+
+    producer: Node
+    between: tuple[Node, ...]
+    consumer: Node | None
+    """None where the passes removed it."""
+
+
+@dataclass(frozen=True)
+class Site:
+    nodes: tuple[Node, ...]
+    """In the exported graph: the producer, a batch norm if one follows it, and the consumer."""
+    other_users: tuple[str, ...]
+    """The nodes outside the site that read a value from before the consumer."""
+    weight: Node | None
+    """The producer's second operand."""
+    slope: Node | None
+    """The consumer's second operand."""
+    lowered: Lowered | None
+    """None where its lowered nodes cannot be told for certain."""
+
+    @property
+    def producer(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def consumer(self) -> Node:
+        return self.nodes[-1]
