@@ -1,0 +1,139 @@
+"""Reads a saved log as messages, without what terminals, loggers, logcat and CI put around them."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from enum import Enum, IntEnum, auto
+from typing import NamedTuple
+
+# A fault is named early in its line. The cap bounds the work on a line of any length.
+MAX_LINE_CHARS = 2000
+
+
+class Level(IntEnum):
+    INFO = auto()
+    WARNING = auto()
+    UNSTATED = auto()
+    ERROR = auto()
+
+
+class Origin(Enum):
+    QNN = auto()
+    EXECUTORCH = auto()
+    BYSTANDER = auto()
+    """Another logcat tag: a phone's log is full of errors that have nothing to do with the run."""
+    UNSTATED = auto()
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    level: Level
+    origin: Origin
+
+
+# UTF-32 comes first because its little-endian mark starts with UTF-16's.
+_MARKED_ENCODINGS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+
+_LEVELS = dict.fromkeys("EFAC", Level.ERROR) | {"W": Level.WARNING} | dict.fromkeys("IDVTN", Level.INFO)
+_LEVEL = r"(?i:error|fatal|critical|warn(?:ing)?|info|debug|verbose|trace|notice)"
+_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
+_DATE_TIME = rf"(?:\d{{4}}[-/])?\d\d[-/]\d\d[T ]{_TIME}(?:Z| ?[+-]\d\d:?\d\d)?"
+_SOURCE = r"[\w./-]{1,200}\.(?:cpp|cc|h|c|py):\d+"
+
+# Prefixes nest (CI around logcat around ExecuTorch around QNN), and the innermost level holds.
+# A group's name is its meaning (level or tag) and a number that keeps it unique.
+_PREFIXES = (
+    rf"\[ *(?P<level1>{_LEVEL}|[EWIDVF]) *(?:\]|(?: {_DATE_TIME})? {_SOURCE}\]):?",
+    r"\[(?P<tag1>Qnn ExecuTorch|Qnn Delegate|QNN)\]:?",
+    r"(?P<tag2>Qnn(?:Dsp|Htp)) *(?=<)",
+    r"<(?P<level2>[EWIDV])>",
+    rf"\[(?P<tag3>{_SOURCE})\]",
+    rf"(?P<level3>[EWIDF]) (?:{_TIME} )?(?P<tag4>(?:executorch:)?{_SOURCE})\]",
+    # logcat: threadtime; brief, time and old Android Studio; new Android Studio.
+    r"(?:\w+ +)?\d+ +\d+ (?P<level4>[VDIWEFA]) (?P<tag5>[^:]{0,80}):",
+    r"(?:\d+-\d+/\S+ )?(?P<level5>[VDIWEFA])/(?P<tag6>[^:]{1,80}):",
+    r"\d+-\d+ +(?P<tag7>\S.{0,80}?) +\S+ +(?P<level6>[VDIWEFA])  ",
+    r"(?P<level7>[VDIWEF]) +(?=\[Qnn |Qnn(?:Dsp|Htp)\b)",
+    r"(?P<tag8>Qnn(?:Dsp|Htp)) *:",
+    # glog and torch; Python's default format; onnxruntime; GitHub Actions.
+    rf"(?P<level8>[IWEF])\d{{4}} {_TIME} +\d+ \S+\]",
+    rf"(?P<level9>{_LEVEL}):(?:[\w.]+:(?! |\d)|(?:root|\w+\.[\w.]+):|(?= ))",
+    r"\[(?P<level10>[VIWEF]):onnxruntime:[^\]]{0,200}\]",
+    r"(?:##\[|::)(?P<level11>error|warning|debug)(?:\]|::)",
+    rf"(?:- [\w.]+ )?- (?P<level12>{_LEVEL}) -",
+    # Clocks, pytest's mark, and the names of streams, jobs and containers.
+    rf"(?:[^\t]{{1,200}}\t){{0,2}}\ufeff?\[?{_DATE_TIME}\]?:?",
+    rf"\[?{_TIME}\]?(?= )",
+    r"\[ *\d+\.\d+\]|\d+\.\dms",
+    r"E {3}",
+    r"\[STD(?:OUT|ERR)\]|std(?:out|err):|\[rank\d+\]:|[\w-]{1,60}[-_]\d+ +\|",
+)
+_PREFIX = re.compile(rf"\s*+(?:{'|'.join(_PREFIXES)})")
+_LEVEL_GROUPS = [index for name, index in _PREFIX.groupindex.items() if name.startswith("level")]
+_TAG_GROUPS = [index for name, index in _PREFIX.groupindex.items() if name.startswith("tag")]
+
+# QNN's own marks are found behind any prefix, also one that is not listed above.
+_QNN_MARK = re.compile(r"\[(?:ERROR|WARNING|INFO)\] ?\[Qnn |<[EW]> ")
+_ESCAPE = re.compile(r"(?:\x1b|␛|\^\[)\[[0-?]{0,40}[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)")
+_CONTROL = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
+)
+
+
+def decode_log(data: bytes) -> str:
+    """The text of a log file. Bytes that are no text become U+FFFD."""
+    for marks, encoding in _MARKED_ENCODINGS:
+        if data.startswith(marks):
+            return data.decode(encoding, errors="replace")
+    # Logs are mostly ASCII, so in UTF-16 every other byte is zero. A crash leaves zeros in both places.
+    even, odd = data[0:4096:2], data[1:4096:2]
+    surplus = odd.count(0) - even.count(0)
+    if abs(surplus) > len(even) / 2:
+        return data.decode("utf-16-le" if surplus > 0 else "utf-16-be", errors="replace")
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def read_lines(log: str) -> Iterator[Line]:
+    """The lines that hold a message, numbered as an editor does."""
+    if "\r" in log:
+        # adb on Windows ends its lines with two CRs.
+        log = log.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    for number, raw in enumerate(log.split("\n"), start=1):
+        if raw and (line := _read_line(number, plain_text(raw[:MAX_LINE_CHARS]))).text:
+            yield line
+
+
+def plain_text(line: str) -> str:
+    """A line without colour codes and control characters."""
+    if line.isprintable() and "^[" not in line and "␛" not in line:
+        return line
+    return _CONTROL.sub("", _ESCAPE.sub("", line)).replace("\xa0", " ")
+
+
+def _read_line(number: int, text: str) -> Line:
+    level, origin, position = Level.UNSTATED, Origin.UNSTATED, 0
+    while True:
+        if prefix := _PREFIX.match(text, position):
+            position = prefix.end()
+            if prefix.lastindex is None:
+                continue
+            if name := next(filter(None, prefix.group(*_LEVEL_GROUPS)), None):
+                level = _LEVELS[name[0].upper()]
+            if prefix["level2"]:
+                origin = Origin.QNN
+            elif tag := next(filter(None, prefix.group(*_TAG_GROUPS)), None):
+                origin = _origin(tag.lower())
+        elif origin is not Origin.QNN and (mark := _QNN_MARK.search(text, position)):
+            position, origin = mark.start(), Origin.QNN
+        else:
+            return Line(number, text[position:].strip(), level, origin)
+
+
+def _origin(tag: str) -> Origin:
+    if ("executorch" in tag and "qnn " not in tag and "com." not in tag) or ".cpp:" in tag or ".h:" in tag:
+        return Origin.EXECUTORCH
+    return Origin.QNN if "qnn" in tag and "runner" not in tag else Origin.BYSTANDER

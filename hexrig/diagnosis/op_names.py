@@ -1,0 +1,31 @@
+"""One op goes by three names: `aten.add.Tensor`, its node `aten_add_tensor_3`, its kernel `aten::add.out`."""
+
+import re
+
+# A node's name is its op's in lower case, so the overload's spelling has to be known.
+_OVERLOADS = (
+    *("Tensor_Tensor", "Tensor_Scalar", "Tensor_mode", "Scalar_mode", "dim_IntList", "start_step"),
+    *("default", "Tensor", "Scalar", "correction", "dims", "dim", "int", "self", "vec", "src", "value"),
+)
+_BY_NODE_SPELLING = {name.lower(): name for name in _OVERLOADS} | {"dim_int_list": "dim_IntList"}
+_NODE = re.compile(
+    rf"(aten|quantized_decomposed|dim_order_ops)_(\w+?)_({'|'.join(_BY_NODE_SPELLING)})(?:_\d+)*"
+)
+
+
+def op_of_node(node: str) -> str | None:
+    match = _NODE.fullmatch(node)
+    if match is None:
+        return None
+    namespace, name, overload = match.groups()
+    if namespace == "quantized_decomposed" and name.endswith("_per"):
+        return f"{namespace}.{name}_{overload}.default"
+    return f"{namespace}.{name}.{_BY_NODE_SPELLING[overload] if namespace == 'aten' else overload}"
+
+
+def dotted(op: str) -> str:
+    return op.replace("::", ".")
+
+
+def without_overload(op: str) -> str:
+    return ".".join(op.split(".")[:2])

@@ -1,0 +1,102 @@
+"""Folds consequences into their causes, and puts the root cause first."""
+
+from collections.abc import Iterable, Sequence
+
+from hexrig.diagnosis.finding import Finding
+from hexrig.diagnosis.op_names import without_overload
+from hexrig.diagnosis.rule import Area, Role
+from hexrig.diagnosis.rules.process import EXCEPTION, UNKNOWN_ERROR, UNKNOWN_QNN_ERROR
+
+# Room for a traceback between a cause and its consequence. Further off, it is another run's fault.
+MAX_CONSEQUENCE_GAP_LINES = 150
+MAX_DETAIL_GAP_LINES = 6
+# Lower codes are private to one of QNN's layers.
+FIRST_QNN_API_ERROR = 1000
+
+
+def rank(findings: Sequence[Finding]) -> list[Finding]:
+    """`findings` are in the log's order."""
+    _add_details(findings)
+    # The second pass is for two streams in one file, where a traceback can overtake its cause.
+    remaining = _fold(_fold(findings, backwards=False)[::-1], backwards=True)[::-1]
+    rejections = Rejections(remaining)
+    ranked: list[Finding] = []
+    for finding in sorted(remaining, key=_tier):
+        ranked += rejections.with_cause(finding)
+    return list(dict.fromkeys(ranked))
+
+
+class Rejections:
+    """A log's rejected ops, for finding the one that an error goes back to."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        rejections = [finding for finding in findings if finding.rule.kind.area is Area.REJECTION]
+        self._last = rejections[-1] if rejections else None
+        self._by_node = {rejection.node: rejection for rejection in reversed(rejections) if rejection.node}
+        self._by_op = {without_overload(r.op): r for r in reversed(rejections) if r.op}
+
+    def with_cause(self, error: Finding) -> list[Finding]:
+        """The error, after the rejection that led to it if there is one."""
+        if Area.REJECTION not in error.rule.follows:
+            return [error]
+        if error.op or error.node:
+            cause = self._by_node.get(error.node or "") or self._by_op.get(without_overload(error.op or ""))
+        else:
+            cause = self._last if self._last and not 0 < error.line < self._last.line else None
+        if cause is None:
+            return [error]
+        cause.fatal = True
+        return [cause, error]
+
+
+def _add_details(findings: Sequence[Finding]) -> None:
+    """Give a failed step the unlisted QNN error just before it, which is all that tells two apart."""
+    detail: Finding | None = None
+    previous_line = 0
+    for finding in findings:
+        if finding.line - previous_line > MAX_DETAIL_GAP_LINES:
+            detail = None
+        if finding.rule is UNKNOWN_QNN_ERROR:
+            detail = detail or finding
+        else:
+            if detail and finding.rule.role is Role.SYMPTOM:
+                finding.message = f"{detail.message} Then: {finding.message}"
+            detail = None
+        previous_line = finding.line
+
+
+def _fold(findings: Sequence[Finding], *, backwards: bool) -> list[Finding]:
+    kept: list[Finding] = []
+    nearest: dict[Area, tuple[Finding, int]] = {}
+    for finding in findings:
+        causes = [
+            cause
+            for area, (cause, line) in nearest.items()
+            if area in finding.rule.follows
+            and abs(finding.line - line) <= MAX_CONSEQUENCE_GAP_LINES
+            and (not backwards or (cause.rule.role > finding.rule.role and _tier(cause) == 0))
+        ]
+        if causes and finding.rule.role is not Role.CAUSE:
+            root = min(causes, key=lambda cause: (_tier(cause), cause.line))
+            _absorb(root, finding)
+        else:
+            root = finding
+            kept.append(finding)
+        if root.fatal and root.rule.kind.area is not Area.REJECTION:
+            nearest[root.rule.kind.area] = (root, finding.line)
+    return kept
+
+
+def _absorb(cause: Finding, consequence: Finding) -> None:
+    if cause.code is None and (consequence.code or 0) >= FIRST_QNN_API_ERROR:
+        cause.code = consequence.code
+    if cause.node is None and cause.op is None and cause.rule.kind.blame is consequence.rule.kind.blame:
+        cause.node, cause.op = consequence.node, consequence.op
+
+
+def _tier(finding: Finding) -> int:
+    if not finding.fatal:
+        return 3
+    if finding.rule is UNKNOWN_ERROR:
+        return 2
+    return 1 if finding.rule in (EXCEPTION, UNKNOWN_QNN_ERROR) else 0
