@@ -1,0 +1,170 @@
+"""Calls to an adb server, each with a real deadline.
+
+adbutils' timeouts measure silence, and with one set, a `send` may be partial, which adbutils does not check.
+So here the sockets block, and a watchdog cuts them when the call has to end.
+"""
+
+import socket
+import struct
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from adbutils import AdbClient, AdbConnection, AdbError
+
+from hexrig.errors import LabError, LeaseLostError
+
+# How long a healthy phone may take over a trivial command, even while it is busy.
+PATIENCE_S = 20.0
+# Slower than poor Wi-Fi: a transfer that cannot keep this up has stalled.
+MIN_BYTES_PER_S = 256 * 1024
+WATCHDOG_TICK_S = 0.05
+MAX_QUOTED_OUTPUT_CHARS = 500
+
+# adbutils lets its parsing of a cut stream fail in all of these ways.
+BROKEN_CALL = (AdbError, OSError, EOFError, AssertionError, ValueError, struct.error)
+
+
+class PhoneError(LabError):
+    """A phone, or the way to it, failed."""
+
+
+class _Connection(AdbConnection):  # type: ignore[misc]
+    def _safe_connect(self) -> socket.socket:
+        # Where nothing listens, adbutils would start a server on 5037, whatever port was asked for.
+        stream: socket.socket = self._create_socket()
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return stream
+
+    def close(self) -> None:
+        # adbutils sleeps here, three times for each shell command.
+        self.conn.close()
+
+
+class _Call(AdbClient):  # type: ignore[misc]
+    """The client of one call, which another thread can cut."""
+
+    def __init__(self, host: str, port: int) -> None:
+        super().__init__(host, port)
+        self._connections: list[_Connection] = []
+        self.cut_by: Exception | None = None
+
+    def make_connection(self, timeout: float | None = None) -> _Connection:
+        connection = _Connection(self.host, self.port)
+        self._connections.append(connection)
+        if self.cut_by:
+            raise self.cut_by
+        return connection
+
+    def watch(self, check: Callable[[], None], done: threading.Event) -> None:
+        try:
+            while not done.wait(WATCHDOG_TICK_S):
+                check()
+        except (PhoneError, LeaseLostError) as error:
+            self.cut_by = error
+            for connection in self._connections:
+                with suppress(OSError):
+                    connection.conn.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        for connection in self._connections:
+            connection.close()
+
+
+@dataclass(frozen=True)
+class AdbServer:
+    host: str
+    port: int
+    patience_s: float = PATIENCE_S
+
+    def states(self) -> dict[str, str]:
+        """Each phone's state by its serial, as `adb devices` has it."""
+        with self.call("listing phones", self.patience_s) as call:
+            # adbutils' own list() splits at spaces, which both a serial and a state may hold.
+            connection = call.make_connection()
+            connection.send_command("host:devices")
+            connection.check_okay()
+            return dict(line.split("\t", 1) for line in connection.read_string_block().splitlines())
+
+    @contextmanager
+    def call(self, action: str, timeout_s: float, check: Callable[[], None] | None = None) -> Iterator[_Call]:
+        """A client that is cut after `timeout_s`, or as soon as `check` raises."""
+        deadline = time.monotonic() + timeout_s
+
+        def check_all() -> None:
+            if time.monotonic() > deadline:
+                raise PhoneError(f"adb: {action} had no answer within {timeout_s:.0f} s")
+            if check:
+                check()
+
+        call, done = _Call(self.host, self.port), threading.Event()
+        threading.Thread(target=call.watch, args=(check_all, done), name="adb-watchdog", daemon=True).start()
+        try:
+            yield call
+        except BROKEN_CALL as error:
+            raise call.cut_by or PhoneError(f"adb: {action} failed: {_reason(error)}") from error
+        finally:
+            done.set()
+            call.close()
+        # A cut stream can look like a short, whole one.
+        if call.cut_by:
+            raise call.cut_by
+
+
+@dataclass(frozen=True)
+class Link:
+    """The way to one phone. Calls raise PhoneError, or LeaseLostError once `cancelled` is set."""
+
+    server: AdbServer
+    serial: str
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+    def until(self, cancelled: threading.Event) -> "Link":
+        return replace(self, cancelled=cancelled)
+
+    def shell(self, action: str, script: str, takes_s: float = 0.0) -> bytes:
+        """Run a script that must succeed, and return its standard output."""
+        with self._call(action, takes_s) as call:
+            # The older protocol cannot tell a lost phone from the end of the output.
+            result = call.device(self.serial).shell2(script, v2=True, encoding=None)
+        if result.returncode != 0:
+            output = result.output.decode(errors="replace").strip()[-MAX_QUOTED_OUTPUT_CHARS:]
+            raise PhoneError(f"adb: {action} on {self.serial} exited with {result.returncode}: {output}")
+        return bytes(result.stdout)
+
+    def push(self, local: Path, remote: str) -> None:
+        with self._call(f"pushing {remote}", local.stat().st_size / MIN_BYTES_PER_S) as call:
+            call.device(self.serial).sync.push(local, remote, mode=0o755)
+
+    def pull(self, remote: str, local: Path, expected_bytes: int) -> None:
+        with self._call(f"pulling {remote}", expected_bytes / MIN_BYTES_PER_S) as call:
+            call.device(self.serial).sync.pull_file(remote, local)
+
+    @contextmanager
+    def _call(self, action: str, takes_s: float) -> Iterator[_Call]:
+        patience_s = self.server.patience_s
+        next_probe = time.monotonic() + patience_s
+
+        def check() -> None:
+            nonlocal next_probe
+            if self.cancelled.is_set():
+                raise LeaseLostError(f"{action} on {self.serial} was cancelled")
+            # A frozen phone is as silent as a long run. Only asking tells them apart.
+            if takes_s > patience_s and time.monotonic() > next_probe:
+                self.shell(f"a probe while {action}", "true")
+                next_probe = time.monotonic() + patience_s
+
+        check()
+        with self.server.call(f"{action} on {self.serial}", patience_s + takes_s, check) as call:
+            yield call
+
+
+def _reason(error: Exception) -> str:
+    if str(error) == "FAIL":
+        return "the phone refused the file; its storage may be full"
+    if isinstance(error, AdbError | OSError) and str(error):
+        return str(error)
+    return "the connection was lost"

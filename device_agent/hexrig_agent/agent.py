@@ -1,0 +1,133 @@
+"""The agent keeps a station for each phone on an adb server, and tells the service what it has."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from hexrig.errors import HexrigError
+from hexrig.transport import AccessError
+from hexrig.work import Phone, Presence
+from hexrig.work_client import PRESENCE_INTERVAL_S, WorkClient
+from hexrig_agent.adb import AdbServer, Link, PhoneError
+from hexrig_agent.station import Station
+
+SCAN_INTERVAL_S = 0.25
+ANNOUNCE_RETRY_INTERVAL_S = 1.0
+
+log = logging.getLogger(__name__)
+
+
+def run_agent(
+    client: WorkClient, name: str, cache: Path, adb_host: str, adb_port: int, stop: threading.Event
+) -> None:
+    """Serve until `stop` is set, then finish the running cells and return.
+
+    It waits for a service or an adb server that is away. A refused token raises, and sets `stop`.
+    """
+    server = AdbServer(adb_host, adb_port)
+    roster = Roster(
+        server, lambda serial, state: Station(client, name, cache, Link(server, serial), state, stop)
+    )
+    announcer = Announcer(client, name)
+    try:
+        while not stop.is_set():
+            roster.scan()
+            announcer.announce(roster.phones())
+            stop.wait(SCAN_INTERVAL_S)
+    finally:
+        stop.set()
+        roster.join()
+    with suppress(HexrigError):
+        announcer.announce(())
+
+
+class Roster:
+    """The stations, never more than one for a serial."""
+
+    def __init__(self, server: AdbServer, make_station: Callable[[str, str], Station]) -> None:
+        self._server = server
+        self._make_station = make_station
+        self._stations: dict[str, Station] = {}
+        self._outage = Outage(f"the adb server at {server.host}:{server.port}")
+
+    def scan(self) -> None:
+        try:
+            states = self._server.states()
+            self._outage.end()
+        except PhoneError as error:
+            states = {}
+            self._outage.begin(f"{error}; start it with `adb -P {self._server.port} start-server`")
+        self._stations = {serial: station for serial, station in self._stations.items() if station.is_alive()}
+        for serial, station in self._stations.items():
+            station.state = states.get(serial)
+        for serial in states.keys() - self._stations.keys():
+            self._stations[serial] = self._make_station(serial, states[serial])
+            self._stations[serial].start()
+
+    def phones(self) -> list[Phone]:
+        stations = (self._stations[serial] for serial in sorted(self._stations))
+        return [station.phone for station in stations if station.phone and station.state is not None]
+
+    def join(self) -> None:
+        for station in self._stations.values():
+            station.join()
+
+
+class Announcer:
+    """Sends the agent's presence when it changes, and every PRESENCE_INTERVAL_S."""
+
+    def __init__(self, client: WorkClient, name: str) -> None:
+        self._client = client
+        self._presence = Presence(name=name, role="agent")
+        self._due = 0.0
+        self._outage = Outage(f"the service at {client.url}")
+
+    def announce(self, phones: Iterable[Phone]) -> None:
+        before, now = self._presence.phones, tuple(phones)
+        if now == before and time.monotonic() < self._due:
+            return
+        _log_changes(before, now)
+        self._presence = self._presence.model_copy(update={"phones": now})
+        try:
+            self._client.announce(self._presence)
+        except AccessError:
+            raise
+        except HexrigError as error:
+            self._outage.begin(str(error))
+            self._due = time.monotonic() + ANNOUNCE_RETRY_INTERVAL_S
+        else:
+            self._outage.end()
+            self._due = time.monotonic() + PRESENCE_INTERVAL_S
+
+
+class Outage:
+    """Logs once that something is away, and once that it is back."""
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+        self._away = False
+
+    def begin(self, reason: str) -> None:
+        if not self._away:
+            log.warning("waiting for %s: %s", self._subject, reason)
+        self._away = True
+
+    def end(self) -> None:
+        if self._away:
+            log.info("%s is back", self._subject)
+        self._away = False
+
+
+def _log_changes(before: tuple[Phone, ...], now: tuple[Phone, ...]) -> None:
+    for serial in sorted({phone.serial for phone in before} - {phone.serial for phone in now}):
+        log.info("%s: gone", serial)
+    for phone in now:
+        if phone in before:
+            continue
+        if phone.problem:
+            log.warning("%s: %s", phone.serial, phone.problem)
+        else:
+            log.info("%s: ready, %s, executor %s", phone.serial, phone.soc, phone.executor)

@@ -1,0 +1,34 @@
+"""Brings what an execution needs from the service to the agent's host."""
+
+from pathlib import Path
+
+from hexrig.cache import cached
+from hexrig.observation import Blob
+from hexrig.transport import Transport
+from hexrig.work import ExecuteBatch, Execution
+from hexrig_agent import runner
+from hexrig_agent.attempt import Order
+from hexrig_agent.transfer import HostFile
+
+
+def fetch_order(
+    client: Transport, batch: ExecuteBatch, execution: Execution, cache: Path, scratch: Path
+) -> Order:
+    """A toolchain's files stay in `cache`; the cell's own go to `scratch`."""
+
+    def for_good(blob: Blob) -> HostFile:
+        entry = cached(cache / "android" / blob.digest, lambda folder: client.download(blob, folder / "file"))
+        return HostFile(blob, entry / "file")
+
+    def for_now(blob: Blob) -> HostFile:
+        path = scratch / blob.digest
+        if not path.exists():
+            client.download(blob, path)
+        return HostFile(blob, path)
+
+    return Order(
+        execution=execution,
+        files={name: for_now(blob) for name, blob in runner.files(execution).items()},
+        android_files={name: for_good(blob) for name, blob in batch.android_files.items()},
+        timeout_s=batch.limits.timeout_s,
+    )

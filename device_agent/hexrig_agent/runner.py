@@ -1,0 +1,117 @@
+"""The contract of ExecuTorch's qnn_executor_runner: its flags, files and exit status. No I/O."""
+
+from collections.abc import Collection, Mapping
+
+from hexrig.observation import Blob, Cause, Failure, Stage
+from hexrig.toolchain import RUNNER
+from hexrig.work import Execution
+
+PROGRAM = "program.pte"
+INPUT_LIST = "input_list.txt"
+OUTPUT_FOLDER = "outputs"
+
+# The shell's own statuses for a command that it could not start.
+NOT_STARTED = (126, 127)
+SIGNAL_STATUS_BASE = 128
+KILLED_STATUS = SIGNAL_STATUS_BASE + 9
+# The phone's numbers, which need not be those of the agent's host.
+SIGNAL_NAMES = {
+    1: "SIGHUP",
+    4: "SIGILL",
+    5: "SIGTRAP",
+    6: "SIGABRT",
+    7: "SIGBUS",
+    8: "SIGFPE",
+    9: "SIGKILL",
+    11: "SIGSEGV",
+    15: "SIGTERM",
+    31: "SIGSYS",
+}
+MAX_SIGNAL = 64
+
+
+def arguments(execution: Execution) -> list[str]:
+    """For a runner whose working folder holds the cell's files."""
+    return [
+        f"--model_path={PROGRAM}",
+        f"--input_list_path={INPUT_LIST}",
+        f"--output_folder_path={OUTPUT_FOLDER}",
+        *(["--shared_buffer"] if execution.shared_buffer else []),
+    ]
+
+
+def input_name(sample: int, index: int) -> str:
+    return f"input_{sample}_{index}.raw"
+
+
+def output_name(sample: int, index: int) -> str:
+    return f"output_{sample}_{index}.raw"
+
+
+def files(execution: Execution) -> dict[str, Blob]:
+    """The program and its inputs, by their names on the phone."""
+    return {PROGRAM: execution.program} | {
+        input_name(sample, index): tensor.data
+        for sample, tensors in enumerate(execution.samples)
+        for index, tensor in enumerate(tensors)
+    }
+
+
+def input_list(execution: Execution) -> str:
+    return "".join(
+        " ".join(input_name(sample, index) for index in range(len(tensors))) + "\n"
+        for sample, tensors in enumerate(execution.samples)
+    )
+
+
+def input_problem(execution: Execution) -> str | None:
+    """Why the runner must not be given these inputs: it reads a file into its buffer before it checks."""
+    if not (execution.samples and execution.samples[0]):
+        return f"{RUNNER} needs a sample with at least one input"
+    sizes = [tensor.nbytes for tensor in execution.samples[0]]
+    for sample, tensors in enumerate(execution.samples):
+        found = [tensor.data.size for tensor in tensors]
+        if found != sizes:
+            return f"the inputs of sample {sample} have {found} bytes, where the program takes {sizes}"
+    return None
+
+
+def toolchain_problem(names: Collection[str]) -> str | None:
+    if RUNNER not in names:
+        return f"the build has no {RUNNER}: register one with `hexrig toolchain add --android-build DIR`"
+    for name in names:
+        if not name or name.startswith(".") or not name.isprintable() or {"/", "\\"} & set(name):
+            return f"the toolchain's file name {name!r} is not a plain one"
+    return None
+
+
+def failure_of(status: int | None, elapsed_s: float, timeout_s: float) -> Failure | None:
+    """What a run's end means. There is no status where the shell that waited for it was killed."""
+    if status == 0:
+        return None
+    if status in (None, KILLED_STATUS) and elapsed_s >= timeout_s:
+        cause, message = Cause.TIMEOUT, f"{RUNNER} did not finish within {timeout_s:g} s"
+    elif status is None:
+        cause, message = Cause.LAB, f"{RUNNER} left no exit status; the phone's storage may be full"
+    elif status in NOT_STARTED:
+        cause, message = Cause.LAB, f"the phone could not start {RUNNER}; is it built for Android on arm64?"
+    elif 0 < (signal := status - SIGNAL_STATUS_BASE) <= MAX_SIGNAL:
+        cause, message = (
+            Cause.SIGNAL,
+            f"{RUNNER} was killed by {SIGNAL_NAMES.get(signal, f'signal {signal}')}",
+        )
+    else:
+        cause, message = Cause.EXIT, f"{RUNNER} exited with {status}"
+    return Failure(stage=Stage.EXECUTE, cause=cause, message=message)
+
+
+def output_problem(execution: Execution, sizes: Mapping[str, int]) -> str | None:
+    """What is wrong with the files that a run left. The runner exits with 0 even if it wrote none."""
+    for sample in range(len(execution.samples)):
+        for index, output in enumerate(execution.outputs):
+            name = output_name(sample, index)
+            if name not in sizes:
+                return f"{RUNNER} exited with 0, but left no {name}"
+            if sizes[name] != output.nbytes:
+                return f"{RUNNER} exited with 0, but {name} has {sizes[name]} of {output.nbytes} bytes"
+    return None
