@@ -1,0 +1,1 @@
+"""A real adb server and real adbd processes, isolated from the host, for tests."""

@@ -1,0 +1,36 @@
+"""Folders shaped like ExecuTorch's Android build and a full QNN SDK, whose files work on a virtual phone."""
+
+import sys
+from pathlib import Path
+from shlex import join
+
+from hexrig.socs import HTP_ARCH_BY_SOC
+from hexrig.toolchain import HOST_LIBRARIES, RUNNER, sdk_android_files
+
+RUNNER_PATH = f"examples/qualcomm/executor_runner/{RUNNER}"
+BACKEND_PATH = "backends/qualcomm/libqnn_executorch_backend.so"
+PLACEHOLDER = "A placeholder for tests."
+
+
+def make_android_build(folder: Path) -> Path:
+    source = Path(__file__).with_name("emulator_runner.py").read_text()
+    command = join([sys.executable, "-I", "-W", "ignore", "-c", source])
+    _write(folder / RUNNER_PATH, f'#!/system/bin/sh\nexec {command} "$@"\n').chmod(0o755)
+    _write(folder / BACKEND_PATH, PLACEHOLDER)
+    return folder
+
+
+def make_full_sdk(folder: Path, wheel_root: Path, version: str) -> Path:
+    """`wheel_root` is a fetched SDK of that version. It must be visible to the phones that use this one."""
+    _write(folder / "sdk.yaml", f"version: {version}\n")
+    for arch in set(HTP_ARCH_BY_SOC.values()):
+        for name, path in sdk_android_files(arch).items():
+            _write(folder / path, f"{PLACEHOLDER} It stands for {name} of the SDK in\n{wheel_root}\n")
+    (folder / HOST_LIBRARIES).symlink_to((wheel_root / HOST_LIBRARIES).resolve())
+    return folder
+
+
+def _write(path: Path, text: str) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path

@@ -1,0 +1,140 @@
+"""Plays qnn_executor_runner on a virtual phone, and executes the program on the SDK's HTP emulator.
+
+It keeps the real one's flags, files and exit codes, down to exiting with 0 when the input list or the
+output folder is missing. The pushed libQnnHtp.so is a placeholder that names the SDK to emulate with.
+"""
+
+import argparse
+import ctypes
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+VALUE_FLAGS = {
+    "model_path": "model.pte",
+    "input_list_path": "input_list.txt",
+    "output_folder_path": "outputs",
+    "performance_output_path": "inference_speed.txt",
+    "etdump_path": "etdump.etdp",
+    "debug_output_path": "debug_output.bin",
+    "iteration": 1,
+    "warm_up": 0,
+    "method_index": 0,
+    "htp_performance_mode": 0,
+    "profile_level": 0,
+    "log_level": 0,
+}
+SWITCHES = ("shared_buffer", "dump_intermediate_outputs")
+# ExecuTorch's ScalarType. NumPy has no bfloat16.
+DTYPES = {0: "u1", 1: "i1", 2: "i2", 3: "i4", 4: "i8", 5: "f2", 6: "f4", 7: "f8", 11: "?", 27: "u2", 28: "u4"}
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def abort(*lines: str) -> NoReturn:
+    for line in lines:
+        say(line)
+    os.abort()
+
+
+def parse_flags() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    for name, default in VALUE_FLAGS.items():
+        parser.add_argument(f"--{name}", type=type(default), default=default)
+    for name in SWITCHES:
+        parser.add_argument(f"--{name}", action="store_true")
+    flags, unknown = parser.parse_known_args()
+    if unknown:
+        sys.exit(f"ERROR: unknown command line flag {unknown[0]!r}")
+    return flags
+
+
+def find(name: str, variable: str = "LD_LIBRARY_PATH", separator: str = ":") -> Path | None:
+    paths = (Path(folder, name) for folder in os.environ.get(variable, "").split(separator) if folder)
+    return next((path for path in paths if path.is_file()), None)
+
+
+def load_sdk() -> None:
+    error = "[ERROR] [Qnn ExecuTorch]:"
+    no_device = f"{error} Failed to create device_handle for Backend ID 6, error=1008"
+    arch = Path("/vendor/htp_arch").read_text()
+    for name in ("libQnnSystem.so", "libQnnHtp.so"):
+        if not (placeholder := find(name)):
+            abort(f'{error} Cannot Open QNN library {name}, with error: library "{name}" not found')
+    if not find(f"libQnnHtpV{arch}Stub.so"):
+        abort(f"{error} QnnDsp <E> Transport layer setup failed: 14001", no_device)
+    if not find(f"libQnnHtpV{arch}Skel.so", "ADSP_LIBRARY_PATH", ";"):
+        abort(f"{error} QnnDsp <E> Unable to load Skel Library. transportStatus: 8", no_device)
+    root = os.environ["QNN_SDK_ROOT"] = placeholder.read_text().splitlines()[-1]
+    for name in ("libQnnHtp.so", "libQnnSystem.so"):
+        ctypes.CDLL(f"{root}/lib/x86_64-linux-clang/{name}")
+
+
+def load_method(flags: argparse.Namespace) -> Any:
+    # Without torch the runtime starts in a fifth of a second.
+    os.environ["EXECUTORCH_PYBINDINGS_TENSOR_OUTPUT"] = "executorch"
+    from executorch.runtime import Runtime
+
+    if not Path(flags.model_path).is_file():
+        abort("FileDataLoader::from() failed: 0x22")
+    try:
+        program = Runtime.get().load_program(flags.model_path)
+    except RuntimeError:
+        sys.exit(f"Failed to parse model file {flags.model_path}")
+    load_sdk()
+    name = sorted(program.method_names)[flags.method_index]
+    try:
+        return program.load_method(name)
+    except RuntimeError as error:
+        abort(f"Loading of method {name} failed: {error}")
+
+
+def read_inputs(method: Any, names: list[str]) -> list[Any]:
+    import numpy as np
+
+    if len(names) != method.metadata.num_inputs():
+        abort(f"Number of inputs ({method.metadata.num_inputs()}) mismatch with input files ({len(names)})")
+    inputs = []
+    for index, name in enumerate(names):
+        meta, data = method.metadata.input_tensor_meta(index), bytearray(Path(name).read_bytes())
+        if len(data) != meta.nbytes():
+            abort(f"Input({index}) size mismatch. file bytes: {len(data)}, tensor bytes: {meta.nbytes()}")
+        inputs.append(np.frombuffer(data, DTYPES[meta.dtype()]).reshape(meta.sizes()))
+    return inputs
+
+
+def main() -> None:
+    if not find(backend := "libqnn_executorch_backend.so"):
+        sys.exit(f'CANNOT LINK EXECUTABLE "qnn_executor_runner": library "{backend}" not found')
+    flags = parse_flags()
+    method = load_method(flags)
+    if not Path(flags.input_list_path).is_file():
+        return
+    times_ms = []
+    for sample, line in enumerate(Path(flags.input_list_path).read_text().splitlines()):
+        try:
+            inputs = read_inputs(method, line.split(" "))
+            for _ in range(flags.warm_up):
+                method.execute(inputs)
+            started = time.monotonic()
+            for _ in range(flags.iteration):
+                outputs = method.execute(inputs)
+        except (OSError, RuntimeError) as error:
+            abort(f"Execution of method failed: {error}")
+        times_ms.append(took := 1000 * (time.monotonic() - started))
+        say(f"{flags.iteration} inference took {took:f} ms, avg {took / flags.iteration:f} ms")
+        for index, output in enumerate(outputs):
+            with suppress(OSError):
+                Path(flags.output_folder_path, f"output_{sample}_{index}.raw").write_bytes(
+                    memoryview(output).tobytes()
+                )
+    Path(flags.performance_output_path).write_text(str(sum(times_ms) / max(len(times_ms), 1)))
+
+
+if __name__ == "__main__":
+    main()
