@@ -1,0 +1,1 @@
+from tests.adb_lab.fixtures import *  # noqa: F403
