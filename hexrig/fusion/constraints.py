@@ -1,13 +1,19 @@
-"""When a fusion can be expected. A constraint returns how it is violated, or None."""
+"""When a fusion can be expected. A constraint returns how a site violates it, or None."""
 
 from collections.abc import Callable
+from math import prod
 from typing import NamedTuple
 
 from hexrig.fusion.site import Site
+from hexrig.graph import Node
 
-# Qualcomm's rule for PReLU, from pytorch/executorch#19014.
+# Qualcomm's rule for PReLU and LeakyReLU, from pytorch/executorch#19014.
 PRELU_ARCH_ABOVE = 73
 KERNEL_UNDER = 8
+
+# Measured: see docs/fusion.md.
+FP16_ARCH_FROM = 73
+FP16_MAX_LINEAR_ROWS = 32
 
 
 class Target(NamedTuple):
@@ -18,52 +24,99 @@ class Target(NamedTuple):
 Constraint = Callable[[Site, Target], str | None]
 
 
-def on_one_partition(site: Site, _: Target) -> str | None:
-    if site.lowered is None:
-        return None
-    nodes = [site.lowered.producer, *site.lowered.between, *filter(None, [site.lowered.consumer])]
+def be_on_one_partition(site: Site, _: Target) -> str | None:
+    nodes = site.lowered.nodes if site.lowered else ()
     if on_cpu := [node.name for node in nodes if node.partition is None]:
         return f"the nodes must be on the HTP, but the CPU has {', '.join(on_cpu)}"
-    if len(partitions := sorted({node.partition or 0 for node in nodes})) > 1:
-        return f"the nodes must share a partition, but are in {' and '.join(map(str, partitions))}"
+    if len(partitions := dict.fromkeys(str(node.partition) for node in nodes)) > 1:
+        return f"the nodes must share a partition, but are in {' and '.join(partitions)}"
     return None
 
 
-def sole_user(site: Site, _: Target) -> str | None:
+def have_no_other_user(site: Site, _: Target) -> str | None:
     if site.other_users:
-        return f"{site.consumer.name} must be its input's only user, but so is {', '.join(site.other_users)}"
+        return f"the layer's output must have one user, but also goes to {', '.join(site.other_users)}"
     return None
 
 
-def adjacent(site: Site, _: Target) -> str | None:
+def have_constant_weight(site: Site, _: Target) -> str | None:
+    if site.weight and site.weight.op != "constant":
+        return f"the weight must be a constant, but is {site.weight.op}"
+    return None
+
+
+def be_adjacent(site: Site, _: Target) -> str | None:
     if site.lowered and site.lowered.between:
-        return f"the nodes must be adjacent once lowered, but {site.lowered.between[0].op} is between them"
+        return f"the lowered nodes must be adjacent, but {site.lowered.between[0].op} is between them"
     return None
 
 
-def arch_has_prelu(_: Site, target: Target) -> str | None:
+def be_adjacent_but_for_views(site: Site, target: Target) -> str | None:
+    """ExecuTorch reshapes around a Linear of rank other than 2, and Qualcomm's rule covers that Linear."""
+    between = site.lowered.between if site.lowered else ()
+    only_views = all(node.op == "aten.view_copy.default" for node in between)
+    return None if only_views and target.precision != "fp16" else be_adjacent(site, target)
+
+
+def be_one_of(*precisions: str) -> Constraint:
+    def constraint(_: Site, target: Target) -> str | None:
+        if target.precision not in precisions:
+            return f"the precision must be one of {', '.join(precisions)}, but is {target.precision}"
+        return None
+
+    return constraint
+
+
+def not_be_transposed(site: Site, _: Target) -> str | None:
+    if "transpose" in site.producer.op or site.producer.args.get("transposed"):
+        return f"the convolution must not be transposed, but is {site.producer.op}"
+    return None
+
+
+def be_2d(site: Site, _: Target) -> str | None:
+    if site.kernel and len(site.kernel) != 2:
+        return f"the convolution must be 2-d, but is {len(site.kernel)}-d"
+    return None
+
+
+def have_small_kernel(site: Site, _: Target) -> str | None:
+    if any(size >= KERNEL_UNDER for size in site.kernel):
+        return f"the kernel's height and width must be under {KERNEL_UNDER}, but are {_times(site.kernel)}"
+    return None
+
+
+def have_prelu_arch(_: Site, target: Target) -> str | None:
     if target.htp_arch <= PRELU_ARCH_ABOVE:
         return f"the HTP arch must be above v{PRELU_ARCH_ABOVE}, but is v{target.htp_arch}"
     return None
 
 
-def small_kernel(site: Site, _: Target) -> str | None:
-    kernel = site.weight.shape[2:] if site.weight and site.weight.shape else ()
-    if any(size >= KERNEL_UNDER for size in kernel):
-        return f"the kernel's height and width must be under {KERNEL_UNDER}, but are {_times(kernel)}"
+def have_slope_by_channel(site: Site, _: Target) -> str | None:
+    """Judges the model's slope. One that lowering has spread out is the very fault to catch."""
+    slopes, shape = _size(site.slope), site.consumer.shape or ()
+    if slopes > 1 and len(shape) > 2 and not site.kernel:
+        return (
+            f"the slope must be a scalar or one a channel (1×1×1×d), "
+            f"but has {slopes} values along dimension 1 of {_times(shape)}"
+        )
     return None
 
 
-def not_transposed(site: Site, _: Target) -> str | None:
-    if "transpose" in site.producer.op or site.producer.args.get("transposed"):
-        return "the convolution must not be transposed"
+def have_fp16_arch(_: Site, target: Target) -> str | None:
+    if target.precision == "fp16" and target.htp_arch < FP16_ARCH_FROM:
+        return f"at fp16 the HTP arch must be v{FP16_ARCH_FROM} or later, but is v{target.htp_arch}"
     return None
 
 
-def native_precision(_: Site, target: Target) -> str | None:
-    if target.precision == "fp16" and target.htp_arch < 69:
-        return f"fp16 needs HTP v69 or later, but this is v{target.htp_arch}"
+def have_few_rows_at_fp16(site: Site, target: Target) -> str | None:
+    rows = prod((site.producer.shape or ())[:-1])
+    if target.precision == "fp16" and rows > FP16_MAX_LINEAR_ROWS:
+        return f"at fp16 the input must have at most {FP16_MAX_LINEAR_ROWS} rows, but has {rows}"
     return None
+
+
+def _size(node: Node | None) -> int:
+    return prod(node.shape or ()) if node else 1
 
 
 def _times(sizes: tuple[int, ...]) -> str:

@@ -1,15 +1,16 @@
-"""What the HTP compiler made of two adjacent nodes."""
+"""What the HTP compiler made of a layer and the op after it.
+
+Each optimized node carries the id of a node that it replaced. A fused layer usually takes its
+activation's id, and at times keeps its own, so neither an id nor an op's name decides alone.
+"""
 
 import re
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 from hexrig.fusion.schematic import HtpNode, Schematic
-
-# Ops that hold, move or convert data. The compiler gives them the id of any node nearby.
-_PLUMBING = re.compile(
-    r"^\$|_vtcm|Slice|ForceFormat|Padzap|Concat|Transpose[.\W]|Reshape|Cast|Controls$|uantize", re.IGNORECASE
-)
-_LAYER = re.compile(r"Conv|MatMul|FullyConnected")
 
 
 class Fate(NamedTuple):
@@ -17,16 +18,77 @@ class Fate(NamedTuple):
     evidence: str
 
 
+class _Role(Enum):
+    PLUMBING = auto()
+    """Holds, moves or converts data. The compiler gives it the id of any node nearby."""
+    LAYER = auto()
+    ACTIVATION = auto()
+    UNKNOWN = auto()
+
+
+# The first that matches an op's name.
+_ROLES = (
+    (
+        _Role.PLUMBING,
+        re.compile(
+            r"^[$*@]|^genHMX|_vtcm|^ConvLayer\.opt\.|Slice|ForceFormat|Pad[zZ]ap|Concat|Reshape|Cast|uantize"
+            r"|Transpose(?!Conv)|SpaceToDepth|Decimate|^(?:s2d|d2s|x2s)"
+        ),
+    ),
+    (_Role.ACTIVATION, re.compile(r"relu|TableLookup|hard_?swish", re.IGNORECASE)),
+    (_Role.LAYER, re.compile(r"Conv(?!ert)|MatMul|FullyConnected")),
+)
+
+
 def fate(schematic: Schematic, producer: str, consumer: str) -> Fate:
-    """The nodes go by ExecuTorch's names."""
-    first, second = _kernels(schematic, producer), _kernels(schematic, consumer)
-    if separate := [node for node in second if not _LAYER.search(node.op)]:
-        return Fate(False, f"separate {separate[0].op}")
-    if second and not first:
-        return Fate(True, f"inside {second[0].op}")
-    return Fate(None, "the optimized graph does not show what became of it")
+    """The two nodes go by ExecuTorch's names, and both must be in the schematic."""
+    layers = _with_role(schematic.became(producer), _Role.LAYER)
+    own = [node for node in schematic.became(consumer) if _role(node.op) is not _Role.PLUMBING]
+    if not own:
+        return _fate_of_vanished(schematic, layers)
+    if activations := _with_role(own, _Role.ACTIVATION):
+        return Fate(False, f"separate {activations[0].op}")
+    # At fp16 an elementwise op can itself run as a convolution, so what counts is who feeds whom.
+    own_ids = {node.id for node in own}
+    if fed := next((node for node in _next_kernels(schematic, layers) if node.id in own_ids), None):
+        return Fate(False, f"separate {fed.op}")
+    if unknown := _with_role(own, _Role.UNKNOWN):
+        return Fate(None, f"became {unknown[0].op}, an unknown op")
+    return Fate(True, f"inside {'a second copy of ' if layers else ''}{own[0].op}")
 
 
-def _kernels(schematic: Schematic, name: str) -> list[HtpNode]:
-    nodes = (node for origin in schematic.ids_by_name[name] for node in schematic.descendants.get(origin, ()))
-    return [node for node in nodes if not _PLUMBING.search(node.op)]
+def _fate_of_vanished(schematic: Schematic, layers: list[HtpNode]) -> Fate:
+    """Nothing runs under the consumer's id: the layer took it in, or it runs under another's id."""
+    if not layers:
+        return Fate(None, "neither node is left in the optimized graph")
+    for node in _next_kernels(schematic, layers):
+        source = schematic.before.get(node.origin)
+        has_borrowed_id = source is None or _role(source.op) in (_Role.PLUMBING, _Role.LAYER)
+        if has_borrowed_id and _role(node.op) is _Role.ACTIVATION:
+            return Fate(False, f"separate {node.op}")
+        if has_borrowed_id and _role(node.op) is _Role.UNKNOWN:
+            return Fate(None, f"may have become {node.op}, an unknown op")
+    return Fate(True, f"inside {layers[0].op}")
+
+
+def _next_kernels(schematic: Schematic, nodes: list[HtpNode]) -> Iterator[HtpNode]:
+    """The ops that compute on these nodes' outputs."""
+    pending = list(nodes)
+    seen: set[int] = set()
+    while pending:
+        for user in schematic.users.get(pending.pop().id, ()):
+            if user.id not in seen:
+                seen.add(user.id)
+                if _role(user.op) is _Role.PLUMBING:
+                    pending.append(user)
+                else:
+                    yield user
+
+
+def _with_role(nodes: Iterable[HtpNode], role: _Role) -> list[HtpNode]:
+    return [node for node in nodes if _role(node.op) is role]
+
+
+@lru_cache(maxsize=1024)
+def _role(op: str) -> _Role:
+    return next((role for role, names in _ROLES if names.search(op)), _Role.UNKNOWN)

@@ -65,22 +65,28 @@ RELU6 = Op(
 LEAKY_RELU = Op("leaky_relu", _aten("leaky_relu leaky_relu_"), _aten("prelu"))
 PRELU = Op("prelu", _aten("prelu"), _aten("prelu"))
 
-_ANY = (must.on_one_partition, must.sole_user, must.adjacent)
-_CLAMPING = (*_ANY, must.native_precision, must.small_kernel, must.not_transposed)
-_SLOPED = (*_ANY, must.arch_has_prelu, must.small_kernel, must.not_transposed)
+_ALWAYS = (must.be_on_one_partition, must.have_no_other_user, must.have_constant_weight)
+_CONV = (must.not_be_transposed, must.be_2d, must.have_small_kernel, must.be_adjacent)
+_LINEAR = (must.have_few_rows_at_fp16,)
+_CLAMPING = (
+    must.be_one_of("fp16", "8a8w", "8a4w", "16a16w", "16a8w", "16a4w"),
+    must.have_fp16_arch,
+)
+_SLOPED = (
+    must.have_prelu_arch,
+    must.have_slope_by_channel,
+    must.be_one_of("fp16", "8a8w", "8a4w", "16a8w", "16a4w"),
+)
 
 PATTERNS = (
-    Pattern(CONV, BATCH_NORM, (must.on_one_partition, must.sole_user, must.not_transposed)),
-    Pattern(CONV, RELU, _CLAMPING),
-    Pattern(CONV, RELU6, _CLAMPING),
-    Pattern(CONV, CLAMP, _CLAMPING),
-    Pattern(CONV, LEAKY_RELU, _SLOPED),
-    Pattern(CONV, PRELU, _SLOPED),
-    Pattern(LINEAR, RELU, _CLAMPING),
-    Pattern(LINEAR, RELU6, _CLAMPING),
-    Pattern(LINEAR, CLAMP, _CLAMPING),
-    Pattern(LINEAR, LEAKY_RELU, _SLOPED),
-    Pattern(LINEAR, PRELU, _SLOPED),
+    Pattern(CONV, BATCH_NORM, (*_ALWAYS, must.not_be_transposed)),
+    *(Pattern(CONV, op, (*_ALWAYS, *_CLAMPING, *_CONV)) for op in (RELU, RELU6, CLAMP)),
+    *(Pattern(CONV, op, (*_ALWAYS, *_SLOPED, *_CONV)) for op in (LEAKY_RELU, PRELU)),
+    *(Pattern(LINEAR, op, (*_ALWAYS, *_CLAMPING, *_LINEAR, must.be_adjacent)) for op in (RELU, RELU6, CLAMP)),
+    *(
+        Pattern(LINEAR, op, (*_ALWAYS, *_SLOPED, *_LINEAR, must.be_adjacent_but_for_views))
+        for op in (LEAKY_RELU, PRELU)
+    ),
 )
 """A pair of nodes takes the first pattern that matches it."""
 

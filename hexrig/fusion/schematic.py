@@ -52,6 +52,10 @@ class Schematic:
     def is_complete(self) -> bool:
         return bool(self.before and self.after and self.names)
 
+    def became(self, name: str) -> list[HtpNode]:
+        """The optimized nodes that carry the id of ExecuTorch's node of this name."""
+        return [node for origin in self.ids_by_name.get(name, ()) for node in self._by_origin.get(origin, ())]
+
     @cached_property
     def ids_by_name(self) -> dict[str, list[int]]:
         ids: dict[str, list[int]] = {}
@@ -61,12 +65,20 @@ class Schematic:
         return ids
 
     @cached_property
-    def descendants(self) -> dict[int, list[HtpNode]]:
-        """What each node of `before` became."""
-        descendants: dict[int, list[HtpNode]] = {}
+    def users(self) -> dict[int, list[HtpNode]]:
+        """In the optimized graph."""
+        users: dict[int, list[HtpNode]] = {}
         for node in self.after.values():
-            descendants.setdefault(node.origin, []).append(node)
-        return descendants
+            for source in node.inputs:
+                users.setdefault(source, []).append(node)
+        return users
+
+    @cached_property
+    def _by_origin(self) -> dict[int, list[HtpNode]]:
+        nodes: dict[int, list[HtpNode]] = {}
+        for node in self.after.values():
+            nodes.setdefault(node.origin, []).append(node)
+        return nodes
 
 
 def parse_schematic(text: str) -> Schematic:

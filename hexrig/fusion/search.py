@@ -29,12 +29,13 @@ def find_sites(exported: Graph, lowered: Graph) -> Iterator[tuple[Pattern, Site]
         twin = twins.get(producer.name)
         for pattern, chain in found:
             alike = [other for p, other in found if p.consumer.lowered == pattern.consumer.lowered]
+            position = alike.index(chain)
             site = Site(
                 nodes=chain,
                 other_users=_other_users(exported, chain),
                 weight=_second_operand(exported, producer),
                 slope=_second_operand(exported, chain[-1]),
-                lowered=twin and _follow(lowered, twin, pattern.consumer, alike.index(chain), len(alike)),
+                lowered=_follow(lowered, twin, pattern.consumer, position, len(alike)) if twin else None,
             )
             yield pattern, site
 

@@ -14,6 +14,10 @@ class Lowered:
     consumer: Node | None
     """None where the passes removed it."""
 
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return self.producer, *self.between, *([self.consumer] if self.consumer else [])
+
 
 @dataclass(frozen=True)
 class Site:
@@ -35,3 +39,8 @@ class Site:
     @property
     def consumer(self) -> Node:
         return self.nodes[-1]
+
+    @property
+    def kernel(self) -> tuple[int, ...]:
+        """A convolution's kernel size; empty for a Linear."""
+        return (self.weight.shape or ())[2:] if self.weight else ()
