@@ -25,7 +25,10 @@ def explain(
     # Imported here so that `hexrig --help` does not wait for Pydantic.
     from hexrig.diagnosis import decode_log, diagnose
 
-    diagnostics = diagnose(decode_log(_read(logfile)))
+    log = decode_log(_read(logfile))
+    if not log.strip():
+        typer.echo("The log is empty. Was stderr saved too?", err=True)
+    diagnostics = diagnose(log)
     if json is not None:
         _write_json(diagnostics, json)
     if str(json) != "-":

@@ -9,7 +9,10 @@ from hexrig.diagnosis.matching import Match, match_rule
 from hexrig.diagnosis.ranking import Rejections
 from hexrig.diagnosis.rule import Area, Role, Rule
 from hexrig.diagnosis.rules import process
-from hexrig.diagnosis.rules.host import DISK_FULL, MISSING_MODULE
+from hexrig.diagnosis.rules.compiler import RAISED_IN_STAGE
+from hexrig.diagnosis.rules.host import DISK_FULL
+from hexrig.diagnosis.rules.validation import PRECISION_UNSUPPORTED
+from hexrig.diagnosis.scan import is_exception
 from hexrig.observation import Cause, Failure, Stage
 from hexrig.result import Blame
 
@@ -45,9 +48,11 @@ def _explains(finding: Finding, failure: Failure, own: Finding) -> bool:
         return kind.blame is Blame.LAB
     if failure.stage is Stage.CASE:
         return False
-    # An exception that was printed was also handled: the one that ended the attempt is the failure.
-    if finding.rule is process.EXCEPTION or kind is MISSING_MODULE:
-        return False
+    # A printed exception was handled, unless the interpreter went on to exit with it.
+    if is_exception(finding.message):
+        return failure.cause is Cause.EXIT
+    if kind is PRECISION_UNSUPPORTED:
+        return failure.cause is Cause.EXCEPTION
     if own.rule.role is Role.ECHO and finding.rule is process.UNKNOWN_QNN_ERROR:
         return True
     if finding.rule.role is Role.ECHO and own.rule.role is not Role.ECHO:
@@ -86,7 +91,7 @@ def _unlisted_rule(failure: Failure) -> Rule:
     if _is_labs(failure):
         return process.LAB_FAILED
     if failure.cause is Cause.EXCEPTION:
-        return process.RAISED_IN_STAGE.get(failure.stage, process.EXCEPTION)
+        return RAISED_IN_STAGE.get(failure.stage, process.EXCEPTION)
     return _UNLISTED[failure.cause]
 
 

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from enum import Enum, IntEnum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 # A fault is named early in its line. The cap bounds the work on a line of any length.
@@ -42,42 +43,44 @@ _LEVELS = dict.fromkeys("EFAC", Level.ERROR) | {"W": Level.WARNING} | dict.fromk
 _LEVEL = r"(?i:error|fatal|critical|warn(?:ing)?|info|debug|verbose|trace|notice)"
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _DATE_TIME = rf"(?:\d{{4}}[-/])?\d\d[-/]\d\d[T ]{_TIME}(?:Z| ?[+-]\d\d:?\d\d)?"
-_SOURCE = r"[\w./-]{1,200}\.(?:cpp|cc|h|c|py):\d+"
+_SOURCE = r"[\w./-]{1,200}+:\d+"
 
 # Prefixes nest (CI around logcat around ExecuTorch around QNN), and the innermost level holds.
 # A group's name is its meaning (level or tag) and a number that keeps it unique.
 _PREFIXES = (
     rf"\[ *(?P<level1>{_LEVEL}|[EWIDVF]) *(?:\]|(?: {_DATE_TIME})? {_SOURCE}\]):?",
     r"\[(?P<tag1>Qnn ExecuTorch|Qnn Delegate|QNN)\]:?",
-    r"(?P<tag2>Qnn(?:Dsp|Htp)) *(?=<)",
+    r"(?P<tag2>Qnn(?:Dsp|Htp)) *(?::|(?=<))",
     r"<(?P<level2>[EWIDV])>",
     rf"\[(?P<tag3>{_SOURCE})\]",
     rf"(?P<level3>[EWIDF]) (?:{_TIME} )?(?P<tag4>(?:executorch:)?{_SOURCE})\]",
-    # logcat: threadtime; brief, time and old Android Studio; new Android Studio.
-    r"(?:\w+ +)?\d+ +\d+ (?P<level4>[VDIWEFA]) (?P<tag5>[^:]{0,80}):",
-    r"(?:\d+-\d+/\S+ )?(?P<level5>[VDIWEFA])/(?P<tag6>[^:]{1,80}):",
-    r"\d+-\d+ +(?P<tag7>\S.{0,80}?) +\S+ +(?P<level6>[VDIWEFA])  ",
-    r"(?P<level7>[VDIWEF]) +(?=\[Qnn |Qnn(?:Dsp|Htp)\b)",
-    r"(?P<tag8>Qnn(?:Dsp|Htp)) *:",
-    # glog and torch; Python's default format; onnxruntime; GitHub Actions.
+    # logcat: threadtime; brief, time and old Android Studio; new Android Studio, also with columns hidden.
+    r"(?:\w++ +)?\d++ +\d++ (?P<level4>[VDIWEFA]) (?P<tag5>[^:]{0,80}+):",
+    r"(?:\d++-\d++/\S++ )?(?P<level5>[VDIWEFA])/(?P<tag6>[^:/]{1,80}+):",
+    r"\d++-\d++ ++(?P<tag7>\[[^\]]{1,80}+\]|\S++)(?: ++\S++)?? ++(?P<level6>[VDIWEFA]) ",
+    r"(?P<level7>[VDIWEF])(?: +(?=\[Qnn |Qnn(?:Dsp|Htp)\b|adsprpc\b)|  (?! ))",
+    # glog and torch; Python's logging and warnings; onnxruntime; GitHub Actions.
     rf"(?P<level8>[IWEF])\d{{4}} {_TIME} +\d+ \S+\]",
-    rf"(?P<level9>{_LEVEL}):(?:[\w.]+:(?! |\d)|(?:root|\w+\.[\w.]+):|(?= ))",
-    r"\[(?P<level10>[VIWEF]):onnxruntime:[^\]]{0,200}\]",
-    r"(?:##\[|::)(?P<level11>error|warning|debug)(?:\]|::)",
-    rf"(?:- [\w.]+ )?- (?P<level12>{_LEVEL}) -",
+    rf"(?P<level9>{_LEVEL}):(?:(?:root|__main__|\w++\.[\w.]++):|(?!\d))",
+    r"\[[\w.]{1,200}+\]\[(?P<level10>[A-Z])(?:NFO|ARNING|RROR|EBUG)\](?: -)?",
+    rf"(?:- [\w.]++ )?- (?P<level11>{_LEVEL}) -",
+    r"(?:(?:[A-Z]:)?[^\s:]{1,300}+:\d++: )?[A-Za-z]{1,40}?(?P<level12>W)arning:",
+    r"\[(?P<level13>[VIWEF]):onnxruntime:[^\]]{0,200}\]",
+    r"(?:##\[|::)(?P<level14>error|warning|debug)(?:\]|::)",
     # Clocks, pytest's mark, and the names of streams, jobs and containers.
-    rf"(?:[^\t]{{1,200}}\t){{0,2}}\ufeff?\[?{_DATE_TIME}\]?:?",
+    rf"(?:[^\t]{{1,200}}+\t){{0,2}}\[?{_DATE_TIME}\]?:?",
     rf"\[?{_TIME}\]?(?= )",
     r"\[ *\d+\.\d+\]|\d+\.\dms",
     r"E {3}",
-    r"\[STD(?:OUT|ERR)\]|std(?:out|err):|\[rank\d+\]:|[\w-]{1,60}[-_]\d+ +\|",
+    r"\[STD(?:OUT|ERR)\]|std(?:out|err):|\[rank\d+\]:|[\w-]{1,60}+(?<=\d) ++\|(?! False| True)",
 )
 _PREFIX = re.compile(rf"\s*+(?:{'|'.join(_PREFIXES)})")
-_LEVEL_GROUPS = [index for name, index in _PREFIX.groupindex.items() if name.startswith("level")]
-_TAG_GROUPS = [index for name, index in _PREFIX.groupindex.items() if name.startswith("tag")]
+# A prefix has at most two groups, which are neighbours: the last that matched, and perhaps the one before.
+_GROUP_NAMES = {index: name.rstrip("0123456789") for name, index in _PREFIX.groupindex.items()}
 
 # QNN's own marks are found behind any prefix, also one that is not listed above.
-_QNN_MARK = re.compile(r"\[(?:ERROR|WARNING|INFO)\] ?\[Qnn |<[EW]> ")
+_QNN_MARKS = ("[Qnn ExecuTorch]", "<E> ", "<W> ")
+_LEVEL_BEFORE_MARK = re.compile(rf"\[{_LEVEL}\] ?$")
 _ESCAPE = re.compile(r"(?:\x1b|␛|\^\[)\[[0-?]{0,40}[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)")
 _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
@@ -119,21 +122,35 @@ def _read_line(number: int, text: str) -> Line:
     while True:
         if prefix := _PREFIX.match(text, position):
             position = prefix.end()
-            if prefix.lastindex is None:
-                continue
-            if name := next(filter(None, prefix.group(*_LEVEL_GROUPS)), None):
-                level = _LEVELS[name[0].upper()]
-            if prefix["level2"]:
+            for group in (prefix.lastindex - 1, prefix.lastindex) if prefix.lastindex else ():
+                if group and (value := prefix[group]):
+                    if _GROUP_NAMES[group] == "level":
+                        level = _LEVELS[value[0].upper()]
+                    else:
+                        origin = _origin(value)
+            if prefix.lastgroup == "level2":
                 origin = Origin.QNN
-            elif tag := next(filter(None, prefix.group(*_TAG_GROUPS)), None):
-                origin = _origin(tag.lower())
-        elif origin is not Origin.QNN and (mark := _QNN_MARK.search(text, position)):
-            position, origin = mark.start(), Origin.QNN
+        elif origin is not Origin.QNN and (mark := _find_qnn_mark(text, position)) is not None:
+            position, origin = mark, Origin.QNN
+        elif ":ERROR:" in text and ".cc:" in text:
+            # The HTP compiler's errors: other frameworks pass them on at any level.
+            return Line(number, text[position:].strip(), Level.ERROR, Origin.QNN)
         else:
             return Line(number, text[position:].strip(), level, origin)
 
 
+def _find_qnn_mark(text: str, start: int) -> int | None:
+    for mark in _QNN_MARKS:
+        if (found := text.find(mark, start)) >= 0:
+            level = _LEVEL_BEFORE_MARK.search(text, start, found)
+            return level.start() if level else found
+    return None
+
+
+@lru_cache(maxsize=256)
 def _origin(tag: str) -> Origin:
-    if ("executorch" in tag and "qnn " not in tag and "com." not in tag) or ".cpp:" in tag or ".h:" in tag:
+    # logcat may add the process id. FastRPC logs under the program's name, so that is no sign of QNN.
+    name = tag.partition("(")[0].strip(" []").lower()
+    if name == "executorch" or re.search(r"\.\w+:\d+$", name):
         return Origin.EXECUTORCH
-    return Origin.QNN if "qnn" in tag and "runner" not in tag else Origin.BYSTANDER
+    return Origin.QNN if re.fullmatch(r"qnn(?:dsp|htp| .*)?", name) else Origin.BYSTANDER

@@ -9,9 +9,9 @@ from hexrig.diagnosis.lines import Level
 from hexrig.diagnosis.rule import Phrase, Rule
 from hexrig.diagnosis.rules import RULES
 
-_NUMBER = r"(0x[0-9a-f]{1,8}|-?\d{1,10})\b(?![.:]\d)"
 _CODE = re.compile(
-    rf"(?:\berr(?:or)?(?: ?code)?|status|\bfailed|\bcode)[ :=,(]{{1,4}}{_NUMBER}|(?:: |\()(\d{{4,5}}|0x[0-9a-f]{{1,8}})[).]?$",
+    r"(?:\berr(?:or)?(?: ?code)?|status|\bfailed)[ :=,(]{1,4}(0x[0-9a-f]{1,8}|\d{1,10})\b(?![.:]\d)"
+    r"|(?:: |symbols )(\d{4,5}|0x[0-9a-f]{1,8})\.?$",
     re.IGNORECASE,
 )
 

@@ -18,9 +18,10 @@ def op_of_node(node: str) -> str | None:
     if match is None:
         return None
     namespace, name, overload = match.groups()
-    if namespace == "quantized_decomposed" and name.endswith("_per"):
-        return f"{namespace}.{name}_{overload}.default"
-    return f"{namespace}.{name}.{_BY_NODE_SPELLING[overload] if namespace == 'aten' else overload}"
+    if namespace == "aten":
+        return f"aten.{name}.{_BY_NODE_SPELLING[overload]}"
+    name, _, overload = f"{name}_{overload}".rpartition("_")
+    return f"{namespace}.{name}.{overload}"
 
 
 def dotted(op: str) -> str:

@@ -1,11 +1,14 @@
 """Folds consequences into their causes, and puts the root cause first."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from math import inf
 
 from hexrig.diagnosis.finding import Finding
 from hexrig.diagnosis.op_names import without_overload
 from hexrig.diagnosis.rule import Area, Role
 from hexrig.diagnosis.rules.process import EXCEPTION, UNKNOWN_ERROR, UNKNOWN_QNN_ERROR
+from hexrig.result import Blame
 
 # Room for a traceback between a cause and its consequence. Further off, it is another run's fault.
 MAX_CONSEQUENCE_GAP_LINES = 150
@@ -17,7 +20,7 @@ FIRST_QNN_API_ERROR = 1000
 def rank(findings: Sequence[Finding]) -> list[Finding]:
     """`findings` are in the log's order."""
     _add_details(findings)
-    # The second pass is for two streams in one file, where a traceback can overtake its cause.
+    # Some layers name the cause last, and where two streams share a file a traceback can overtake it.
     remaining = _fold(_fold(findings, backwards=False)[::-1], backwards=True)[::-1]
     rejections = Rejections(remaining)
     ranked: list[Finding] = []
@@ -31,7 +34,7 @@ class Rejections:
 
     def __init__(self, findings: Iterable[Finding]) -> None:
         rejections = [finding for finding in findings if finding.rule.kind.area is Area.REJECTION]
-        self._last = rejections[-1] if rejections else None
+        self._all = sorted(rejections, key=lambda rejection: rejection.line)
         self._by_node = {rejection.node: rejection for rejection in reversed(rejections) if rejection.node}
         self._by_op = {without_overload(r.op): r for r in reversed(rejections) if r.op}
 
@@ -41,8 +44,11 @@ class Rejections:
             return [error]
         if error.op or error.node:
             cause = self._by_node.get(error.node or "") or self._by_op.get(without_overload(error.op or ""))
+        elif error.rule.kind.area is Area.COMPILER:
+            before = bisect_left(self._all, error.line or inf, key=lambda rejection: rejection.line)
+            cause = self._all[before - 1] if before else None
         else:
-            cause = self._last if self._last and not 0 < error.line < self._last.line else None
+            cause = None
         if cause is None:
             return [error]
         cause.fatal = True
@@ -74,7 +80,7 @@ def _fold(findings: Sequence[Finding], *, backwards: bool) -> list[Finding]:
             for area, (cause, line) in nearest.items()
             if area in finding.rule.follows
             and abs(finding.line - line) <= MAX_CONSEQUENCE_GAP_LINES
-            and (not backwards or (cause.rule.role > finding.rule.role and _tier(cause) == 0))
+            and _can_explain(cause, finding, backwards=backwards)
         ]
         if causes and finding.rule.role is not Role.CAUSE:
             root = min(causes, key=lambda cause: (_tier(cause), cause.line))
@@ -87,11 +93,26 @@ def _fold(findings: Sequence[Finding], *, backwards: bool) -> list[Finding]:
     return kept
 
 
+def _can_explain(cause: Finding, finding: Finding, *, backwards: bool) -> bool:
+    if cause.op and finding.op and cause.op != finding.op:
+        return False
+    cause_blame, blame = cause.rule.kind.blame, finding.rule.kind.blame
+    if not backwards:
+        # A line that settles the blame must not vanish behind one that does not.
+        return cause.rule.role is Role.CAUSE or cause_blame is not Blame.UNKNOWN or blame is Blame.UNKNOWN
+    if _tier(cause) > 0 or blame not in (cause_blame, Blame.UNKNOWN):
+        return False
+    return (cause.rule.role, cause_blame is not Blame.UNKNOWN) > (
+        finding.rule.role,
+        blame is not Blame.UNKNOWN,
+    )
+
+
 def _absorb(cause: Finding, consequence: Finding) -> None:
-    if cause.code is None and (consequence.code or 0) >= FIRST_QNN_API_ERROR:
+    if cause.code is None and (consequence.op or (consequence.code or 0) >= FIRST_QNN_API_ERROR):
         cause.code = consequence.code
-    if cause.node is None and cause.op is None and cause.rule.kind.blame is consequence.rule.kind.blame:
-        cause.node, cause.op = consequence.node, consequence.op
+    if cause.op is None and cause.node is None and cause.rule.kind.blame is consequence.rule.kind.blame:
+        cause.op, cause.node = consequence.op, consequence.node
 
 
 def _tier(finding: Finding) -> int:

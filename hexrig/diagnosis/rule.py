@@ -7,7 +7,9 @@ found anywhere in a message, in any case:
     *             any text
     {name}        a word, path or identifier
     {name:n}      a decimal or hexadecimal number
-    {name:text}   any text, kept
+    {name:text}   any text
+    {name:aten}   an ATen op
+    {name:serial} a phone's serial
 
 `{node}`, `{op}` and `{code:n}` fill those fields of the diagnostic; other names go into its `values`.
 """
@@ -87,13 +89,17 @@ _FIELD_TYPES = {
     "": rf"{_WORD_CHAR}{{0,300}}\w",
     "n": r"-?(?:0x[0-9a-f]{1,16}|\d{1,20}(?:\.\d+)?(?:e[+-]?\d+)?)(?!\d)",
     "text": ".+?",
+    "aten": r"aten\.[\w.]{1,100}",
+    "serial": r"(?=[\w.:-]{0,100}\d)[\w.:-]{4,100}",
 }
 
 
 class Phrase:
     def __init__(self, template: str) -> None:
         self._parts = [part for part in _FIELD.split(template) if part]
-        self.needle = max((part for part in self._parts if not _FIELD.fullmatch(part)), key=len).lower()
+        self.needle = (
+            max((part for part in self._parts if not _FIELD.fullmatch(part)), key=len).lower().strip()
+        )
         """Its longest literal: a cheap test that spares compiling and running nearly every pattern."""
 
     def fields_in(self, text: str) -> dict[str, str] | None:
@@ -115,7 +121,7 @@ class Phrase:
 
 def _translate(part: str) -> str:
     if not _FIELD.fullmatch(part):
-        return re.escape(part).replace(r"\ ", " +")
+        return re.escape(part).replace(r"\ ", r"\s+")
     if part in _SYNTAX:
         return _SYNTAX[part]
     name, _, field_type = part[1:-1].partition(":")

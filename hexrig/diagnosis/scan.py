@@ -6,20 +6,21 @@ from hexrig.diagnosis.finding import Finding
 from hexrig.diagnosis.lines import Level, Line, Origin, read_lines
 from hexrig.diagnosis.matching import Match, error_code, match_rule
 from hexrig.diagnosis.rejections import Rejection
-from hexrig.diagnosis.rule import Area, Role
+from hexrig.diagnosis.rule import UNKNOWN, Area, Role
 from hexrig.diagnosis.rules.process import EXCEPTION, UNKNOWN_ERROR, UNKNOWN_QNN_ERROR
-from hexrig.diagnosis.rules.validation import ACCEPTED, REQUESTED_DATATYPES
-
-# QNN follows each message with an empty line, and a debug log has other lines in between.
-MAX_REASON_GAP_LINES = 12
+from hexrig.diagnosis.rules.validation import ACCEPTED, OP_UNSUPPORTED, REQUESTED_DATATYPES
 
 _EXCEPTION = re.compile(r"(?:\w+\.)*(?:[A-Z]\w*)?(?:Error|Exception)(?::|$)|torch\._dynamo\.exc\.\w+:")
 _FRAME = re.compile(r'File ".*", line \d+')
 # Source that a traceback or pytest quotes holds the words of errors that were never raised.
-_SOURCE_CODE = re.compile(r"""(?:> +)?(?:raise |assert |f?["']|\), f?["']|# |(?:print|logg\w+\.\w+)\()""")
+_SOURCE_CODE = re.compile(
+    r"""(?:> +)?(?:raise |assert |f["']|["'].*["'],?$|\), f?["']|# |(?:print|logg\w+\.\w+)\()"""
+)
 _DATATYPE = re.compile(r"((?:in|out)\[\d+\]):(?:QNN_DATATYPE_(\w+))?")
 # ExecuTorch's Python bindings print the runtime's messages without their level.
 _FAILURE_WORD = re.compile(r"\b(?:fail(?:ed|s)?|error|invalid|missing|cannot|unable)\b", re.IGNORECASE)
+_FAILURE_START = re.compile(r"(?:Fail(?:ed)?|Unable) to |(?:ERROR|FATAL) |Error 0x")
+_ABOUT_THE_RUN = re.compile("qnn|executorch|rpc|dsp|htp|skel|Fatal signal", re.IGNORECASE)
 
 
 def scan(log: str) -> list[Finding]:
@@ -38,7 +39,6 @@ class _Scanner:
         self._findings: list[Finding] = []
         self._bystanders: list[Finding] = []
         self._rejection = Rejection()
-        self._rejection_line = 0
         self._frame_line = -1
         self._in_requested_datatypes = False
         self._saw_the_run = False
@@ -56,7 +56,7 @@ class _Scanner:
         elif match.rule.role is not Role.NOISE:
             self._add(Finding.of(match, line.text, line.number), line.origin)
         elif match.rule.kind.area is Area.REJECTION:
-            self._rejection_line = line.number
+            self._rejection.last_line = line.number
 
     def finish(self) -> list[Finding]:
         self._end_rejection()
@@ -68,7 +68,7 @@ class _Scanner:
         port = _DATATYPE.match(line.text)
         if port is None:
             return False
-        self._rejection_line = line.number
+        self._rejection.last_line = line.number
         if self._in_requested_datatypes and port[2]:
             self._rejection.datatypes[port[1]] = port[2]
         return True
@@ -80,19 +80,20 @@ class _Scanner:
         if line.origin is not Origin.UNSTATED or is_exception(line.text):
             return False
         quoted = line.number == self._frame_line + 1 or _SOURCE_CODE.match(line.text)
-        return line.level is Level.UNSTATED and bool(quoted) and "generated:" not in line.text
+        return line.level is Level.UNSTATED and bool(quoted)
 
     def _add(self, finding: Finding, origin: Origin) -> None:
-        if finding.rule is UNKNOWN_ERROR and origin is Origin.BYSTANDER:
+        kind = finding.rule.kind
+        if origin is Origin.BYSTANDER and (kind is UNKNOWN or not _ABOUT_THE_RUN.search(finding.message)):
             self._bystanders.append(finding)
-        elif finding.rule.kind.area is Area.REJECTION or finding.rule is UNKNOWN_QNN_ERROR:
-            too_far = finding.line - self._rejection_line > MAX_REASON_GAP_LINES
-            if too_far or not self._rejection.takes(finding):
+        elif finding.rule is UNKNOWN_QNN_ERROR or (
+            kind.area is Area.REJECTION and kind is not OP_UNSUPPORTED
+        ):
+            if not self._rejection.takes(finding):
                 self._end_rejection()
             self._rejection.add(finding)
-            self._rejection_line = finding.line
         else:
-            if finding.fatal and finding.rule is not UNKNOWN_ERROR:
+            if kind is not UNKNOWN:
                 self._end_rejection()
             self._findings.append(finding)
 
@@ -106,7 +107,8 @@ def _match_unlisted(line: Line) -> Match | None:
         return None
     if line.origin is not Origin.BYSTANDER and is_exception(line.text):
         return Match(EXCEPTION, {}, None)
-    if line.level is Level.ERROR or (line.origin is not Origin.UNSTATED and _FAILURE_WORD.search(line.text)):
+    failed = _FAILURE_START.match if line.origin is Origin.UNSTATED else _FAILURE_WORD.search
+    if line.level is Level.ERROR or failed(line.text):
         rule = UNKNOWN_QNN_ERROR if line.origin is Origin.QNN else UNKNOWN_ERROR
         return Match(rule, {}, error_code(line.text))
     return None

@@ -1,6 +1,7 @@
 """Export, lowering, and the HTP compiler's graph preparation."""
 
 from hexrig.diagnosis.rule import Area, Kind, Role, Rule
+from hexrig.observation import Stage
 from hexrig.result import Blame
 
 GRAPH_PREPARE = Kind(
@@ -23,7 +24,7 @@ CONTEXT_BINARY = Kind(
     "context_binary",
     Blame.PROGRAM,
     Area.COMPILER,
-    "QNN produced no context binary. If the model is large, shard or quantize it; else compile with debug=True.",
+    "QNN gave no context binary. Shard or quantize a large model; otherwise compile with debug=True.",
 )
 NOT_DELEGATED = Kind(
     "not_delegated",
@@ -36,9 +37,28 @@ EXPORT_ERROR = Kind(
     "export_error",
     Blame.PROGRAM,
     Area.COMPILER,
-    "torch.export can't trace the module. Remove Python control flow that depends on tensor values.",
+    "torch.export can't trace the module. A common reason is control flow that depends on a tensor's values.",
 )
-LOWERING_ERROR = Kind("lowering_error", Blame.PROGRAM, Area.COMPILER)
+CASE_ERROR = Kind(
+    "case_error", Blame.PROGRAM, Area.COMPILER, "Correct the case: it must run in plain PyTorch."
+)
+QUANTIZATION_ERROR = Kind(
+    "quantization_error",
+    Blame.PROGRAM,
+    Area.COMPILER,
+    "The traceback shows the annotator or observer that raised.",
+)
+LOWERING_ERROR = Kind(
+    "lowering_error", Blame.PROGRAM, Area.COMPILER, "The traceback shows the pass or builder that raised."
+)
+
+# For an attempt's exception that no phrase matches.
+RAISED_IN_STAGE = {
+    Stage.CASE: Rule(CASE_ERROR, ()),
+    Stage.EXPORT: Rule(EXPORT_ERROR, ()),
+    Stage.QUANTIZE: Rule(QUANTIZATION_ERROR, ()),
+    Stage.LOWER: Rule(LOWERING_ERROR, ()),
+}
 
 _EARLIER = frozenset({Area.COMPILER, Area.MEMORY, Area.SETUP, Area.DSP})
 _AFTER_REJECTION = frozenset({Area.REJECTION})
@@ -58,9 +78,7 @@ RULES = (
     ),
     Rule(
         GRAPH_PREPARE,
-        ("no properties registered for {htp_op}", "could not create op: {htp_op}"),
-        Role.SYMPTOM,
-        _EARLIER,
+        ("could not create op: {htp_op}",),
         constraint="the HTP must have an implementation of {htp_op} for these types and shapes",
     ),
     Rule(GRAPH_PREPARE, ("has input with id 0",), Role.SYMPTOM, _EARLIER | _AFTER_REJECTION),
@@ -76,6 +94,10 @@ RULES = (
             "error during serialize",
             "Failed to serialize",
             "Failed to get serialized binary",
+            "Context binary size calculation failed",
+            "Get context binary info failed",
+            "Failed to get context binary",
+            "Could not get the required binary size",
         ),
         Role.SYMPTOM,
         _EARLIER,
@@ -89,14 +111,15 @@ RULES = (
             "Failed to finalize",
             "Finalize * failed",
             "Graph Finalize failure",
+            "was not finalized",
             "Fail to compile QNN graph",
             "Failed to add node",
             "Failed to append node",
             "Failed to construct common node",
             "preparation failed with err",
             # The compiler's own sources, whatever they say.
-            ".cc:{source_line:n}:ERROR:",
-            ".cc:{source_line:n}::ERROR:",
+            ".cc:*:ERROR:",
+            "graph_prepare.cc:",
         ),
         Role.SYMPTOM,
         _EARLIER,
@@ -118,7 +141,7 @@ RULES = (
     Rule(
         LOWERING_ERROR,
         (
-            "KeyError: '{op}.default'",
+            "KeyError: '{op:aten}'",
             "is not supported in Qnn",
             "SpecViolationError",
             "QNN graph I/O does not match",

@@ -23,7 +23,7 @@ RULES = (
             "cannot import name 'PyQnn",
             "No module named 'PyQnn",
         ),
-        advice="ExecuTorch's QNN bindings are not installed. Build them with backends/qualcomm/scripts/build.sh.",
+        advice="ExecuTorch's QNN bindings are missing. Build them with backends/qualcomm/scripts/build.sh.",
     ),
     Rule(MISSING_MODULE, ("ModuleNotFoundError: No module named '{module}'", "^No module named '{module}'")),
     Rule(

@@ -1,6 +1,7 @@
 """The HTP's memory limits. The host's are in `process`."""
 
 from hexrig.diagnosis.rule import Area, Kind, Role, Rule
+from hexrig.diagnosis.rules.runtime import CONTEXT_CREATION
 from hexrig.result import Blame
 
 VTCM_EXCEEDED = Kind(
@@ -19,7 +20,7 @@ DSP_MEMORY = Kind(
     "dsp_memory",
     Blame.PROGRAM,
     Area.MEMORY,
-    "Shard the model or use narrower weights. If a small model fails too, memory has leaked: reboot the phone.",
+    "Shard the model or use narrower weights. If a small model fails too, reboot the phone to free leaks.",
 )
 
 _EARLIER = frozenset({Area.MEMORY, Area.DSP, Area.SETUP})
@@ -34,6 +35,7 @@ RULES = (
         VTCM_EXCEEDED,
         (
             "greater than the TCM size",
+            "bytes of TCM",
             "not sufficiently tiled to fit in TCM",
             "Insufficient TCM",
             "Insufficient VTCM",
@@ -74,9 +76,13 @@ RULES = (
         (
             "Failed to map * buffer",
             "Failed to map buffer",
+            "Mapping buffer * failed",
+            "mmap64* failed",
+            "fastrpc mmap error",
             "Could not map * buffer",
             "Could not allocate persistent weights buffer",
             "Failed to initialize graph memory",
+            "Size Calculation encounter error",
             "fastrpc memory map * failed",
             "fastrpc_mmap failed",
             "Failed to allocate the tensor by RPC memory",
@@ -87,5 +93,11 @@ RULES = (
         _EARLIER,
     ),
     # 1002 is QNN's MEM_ALLOC.
-    Rule(DSP_MEMORY, ("create context from binary",), Role.SYMPTOM, _EARLIER, codes=(1002,)),
+    Rule(
+        DSP_MEMORY,
+        (*CONTEXT_CREATION, "Failed to initialize graph with id"),
+        Role.SYMPTOM,
+        _EARLIER,
+        codes=(1002,),
+    ),
 )

@@ -1,7 +1,6 @@
 """How a process ends: signals, exit statuses, timeouts and exceptions."""
 
 from hexrig.diagnosis.rule import ANY_FAULT, UNKNOWN, Area, Kind, Role, Rule
-from hexrig.observation import Stage
 from hexrig.result import Blame
 
 CRASH = Kind(
@@ -27,25 +26,17 @@ UNKNOWN_QNN_ERROR = Rule(UNKNOWN, ())
 EXCEPTION = Rule(PYTHON_EXCEPTION, ())
 LAB_FAILED = Rule(LAB_FAILURE, ())
 OVER_MEMORY_LIMIT = Rule(MEMORY_LIMIT, ())
-RAISED_IN_STAGE = {
-    stage: Rule(Kind(name, Blame.PROGRAM, Area.COMPILER, advice), ())
-    for stage, name, advice in (
-        (Stage.CASE, "case_error", "Correct the case: it has to run in plain PyTorch."),
-        (Stage.EXPORT, "export_error", "torch.export can't trace the module. The traceback shows where."),
-        (Stage.QUANTIZE, "quantization_error", "The traceback shows the annotator or observer that raised."),
-        (Stage.LOWER, "lowering_error", "The traceback shows the pass or builder that raised."),
-    )
-}
 
 _NATIVE = ANY_FAULT - {Area.UNKNOWN}
 
 CRASHED = Rule(
     CRASH,
     (
-        "Fatal signal * ({signal})* ({process:text}), pid",
+        "Fatal signal * ({signal})* in tid * ({process:text})",
         "Fatal signal * ({signal})",
         "^signal * ({signal}), code",
-        "killed by {signal}",
+        "killed by SIG",
+        "killed by signal {signal:n}",
         "died with <Signals.{signal}:",
         "Segmentation fault",
         "^Bus error",
@@ -67,6 +58,7 @@ EXITED = Rule(
         "returned non-zero exit status {code:n}",
         "Process completed with exit code {code:n}",
         "exited with status {code:n}",
+        "exited with {code:n}$",
         "^exit status {code:n}",
     ),
     Role.ECHO,
@@ -84,7 +76,7 @@ RULES = (
     Rule(
         CRASH,
         (
-            "Fatal signal 6 (SIGABRT)",
+            "signal 6 (SIGABRT)* in tid * ({process:text})",
             "signal 6 (SIGABRT)",
             "killed by SIGABRT",
             "Signals.SIGABRT",

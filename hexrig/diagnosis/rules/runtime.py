@@ -7,7 +7,7 @@ KERNEL_MISSING = Kind(
     "kernel_missing",
     Blame.PROGRAM,
     Area.RUNTIME,
-    "The op was left on the CPU, and the runner has no kernel for it. Delegate it, or link its kernel library.",
+    "The op was left on the CPU, where the runner has no kernel for it. Delegate it, or link a kernel.",
 )
 KERNEL_FAILED = Kind(
     "kernel_failed",
@@ -25,7 +25,7 @@ DELEGATE_SIGNATURE = Kind(
     "delegate_signature",
     Blame.PROGRAM,
     Area.RUNTIME,
-    "The compiled graph has other inputs and outputs than the program passes. Look for errors in the compile log.",
+    "The graph has other inputs and outputs than the program passes. Look for errors in the compile log.",
 )
 PROGRAM_LOAD = Kind(
     "program_load",
@@ -46,6 +46,9 @@ EXECUTE_FAILED = Kind(
     "The graph loaded but did not run. Run it again: if it recurs, reduce the case.",
 )
 
+# The error code of these lines says whose fault it was.
+CONTEXT_CREATION = ("create context from binary", "create from binary fail", "get context blob")
+
 _EARLIER = ANY_FAULT - {Area.UNKNOWN, Area.PROCESS}
 
 RULES = (
@@ -53,7 +56,7 @@ RULES = (
         KERNEL_MISSING,
         ("Missing operator: [*] {op}", "kernel '{op}' not found"),
         Role.SYMPTOM,
-        frozenset({Area.REJECTION}),
+        frozenset({Area.REJECTION, Area.RUNTIME}),
     ),
     Rule(KERNEL_MISSING, ("don't have corresponding operator registered",), Role.SYMPTOM, _EARLIER),
     Rule(
@@ -113,15 +116,17 @@ RULES = (
     Rule(
         DELEGATE_INIT,
         (
-            "create context from binary",
+            *CONTEXT_CREATION,
             "Failed to create QNN context",
             "QNN context cache is invalid",
             "Failed to retrieve backend binary info",
             "retrieve graph",
             "Failed to register context to device",
             "Failed to initialize graph with id",
-            "Context create from binary failed",
+            "Context * failed on pd",
+            "Trying context create from binary",
             "PreRegisterMem failed",
+            "Skel failed to process context binary",
             "Fail to pre register custom memory",
             "Fail to register to shared memory",
         ),
@@ -136,6 +141,9 @@ RULES = (
             "Graph * failed in execution",
             "Graph Execution failure",
             "DMA execution error",
+            "Dma execution failed",
+            "skelExecute call failed",
+            "Fail to process * Profile",
         ),
         Role.SYMPTOM,
         _EARLIER,

@@ -1,6 +1,7 @@
 """Libraries that are missing, or don't fit each other, the program or the phone."""
 
 from hexrig.diagnosis.rule import Area, Kind, Role, Rule
+from hexrig.diagnosis.rules.runtime import CONTEXT_CREATION
 from hexrig.result import Blame
 
 TOOLCHAIN_MISMATCH = Kind(
@@ -75,10 +76,15 @@ RULES = (
         advice="The runner was built without the QNN backend. Build it with EXECUTORCH_BUILD_QNN=ON.",
     ),
     Rule(
+        TOOLCHAIN_MISMATCH,
+        ("cannot import name '{name}' from 'torch", "cannot import name '{name}' from 'executorch"),
+        advice="Install the versions of torch and torchao that this ExecuTorch requires.",
+    ),
+    Rule(
         VERSION_MISMATCH,
         ("{library} lib id mismatch: expected ({wanted}), detected ({found})",),
         constraint="the {library} library must be {wanted}, and is {found}",
-        advice="A library of another SDK was loaded, often the phone's own. Push all of them from one SDK, and "
+        advice="A library of another SDK was loaded, often the phone's own. Push all from one SDK, and "
         "put that folder first on LD_LIBRARY_PATH and ADSP_LIBRARY_PATH.",
     ),
     Rule(
@@ -87,23 +93,26 @@ RULES = (
             "lib id mismatch",
             "Using newer context binary on old SDK",
             "Can't read future blob",
+            "Unable to determine Context Blob format",
             "context binary version * not supported",
             "Skel * version mismatch",
         ),
     ),
-    Rule(VERSION_MISMATCH, ("create context from binary",), Role.SYMPTOM, _EARLIER, codes=(5000,)),
+    Rule(VERSION_MISMATCH, CONTEXT_CREATION, Role.SYMPTOM, _EARLIER, codes=(5000,)),
     Rule(
         SOC_MISMATCH,
         ("Request feature {feature:text} with value {value:n} unsupported",),
         constraint="the phone must offer the {feature} that the program was compiled for ({value})",
     ),
-    Rule(SOC_MISMATCH, ("create context from binary",), Role.SYMPTOM, _EARLIER, codes=(5005,)),
+    Rule(SOC_MISMATCH, ("Unsupported HTP arch {arch:n}",), constraint="the phone must have HTP v{arch}"),
+    Rule(SOC_MISMATCH, CONTEXT_CREATION, Role.SYMPTOM, _EARLIER, codes=(5005,)),
     Rule(
         SOC_UNKNOWN,
         (
             "No Snapdragon SOC detected",
             "Unsupported SnapdragonModel",
             "Unsupported SoC model",
+            "SoC model * is unknown",
             "unknown custom config socModel",
             "Failed to detect the platform",
         ),
@@ -124,6 +133,8 @@ RULES = (
             "symbol lookup error",
             "Unable to load backend",
             "Failed to load * libQnn",
+            "Failed to load libQnn",
+            "Failed to load libcdsprpc",
             "PrepareLibLoader Failed",
             "HTP Prepare backend loading failed",
         ),
@@ -144,6 +155,8 @@ RULES = (
             "Failed to create device",
             "Failed to create backend_handle",
             "Device Creation failure",
+            "Failed to init router",
+            "QNN_DEVICE_ERROR_",
             "Failed to parse * config: 14001",
             "default platform info",
             "Fail to configure Qnn device",

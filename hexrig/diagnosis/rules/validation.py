@@ -26,14 +26,23 @@ OP_UNSUPPORTED = Kind(
 UNEXPLAINED = Rule(OP_REJECTED, (), fatal=False)
 ACCEPTED = Rule(OP_REJECTED, ("| True$", "| Forced Passed$"), Role.NOISE, level=Level.INFO)
 REQUESTED_DATATYPES = Rule(OP_REJECTED, ("Requested I/O datatype set",), Role.NOISE)
+PARTITIONER_REFUSED = Rule(OP_REJECTED, ("{op} | False",), level=Level.INFO, fatal=False)
+BUILDER_DECLINED = Rule(
+    OP_REJECTED,
+    ("[QNN Delegate Op Builder]: {reason:text}$",),
+    level=Level.WARNING,
+    fatal=False,
+    constraint="{reason}",
+    advice="ExecuTorch's builder declined the node before QNN saw it. Change the argument that it names.",
+)
 
 
 def _reason(*phrases: str, constraint: str | None = None, advice: str | None = None) -> Rule:
     return Rule(OP_REJECTED, phrases, fatal=False, constraint=constraint, advice=advice)
 
 
-def _closing(*phrases: str, level: Level = Level.WARNING) -> Rule:
-    return Rule(OP_REJECTED, phrases, level=level, fatal=False)
+def _closing(*phrases: str) -> Rule:
+    return Rule(OP_REJECTED, phrases, level=Level.WARNING, fatal=False)
 
 
 # In the order in which they are printed.
@@ -54,7 +63,7 @@ CLOSING_LINES = (
         "backendValidateOpConfig() failed for node `{node:text}`",
         "QNN op validation failed: '{node:text}'",
     ),
-    _closing("{op} | False", level=Level.INFO),
+    PARTITIONER_REFUSED,
 )
 
 RULES = (
@@ -86,7 +95,7 @@ RULES = (
     ),
     _reason(
         "has incorrect Value {offset:n}, expected equal to -32768",
-        constraint="a 16-bit operand must be quantized symmetrically (offset -32768), and its offset is {offset}",
+        constraint="a 16-bit operand must be symmetric (offset -32768), and its offset is {offset}",
         advice="Quantize the op's weight or second input symmetrically, or use 8 bits for it.",
     ),
     _reason(
@@ -97,11 +106,11 @@ RULES = (
         "has incorrect Datatype {datatype}",
         constraint="the op must take the tensor's datatype, and does not take {datatype}",
     ),
-    _reason("] has incorrect {property} {value}", constraint="the op does not take {property} {value}"),
+    _reason(" has incorrect {property} {value}", constraint="the op does not take {property} {value}"),
     _reason(
         "Unsupported input/output datatypes requested for the HTP Op '{qnn_op}' in the node '{node:text}'",
         constraint="the inputs' and outputs' datatypes must be a combination that {qnn_op} takes on the HTP",
-        advice="A float among quantized types means that the quantizer did not annotate the op or a neighbour.",
+        advice="A float among quantized types means that the op or a neighbour was not annotated.",
     ),
     _reason(
         "math invariant, {input} {parameter} ({input_value}) and {output} * ({output_value})",
@@ -121,14 +130,7 @@ RULES = (
         advice="The input is probably in the wrong layout (NCHW where QNN expects NHWC).",
     ),
     _reason("OpConfig validation failed for", "Op specific validation failed"),
-    Rule(
-        OP_REJECTED,
-        ("[QNN Delegate Op Builder]: {reason:text}$",),
-        level=Level.WARNING,
-        fatal=False,
-        constraint="{reason}",
-        advice="ExecuTorch's builder declined the node before QNN saw it. Change the argument that it names.",
-    ),
+    BUILDER_DECLINED,
     *CLOSING_LINES,
     Rule(
         OP_UNSUPPORTED,
