@@ -13,7 +13,7 @@ KERNEL_UNDER = 8
 
 # Measured: see docs/fusion.md.
 FP16_ARCH_FROM = 73
-FP16_MAX_LINEAR_ROWS = 32
+FP16_MAX_ROWS = 32
 
 
 class Target(NamedTuple):
@@ -22,6 +22,11 @@ class Target(NamedTuple):
 
 
 Constraint = Callable[[Site, Target], str | None]
+
+
+def have_a_rule(_site: Site, _target: Target) -> str:
+    """For a pattern that is only reported."""
+    return "no rule says when this pattern fuses"
 
 
 def be_on_one_partition(site: Site, _: Target) -> str | None:
@@ -52,7 +57,7 @@ def be_adjacent(site: Site, _: Target) -> str | None:
 
 
 def be_adjacent_but_for_views(site: Site, target: Target) -> str | None:
-    """ExecuTorch reshapes around a Linear of rank other than 2, and Qualcomm's rule covers that Linear."""
+    """ExecuTorch reshapes around a Linear that is not 2-d. A quantized ReLU or PReLU fuses across that."""
     between = site.lowered.between if site.lowered else ()
     only_views = all(node.op == "aten.view_copy.default" for node in between)
     return None if only_views and target.precision != "fp16" else be_adjacent(site, target)
@@ -110,9 +115,46 @@ def have_fp16_arch(_: Site, target: Target) -> str | None:
 
 def have_few_rows_at_fp16(site: Site, target: Target) -> str | None:
     rows = prod((site.producer.shape or ())[:-1])
-    if target.precision == "fp16" and rows > FP16_MAX_LINEAR_ROWS:
-        return f"at fp16 the input must have at most {FP16_MAX_LINEAR_ROWS} rows, but has {rows}"
+    if target.precision == "fp16" and rows > FP16_MAX_ROWS:
+        return f"at fp16 the input must have at most {FP16_MAX_ROWS} rows, but has {rows}"
     return None
+
+
+def have_plain_geometry_at_fp16(site: Site, target: Target) -> str | None:
+    """Otherwise the compiler often wraps the convolution in reshapes, which fp16 does not fuse across."""
+    if target.precision != "fp16":
+        return None
+    stride, dilation = _sizes(site.producer, "stride"), _sizes(site.producer, "dilation")
+    groups = site.producer.args.get("groups", 1)
+    channels, *image = (site.producer.shape or (1, 1, 1))[-3:]
+    if len(set(site.kernel)) > 1:
+        return f"at fp16 the kernel must be square, but is {_times(site.kernel)}"
+    if set(stride) not in ({1}, {2}):
+        return f"at fp16 the stride must be 1×1 or 2×2, but is {_times(stride)}"
+    if set(dilation) != {1}:
+        return f"at fp16 the dilation must be 1×1, but is {_times(dilation)}"
+    if groups != 1 and (groups != channels or site.kernel == (1, 1)):
+        return (
+            "at fp16 a grouped convolution must be depthwise with a kernel over 1×1, "
+            f"but has {groups} groups for {channels} channels and a {_times(site.kernel)} kernel"
+        )
+    if min(image) == 1 and max(image) > FP16_MAX_ROWS:
+        return (
+            f"at fp16 a one-line output must be at most {FP16_MAX_ROWS} long, but is {_times(tuple(image))}"
+        )
+    return None
+
+
+def have_affine_norm_at_fp16(site: Site, target: Target) -> str | None:
+    """The quantizer folds any batch norm, but the edge pass only one that has a weight."""
+    if target.precision == "fp16" and "weight" in site.consumer.args:
+        return "at fp16 the batch norm must be affine, but has no weight"
+    return None
+
+
+def _sizes(node: Node, name: str) -> tuple[int, ...]:
+    value = node.args.get(name)
+    return tuple(size for size in value if isinstance(size, int)) if isinstance(value, list) else (1,)
 
 
 def _size(node: Node | None) -> int:

@@ -26,24 +26,28 @@ class _Role(Enum):
     UNKNOWN = auto()
 
 
-# The first that matches an op's name.
+# The first that matches an op's name: `Add.fp16.relu` is a layer with its activation inside.
 _ROLES = (
     (
         _Role.PLUMBING,
         re.compile(
             r"^[$*@]|^genHMX|_vtcm|^ConvLayer\.opt\.|Slice|ForceFormat|Pad[zZ]ap|Concat|Reshape|Cast|uantize"
-            r"|Transpose(?!Conv)|SpaceToDepth|Decimate|^(?:s2d|d2s|x2s)"
+            r"|Transpose(?!Conv)|SpaceToDepth|Decimate|Flatten"
+            r"|SpaceToBatch|BatchToSpace|FrameToDepth|DepthToFrame|space_rearrange|^(?:s2d|d2s|x2s)"
         ),
     ),
+    (_Role.LAYER, re.compile(r"Conv(?!ert)|MatMul|FullyConnected|^Add|^addsub")),
     (_Role.ACTIVATION, re.compile(r"relu|TableLookup|hard_?swish", re.IGNORECASE)),
-    (_Role.LAYER, re.compile(r"Conv(?!ert)|MatMul|FullyConnected")),
 )
 
 
 def fate(schematic: Schematic, producer: str, consumer: str) -> Fate:
     """The two nodes go by ExecuTorch's names, and both must be in the schematic."""
-    layers = _with_role(schematic.became(producer), _Role.LAYER)
-    own = [node for node in schematic.became(consumer) if _role(node.op) is not _Role.PLUMBING]
+    layers = _with_role(schematic.became(schematic.ids_by_name[producer]), _Role.LAYER)
+    own = _kernels(schematic, schematic.ids_by_name[consumer])
+    if not own and not layers:
+        # Both can melt into a slice or a reshape that follows, and take its id.
+        own = _kernels(schematic, _plumbing_after(schematic, schematic.ids_by_name[consumer]))
     if not own:
         return _fate_of_vanished(schematic, layers)
     if activations := _with_role(own, _Role.ACTIVATION):
@@ -69,6 +73,18 @@ def _fate_of_vanished(schematic: Schematic, layers: list[HtpNode]) -> Fate:
         if has_borrowed_id and _role(node.op) is _Role.UNKNOWN:
             return Fate(None, f"may have become {node.op}, an unknown op")
     return Fate(True, f"inside {layers[0].op}")
+
+
+def _kernels(schematic: Schematic, origins: Iterable[int]) -> list[HtpNode]:
+    return [node for node in schematic.became(origins) if _role(node.op) is not _Role.PLUMBING]
+
+
+def _plumbing_after(schematic: Schematic, origins: list[int]) -> list[int]:
+    return [
+        node.id
+        for node in schematic.before.values()
+        if node.inputs and node.inputs[0] in origins and _role(node.op) is _Role.PLUMBING
+    ]
 
 
 def _next_kernels(schematic: Schematic, nodes: list[HtpNode]) -> Iterator[HtpNode]:

@@ -46,7 +46,8 @@ CONV = Op(
     ),
     _aten("convolution"),
 )
-LINEAR = Op("linear", _aten("linear"), _aten("linear convolution"))
+LINEAR = Op("linear", _aten("linear"), _aten("linear convolution"))  # A recipe can turn it into one.
+ADD = Op("add", _aten("add.Tensor add_.Tensor"), _aten("add.Tensor"))
 
 BATCH_NORM = Op(
     "batch_norm",
@@ -64,14 +65,19 @@ RELU6 = Op(
 )
 LEAKY_RELU = Op("leaky_relu", _aten("leaky_relu leaky_relu_"), _aten("prelu"))
 PRELU = Op("prelu", _aten("prelu"), _aten("prelu"))
+HARDSWISH = Op("hardswish", _aten("hardswish hardswish_"), _aten("hardswish"))
 
-_ALWAYS = (must.be_on_one_partition, must.have_no_other_user, must.have_constant_weight)
-_CONV = (must.not_be_transposed, must.be_2d, must.have_small_kernel, must.be_adjacent)
-_LINEAR = (must.have_few_rows_at_fp16,)
-_CLAMPING = (
-    must.be_one_of("fp16", "8a8w", "8a4w", "16a16w", "16a8w", "16a4w"),
-    must.have_fp16_arch,
+_LAYER = (must.be_on_one_partition, must.have_no_other_user, must.have_constant_weight)
+_CONV = (
+    must.not_be_transposed,
+    must.be_2d,
+    must.have_small_kernel,
+    must.be_adjacent,
+    must.have_plain_geometry_at_fp16,
 )
+_LINEAR = (must.be_adjacent_but_for_views, must.have_few_rows_at_fp16)
+_LINEAR_2D = (must.be_adjacent, must.have_few_rows_at_fp16)
+_CLAMPING = (must.be_one_of("fp16", "8a8w", "8a4w", "16a16w", "16a8w", "16a4w"), must.have_fp16_arch)
 _SLOPED = (
     must.have_prelu_arch,
     must.have_slope_by_channel,
@@ -79,14 +85,20 @@ _SLOPED = (
 )
 
 PATTERNS = (
-    Pattern(CONV, BATCH_NORM, (*_ALWAYS, must.not_be_transposed)),
-    *(Pattern(CONV, op, (*_ALWAYS, *_CLAMPING, *_CONV)) for op in (RELU, RELU6, CLAMP)),
-    *(Pattern(CONV, op, (*_ALWAYS, *_SLOPED, *_CONV)) for op in (LEAKY_RELU, PRELU)),
-    *(Pattern(LINEAR, op, (*_ALWAYS, *_CLAMPING, *_LINEAR, must.be_adjacent)) for op in (RELU, RELU6, CLAMP)),
-    *(
-        Pattern(LINEAR, op, (*_ALWAYS, *_SLOPED, *_LINEAR, must.be_adjacent_but_for_views))
-        for op in (LEAKY_RELU, PRELU)
-    ),
+    Pattern(CONV, BATCH_NORM, (*_LAYER, must.not_be_transposed, must.have_affine_norm_at_fp16)),
+    Pattern(CONV, RELU, _LAYER + _CLAMPING + _CONV),
+    Pattern(CONV, RELU6, _LAYER + _CLAMPING + _CONV),
+    Pattern(CONV, CLAMP, _LAYER + _CLAMPING + _CONV),
+    Pattern(CONV, LEAKY_RELU, _LAYER + _SLOPED + _CONV),
+    Pattern(CONV, PRELU, _LAYER + _SLOPED + _CONV),
+    Pattern(CONV, HARDSWISH, (must.have_a_rule,)),
+    Pattern(LINEAR, RELU, _LAYER + _CLAMPING + _LINEAR),
+    Pattern(LINEAR, RELU6, _LAYER + _CLAMPING + _LINEAR_2D),
+    Pattern(LINEAR, CLAMP, _LAYER + _CLAMPING + _LINEAR_2D),
+    Pattern(LINEAR, LEAKY_RELU, _LAYER + _SLOPED + _LINEAR),
+    Pattern(LINEAR, PRELU, _LAYER + _SLOPED + _LINEAR),
+    Pattern(LINEAR, HARDSWISH, (must.have_a_rule,)),
+    Pattern(ADD, RELU, (must.have_a_rule,)),
 )
 """A pair of nodes takes the first pattern that matches it."""
 

@@ -5,7 +5,7 @@ short or not understood reads as empty: half a graph would make its missing node
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -52,9 +52,9 @@ class Schematic:
     def is_complete(self) -> bool:
         return bool(self.before and self.after and self.names)
 
-    def became(self, name: str) -> list[HtpNode]:
-        """The optimized nodes that carry the id of ExecuTorch's node of this name."""
-        return [node for origin in self.ids_by_name.get(name, ()) for node in self._by_origin.get(origin, ())]
+    def became(self, origins: Iterable[int]) -> list[HtpNode]:
+        """The optimized nodes that carry the ids of these nodes of `before`."""
+        return [node for origin in origins for node in self._by_origin.get(origin, ())]
 
     @cached_property
     def ids_by_name(self) -> dict[str, list[int]]:

@@ -12,11 +12,16 @@ from hexrig.fusion.site import Lowered, Site
 from hexrig.graph import Graph, Node
 
 _LOWERED_LINKS = PASS_THROUGH_OPS | BATCH_NORM.lowered
-_CONSUMERS = [pattern.consumer for pattern in PATTERNS if pattern.consumer is not BATCH_NORM]
+_PRODUCERS = {pattern.producer.name: pattern.producer for pattern in PATTERNS}.values()
+_CONSUMERS = {p.consumer.name: p.consumer for p in PATTERNS if p.consumer is not BATCH_NORM}.values()
+# Producers that can lower to the same op must be counted together.
+_KIN = {tuple(other.name for other in _PRODUCERS if other.lowered & op.lowered) for op in _PRODUCERS}
 
 
 def find_sites(exported: Graph, lowered: Graph) -> Iterator[tuple[Pattern, Site]]:
-    twins = _lowered_producers(exported, lowered)
+    twins: dict[str, Node] = {}
+    for names in _KIN:
+        twins |= _lowered_producers(exported, lowered, [op for op in _PRODUCERS if op.name in names])
     for producer in exported.nodes:
         patterns = [pattern for pattern in PATTERNS if pattern.producer.matches(producer)]
         if not patterns:
@@ -81,12 +86,10 @@ def _follow(graph: Graph, producer: Node, consumer: Op, position: int, count: in
     return Lowered(producer, chains[position][1:-1], chains[position][-1])
 
 
-def _lowered_producers(exported: Graph, lowered: Graph) -> dict[str, Node]:
-    """Each exported producer's lowered node, where that is certain."""
-    exported_ops = {op for pattern in PATTERNS for op in pattern.producer.exported}
-    lowered_ops = {op for pattern in PATTERNS for op in pattern.producer.lowered}
-    before = [node for node in exported.nodes if node.op in exported_ops]
-    after = [node for node in lowered.nodes if node.op in lowered_ops]
+def _lowered_producers(exported: Graph, lowered: Graph, kinds: list[Op]) -> dict[str, Node]:
+    """The lowered node of each exported node of these kinds, where that is certain."""
+    before = [node for node in exported.nodes if any(node.op in kind.exported for kind in kinds)]
+    after = [node for node in lowered.nodes if any(node.op in kind.lowered for kind in kinds)]
 
     def exported_key(node: Node) -> Hashable:
         ends = [chain[-1] for chain in _exported_chains(exported, node)]
