@@ -13,7 +13,7 @@ KERNEL_UNDER = 8
 
 # Measured: see docs/fusion.md.
 FP16_ARCH_FROM = 73
-FP16_MAX_ROWS = 32
+FP16_MAX_ROWS = 31
 
 
 class Target(NamedTuple):

@@ -122,7 +122,7 @@ def test_missing_fusion_within_the_rule_is_expected(activation: str, options: di
         ("relu", {"precision": "fp16", "dilation": [2, 2]}, "but is 2×2"),
         ("relu", {"precision": "fp16", "groups": 16}, "16 groups for 32 channels and a 3×3 kernel"),
         ("relu", {"precision": "fp16", "shape": (1, 32, 1, 1024)}, "but is 1×1024"),
-        ("relu", {"precision": "fp16", "op": "linear", "weight": (32, 32), "shape": (64, 32)}, "but has 64"),
+        ("relu", {"precision": "fp16", "op": "linear", "weight": (32, 32), "shape": (32, 32)}, "but has 32"),
     ],
 )
 def test_violated_constraint_is_named(activation: str, options: dict[str, Any], ending: str) -> None:
