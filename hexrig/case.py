@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, JsonValue, StringConstraints, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, JsonValue, StringConstraints, Tag, model_validator
 
 from hexrig.errors import InputError
 from hexrig.recipe import Precision
-from hexrig.record import UserRecord
+from hexrig.record import Record, UserRecord
 
 CaseId = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=200)]
 PerPrecision = Annotated[
@@ -15,11 +15,19 @@ PerPrecision = Annotated[
 ]
 
 
+def _with_lists(value: Any) -> Any:
+    return [_with_lists(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+# In a case file, people write tuples.
+Plain = Annotated[JsonValue, BeforeValidator(_with_lists)]
+
+
 class GraphRule(UserRecord):
     """An assertion on the lowered graph. The op must be there, and each of its nodes must agree."""
 
     op: str
-    args: dict[str, JsonValue] = {}
+    args: dict[str, Plain] = {}
     after: str | None = Field(None, description="The op that must feed it.")
     count: int | None = Field(None, ge=0, description="How many there must be; 0 forbids the op.")
 
@@ -95,6 +103,16 @@ def case_kind(value: Any) -> str:
     return "<source>" if has_source else "<op>"
 
 
-Case = Annotated[
-    Annotated[OpCase, Tag("<op>")] | Annotated[SourceCase, Tag("<source>")], Discriminator(case_kind)
-]
+Case = Annotated[Annotated[OpCase, Tag("<op>")] | Annotated[SourceCase, Tag("<source>")], Discriminator(case_kind)]
+
+
+class CaseSummary(Record):
+    id: str
+    suites: tuple[str, ...]
+    definition: Case
+
+
+def op_of(case_id: str) -> str:
+    """The row that a case stands under: `mean` for `op/mean/dim-none`, else its own id."""
+    parts = case_id.split("/")
+    return parts[1] if parts[0] == "op" and len(parts) > 2 else case_id

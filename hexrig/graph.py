@@ -26,6 +26,8 @@ class Node(Record):
     shape: tuple[int, ...] | None = None
     dtype: str | None = None
     quantization: Quantization | None = None
+    input_quantization: Quantization | None = None
+    """That of the first input as this node reads it, after any requantizing."""
     partition: int | None = None
     """In a lowered graph: the HTP partition, in the order of compiling, or None for the CPU."""
 

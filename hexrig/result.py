@@ -7,6 +7,9 @@ from typing import Any, Literal
 from hexrig.observation import Executor, Stage
 from hexrig.record import Record
 
+EXACT_DB = 200.0
+SCALE_MISMATCH = "scale_mismatch"
+
 
 class Verdict(StrEnum):
     """In the order in which they apply."""

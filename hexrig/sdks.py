@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from importlib import metadata
 from typing import NamedTuple
 
 from hexrig.errors import InputError, unknown_value
@@ -44,3 +45,17 @@ def resolve_sdk(text: str, known: Iterable[str]) -> str:
         advice = "`hexrig toolchain add --sdk-root DIR` adds your own"
         raise InputError(f"{unknown_value('SDK', text, versions)}; {advice}")
     return matches[0]
+
+
+def installed_release() -> str | None:
+    """The ExecuTorch release in this interpreter, if it came from an index and is no checkout or own wheel."""
+    try:
+        installed = metadata.distribution("executorch")
+    except metadata.PackageNotFoundError:
+        return None
+    version = installed.version.partition("+")[0]
+    return version if RELEASE.fullmatch(version) and not installed.read_text("direct_url.json") else None
+
+
+def default_build_name() -> str:
+    return installed_release() or DEFAULT_EXECUTORCH

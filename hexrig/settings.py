@@ -29,7 +29,7 @@ class Settings(BaseSettings):
     default_build: str | None = None
     lease_period_s: float = Field(30.0, gt=0)
     unserved_timeout_s: float = Field(600.0, ge=0)
-    step_timeout_s: float = Field(1800.0, gt=0)
+    step_timeout_s: float = Field(600.0, gt=0)
     step_memory_mb: int = Field(8192, gt=0)
     slots: int | None = Field(None, ge=1)
 

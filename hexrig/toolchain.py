@@ -21,9 +21,7 @@ def sdk_android_files(htp_arch: int) -> dict[str, str]:
     """What a phone of this arch needs from an SDK folder: each file's name, and where it is there."""
     on_cpu = ("libQnnHtp.so", f"libQnnHtpV{htp_arch}Stub.so", "libQnnHtpPrepare.so", "libQnnSystem.so")
     skel = f"libQnnHtpV{htp_arch}Skel.so"
-    return {name: f"lib/aarch64-android/{name}" for name in on_cpu} | {
-        skel: f"lib/hexagon-v{htp_arch}/unsigned/{skel}"
-    }
+    return {name: f"lib/aarch64-android/{name}" for name in on_cpu} | {skel: f"lib/hexagon-v{htp_arch}/unsigned/{skel}"}
 
 
 class Build(UserRecord):
@@ -75,3 +73,18 @@ class Toolchain(Record):
     reason: str | None = None
     facts: ToolchainFacts | None = None
     progress: Progress | None = None
+    waiting: str | None = None
+    """Why nobody can prove it at present."""
+
+
+class ProofRequest(UserRecord):
+    builds: list[BuildName] = []
+    """The default build, if empty."""
+    sdks: list[str] = []
+    """The latest SDK that the builds are not known to fail with, if empty."""
+
+
+class Inventory(Record):
+    default_build: str
+    builds: list[Build]
+    sdks: list[Sdk]

@@ -118,9 +118,7 @@ class Transport:
         content = body.model_dump_json(exclude_defaults=False) if body else None
         headers = {"Content-Type": "application/json"} if body else None
         return self._patiently(
-            lambda: self._checked(
-                self._http.request(method, path, content=content, params=params, headers=headers)
-            ),
+            lambda: self._checked(self._http.request(method, path, content=content, params=params, headers=headers)),
             repeatable,
         )
 

@@ -18,6 +18,10 @@ from hexrig.recipe import Recipe
 from hexrig.record import Digest, Record
 from hexrig.toolchain import Build, Progress, Sdk
 
+PRESENCE_INTERVAL_S = 5.0
+PROOF_PRECISION = "8a8w"
+PROOF_SOC = "SM8650"
+
 Name = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=200)]
 
 

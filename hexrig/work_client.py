@@ -25,7 +25,6 @@ from hexrig.work import (
     StepReport,
 )
 
-PRESENCE_INTERVAL_S = 5.0
 MAX_INLINE_ARTIFACT_BYTES = 128 * 1024
 MAX_INLINE_TOTAL_BYTES = 4 * 1024 * 1024
 # A progress bar needs news far more often than a lease needs a heartbeat.

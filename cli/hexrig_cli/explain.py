@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hexrig.errors import InputError
+from hexrig_cli.output_files import STDOUT, write_json
 
 if TYPE_CHECKING:
     from hexrig.result import Diagnostic
@@ -30,8 +31,8 @@ def explain(
         typer.echo("The log is empty. Was stderr saved too?", err=True)
     diagnostics = diagnose(log)
     if json is not None:
-        _write_json(diagnostics, json)
-    if str(json) != "-":
+        write_json(json, {"diagnostics": [item.model_dump(mode="json") for item in diagnostics]})
+    if json != STDOUT:
         # A log may hold characters that the terminal's encoding lacks.
         encoding = sys.stdout.encoding or "utf-8"
         typer.echo("\n".join(_report(diagnostics)).encode(encoding, errors="replace").decode(encoding))
@@ -42,20 +43,6 @@ def _read(logfile: Path) -> bytes:
         return sys.stdin.buffer.read() if str(logfile) == "-" else logfile.read_bytes()
     except OSError as error:
         raise InputError(f"can't read {logfile}: {error.strerror}") from error
-
-
-def _write_json(diagnostics: Sequence["Diagnostic"], path: Path) -> None:
-    import json
-
-    text = json.dumps({"diagnostics": [item.model_dump(mode="json") for item in diagnostics]}, indent=2)
-    if str(path) == "-":
-        typer.echo(text)
-        return
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text + "\n", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"can't write {path}: {error.strerror}") from error
 
 
 def _report(diagnostics: Sequence["Diagnostic"]) -> Iterator[str]:

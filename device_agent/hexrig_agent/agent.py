@@ -9,8 +9,8 @@ from pathlib import Path
 
 from hexrig.errors import HexrigError
 from hexrig.transport import AccessError
-from hexrig.work import Phone, Presence
-from hexrig.work_client import PRESENCE_INTERVAL_S, WorkClient
+from hexrig.work import PRESENCE_INTERVAL_S, Phone, Presence
+from hexrig.work_client import WorkClient
 from hexrig_agent.adb import AdbServer, Link, PhoneError
 from hexrig_agent.station import Station
 
@@ -20,17 +20,13 @@ ANNOUNCE_RETRY_INTERVAL_S = 1.0
 log = logging.getLogger(__name__)
 
 
-def run_agent(
-    client: WorkClient, name: str, cache: Path, adb_host: str, adb_port: int, stop: threading.Event
-) -> None:
+def run_agent(client: WorkClient, name: str, cache: Path, adb_host: str, adb_port: int, stop: threading.Event) -> None:
     """Serve until `stop` is set, then finish the running cells and return.
 
     It waits for a service or an adb server that is away. A refused token raises, and sets `stop`.
     """
     server = AdbServer(adb_host, adb_port)
-    roster = Roster(
-        server, lambda serial, state: Station(client, name, cache, Link(server, serial), state, stop)
-    )
+    roster = Roster(server, lambda serial, state: Station(client, name, cache, Link(server, serial), state, stop))
     announcer = Announcer(client, name)
     try:
         while not stop.is_set():

@@ -87,9 +87,7 @@ class Attempt:
         script = scripts.run(self._cell, toolchain, runner.arguments(self._order.execution), timeout_s)
         started = time.monotonic()
         status = self._link.shell("running the program", script, timeout_s).strip()
-        failure = runner.failure_of(
-            int(status) if status.isdigit() else None, time.monotonic() - started, timeout_s
-        )
+        failure = runner.failure_of(int(status) if status.isdigit() else None, time.monotonic() - started, timeout_s)
         path = self._scratch / "log"
         path.write_bytes(self._link.shell("reading the log", scripts.read_log(self._cell, bool(failure))))
         self._log = HostFile.at(path)

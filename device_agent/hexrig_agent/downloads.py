@@ -11,9 +11,7 @@ from hexrig_agent.attempt import Order
 from hexrig_agent.transfer import HostFile
 
 
-def fetch_order(
-    client: Transport, batch: ExecuteBatch, execution: Execution, cache: Path, scratch: Path
-) -> Order:
+def fetch_order(client: Transport, batch: ExecuteBatch, execution: Execution, cache: Path, scratch: Path) -> Order:
     """A toolchain's files stay in `cache`; the cell's own go to `scratch`."""
 
     def for_good(blob: Blob) -> HostFile:

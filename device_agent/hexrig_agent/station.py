@@ -73,9 +73,7 @@ class Station(threading.Thread):
 
     def _serve(self, phone: Phone) -> bool:
         """Work off one lease. Return whether there was one, and the lab held up."""
-        lease = (
-            None if self._stopping.is_set() else self._client.claim(Claim(holder=self._holder, phone=phone))
-        )
+        lease = None if self._stopping.is_set() else self._client.claim(Claim(holder=self._holder, phone=phone))
         if lease is None:
             return False
         with holding(self._client, lease) as held:

@@ -82,9 +82,7 @@ _GROUP_NAMES = {index: name.rstrip("0123456789") for name, index in _PREFIX.grou
 _QNN_MARKS = ("[Qnn ExecuTorch]", "<E> ", "<W> ")
 _LEVEL_BEFORE_MARK = re.compile(rf"\[{_LEVEL}\] ?$")
 _ESCAPE = re.compile(r"(?:\x1b|␛|\^\[)\[[0-?]{0,40}[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)")
-_CONTROL = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
-)
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 
 
 def decode_log(data: bytes) -> str:

@@ -8,9 +8,7 @@ _OVERLOADS = (
     *("default", "Tensor", "Scalar", "correction", "dims", "dim", "int", "self", "vec", "src", "value"),
 )
 _BY_NODE_SPELLING = {name.lower(): name for name in _OVERLOADS} | {"dim_int_list": "dim_IntList"}
-_NODE = re.compile(
-    rf"(aten|quantized_decomposed|dim_order_ops)_(\w+?)_({'|'.join(_BY_NODE_SPELLING)})(?:_\d+)*"
-)
+_NODE = re.compile(rf"(aten|quantized_decomposed|dim_order_ops)_(\w+?)_({'|'.join(_BY_NODE_SPELLING)})(?:_\d+)*")
 
 
 def op_of_node(node: str) -> str | None:

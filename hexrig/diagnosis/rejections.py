@@ -79,9 +79,7 @@ class Rejection:
         return [rejection]
 
     def _code(self) -> int | None:
-        if all(
-            part.rule in (BUILDER_DECLINED, PARTITIONER_REFUSED) for part in (*self.reasons, *self.closing)
-        ):
+        if all(part.rule in (BUILDER_DECLINED, PARTITIONER_REFUSED) for part in (*self.reasons, *self.closing)):
             return None
         return next((part.code for part in self.closing if part.code), VALIDATION_ERROR)
 

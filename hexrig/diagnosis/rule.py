@@ -97,9 +97,7 @@ _FIELD_TYPES = {
 class Phrase:
     def __init__(self, template: str) -> None:
         self._parts = [part for part in _FIELD.split(template) if part]
-        self.needle = (
-            max((part for part in self._parts if not _FIELD.fullmatch(part)), key=len).lower().strip()
-        )
+        self.needle = max((part for part in self._parts if not _FIELD.fullmatch(part)), key=len).lower().strip()
         """Its longest literal: a cheap test that spares compiling and running nearly every pattern."""
 
     def fields_in(self, text: str) -> dict[str, str] | None:

@@ -13,9 +13,7 @@ from hexrig.diagnosis.rules.validation import ACCEPTED, OP_UNSUPPORTED, REQUESTE
 _EXCEPTION = re.compile(r"(?:\w+\.)*(?:[A-Z]\w*)?(?:Error|Exception)(?::|$)|torch\._dynamo\.exc\.\w+:")
 _FRAME = re.compile(r'File ".*", line \d+')
 # Source that a traceback or pytest quotes holds the words of errors that were never raised.
-_SOURCE_CODE = re.compile(
-    r"""(?:> +)?(?:raise |assert |f["']|["'].*["'],?$|\), f?["']|# |(?:print|logg\w+\.\w+)\()"""
-)
+_SOURCE_CODE = re.compile(r"""(?:> +)?(?:raise |assert |f["']|["'].*["'],?$|\), f?["']|# |(?:print|logg\w+\.\w+)\()""")
 _DATATYPE = re.compile(r"((?:in|out)\[\d+\]):(?:QNN_DATATYPE_(\w+))?")
 # ExecuTorch's Python bindings print the runtime's messages without their level.
 _FAILURE_WORD = re.compile(r"\b(?:fail(?:ed|s)?|error|invalid|missing|cannot|unable)\b", re.IGNORECASE)
@@ -86,9 +84,7 @@ class _Scanner:
         kind = finding.rule.kind
         if origin is Origin.BYSTANDER and (kind is UNKNOWN or not _ABOUT_THE_RUN.search(finding.message)):
             self._bystanders.append(finding)
-        elif finding.rule is UNKNOWN_QNN_ERROR or (
-            kind.area is Area.REJECTION and kind is not OP_UNSUPPORTED
-        ):
+        elif finding.rule is UNKNOWN_QNN_ERROR or (kind.area is Area.REJECTION and kind is not OP_UNSUPPORTED):
             if not self._rejection.takes(finding):
                 self._end_rejection()
             self._rejection.add(finding)

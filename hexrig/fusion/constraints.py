@@ -139,9 +139,7 @@ def have_plain_geometry_at_fp16(site: Site, target: Target) -> str | None:
             f"but has {groups} groups for {channels} channels and a {_times(site.kernel)} kernel"
         )
     if min(image) == 1 and max(image) > FP16_MAX_ROWS:
-        return (
-            f"at fp16 a one-line output must be at most {FP16_MAX_ROWS} long, but is {_times(tuple(image))}"
-        )
+        return f"at fp16 a one-line output must be at most {FP16_MAX_ROWS} long, but is {_times(tuple(image))}"
     return None
 
 

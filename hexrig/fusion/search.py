@@ -68,9 +68,7 @@ def _readers(graph: Graph, node: Node) -> list[Node]:
 
 def _other_users(graph: Graph, chain: tuple[Node, ...]) -> tuple[str, ...]:
     inside = {node.name for node in chain}
-    return tuple(
-        user.name for node in chain[:-1] for user in graph.users[node.name] if user.name not in inside
-    )
+    return tuple(user.name for node in chain[:-1] for user in graph.users[node.name] if user.name not in inside)
 
 
 def _second_operand(graph: Graph, node: Node) -> Node | None:

@@ -130,9 +130,7 @@ def main() -> None:
         say(f"{flags.iteration} inference took {took:f} ms, avg {took / flags.iteration:f} ms")
         for index, output in enumerate(outputs):
             with suppress(OSError):
-                Path(flags.output_folder_path, f"output_{sample}_{index}.raw").write_bytes(
-                    memoryview(output).tobytes()
-                )
+                Path(flags.output_folder_path, f"output_{sample}_{index}.raw").write_bytes(memoryview(output).tobytes())
     Path(flags.performance_output_path).write_text(str(sum(times_ms) / max(len(times_ms), 1)))
 
 

@@ -112,9 +112,7 @@ def main() -> None:
         enter(Path(plan["root"]), plan["visible"])
     drop_capabilities()
     if "command" in plan:
-        daemon = subprocess.Popen(
-            plan["command"], env=plan["env"], stdin=subprocess.DEVNULL, stdout=sys.stderr
-        )
+        daemon = subprocess.Popen(plan["command"], env=plan["env"], stdin=subprocess.DEVNULL, stdout=sys.stderr)
         wait_until_listening(daemon, plan["address"])
     # Orphans come to this process, and must not stay as zombies.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

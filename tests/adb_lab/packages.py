@@ -79,9 +79,7 @@ def _mirror() -> str:
 
 
 def _run(*command: str | Path, cwd: Path | None = None) -> str:
-    result = subprocess.run(
-        command, cwd=cwd, capture_output=True, text=True, env=os.environ | {"LC_ALL": "C"}
-    )
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, env=os.environ | {"LC_ALL": "C"})
     if result.returncode != 0:
         raise RuntimeError(f"{command} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
     return result.stdout

@@ -27,9 +27,7 @@ esac
 
 
 class VirtualPhone:
-    def __init__(
-        self, root: Path, port: int, packages: Path, network: Namespace, visible: Sequence[Path]
-    ) -> None:
+    def __init__(self, root: Path, port: int, packages: Path, network: Namespace, visible: Sequence[Path]) -> None:
         self.serial = f"127.0.0.1:{port}"
         self._root = root
         self._port = port

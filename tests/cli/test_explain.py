@@ -8,9 +8,7 @@ from typer.testing import CliRunner
 from hexrig.errors import InputError
 from hexrig_cli.explain import MAX_SHOWN, explain
 
-LOG = (
-    "<E> [4294967295] has incorrect Rank 6.\r\n<E> Failed to validate op aten_add_tensor with error 0xc26\r\n"
-)
+LOG = "<E> [4294967295] has incorrect Rank 6.\r\n<E> Failed to validate op aten_add_tensor with error 0xc26\r\n"
 
 app = typer.Typer()
 app.command()(explain)

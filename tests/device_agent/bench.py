@@ -28,9 +28,7 @@ class Outcome:
 
 
 class Bench:
-    def __init__(
-        self, lab: AdbLab, phone: VirtualPhone, folder: Path, patience_s: float = PATIENCE_S
-    ) -> None:
+    def __init__(self, lab: AdbLab, phone: VirtualPhone, folder: Path, patience_s: float = PATIENCE_S) -> None:
         self.phone = phone
         self.store = Store(folder / "store")
         self.link = Link(AdbServer(lab.host, lab.port, patience_s), phone.serial)

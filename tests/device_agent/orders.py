@@ -55,10 +55,7 @@ class Store:
         outputs: Sequence[TensorType] = OUTPUTS,
     ) -> Execution:
         tensors = [
-            [
-                Tensor(dtype=str(array.dtype), shape=array.shape, data=self.put(array.tobytes()).blob)
-                for array in sample
-            ]
+            [Tensor(dtype=str(array.dtype), shape=array.shape, data=self.put(array.tobytes()).blob) for array in sample]
             for sample in samples
         ]
         return Execution(
@@ -74,7 +71,5 @@ class Store:
         self, toolchain: Mapping[str, HostFile], execution: Execution | None = None, timeout_s: float = 600
     ) -> Order:
         execution = execution or self.execution()
-        files = {
-            name: HostFile(blob, self.folder / blob.digest) for name, blob in runner.files(execution).items()
-        }
+        files = {name: HostFile(blob, self.folder / blob.digest) for name, blob in runner.files(execution).items()}
         return Order(execution, files, toolchain, timeout_s)

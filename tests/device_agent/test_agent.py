@@ -108,9 +108,7 @@ def test_cells_are_claimed_run_and_reported(service: Service, adb_lab: AdbLab) -
     assert service.claims[0] == Claim(holder="lab-1", phone=phone)
     assert service.faults == [None, None]
     assert [step.cell for step in service.steps] == [1, 2, 3]
-    assert (
-        service.artifacts[service.steps[2].observation.outputs[1][0].data.digest] == SAMPLES[1][0].tobytes()
-    )
+    assert service.artifacts[service.steps[2].observation.outputs[1][0].data.digest] == SAMPLES[1][0].tobytes()
     assert [service.downloads.count(file.blob.digest) for file in service.store.toolchain(ECHO).values()] == [
         1,
         1,
@@ -158,9 +156,7 @@ def test_stop_finishes_the_running_cell_and_gives_back_the_rest(
 
 @pytest.mark.usefixtures("stop")
 @pytest.mark.parametrize(("script", "causes"), [("exit 0", [Cause.LAB]), ("exit 1", [Cause.EXIT] * 2)])
-def test_only_a_lab_fault_ends_a_batch(
-    service: Service, adb_lab: AdbLab, script: str, causes: list[Cause]
-) -> None:
+def test_only_a_lab_fault_ends_a_batch(service: Service, adb_lab: AdbLab, script: str, causes: list[Cause]) -> None:
     service.offer(script, [1, 2])
     adb_lab.add_phone()
     wait_until(lambda: service.faults, "the lease is released")

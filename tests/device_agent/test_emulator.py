@@ -64,10 +64,7 @@ def test_emulators_numbers_come_back(bench: Bench, toolchain: dict[str, HostFile
     assert outcome.observation.failure is None, outcome.log
     assert outcome.observation.executor is Executor.VIRTUAL
     found = np.array(
-        [
-            [np.frombuffer(outcome.read(tensor.data), "float32") for tensor in row]
-            for row in outcome.observation.outputs
-        ]
+        [[np.frombuffer(outcome.read(tensor.data), "float32") for tensor in row] for row in outcome.observation.outputs]
     ).reshape(SAMPLES.shape)
     expected = np.array([[np.maximum(a - b, 0), a * b] for a, b in SAMPLES])
     np.testing.assert_allclose(found, expected, atol=0.01)

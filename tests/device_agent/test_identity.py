@@ -34,9 +34,7 @@ def test_soc_is_read_from_its_name_then_its_number(soc_model: str, soc_id: str, 
 
 
 def test_snapdragon_with_a_compute_dsp_is_a_device() -> None:
-    assert identify("R5C", FACTS) == Phone(
-        serial="R5C", soc="SM8650", model="SM-S928B", executor=Executor.DEVICE
-    )
+    assert identify("R5C", FACTS) == Phone(serial="R5C", soc="SM8650", model="SM-S928B", executor=Executor.DEVICE)
 
 
 @pytest.mark.parametrize("lacking", [{"fastrpc": ""}, {"machine": "x86_64"}])

@@ -45,7 +45,7 @@ def graph_data(program: ExportedProgram) -> Json:
             data["op"] = "output"
         else:
             data["op"] = "input" if node.name in user_inputs else "constant"
-        nodes.append(data | _value_type(node) | {"quantization": _quantization(node)})
+        nodes.append(data | _value_type(node) | _quantization(node))
     return {"nodes": nodes}
 
 
@@ -75,8 +75,16 @@ def _value_type(node: Node) -> Json:
     return {"shape": list(value.shape) if is_static else None, "dtype": dtype_name(value.dtype)}
 
 
-def _quantization(node: Node) -> Json | None:
-    encoding = node.meta.get("quant_attrs") or {}
+def _quantization(node: Node) -> Json:
+    source = node.all_input_nodes[0].meta if node.all_input_nodes else {}
+    as_read = source.get("requantize", {}).get(node.name) or source.get("quant_attrs")
+    return {
+        "quantization": _per_tensor(node.meta.get("quant_attrs") or {}),
+        "input_quantization": _per_tensor(as_read or {}),
+    }
+
+
+def _per_tensor(encoding: Json) -> Json | None:
     fields = {name: encoding.get(name) for name in ("scale", "zero_point", "quant_min", "quant_max")}
     is_per_tensor = all(isinstance(value, int | float) and math.isfinite(value) for value in fields.values())
     return fields if is_per_tensor else None

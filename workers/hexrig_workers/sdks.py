@@ -58,7 +58,15 @@ def _download(wheel_version: str, folder: Path, progress: Progress, on_progress:
         raise LabError(f"the QNN compiler needs x86-64 Linux; this is {platform.machine()} {sys.platform}")
     # pip knows the user's mirrors, proxies and certificates. The libraries are the same for every Python.
     command = [
-        *(sys.executable, "-m", "pip", "download", f"{WHEEL_PROJECT}=={wheel_version}", "--dest", str(folder)),
+        *(
+            sys.executable,
+            "-m",
+            "pip",
+            "download",
+            f"{WHEEL_PROJECT}=={wheel_version}",
+            "--dest",
+            str(folder),
+        ),
         *("--no-deps", "--only-binary=:all:", "--python-version=3.11", "--platform=manylinux_2_35_x86_64"),
         *("--progress-bar=raw", "--no-cache-dir", "--no-input", "--disable-pip-version-check"),
     ]

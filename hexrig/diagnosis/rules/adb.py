@@ -16,9 +16,7 @@ DEVICE_UNAUTHORIZED = Kind(
     Area.ADB,
     "Accept the host's key in the phone's USB debugging dialog, and check the host's udev rules.",
 )
-ADB_SERVER = Kind(
-    "adb_server", Blame.LAB, Area.ADB, "Keep one version of adb on the host, and restart its server."
-)
+ADB_SERVER = Kind("adb_server", Blame.LAB, Area.ADB, "Keep one version of adb on the host, and restart its server.")
 DEVICE_STORAGE = Kind(
     "device_storage", Blame.LAB, Area.ADB, "Free space under /data/local/tmp, and check that it is writable."
 )

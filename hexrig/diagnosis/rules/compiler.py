@@ -39,9 +39,7 @@ EXPORT_ERROR = Kind(
     Area.COMPILER,
     "torch.export can't trace the module. A common reason is control flow that depends on a tensor's values.",
 )
-CASE_ERROR = Kind(
-    "case_error", Blame.PROGRAM, Area.COMPILER, "Correct the case: it must run in plain PyTorch."
-)
+CASE_ERROR = Kind("case_error", Blame.PROGRAM, Area.COMPILER, "Correct the case: it must run in plain PyTorch.")
 QUANTIZATION_ERROR = Kind(
     "quantization_error",
     Blame.PROGRAM,
@@ -82,9 +80,7 @@ RULES = (
         constraint="the HTP must have an implementation of {htp_op} for these types and shapes",
     ),
     Rule(GRAPH_PREPARE, ("has input with id 0",), Role.SYMPTOM, _EARLIER | _AFTER_REJECTION),
-    Rule(
-        GRAPH_PREPARE, ("Failed to add node",), Role.SYMPTOM, _EARLIER | _AFTER_REJECTION, codes=(3110, 6005)
-    ),
+    Rule(GRAPH_PREPARE, ("Failed to add node",), Role.SYMPTOM, _EARLIER | _AFTER_REJECTION, codes=(3110, 6005)),
     Rule(
         CONTEXT_BINARY,
         (

@@ -4,9 +4,7 @@ from hexrig.diagnosis.rule import Area, Kind, Rule
 from hexrig.result import Blame
 
 DISK_FULL = Kind("disk_full", Blame.LAB, Area.SETUP, "Free space on the disk that the message names.")
-MISSING_MODULE = Kind(
-    "module_missing", Blame.LAB, Area.SETUP, "Install the module into the environment that compiles."
-)
+MISSING_MODULE = Kind("module_missing", Blame.LAB, Area.SETUP, "Install the module into the environment that compiles.")
 HOST_MEMORY = Kind(
     "host_memory",
     Blame.UNKNOWN,

@@ -9,14 +9,10 @@ CRASH = Kind(
     Area.PROCESS,
     "Native code crashed. Run it again: if it recurs, reduce the case, and try another SDK.",
 )
-KILLED = Kind(
-    "killed", Blame.UNKNOWN, Area.PROCESS, "Something outside killed the process, most often for its memory."
-)
+KILLED = Kind("killed", Blame.UNKNOWN, Area.PROCESS, "Something outside killed the process, most often for its memory.")
 EXIT_STATUS = Kind("exit_status", Blame.UNKNOWN, Area.PROCESS)
 TIMEOUT = Kind("timeout", Blame.UNKNOWN, Area.PROCESS, "Raise the time limit, or reduce the case.")
-MEMORY_LIMIT = Kind(
-    "memory_limit", Blame.PROGRAM, Area.PROCESS, "Raise the memory limit, or reduce the case."
-)
+MEMORY_LIMIT = Kind("memory_limit", Blame.PROGRAM, Area.PROCESS, "Raise the memory limit, or reduce the case.")
 PYTHON_EXCEPTION = Kind("python_exception", Blame.UNKNOWN, Area.UNKNOWN)
 LAB_FAILURE = Kind("lab_failure", Blame.LAB, Area.PROCESS, "This says nothing of the op. Run it again.")
 

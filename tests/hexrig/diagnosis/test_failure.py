@@ -9,9 +9,7 @@ Captured = Callable[[str], str]
 
 
 def verdicts(stage: Stage, cause: Cause, message: str, log: str = "") -> list[tuple[str, str]]:
-    return [
-        (d.kind, d.blame) for d in diagnose_failure(Failure(stage=stage, cause=cause, message=message), log)
-    ]
+    return [(d.kind, d.blame) for d in diagnose_failure(Failure(stage=stage, cause=cause, message=message), log)]
 
 
 @pytest.mark.parametrize(
@@ -81,17 +79,13 @@ def test_fallback_is_not_the_cause_of_an_unrelated_failure(
 
 def test_toolchain_mismatch_is_the_cause_of_its_exception(captured: Captured) -> None:
     log, _, text = captured("toolchain_mismatch").rpartition("RuntimeError: ")
-    assert verdicts(Stage.LOWER, Cause.EXCEPTION, f"RuntimeError: {text}", log) == [
-        ("toolchain_mismatch", "lab")
-    ]
+    assert verdicts(Stage.LOWER, Cause.EXCEPTION, f"RuntimeError: {text}", log) == [("toolchain_mismatch", "lab")]
 
 
 def test_abort_is_blamed_on_what_the_log_shows() -> None:
     abort = (Stage.EXECUTE, Cause.SIGNAL, "the runner was killed by SIGABRT")
     assert verdicts(*abort, "<E> Failed to load skel, error: 4000") == [("skel_load", "lab")]
-    assert verdicts(*abort, "[method.cpp:1] Missing operator: [0] aten::erf.out") == [
-        ("kernel_missing", "program")
-    ]
+    assert verdicts(*abort, "[method.cpp:1] Missing operator: [0] aten::erf.out") == [("kernel_missing", "program")]
     assert verdicts(*abort, "<E> Flux capacitor overrun") == [("unknown", "unknown")]
 
 

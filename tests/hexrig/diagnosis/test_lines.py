@@ -40,9 +40,7 @@ def test_damaged_file_is_still_explained(data: bytes) -> None:
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
-@pytest.mark.parametrize(
-    "name", ["healthy_2_51", "no_fp16", "toolchain_mismatch", "datatypes_then_cpu_kernel"]
-)
+@pytest.mark.parametrize("name", ["healthy_2_51", "no_fp16", "toolchain_mismatch", "datatypes_then_cpu_kernel"])
 def test_what_ci_and_terminals_add_changes_nothing(captured: Captured, name: str, wrapper: str) -> None:
     log = captured(name)
     assert diagnose("\n".join(map(wrapper.format, log.split("\n")))) == diagnose(log)
@@ -72,9 +70,7 @@ def test_level_is_read_from_the_prefix(prefix: str) -> None:
 
 
 def test_level_rewritten_by_github_actions_is_read() -> None:
-    assert diagnose("Error:  [Qnn ExecuTorch]: Flux overrun") == diagnose(
-        "[ERROR] [Qnn ExecuTorch]: Flux overrun"
-    )
+    assert diagnose("Error:  [Qnn ExecuTorch]: Flux overrun") == diagnose("[ERROR] [Qnn ExecuTorch]: Flux overrun")
     assert diagnose("Warning:  [Qnn ExecuTorch]: Failed to load skel") == []
 
 

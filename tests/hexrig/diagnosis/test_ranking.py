@@ -6,9 +6,7 @@ from hexrig.diagnosis import diagnose
 
 Captured = Callable[[str], str]
 
-ABORT = (
-    "03-04 10:00:00.009   77   77 F libc    : Fatal signal 6 (SIGABRT), code -1 in tid 77 (runner), pid 77"
-)
+ABORT = "03-04 10:00:00.009   77   77 F libc    : Fatal signal 6 (SIGABRT), code -1 in tid 77 (runner), pid 77"
 
 
 def kinds(*lines: str) -> list[str]:
@@ -100,8 +98,7 @@ def test_fault_of_a_later_run_is_not_folded() -> None:
 
 def test_missing_kernels_are_listed_once_each() -> None:
     lines = [
-        f"[registry.cpp:1] kernel 'aten::{op}.out' not found.\n"
-        f"[method.cpp:2] Missing operator: [0] aten::{op}.out"
+        f"[registry.cpp:1] kernel 'aten::{op}.out' not found.\n[method.cpp:2] Missing operator: [0] aten::{op}.out"
         for op in ("erf", "lgamma")
     ]
     assert [d.op for d in diagnose("\n".join(lines))] == ["aten.erf.out", "aten.lgamma.out"]

@@ -56,9 +56,7 @@ def test_requested_datatypes_are_kept_and_supported_ones_are_not(captured: Captu
 
 
 def test_datatype_tables_are_dropped_where_logcat_marks_each_row_an_error(captured: Captured) -> None:
-    rows = [
-        row for row in captured("datatypes_then_cpu_kernel").split("\n") if "<E>" in row or row[:3] == "   "
-    ]
+    rows = [row for row in captured("datatypes_then_cpu_kernel").split("\n") if "<E>" in row or row[:3] == "   "]
     log = "\n".join(f"03-04 10:00:00.001   77   77 E QnnDsp  : {row}" for row in rows if "^" not in row)
     assert [d.node for d in diagnose(log) if d.kind != "unknown"] == [
         "aten_convolution_default",

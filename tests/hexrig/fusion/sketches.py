@@ -34,9 +34,7 @@ def schematic(before: Sequence[Entry], after: Sequence[Entry], names: Mapping[in
         lines.append(f"{title} = {{")
         for node_id, op, inputs in entries:
             sources = "".join(f"({source:#x},0)," for source in inputs)
-            lines.append(
-                f"\t{node_id:#018x}: {{\n\t\t'operation':'q::{op}',\n\t\t'inputs' : [{sources}],\n\t}},"
-            )
+            lines.append(f"\t{node_id:#018x}: {{\n\t\t'operation':'q::{op}',\n\t\t'inputs' : [{sources}],\n\t}},")
         lines.append("}")
     lines += ["qnn_name_translations = {", *(f"{key:#018x}: '{name}'," for key, name in names.items()), "}"]
     return "\n".join(lines)

@@ -156,9 +156,7 @@ def test_layer_with_another_user_is_not_expected_to_fuse() -> None:
 
 def test_computed_weight_is_not_expected_to_fuse() -> None:
     exported = graph(node("v", "neg", "w"), node("conv", "conv2d", "x", "v"), node("relu", "relu", "conv"))
-    assert outcomes(exported, graph(LAYER, node("act", "relu", "layer")), SEPARATE) == [
-        ("conv+relu", False, False)
-    ]
+    assert outcomes(exported, graph(LAYER, node("act", "relu", "layer")), SEPARATE) == [("conv+relu", False, False)]
 
 
 @pytest.mark.parametrize(
@@ -185,9 +183,7 @@ def test_no_evidence_is_none(schematics: list[str | None]) -> None:
 
 
 def test_activation_that_lowering_dropped_is_not_called_fused() -> None:
-    assert outcomes(graph(CONV, node("relu", "relu", "conv")), graph(LAYER), FUSED) == [
-        ("conv+relu", None, True)
-    ]
+    assert outcomes(graph(CONV, node("relu", "relu", "conv")), graph(LAYER), FUSED) == [("conv+relu", None, True)]
 
 
 def test_schematics_are_tied_by_name_and_not_by_order() -> None:
@@ -219,13 +215,9 @@ def test_layer_that_lowering_added_is_not_mistaken_for_ours(extra_user: str, fus
 
 
 @pytest.mark.parametrize(("args", "expected"), [({}, True), ({"weight": None}, False)])
-def test_unfolded_batch_norm_is_blamed_and_not_the_relu_behind_it(
-    args: dict[str, Any], expected: bool
-) -> None:
+def test_unfolded_batch_norm_is_blamed_and_not_the_relu_behind_it(args: dict[str, Any], expected: bool) -> None:
     exported = graph(CONV, node("norm", "batch_norm", "conv", **args), node("relu", "relu_", "norm"))
-    lowered = graph(
-        LAYER, node("act", NORM, "layer"), node("item", "getitem", "act"), node("r", "relu", "item")
-    )
+    lowered = graph(LAYER, node("act", NORM, "layer"), node("item", "getitem", "act"), node("r", "relu", "item"))
     text = optimized(("ConvLayer.fp16.s1.tcm", 1), ("Batchnorm.fp16.tcm", 2))
 
     norm, relu = fusions(exported, lowered, [text], 75, "fp16")

@@ -15,9 +15,7 @@ def test_reads_both_graphs_and_executorch_names() -> None:
     (conv,) = WHOLE.ids_by_name["aten_convolution_default"]
 
     assert len(WHOLE.before) + len(WHOLE.after) == TEXT.count("'operation'")
-    assert WHOLE.before[prelu] == HtpNode(
-        0x1E, "QNN_Prelu", (conv, 0x1D), "QUInt8", (1, 1, 1, 8), 0.0130882226, 2
-    )
+    assert WHOLE.before[prelu] == HtpNode(0x1E, "QNN_Prelu", (conv, 0x1D), "QUInt8", (1, 1, 1, 8), 0.0130882226, 2)
     assert "ConvLayer_s1.opt" in [node.op for node in WHOLE.became([prelu])]
 
 

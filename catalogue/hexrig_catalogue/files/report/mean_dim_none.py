@@ -1,0 +1,16 @@
+"""The mean over all axes, spelled dim=None.
+
+See https://github.com/pytorch/executorch/pull/14675
+"""
+
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.mean(x, dim=None)
+
+
+def inputs():
+    torch.manual_seed(0)
+    return (torch.randn(2, 3, 4),)

@@ -1,0 +1,3 @@
+from hexrig_cli.main import main
+
+main()

@@ -1,0 +1,79 @@
+"""A home's embedded service, as other processes find it. Locks die with their holders, so nothing goes stale.
+
+service.lock   held by the one service
+service.json   its address and token; locked by it, so an unlocked one is a dead service's
+clients.lock   shared by the commands that use it; a transient service ends when none does
+"""
+
+import fcntl
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import IO
+
+from hexrig.errors import InputError
+
+BUSY_STATUS = 75
+"""The exit status of a transient service that found another in its home."""
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    token: str = field(repr=False)
+    pid: int
+    transient: bool
+
+
+def try_lock(file: IO[str], kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+class Home:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.open("clients.lock").close()
+        except OSError as error:
+            raise InputError(f"can't use {folder}: {error.strerror}", "HEXRIG_HOME") from error
+
+    def open(self, name: str) -> IO[str]:
+        """A file that only this user can read, made if need be."""
+        return os.fdopen(os.open(self.folder / name, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+")
+
+    def admin_token(self) -> str:
+        """Made once, so that it outlives a restart. Call with the service's lock held."""
+        with self.open("admin-token") as file:
+            file.seek(0)
+            if not (token := file.read().strip()):
+                file.write(token := f"hxr_{secrets.token_urlsafe(32)}")
+        return token
+
+    def address(self) -> Address | None:
+        try:
+            with (self.folder / "service.json").open() as file:
+                return None if try_lock(file, fcntl.LOCK_SH) else Address(**json.load(file))
+        except FileNotFoundError:
+            return None
+
+    @contextmanager
+    def published(self, address: Address) -> Iterator[None]:
+        with self.open("service.json.new") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.truncate(0)
+            json.dump(asdict(address), file)
+            file.flush()
+            (self.folder / "service.json.new").replace(self.folder / "service.json")
+            try:
+                yield
+            finally:
+                (self.folder / "service.json").unlink(missing_ok=True)

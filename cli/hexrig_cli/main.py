@@ -1,0 +1,39 @@
+"""The hexrig command. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from hexrig.errors import HexrigError, InputError
+from hexrig_cli import cases, parts, tokens, toolchain
+from hexrig_cli.compare import compare
+from hexrig_cli.explain import explain
+from hexrig_cli.run import run
+
+BAD_INPUT, LAB_FAILED = 2, 3
+
+app = typer.Typer(
+    help="Test PyTorch models on Snapdragon's NPU through ExecuTorch's QNN backend.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (parts.up, run, compare, explain, parts.serve, parts.worker, parts.agent, parts.scheduler):
+    app.command()(command)
+app.add_typer(cases.app, name="cases")
+app.add_typer(toolchain.app, name="toolchain")
+app.add_typer(tokens.app, name="token")
+
+
+def main() -> None:
+    try:
+        app(prog_name="hexrig")
+    except HexrigError as error:
+        from hexrig_cli.terminal import printable
+
+        typer.echo(f"hexrig: {printable(str(error))}", err=True)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else LAB_FAILED)
+    except Exception:  # noqa: BLE001 - Python's own status, 1, would read as a failing case
+        sys.excepthook(*sys.exc_info())
+        sys.exit(LAB_FAILED)

@@ -1,0 +1,51 @@
+"""`hexrig run`: submit a job, follow it, and report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Repeated = list[str] | None
+
+
+def run(
+    cases: Annotated[list[str], typer.Argument(help="Ids, globs, suite:NAME, or case files.")],
+    sdk: Annotated[Repeated, typer.Option(help="A QNN SDK's version. [default: latest]")] = None,
+    soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
+    precision: Annotated[Repeated, typer.Option(help="[default: fp16 and 8a8w]")] = None,
+    build: Annotated[Repeated, typer.Option(help="A build's name, or an ExecuTorch release's version.")] = None,
+    option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
+    run_on: Annotated[str, typer.Option(help="emulator, device or none.")] = "emulator",
+    baseline: Annotated[str | None, typer.Option(help="A selector. Fail only on what is worse than there.")] = None,
+    name: Annotated[str | None, typer.Option(help="The job's name.")] = None,
+    label: Annotated[Repeated, typer.Option(help="KEY=VALUE.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no earlier result.")] = False,
+    plain: Annotated[bool, typer.Option("--plain", help="Share no work between cells.")] = False,
+    timeout: Annotated[float | None, typer.Option(help="Seconds for each stage of a cell.")] = None,
+    memory: Annotated[int | None, typer.Option(help="MB of resident memory for a cell.")] = None,
+    json: Annotated[Path | None, typer.Option(help="Write the job and its results here.")] = None,
+    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
+) -> None:
+    """Run cases and wait for their verdicts. Options that take a value repeat.
+
+    Exit status: 0 all is well, 1 a failure, 2 bad input or an invalid case, 3 the lab failed.
+    """
+    from hexrig_cli.job_arguments import case_entries, job_request, key_values, listed, recipe_fields
+    from hexrig_cli.job_run import run_job
+
+    fields = {
+        "name": name,
+        "labels": key_values(label, "--label"),
+        "cases": case_entries(cases),
+        **recipe_fields(listed(precision), key_values(option, "--option")),
+        "socs": listed(soc),
+        "sdks": listed(sdk),
+        "builds": listed(build),
+        "run_on": run_on.lower(),
+        "baseline": baseline,
+        "fresh": fresh,
+        "plain": plain,
+        "timeout_s": timeout,
+        "memory_mb": memory,
+    }
+    raise typer.Exit(run_job(job_request(fields), json, junit))

@@ -1,0 +1,43 @@
+"""`hexrig token`: bearer tokens for CI, workers and agents."""
+
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(help="Make and revoke tokens. It needs an admin token.", no_args_is_help=True)
+
+
+@app.command()
+def create(
+    name: str,
+    scope: Annotated[list[str], typer.Option(help="read, submit, submit_code, worker, agent or admin.")],
+) -> None:
+    """Make a token and print it. It cannot be shown again."""
+    from hexrig.access import TokenRequest
+    from hexrig_cli.connection import connect
+    from hexrig_cli.job_arguments import listed, validated
+
+    request = validated(TokenRequest, {"name": name, "scopes": listed(scope)})
+    with connect() as connection:
+        print(connection.client.create_token(request).secret)
+
+
+@app.command("list")
+def list_tokens() -> None:
+    """List the tokens."""
+    from hexrig_cli.connection import connect
+    from hexrig_cli.terminal import print_table
+
+    with connect() as connection:
+        tokens = connection.client.tokens()
+    rows = ([str(each.id), each.name, ", ".join(each.scopes), f"{each.created_at:%Y-%m-%d}"] for each in tokens)
+    print_table(["id", "name", "scopes", "made"], rows)
+
+
+@app.command()
+def revoke(token_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
+    """Revoke a token."""
+    from hexrig_cli.connection import connect
+
+    with connect() as connection:
+        connection.client.revoke_token(token_id)

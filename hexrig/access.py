@@ -1,0 +1,41 @@
+"""Bearer tokens and what they allow."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import Field
+
+from hexrig.job import Text
+from hexrig.record import Record, UserRecord
+
+
+class Scope(StrEnum):
+    READ = "read"
+    SUBMIT = "submit"
+    """Built-in cases and op cases."""
+    SUBMIT_CODE = "submit_code"
+    """Case files too, which run on the workers."""
+    WORKER = "worker"
+    AGENT = "agent"
+    ADMIN = "admin"
+
+
+IMPLIED_SCOPES = {
+    Scope.SUBMIT: {Scope.READ},
+    Scope.SUBMIT_CODE: {Scope.SUBMIT, Scope.READ},
+    Scope.ADMIN: set(Scope),
+}
+
+
+class TokenRequest(UserRecord):
+    name: Text = Field(min_length=1)
+    scopes: list[Scope] = Field(min_length=1)
+
+
+class Token(Record):
+    id: int
+    name: str
+    scopes: list[Scope]
+    created_at: datetime
+    secret: str | None = None
+    """Shown once, when it is made. The service keeps only its hash."""

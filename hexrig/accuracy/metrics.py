@@ -1,0 +1,71 @@
+"""Tensors as arrays, and measures of the distance between two."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hexrig.observation import Blob, Tensor
+from hexrig.result import EXACT_DB, Histogram
+
+Array = NDArray[Any]
+Read = Callable[[Blob], bytes]
+
+STEP_EDGES = (0.0, 0.5, 1.5, 2.5, 4.5, 8.5, 16.5, 32.5, 64.5, 128.5)
+ABSOLUTE_EDGES = (0.0, *(10.0**power for power in range(-6, 3)))
+
+
+def load(tensor: Tensor, read: Read) -> Array:
+    data = read(tensor.data)
+    if tensor.dtype == "bfloat16":
+        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").reshape(tensor.shape)
+    if tensor.dtype == "bool":
+        # A backend may write any byte other than 0 for true.
+        return (np.frombuffer(data, "u1") != 0).reshape(tensor.shape)
+    return np.frombuffer(data, np.dtype(tensor.dtype).newbyteorder("<")).reshape(tensor.shape)
+
+
+def as_real(array: Array) -> Array:
+    """In float64; a complex number becomes its two parts along a new last axis."""
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], axis=-1)
+    return np.array(array, dtype=np.float64)
+
+
+def rms(array: Array) -> float:
+    if array.size == 0:
+        return 0.0
+    # Scaled first, so that squares neither overflow nor vanish.
+    peak = float(np.abs(array).max())
+    return peak and peak * float(np.sqrt(np.mean(np.square(array / peak))))
+
+
+def sqnr_db(reference: Array, error: Array) -> float | None:
+    """None where the reference is all zeros and the error is not, as there is no signal to compare with."""
+    signal, noise = rms(reference), rms(error)
+    if noise == 0:
+        return EXACT_DB
+    if signal == 0:
+        return None
+    return float(np.clip(20 * (np.log10(signal) - np.log10(noise)), -EXACT_DB, EXACT_DB))
+
+
+def amplitude(decibels_below: float) -> float:
+    return float(10 ** (-np.clip(decibels_below, -2 * EXACT_DB, 2 * EXACT_DB) / 20))
+
+
+def cosine(reference: Array, actual: Array) -> float | None:
+    reference_rms, actual_rms = rms(reference), rms(actual)
+    if reference_rms == 0 or actual_rms == 0:
+        return None
+    return float(np.clip(np.mean((reference / reference_rms) * (actual / actual_rms)), -1, 1))
+
+
+def histogram(errors: Array, step: float | None) -> Histogram:
+    unit: Literal["steps", "absolute"] = "steps" if step else "absolute"
+    edges = STEP_EDGES if step else ABSOLUTE_EDGES
+    scaled = errors.ravel() / (step or 1.0)
+    counts = np.trim_zeros(np.bincount(np.searchsorted(edges, scaled)), "b").tolist()
+    all_edges = (*edges, float(scaled.max(initial=0)))
+    return Histogram(unit=unit, edges=all_edges[: len(counts)], counts=tuple(counts))

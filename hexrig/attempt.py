@@ -1,0 +1,28 @@
+"""An attempt at one of a cell's steps, as the API shows it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from hexrig.observation import Executor, Observation
+from hexrig.record import Record
+
+
+class AttemptOutcome(StrEnum):
+    OBSERVED = "observed"
+    REUSED = "reused"
+    """An earlier attempt's observation stands for it."""
+    LAB_FAULT = "lab_fault"
+    LOST = "lost"
+    """Its lease expired."""
+
+
+class Attempt(Record):
+    step: Literal["compile", "execute"]
+    outcome: AttemptOutcome
+    holder: str
+    executor: Executor
+    serial: str | None
+    fault: str | None
+    observation: Observation | None
+    ended_at: datetime

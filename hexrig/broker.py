@@ -1,0 +1,37 @@
+"""The Celery app that the service and its workers share.
+
+The database is the queue's truth. A message only wakes a worker, so it may be lost or doubled.
+"""
+
+from celery import Celery
+
+from hexrig.settings import Settings
+
+WAKE_TASK = "hexrig.claim_work"
+# The filesystem broker's default of 1 s would be most of a small cell's time.
+FILESYSTEM_POLL_S = 0.02
+
+
+def celery_app(settings: Settings) -> Celery:
+    app = Celery("hexrig", broker=settings.broker_url or "filesystem://localhost", set_as_current=False, fixups=[])
+    app.conf.update(
+        task_default_queue="hexrig",
+        task_ignore_result=True,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+    )
+    if settings.broker_url is None:
+        messages, control = settings.home / "broker" / "messages", settings.home / "broker" / "control"
+        for folder in (messages, control):
+            folder.mkdir(parents=True, exist_ok=True)
+        app.conf.broker_transport_options = {
+            "data_folder_in": str(messages),
+            "data_folder_out": str(messages),
+            "control_folder": str(control),
+            "polling_interval": FILESYSTEM_POLL_S,
+        }
+    return app

@@ -1,0 +1,34 @@
+"""The command's exit status, which is also the CI gate."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+from hexrig.changes import Change, ChangeKind
+from hexrig.result import Result, Verdict
+
+
+class ExitStatus(IntEnum):
+    OK = 0
+    FAILURE = 1
+    BAD_INPUT = 2
+    LAB_FAILED = 3
+
+
+_BY_URGENCY = (ExitStatus.OK, ExitStatus.LAB_FAILED, ExitStatus.FAILURE, ExitStatus.BAD_INPUT)
+
+
+def worst(statuses: Iterable[ExitStatus]) -> ExitStatus:
+    return max(statuses, key=_BY_URGENCY.index, default=ExitStatus.OK)
+
+
+def status_of_result(result: Result) -> ExitStatus:
+    if result.verdict.is_conclusive:
+        return ExitStatus.FAILURE if result.verdict.is_failure else ExitStatus.OK
+    return ExitStatus.BAD_INPUT if result.verdict is Verdict.INVALID else ExitStatus.LAB_FAILED
+
+
+def status_of_change(change: Change) -> ExitStatus:
+    if change.change is not ChangeKind.INCONCLUSIVE:
+        return ExitStatus.FAILURE if change.fails_gate else ExitStatus.OK
+    is_invalid = change.candidate is not None and change.candidate.verdict is Verdict.INVALID
+    return ExitStatus.BAD_INPUT if is_invalid else ExitStatus.LAB_FAILED

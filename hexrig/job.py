@@ -1,0 +1,98 @@
+"""A job: the cells that someone asked for."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, StringConstraints, Tag
+
+from hexrig.case import OpCase, SourceCase, case_kind
+from hexrig.errors import InputError
+from hexrig.recipe import Precision, Recipe
+from hexrig.record import Record, UserRecord
+from hexrig.result import RunOn, Verdict
+from hexrig.socs import DEFAULT_SOC, parse_soc
+from hexrig.toolchain import BuildName, Toolchain
+
+MAX_CELLS = 200_000
+DEFAULT_PRECISIONS = ("fp16", "8a8w")
+
+
+def _version_as_text(value: Any) -> Any:
+    if isinstance(value, float):
+        raise InputError(f"write the version as text, in quotes: the number {value} could be {value}0")
+    return value
+
+
+Text = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]*$", max_length=200)]
+LabelKey = Annotated[str, StringConstraints(pattern=r"^[\w./-]+$", max_length=80)]
+CaseEntry = Annotated[
+    Annotated[Text, Tag("<name>")] | Annotated[OpCase, Tag("<op>")] | Annotated[SourceCase, Tag("<source>")],
+    Discriminator(case_kind),
+]
+
+
+class JobRequest(UserRecord):
+    name: Text | None = None
+    labels: dict[LabelKey, Text] = Field({}, max_length=50)
+    cases: list[CaseEntry] = Field(min_length=1, description="Ids, globs, `suite:NAME`, or definitions.")
+    precisions: list[Precision] | None = Field(
+        None, min_length=1, description="With default options. Without this and `recipes`: fp16 and 8a8w."
+    )
+    recipes: list[Recipe] = Field([], description="Precisions with options.")
+    socs: list[Annotated[str, AfterValidator(parse_soc)]] = Field([DEFAULT_SOC], min_length=1)
+    sdks: list[Annotated[Text, BeforeValidator(_version_as_text)]] = Field(["latest"], min_length=1)
+    builds: list[BuildName] | None = Field(None, min_length=1)
+    run_on: RunOn = RunOn.EMULATOR
+    baseline: str | None = Field(None, max_length=2000, description="A selector; see /jobs/{id}/changes.")
+    priority: int = Field(0, ge=-100, le=100, description="Higher goes first.")
+    fresh: bool = Field(False, description="Compile and run everything, reusing nothing.")
+    plain: bool = Field(False, description="Share no work between cells.")
+    timeout_s: float | None = Field(None, gt=0, le=86_400, description="For each stage of a cell.")
+    memory_mb: int | None = Field(None, gt=0, le=2**22, description="Resident memory of a cell.")
+    unserved_timeout_s: float | None = Field(
+        None, ge=0, le=30 * 86_400, description="How long cells wait while nobody could serve them."
+    )
+
+    def all_recipes(self) -> list[Recipe]:
+        precisions = self.precisions or (() if self.recipes else DEFAULT_PRECISIONS)
+        recipes = [*(Recipe(precision=precision) for precision in precisions), *self.recipes]
+        return list({recipe.key: recipe for recipe in recipes}.values())
+
+
+class JobState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+
+    @property
+    def has_ended(self) -> bool:
+        return self in (JobState.FINISHED, JobState.CANCELLED)
+
+
+class Job(Record):
+    id: str
+    state: JobState
+    name: str | None
+    labels: dict[str, str]
+    run_on: RunOn
+    baseline: str | None
+    cells: int
+    verdicts: dict[Verdict, int]
+    """How many cells have each verdict so far."""
+    waiting: tuple[str, ...] = ()
+    """Why nobody can serve some of its cells at present."""
+    reason: str | None = None
+    """Why the service cancelled it."""
+    toolchains: tuple[Toolchain, ...] = ()
+    created_at: datetime
+    ended_at: datetime | None
+
+
+Item = TypeVar("Item")
+
+
+class Page(Record, Generic[Item]):
+    items: list[Item]
+    next: str | None = None

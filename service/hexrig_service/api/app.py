@@ -1,0 +1,42 @@
+"""The FastAPI application."""
+
+from collections.abc import Collection
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from hexrig import __version__
+from hexrig_service import leases
+from hexrig_service.api import job_routes, lab_routes, work_routes
+from hexrig_service.api.auth import Authentication
+from hexrig_service.api.bodies import JsonBodies
+from hexrig_service.api.problems import Problem, answer_errors_as_problems
+from hexrig_service.service import Service
+
+HEALTH_PATH = "/healthz"
+
+
+def create_api(service: Service, open_paths: Collection[str] = ()) -> FastAPI:
+    """`open_paths` need no token."""
+    with service.database.write() as tx:
+        leases.grant_grace(tx, service.settings.lease_period_s)
+
+    app = FastAPIOffline(
+        title="hexrig",
+        version=__version__,
+        summary="What works on which SoC with which QNN SDK, and what did this change break?",
+        redoc_url=None,
+        responses={"4XX": {"model": Problem, "description": "An RFC 9457 problem document"}},
+    )
+    app.state.service = service
+    app.add_middleware(JsonBodies)
+    app.add_middleware(Authentication, service=service, open_paths={HEALTH_PATH, *open_paths})
+    answer_errors_as_problems(app)
+    for router in (work_routes.router, job_routes.router, lab_routes.router):
+        app.include_router(router)
+
+    @app.get(HEALTH_PATH, tags=["lab"])
+    async def health() -> dict[str, str]:
+        return {"status": "ok", "version": __version__}
+
+    return app

@@ -1,0 +1,119 @@
+"""Routes for jobs, results and comparisons."""
+
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import FileResponse
+
+from hexrig.access import Scope
+from hexrig.attempt import Attempt
+from hexrig.case import CaseSummary, SourceCase
+from hexrig.changes import Change
+from hexrig.errors import NotFoundError
+from hexrig.job import Job, JobRequest, Page
+from hexrig.observation import blobs_in
+from hexrig.result import Result
+from hexrig_catalogue.catalogue import summaries
+from hexrig_service import comparisons, jobs, results, submission
+from hexrig_service.api.auth import TheCaller, TheService, check_scope, needs
+from hexrig_service.api.paging import DEFAULT_LIMIT, Cursor, Id, Limit, page, slice_of
+from hexrig_service.job_view import job_view, newest_jobs
+
+router = APIRouter(dependencies=needs(Scope.READ), tags=["jobs"])
+
+SelectorText = Annotated[str, Query(max_length=2000, examples=["sdk:2.51.0"])]
+
+
+@router.post("/jobs", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.SUBMIT))
+def submit_job(service: TheService, caller: TheCaller, request: JobRequest, response: Response) -> Job:
+    """Queue cases × recipes × SoCs × builds × SDKs. The job is durable when this answers."""
+    if any(isinstance(case, SourceCase) for case in request.cases):
+        check_scope(caller, Scope.SUBMIT_CODE)
+    job = submission.submit(service, request, caller.name)
+    response.headers["Location"] = f"/jobs/{job.id}"
+    return job
+
+
+@router.get("/jobs")
+def list_jobs(service: TheService, request: Request, cursor: Cursor = 0, limit: Limit = 50) -> Page[Job]:
+    """Newest first."""
+    with service.database.read() as tx:
+        found = newest_jobs(tx, limit + 1, cursor)
+    return page(request, found[:limit], cursor + limit if len(found) > limit else None)
+
+
+@router.get("/jobs/{job_id}")
+def get_job(service: TheService, job_id: str) -> Job:
+    with service.database.read() as tx:
+        return job_view(tx, jobs.find(tx, job_id))
+
+
+@router.post("/jobs/{job_id}/cancel", dependencies=needs(Scope.SUBMIT))
+def cancel_job(service: TheService, job_id: str) -> Job:
+    """Stop what is left of a job. Its results so far are kept."""
+    with service.database.write() as tx:
+        jobs.cancel(tx, jobs.find(tx, job_id))
+        return job_view(tx, jobs.find(tx, job_id))
+
+
+@router.get("/jobs/{job_id}/results")
+def list_results(
+    service: TheService, request: Request, job_id: str, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT
+) -> Page[Result]:
+    """The cells that have a verdict so far."""
+    with service.database.read() as tx:
+        found = results.of_job(tx, jobs.find(tx, job_id).id, cursor, limit + 1)
+    return page(request, found[:limit], found[limit - 1].id if len(found) > limit else None)
+
+
+@router.get("/jobs/{job_id}/changes")
+def list_changes(
+    service: TheService, request: Request, job_id: str, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT
+) -> Page[Change]:
+    """The job's results against its baseline, as that was when the job was submitted."""
+    with service.database.read() as tx:
+        return slice_of(request, comparisons.against_baseline(tx, jobs.find(tx, job_id)), cursor, limit)
+
+
+@router.get("/compare")
+def compare(
+    service: TheService,
+    request: Request,
+    base: SelectorText,
+    candidate: SelectorText,
+    cursor: Cursor = 0,
+    limit: Limit = DEFAULT_LIMIT,
+) -> Page[Change]:
+    """What changed between the latest results of two selectors."""
+    with service.database.read() as tx:
+        return slice_of(request, comparisons.between(tx, base, candidate), cursor, limit)
+
+
+@router.get("/results/{result_id}")
+def get_result(service: TheService, result_id: Id) -> Result:
+    with service.database.read() as tx:
+        return results.by_id(tx, result_id)
+
+
+@router.get("/results/{result_id}/attempts")
+def list_attempts(service: TheService, result_id: Id) -> Page[Attempt]:
+    """Every attempt at the cell's steps, with its observation."""
+    with service.database.read() as tx:
+        return Page(items=results.attempts_of(tx, results.by_id(tx, result_id).id))
+
+
+@router.get("/results/{result_id}/artifacts/{digest}", response_class=FileResponse)
+def get_result_artifact(service: TheService, result_id: Id, digest: str) -> FileResponse:
+    """A log, program, graph or tensor that one of the cell's observations names."""
+    with service.database.read() as tx:
+        attempts = results.attempts_of(tx, result_id)
+    if digest not in {blob.digest for blob in blobs_in(attempts)} or not service.artifacts.path(digest).exists():
+        raise NotFoundError(f"the result {result_id} has no artifact {digest}")
+    return FileResponse(service.artifacts.path(digest), media_type="application/octet-stream")
+
+
+@router.get("/cases")
+def list_cases(request: Request, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT) -> Page[CaseSummary]:
+    """The built-in cases."""
+    return slice_of(request, summaries(), cursor, limit)

@@ -1,0 +1,86 @@
+"""Routes for toolchains and tokens."""
+
+from http import HTTPStatus
+
+from fastapi import APIRouter
+
+from hexrig.access import Scope, Token, TokenRequest
+from hexrig.errors import InputError
+from hexrig.job import Page
+from hexrig.observation import blobs_in
+from hexrig.toolchain import Build, Inventory, ProofRequest, Sdk, Toolchain
+from hexrig_service import inventory, tokens, toolchains
+from hexrig_service.api.auth import TheService, needs
+from hexrig_service.api.paging import Id
+from hexrig_service.service import Service
+from hexrig_service.submission import each_of
+
+router = APIRouter(dependencies=needs(Scope.READ), tags=["lab"])
+ADMIN = needs(Scope.ADMIN)
+
+
+@router.get("/inventory")
+def get_inventory(service: TheService) -> Inventory:
+    """The builds and SDKs that a job can name."""
+    with service.database.read() as tx:
+        builds = {service.default_build: inventory.build_named(tx, service.default_build)} | inventory.all_builds(tx)
+        sdks = inventory.all_sdks(tx)
+    return Inventory(default_build=service.default_build, builds=list(builds.values()), sdks=list(sdks.values()))
+
+
+@router.post("/builds", status_code=HTTPStatus.NO_CONTENT, dependencies=ADMIN)
+def add_build(service: TheService, build: Build) -> None:
+    """Add a build, or replace the one of its name."""
+    _check_uploaded(service, build)
+    with service.database.write() as tx:
+        inventory.put_build(tx, build)
+
+
+@router.post("/sdks", status_code=HTTPStatus.NO_CONTENT, dependencies=ADMIN)
+def add_sdk(service: TheService, sdk: Sdk) -> None:
+    """Add an SDK folder, which outranks the wheel of its version."""
+    _check_uploaded(service, sdk)
+    with service.database.write() as tx:
+        inventory.put_sdk(tx, sdk)
+
+
+def _check_uploaded(service: Service, record: Build | Sdk) -> None:
+    for blob in blobs_in(record):
+        if not service.artifacts.has(blob):
+            raise InputError(f"the artifact {blob.digest} must be stored first, with PUT /artifacts/{{digest}}")
+
+
+@router.get("/toolchains")
+def list_toolchains(service: TheService) -> Page[Toolchain]:
+    """The pairs of build and SDK that have been asked for, and what came of their proofs."""
+    with service.database.read() as tx:
+        return Page(items=toolchains.listed(tx))
+
+
+@router.post("/toolchains", status_code=HTTPStatus.ACCEPTED, dependencies=ADMIN)
+def prove_toolchains(service: TheService, request: ProofRequest) -> Page[Toolchain]:
+    """Have each pair run the tiny model, whatever came of it before."""
+    with service.database.write() as tx:
+        builds = each_of("builds", request.builds or [service.default_build], lambda n: inventory.build_named(tx, n))
+        sdks = each_of("sdks", request.sdks or ["latest"], lambda text: toolchains.resolve_sdk_for(tx, text, builds))
+        requested = toolchains.request(tx, builds, sdks, again=True)
+    service.dispatcher.nudge()
+    return Page(items=requested)
+
+
+@router.post("/tokens", status_code=HTTPStatus.CREATED, dependencies=ADMIN)
+def create_token(service: TheService, request: TokenRequest) -> Token:
+    with service.database.write() as tx:
+        return tokens.create(tx, request)
+
+
+@router.get("/tokens", dependencies=ADMIN)
+def list_tokens(service: TheService) -> Page[Token]:
+    with service.database.read() as tx:
+        return Page(items=tokens.listed(tx))
+
+
+@router.delete("/tokens/{token_id}", status_code=HTTPStatus.NO_CONTENT, dependencies=ADMIN)
+def revoke_token(service: TheService, token_id: Id) -> None:
+    with service.database.write() as tx:
+        tokens.revoke(tx, token_id)

@@ -1,0 +1,27 @@
+"""Lists come in pages."""
+
+from collections.abc import Sequence
+from typing import Annotated, TypeVar
+
+from fastapi import Path, Query, Request
+
+from hexrig.job import Page
+
+MAX_ID = 2**31 - 1
+DEFAULT_LIMIT = 1000
+
+Id = Annotated[int, Path(ge=0, le=MAX_ID)]
+Limit = Annotated[int, Query(ge=1, le=10_000)]
+Cursor = Annotated[int, Query(ge=0, le=MAX_ID, description="Set in the previous page's `next`.")]
+
+T = TypeVar("T")
+
+
+def page(request: Request, items: Sequence[T], next_cursor: int | None) -> Page[T]:
+    following = None if next_cursor is None else str(request.url.include_query_params(cursor=next_cursor))
+    return Page(items=list(items), next=following)
+
+
+def slice_of(request: Request, items: Sequence[T], cursor: int, limit: int) -> Page[T]:
+    end = cursor + limit
+    return page(request, items[cursor:end], end if end < len(items) else None)

@@ -1,0 +1,68 @@
+"""Errors as RFC 9457 problem documents."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from hexrig.errors import InputError, LeaseLostError, NotFoundError
+from hexrig.record import Record, field_errors
+
+MEDIA_TYPE = "application/problem+json"
+MAX_LISTED_ERRORS = 20
+
+
+class FieldProblem(Record):
+    field: str | None
+    message: str
+
+
+class Problem(Record):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    errors: list[FieldProblem] = []
+
+
+def problem(
+    status: int, detail: str, errors: Sequence[InputError] = (), headers: Mapping[str, str] | None = None
+) -> JSONResponse:
+    listed = [FieldProblem(field=error.field, message=_encodable(error.message)) for error in errors]
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=_encodable(detail), errors=listed)
+    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def answer_errors_as_problems(app: FastAPI) -> None:
+    @app.exception_handler(InputError)
+    async def bad_input(_: Request, error: InputError) -> JSONResponse:
+        status = HTTPStatus.NOT_FOUND if isinstance(error, NotFoundError) else HTTPStatus.UNPROCESSABLE_ENTITY
+        return problem(status, str(error), [error])
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid_request(_: Request, error: RequestValidationError) -> JSONResponse:
+        found = error.errors()[:MAX_LISTED_ERRORS]
+        if found[0]["type"] == "json_invalid":
+            detail = f"the body is not valid JSON: {found[0]['ctx']['error']}, at character {found[0]['loc'][1]}"
+            return problem(HTTPStatus.BAD_REQUEST, detail)
+        errors = field_errors([each | {"loc": each["loc"][1:] or each["loc"]} for each in found])
+        return problem(HTTPStatus.UNPROCESSABLE_ENTITY, "; ".join(map(str, errors)), errors)
+
+    @app.exception_handler(LeaseLostError)
+    async def lease_lost(_: Request, error: LeaseLostError) -> JSONResponse:
+        return problem(HTTPStatus.GONE, str(error))
+
+    @app.exception_handler(HTTPException)
+    async def http_error(_: Request, error: HTTPException) -> JSONResponse:
+        return problem(error.status_code, error.detail, headers=error.headers)
+
+    @app.exception_handler(Exception)
+    async def own_fault(_: Request, error: Exception) -> JSONResponse:
+        return problem(HTTPStatus.INTERNAL_SERVER_ERROR, f"the service failed with {type(error).__name__}; see its log")

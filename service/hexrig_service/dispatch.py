@@ -1,0 +1,63 @@
+"""Wakes idle workers when there is work. A lost message costs seconds: each presence wakes them again."""
+
+import logging
+import threading
+
+from sqlalchemy import exists, func, select
+
+from hexrig.broker import WAKE_TASK, celery_app
+from hexrig.settings import Settings
+from hexrig.toolchain import ToolchainState
+from hexrig_service import presence
+from hexrig_service.database import Database, Transaction
+from hexrig_service.schema import jobs, leases, steps, toolchains
+from hexrig_service.states import ACTIVE_JOB_STATES, WORKER_QUEUE, LeaseState, StepState
+
+MESSAGE_LIFETIME_S = 30
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    """It sends from a thread of its own, so that a broker that is away holds up no request."""
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._app = celery_app(settings)
+        self._database = database
+        self._nudged = threading.Event()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name="dispatcher", daemon=True)
+        self._thread.start()
+
+    def nudge(self) -> None:
+        """Call after a commit that may have made work."""
+        self._nudged.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._nudged.set()
+        self._thread.join(timeout=1)
+
+    def _run(self) -> None:
+        while self._nudged.wait() and not self._closed:
+            self._nudged.clear()
+            try:
+                with self._database.read() as tx:
+                    count = slots_to_wake(tx)
+                for _ in range(count):
+                    self._app.send_task(WAKE_TASK, expires=MESSAGE_LIFETIME_S, ignore_result=True, retry=False)
+            except Exception:
+                log.exception("could not wake the workers")
+
+
+def slots_to_wake(tx: Transaction) -> int:
+    queued = exists().where(
+        steps.c.job_id == jobs.c.id, steps.c.state == StepState.QUEUED, steps.c.queue == WORKER_QUEUE
+    )
+    has_steps = exists().where(jobs.c.state.in_(ACTIVE_JOB_STATES), jobs.c.toolchains_ready, queued)
+    has_proofs = exists().where(toolchains.c.state == ToolchainState.UNPROVEN, toolchains.c.lease_id.is_(None))
+    if not tx.value(select(has_steps | has_proofs)):
+        return 0
+    held = select(leases.c.holder, func.count()).where(leases.c.state == LeaseState.HELD).group_by(leases.c.holder)
+    busy = {row.holder: row[1] for row in tx.all(held)}
+    return sum(max(0, worker.slots - busy.get(worker.name, 0)) for worker in presence.live(tx, "worker"))

@@ -1,0 +1,102 @@
+"""Jobs.
+
+queued ─▶ running ─▶ finished    every cell has a verdict
+   └─────────┴─────▶ cancelled   cells without a verdict never get one
+"""
+
+from itertools import product
+
+from sqlalchemy import exists, func, select, update
+
+from hexrig.errors import NotFoundError
+from hexrig.job import JobState
+from hexrig.record import Record
+from hexrig.result import RunOn, Verdict
+from hexrig.toolchain import ToolchainState
+from hexrig.work import Limits
+from hexrig_service import toolchains
+from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.schema import cells, jobs, leases, steps
+from hexrig_service.states import ACTIVE_JOB_STATES, LeaseState, StepState
+
+
+class Plan(Record):
+    """A request, resolved against the catalogue and the inventory."""
+
+    builds: list[str]
+    sdks: list[str]
+    socs: list[str]
+    run_on: RunOn
+    batches: int
+    baseline: str | None
+    fresh: bool
+    plain: bool
+    limits: Limits
+    unserved_timeout_s: float
+
+    @property
+    def pairs(self) -> list[toolchains.Pair]:
+        return list(product(self.builds, self.sdks))
+
+    @property
+    def targets(self) -> int:
+        return len(self.socs) * len(self.sdks)
+
+
+def plan_of(job: AnyRow) -> Plan:
+    return Plan.model_validate_json(job.plan)
+
+
+def find(tx: Transaction, public_id: str) -> AnyRow:
+    job = tx.first(select(jobs).where(jobs.c.public_id == public_id)) if public_id.isalnum() else None
+    if job is None:
+        raise NotFoundError(f"there is no job {public_id!r}")
+    return job
+
+
+def active(tx: Transaction) -> list[AnyRow]:
+    """In the order in which they are served: by priority, then in turns."""
+    order = (jobs.c.priority.desc(), jobs.c.served_at, jobs.c.id)
+    return list(tx.all(select(jobs).where(jobs.c.state.in_(ACTIVE_JOB_STATES)).order_by(*order)))
+
+
+def verdict_counts(tx: Transaction, job_id: int) -> dict[Verdict, int]:
+    judged = (cells.c.job_id == job_id) & cells.c.verdict.is_not(None)
+    rows = tx.all(select(cells.c.verdict, func.count()).where(judged).group_by(cells.c.verdict))
+    counts = {row.verdict: row[1] for row in rows}
+    return {verdict: counts[verdict] for verdict in reversed(Verdict) if verdict in counts}
+
+
+def mark_served(tx: Transaction, job_id: int) -> None:
+    tx.run(update(jobs).where(jobs.c.id == job_id).values(state=JobState.RUNNING, served_at=tx.now))
+
+
+def finish_if_complete(tx: Transaction, job_id: int) -> None:
+    if not tx.value(select(exists().where(cells.c.job_id == job_id, cells.c.verdict.is_(None)))):
+        tx.run(update(jobs).where(jobs.c.id == job_id).values(state=JobState.FINISHED, ended_at=tx.now))
+
+
+def cancel(tx: Transaction, job: AnyRow, reason: str | None = None) -> None:
+    """Holders of its leases learn of it at their next heartbeat or report."""
+    if job.state not in ACTIVE_JOB_STATES:
+        return
+    tx.run(update(jobs).where(jobs.c.id == job.id).values(state=JobState.CANCELLED, reason=reason, ended_at=tx.now))
+    is_open = steps.c.state.in_((StepState.QUEUED, StepState.LEASED))
+    tx.run(update(steps).where(steps.c.job_id == job.id, is_open).values(state=StepState.CANCELLED))
+    tx.run(
+        update(leases)
+        .where(leases.c.job_id == job.id, leases.c.state == LeaseState.HELD)
+        .values(state=LeaseState.CANCELLED)
+    )
+
+
+def follow_toolchains(tx: Transaction) -> None:
+    """Start or cancel the jobs that wait for proofs, by what has become of those."""
+    for job in active(tx):
+        if job.toolchains_ready:
+            continue
+        its_toolchains = toolchains.listed(tx, plan_of(job).pairs)
+        if reasons := [toolchain.reason for toolchain in its_toolchains if toolchain.reason]:
+            cancel(tx, job, reasons[0])
+        elif all(toolchain.state is ToolchainState.READY for toolchain in its_toolchains):
+            tx.run(update(jobs).where(jobs.c.id == job.id).values(toolchains_ready=True))

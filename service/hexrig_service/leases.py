@@ -1,0 +1,86 @@
+"""Leases: a holder's right, for a time, to report on a batch of steps or proofs.
+
+    held ─▶ released    by its holder
+         ─▶ expired     no heartbeat for one period, by the database's clock
+         ─▶ cancelled   with its job
+
+Invariants: a step is in at most one held lease. Only a held lease, with its fencing token, is heard; so a
+holder that comes back late changes nothing. When a lease ends, its unreported work is queued again.
+"""
+
+import secrets
+
+from sqlalchemy import bindparam, insert, select, update
+
+from hexrig.attempt import AttemptOutcome
+from hexrig.errors import LeaseLostError
+from hexrig.observation import Executor
+from hexrig.work import Claim, Heartbeat, Release
+from hexrig_service import jobs, steps, toolchains
+from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.schema import leases
+from hexrig_service.states import LeaseState
+
+_BY_ID = select(leases).where(leases.c.id == bindparam("lease"))
+
+
+def grant(tx: Transaction, claim: Claim, job_id: int | None, period_s: float) -> AnyRow:
+    row = {
+        "token": secrets.token_urlsafe(24),
+        "holder": claim.holder,
+        "executor": claim.phone.executor if claim.phone else Executor.EMULATOR,
+        "serial": claim.phone.serial if claim.phone else None,
+        "state": LeaseState.HELD,
+        "job_id": job_id,
+        "started_at": tx.now,
+        "expires_at": tx.now + period_s,
+    }
+    return tx.run(insert(leases).returning(leases), row).one()
+
+
+def fenced(tx: Transaction, lease_id: int, token: str) -> AnyRow:
+    """The lease, if it is still held and this is its token."""
+    lease = tx.first(_BY_ID, {"lease": lease_id})
+    if lease is None or not secrets.compare_digest(lease.token.encode(), token.encode(errors="replace")):
+        raise LeaseLostError(f"there is no lease {lease_id} with this fencing token")
+    if lease.state != LeaseState.HELD:
+        raise LeaseLostError(f"the lease {lease_id} has ended: it was {lease.state}")
+    return lease
+
+
+def extend(tx: Transaction, lease_id: int, heartbeat: Heartbeat, period_s: float) -> None:
+    fenced(tx, lease_id, heartbeat.token)
+    progress = heartbeat.progress and heartbeat.progress.model_dump_json()
+    tx.run(update(leases).where(leases.c.id == lease_id).values(expires_at=tx.now + period_s, progress=progress))
+
+
+def release(tx: Transaction, lease_id: int, request: Release) -> None:
+    _end(tx, fenced(tx, lease_id, request.token), LeaseState.RELEASED, request.fault)
+
+
+def expire_overdue(tx: Transaction) -> None:
+    for lease in tx.all(select(leases).where(leases.c.state == LeaseState.HELD, leases.c.expires_at < tx.now)):
+        _end(tx, lease, LeaseState.EXPIRED, f"{lease.holder} stopped answering")
+
+
+def grant_grace(tx: Transaction, period_s: float) -> None:
+    """After a restart: holders could not reach the service meanwhile, through no fault of theirs."""
+    tx.run(update(leases).where(leases.c.state == LeaseState.HELD).values(expires_at=tx.now + period_s))
+
+
+def _end(tx: Transaction, lease: AnyRow, state: LeaseState, fault: str | None) -> None:
+    tx.run(update(leases).where(leases.c.id == lease.id).values(state=state, progress=None))
+    if lease.job_id is None:
+        for build, sdk in toolchains.held_by(tx, lease.id):
+            toolchains.give_back(tx, build, sdk, fault)
+        jobs.follow_toolchains(tx)
+        return
+    outcome = AttemptOutcome.LOST if state is LeaseState.EXPIRED else AttemptOutcome.LAB_FAULT
+    unreported = [steps.Step(row.cell_id, row.kind, row.faults) for row in steps.held_by(tx, lease.id).values()]
+    for step in unreported:
+        if fault is None:
+            steps.requeue(tx, step)
+        else:
+            steps.fail(tx, lease, step, outcome, fault)
+    if unreported:
+        jobs.finish_if_complete(tx, lease.job_id)

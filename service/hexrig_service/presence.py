@@ -1,0 +1,27 @@
+"""Which workers, agents and phones are there at present."""
+
+from typing import Literal
+
+from sqlalchemy import delete, insert, select
+
+from hexrig.work import PRESENCE_INTERVAL_S, Presence
+from hexrig_service.database import Transaction
+from hexrig_service.schema import presences
+
+ABSENT_AFTER_S = 4 * PRESENCE_INTERVAL_S
+
+
+def announce(tx: Transaction, presence: Presence) -> None:
+    is_same = (presences.c.role == presence.role) & (presences.c.name == presence.name)
+    tx.run(delete(presences).where(is_same | (presences.c.seen_at < tx.now - ABSENT_AFTER_S)))
+    row = {"role": presence.role, "name": presence.name, "definition": presence.model_dump_json()}
+    tx.run(insert(presences), row | {"seen_at": tx.now})
+
+
+def live(tx: Transaction, role: Literal["worker", "agent"]) -> list[Presence]:
+    rows = tx.all(select(presences).where(presences.c.role == role, presences.c.seen_at >= tx.now - ABSENT_AFTER_S))
+    return [Presence.model_validate_json(row.definition) for row in rows]
+
+
+def worker_slots(tx: Transaction) -> int:
+    return sum(worker.slots for worker in live(tx, "worker"))

@@ -1,0 +1,133 @@
+"""Takes in reports: stores their artifacts, judges outside any transaction, then commits it all at once."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy import exists, select
+
+from hexrig.attempt import AttemptOutcome
+from hexrig.errors import InputError
+from hexrig.judge import Observed, diagnostics_of, lab_fault
+from hexrig.observation import CompileObservation, ExecuteObservation, Executor, blobs_in
+from hexrig.result import Diagnostic, Judgement, RunOn
+from hexrig.work import Report, StepReport
+from hexrig_service import cell_facts, jobs, leases, proofs, reuse, steps
+from hexrig_service.artifacts import ArtifactStore
+from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.schema import attempts
+from hexrig_service.service import Service
+
+
+@dataclass
+class _Assessed:
+    cell: AnyRow
+    observation: Observed
+    fault: str | None = None
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    judgement: Judgement | None = None
+    """None, without a fault, where the cell goes on to its execute step."""
+
+
+def take_report(service: Service, lease_id: int, report: Report) -> None:
+    with service.database.read() as tx:
+        lease = leases.fenced(tx, lease_id, report.token)
+        news = _unheard(tx, lease_id, report)
+        cells = cell_facts.cells_by_id(tx, {step.cell for step in news})
+        compiled = cell_facts.compile_observations(tx, cells)
+
+    for digest, data in report.artifacts.items():
+        service.artifacts.put(digest, data)
+    for blob in set(blobs_in([report.steps, report.proofs])):
+        if not service.artifacts.has(blob):
+            raise InputError(f"the artifact {blob.digest} of {blob.size} bytes must be stored before its report")
+    if report.proofs:
+        proofs.take_proofs(service, lease_id, report)
+    if not news:
+        return
+
+    assessed = [_assess(service.artifacts, lease, cells[step.cell], step.observation, compiled) for step in news]
+    with service.database.write() as tx:
+        leases.fenced(tx, lease_id, report.token)
+        held = {
+            cell: (steps.Step(cell, row.kind, row.faults), row.reuse_key)
+            for cell, row in steps.held_by(tx, lease_id).items()
+        }
+        for each in assessed:
+            _commit(tx, lease, held, each)
+        jobs.finish_if_complete(tx, lease.job_id)
+    if any(each.fault for each in assessed):
+        service.dispatcher.nudge()
+
+
+def _unheard(tx: Transaction, lease_id: int, report: Report) -> list[StepReport]:
+    """The report without what was heard before, so that sending it twice does no harm."""
+    open_kinds = {cell: row.kind for cell, row in steps.held_by(tx, lease_id).items()}
+    news = []
+    for step in report.steps:
+        if open_kinds.get(step.cell) == step.observation.step:
+            news.append(step)
+            open_kinds[step.cell] = (
+                "execute" if step.observation.step == "compile" and not step.observation.failure else ""
+            )
+        elif not tx.value(select(exists().where(attempts.c.lease_id == lease_id, attempts.c.cell_id == step.cell))):
+            raise InputError(f"the {step.observation.step} step of cell {step.cell} is not in the lease {lease_id}")
+    return news
+
+
+def _assess(
+    store: ArtifactStore,
+    lease: AnyRow,
+    cell: AnyRow,
+    observation: Observed,
+    compiled: dict[int, CompileObservation],
+) -> _Assessed:
+    if isinstance(observation, ExecuteObservation):
+        # What a lease was claimed for is what its evidence counts as, whatever the report says.
+        observation = observation.model_copy(update={"executor": Executor(lease.executor), "serial": lease.serial})
+    else:
+        compiled[cell.id] = observation
+    if fault := lab_fault(observation, store.read):
+        return _Assessed(cell, observation, fault, diagnostics_of(observation, store.read))
+    if fault := _incomplete(observation, compiled[cell.id]):
+        return _Assessed(cell, observation, fault)
+    if isinstance(observation, ExecuteObservation):
+        return _Assessed(
+            cell, observation, judgement=cell_facts.judge_cell(store, cell, compiled[cell.id], observation)
+        )
+    if observation.failure or cell.run_on == RunOn.NONE:
+        return _Assessed(cell, observation, judgement=cell_facts.judge_cell(store, cell, observation, None))
+    return _Assessed(cell, observation)
+
+
+def _incomplete(observation: Observed, compiled: CompileObservation) -> str | None:
+    if observation.failure:
+        return None
+    if isinstance(observation, CompileObservation):
+        is_whole = observation.program and observation.lowering and observation.samples and observation.outputs
+        return None if is_whole else "the compile step reported neither a failure nor a program with its references"
+    expected = [len(compiled.program_outputs)] * len(compiled.samples)
+    if [len(outputs) for outputs in observation.outputs] != expected:
+        return "the run reported neither a failure nor all of the program's outputs"
+    if any(tensor.data.size != tensor.nbytes for outputs in observation.outputs for tensor in outputs):
+        return "an output of the run has the wrong number of bytes"
+    return None
+
+
+def _commit(tx: Transaction, lease: AnyRow, held: dict[int, tuple[steps.Step, str | None]], each: _Assessed) -> None:
+    cell, observation = each.cell, each.observation
+    if cell.id not in held or held[cell.id][0].kind != observation.step:
+        return
+    step, key = held.pop(cell.id)
+    key = key if not each.fault and reuse.is_reusable(observation) else None
+    observation_id = steps.store_observation(tx, observation, key)
+    if each.fault:
+        steps.fail(tx, lease, step, AttemptOutcome.LAB_FAULT, each.fault, observation_id, each.diagnostics)
+        return
+    steps.complete(tx, lease, step, observation_id, AttemptOutcome.OBSERVED)
+    if each.judgement:
+        steps.give_verdict(tx, cell.id, each.judgement)
+        return
+    joins_lease = cell.run_on == RunOn.EMULATOR
+    run_key = reuse.emulator_key(observation_id) if key and joins_lease else None
+    steps.open_execute_step(tx, lease, cell, run_key, joins_lease)
+    if joins_lease:
+        held[cell.id] = (steps.Step(cell.id, "execute"), run_key)

@@ -1,0 +1,108 @@
+"""Reuse by content: an unchanged cell is judged from stored observations, without a compile or a run.
+
+The key is made here, when a worker has said what it would compile with, so it holds for a checkout as it
+is at that moment. Only workers' outcomes that would come again are kept under a key: never a lab fault,
+a crash, a breach of limits, a run on a phone, or a case whose weights come from outside its definition.
+"""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, select, update
+
+from hexrig.attempt import AttemptOutcome
+from hexrig.judge import Observed
+from hexrig.observation import Cause, CompileObservation, ExecuteObservation
+from hexrig.record import digest_of
+from hexrig.result import Judgement, RunOn, Verdict
+from hexrig.work import Environment, Remaining
+from hexrig_service import cell_facts, jobs, leases, schema, steps
+from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.schema import observations
+from hexrig_service.service import Service
+
+
+def is_reusable(observation: Observed) -> bool:
+    would_recur = observation.failure is None or observation.failure.cause is Cause.EXCEPTION
+    return would_recur and (isinstance(observation, ExecuteObservation) or observation.self_contained)
+
+
+def compile_key(cell: AnyRow, environment: Environment, plain: bool) -> str:
+    what = [cell.case, cell.program_digest, cell.recipe, cell.soc, plain]
+    with_what = [environment.build_digest, environment.sdk_digests.get(cell.sdk), cell.sdk]
+    return digest_of([what, with_what, environment.host_cpu, environment.pipeline_digest])
+
+
+def emulator_key(compile_observation_id: int) -> str:
+    return f"emulator:{compile_observation_id}"
+
+
+@dataclass(frozen=True)
+class _Hit:
+    cell: AnyRow
+    compiled_id: int
+    executed_id: int | None
+    judgement: Judgement | None
+    """None where the program is reused, but must still be run."""
+
+
+def reuse_stored(service: Service, lease_id: int, environment: Environment) -> Remaining:
+    with service.database.read() as tx:
+        lease = leases.fenced(tx, lease_id, environment.token)
+        held = _compile_steps(tx, lease_id)
+        if not held:
+            return Remaining(to_compile=())
+        plan = jobs.plan_of(tx.run(select(schema.jobs).where(schema.jobs.c.id == lease.job_id)).one())
+        cells = cell_facts.cells_by_id(tx, held)
+        keys = {cell.id: compile_key(cell, environment, plan.plain) for cell in cells.values()}
+        compiles = _latest(tx, [] if plan.fresh else list(keys.values()))
+        runs = _latest(tx, [emulator_key(row.id) for row in compiles.values() if plan.run_on is RunOn.EMULATOR])
+
+    hits = [_hit(service, cells[cell], compiles[key], runs) for cell, key in keys.items() if key in compiles]
+    with service.database.write() as tx:
+        leases.fenced(tx, lease_id, environment.token)
+        held = _compile_steps(tx, lease_id)
+        for hit in hits:
+            if hit and held.pop(hit.cell.id, None):
+                _commit(tx, lease, hit)
+        if held:
+            step = schema.steps.c
+            with_key = update(schema.steps).where(step.cell_id == bindparam("cell"), step.kind == "compile")
+            tx.run(with_key, [{"cell": cell, "reuse_key": keys[cell]} for cell in held])
+        jobs.finish_if_complete(tx, lease.job_id)
+    return Remaining(to_compile=tuple(held))
+
+
+def _compile_steps(tx: Transaction, lease_id: int) -> dict[int, AnyRow]:
+    return {cell: row for cell, row in steps.held_by(tx, lease_id).items() if row.kind == "compile"}
+
+
+def _latest(tx: Transaction, keys: list[str]) -> dict[str, AnyRow]:
+    query = select(observations).where(observations.c.reuse_key.in_(keys)).order_by(observations.c.id)
+    return {row.reuse_key: row for row in tx.all(query)} if keys else {}
+
+
+def _hit(service: Service, cell: AnyRow, stored: AnyRow, runs: dict[str, AnyRow]) -> _Hit | None:
+    compiled = CompileObservation.model_validate_json(stored.facts)
+    run = runs.get(emulator_key(stored.id))
+    if not (run or compiled.failure or cell.run_on == RunOn.NONE):
+        return (
+            _Hit(cell, stored.id, None, None) if compiled.program and service.artifacts.has(compiled.program) else None
+        )
+    executed = ExecuteObservation.model_validate_json(run.facts) if run else None
+    judgement = cell_facts.judge_cell(service.artifacts, cell, compiled, executed)
+    return (
+        None if judgement.verdict is Verdict.INFRA_ERROR else _Hit(cell, stored.id, run.id if run else None, judgement)
+    )
+
+
+def _commit(tx: Transaction, lease: AnyRow, hit: _Hit) -> None:
+    cell = hit.cell
+    steps.complete(tx, lease, steps.Step(cell.id, "compile"), hit.compiled_id, AttemptOutcome.REUSED)
+    if hit.judgement is None:
+        key = emulator_key(hit.compiled_id) if cell.run_on == RunOn.EMULATOR else None
+        steps.open_execute_step(tx, lease, cell, key, joins_lease=False)
+        return
+    if hit.executed_id is not None:
+        steps.open_execute_step(tx, lease, cell, None, joins_lease=True)
+        steps.complete(tx, lease, steps.Step(cell.id, "execute"), hit.executed_id, AttemptOutcome.REUSED)
+    steps.give_verdict(tx, cell.id, hit.judgement, reused=True)

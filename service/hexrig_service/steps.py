@@ -1,0 +1,141 @@
+"""Steps, their attempts, and the verdicts that end cells.
+
+    queued ─▶ leased ─▶ done        observed, reused, or out of attempts
+       ▲────────┘                   a lab fault, a lost lease, or a release
+    either ─▶ cancelled             with its job
+
+Invariants: a cell has at most one open step, and none once it has a verdict. A verdict is written once,
+with its step. Attempts are only appended. A step that has had a fault is leased by itself.
+Nothing here judges, reads artifacts or checks a lease.
+"""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, bindparam, insert, select, update
+
+from hexrig.attempt import AttemptOutcome
+from hexrig.judge import infra_error
+from hexrig.observation import CompileObservation, ExecuteObservation, Executor
+from hexrig.result import Diagnostic, Judgement, RunOn
+from hexrig_service import jobs
+from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.schema import attempts, cells, observations, steps
+from hexrig_service.states import MAX_ATTEMPTS, WORKER_QUEUE, StepState
+
+# Built once: this is the path that every cell takes.
+_UPDATE_STEP = update(steps).where(steps.c.cell_id == bindparam("cell"), steps.c.kind == bindparam("step"))
+_UPDATE_CELL = update(cells).where(cells.c.id == bindparam("cell"), cells.c.verdict.is_(None))
+_INSERT_OBSERVATION = insert(observations).returning(observations.c.id)
+_INSERT_ATTEMPT = insert(attempts)
+_INSERT_STEP = insert(steps)
+
+
+@dataclass(frozen=True)
+class Step:
+    cell_id: int
+    kind: str
+    faults: int = 0
+
+
+def store_observation(
+    tx: Transaction, observation: CompileObservation | ExecuteObservation, reuse_key: str | None
+) -> int:
+    facts = observation.model_dump_json(exclude_none=True)
+    return int(tx.value(_INSERT_OBSERVATION, {"facts": facts, "reuse_key": reuse_key}))
+
+
+def complete(tx: Transaction, lease: AnyRow, step: Step, observation_id: int, outcome: AttemptOutcome) -> None:
+    _append_attempt(tx, lease, step, outcome, observation_id)
+    _set(tx, step, state=StepState.DONE, observation_id=observation_id)
+
+
+def open_execute_step(tx: Transaction, lease: AnyRow, cell: AnyRow, reuse_key: str | None, joins_lease: bool) -> None:
+    row = {
+        "cell_id": cell.id,
+        "kind": "execute",
+        "job_id": cell.job_id,
+        "queue": cell.soc if cell.run_on == RunOn.DEVICE else WORKER_QUEUE,
+        "state": StepState.LEASED if joins_lease else StepState.QUEUED,
+        "lease_id": lease.id if joins_lease else None,
+        "reuse_key": reuse_key,
+    }
+    tx.run(_INSERT_STEP, row)
+
+
+def give_verdict(tx: Transaction, cell_id: int, judgement: Judgement, reused: bool = False) -> None:
+    tx.run(_UPDATE_CELL, {"cell": cell_id} | _verdict_columns(tx, judgement, reused))
+
+
+def requeue(tx: Transaction, step: Step) -> None:
+    """Give a step back untried."""
+    _set(tx, step, state=StepState.QUEUED, lease_id=None)
+
+
+def fail(
+    tx: Transaction,
+    lease: AnyRow,
+    step: Step,
+    outcome: AttemptOutcome,
+    fault: str,
+    observation_id: int | None = None,
+    diagnostics: list[Diagnostic] | None = None,
+) -> None:
+    """An attempt came to nothing through the lab's fault."""
+    _append_attempt(tx, lease, step, outcome, observation_id, fault)
+    if step.faults + 1 < MAX_ATTEMPTS:
+        _set(tx, step, state=StepState.QUEUED, lease_id=None, faults=step.faults + 1)
+    else:
+        _set(tx, step, state=StepState.DONE, faults=step.faults + 1)
+        give_verdict(tx, step.cell_id, infra_error(fault, diagnostics))
+
+
+def abandon(tx: Transaction, job_id: int, which: ColumnElement[bool], judgement: Judgement) -> None:
+    """End queued steps that nobody will take."""
+    their_cells = cells.c.id.in_(select(steps.c.cell_id).where(which))
+    tx.run(update(cells).where(their_cells).values(_verdict_columns(tx, judgement, reused=False)))
+    tx.run(update(steps).where(which).values(state=StepState.DONE))
+    jobs.finish_if_complete(tx, job_id)
+
+
+def held_by(tx: Transaction, lease_id: int) -> dict[int, AnyRow]:
+    """The lease's unreported steps, by cell."""
+    return {row.cell_id: row for row in tx.all(_HELD, {"lease": lease_id})}
+
+
+_HELD = select(steps).where(steps.c.lease_id == bindparam("lease"), steps.c.state == StepState.LEASED)
+
+
+def _set(tx: Transaction, step: Step, **values: object) -> None:
+    tx.run(_UPDATE_STEP, {"cell": step.cell_id, "step": step.kind} | values)
+
+
+def _verdict_columns(tx: Transaction, judgement: Judgement, reused: bool) -> dict[str, object]:
+    return {
+        "verdict": judgement.verdict,
+        "executor": judgement.executor,
+        "judgement": judgement.model_dump_json(exclude_defaults=True),
+        "reused": reused,
+        "finished_at": tx.now,
+    }
+
+
+def _append_attempt(
+    tx: Transaction,
+    lease: AnyRow,
+    step: Step,
+    outcome: AttemptOutcome,
+    observation_id: int | None,
+    fault: str | None = None,
+) -> None:
+    row = {
+        "cell_id": step.cell_id,
+        "kind": step.kind,
+        "lease_id": lease.id,
+        "executor": lease.executor if step.kind == "execute" else Executor.NONE,
+        "serial": lease.serial,
+        "outcome": outcome,
+        "fault": fault,
+        "observation_id": observation_id,
+        "ended_at": tx.now,
+    }
+    tx.run(_INSERT_ATTEMPT, row)

@@ -1,0 +1,14 @@
+"""Starts the warm process. It is run as a file, by an interpreter in which hexrig is not installed."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+# Loading the package by its path keeps hexrig's own site-packages out of the build's sight.
+_spec = importlib.util.spec_from_file_location("hexrig_pipeline", Path(__file__).with_name("__init__.py"))
+assert _spec
+assert _spec.loader
+sys.modules[_spec.name] = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(sys.modules[_spec.name])
+
+importlib.import_module("hexrig_pipeline.warm").serve(control_fd=int(sys.argv[1]))

@@ -1,0 +1,53 @@
+"""A batch's process. It never loads the case itself, so it survives to report what killed the child that did."""
+
+import os
+import socket
+import tempfile
+from functools import partial
+
+import executorch.version
+import torch
+import torchao
+
+from hexrig_pipeline.emulate import emulate
+from hexrig_pipeline.graphs import Json
+from hexrig_pipeline.known_builds import is_audited
+from hexrig_pipeline.plain import compile_plainly
+from hexrig_pipeline.state import Batch
+from hexrig_pipeline.subject import Subject
+from hexrig_pipeline.targets import Target, load_sdk
+
+
+def run(request: Json, channel: socket.socket) -> None:
+    os.chdir(request["scratch"])
+    os.environ["TMPDIR"] = tempfile.tempdir = request["scratch"]
+    batch = Batch(request, channel)
+    if request["kind"] == "execute":
+        for target, execution in zip(batch.targets, request["executions"], strict=True):
+            batch.mark_compiled(target)
+            batch.isolated([target], partial(_execute, batch, target, execution))
+    else:
+        batch.facts["toolchain"] = {
+            "executorch": executorch.version.__version__.partition("+")[0],
+            "executorch_commit": executorch.version.git_version,
+            "torch": torch.__version__,
+            "torchao": torchao.__version__,
+        }
+        batch.isolated(batch.targets, partial(_compile, batch))
+
+
+def _compile(batch: Batch) -> None:
+    subject = Subject(batch)
+    if is_audited() and not batch.request["plain"]:
+        # It reaches into ExecuTorch, so with another version it may not even import.
+        from hexrig_pipeline.shared import compile_together
+
+        compile_together(subject, batch.targets)
+    for target in batch.waiting(batch.targets):
+        compile_plainly(subject, target)
+
+
+def _execute(batch: Batch, target: Target, execution: Json) -> None:
+    load_sdk(target.sdk_root, batch.scratch)
+    samples = [tuple(map(batch.outbox.read_tensor, sample)) for sample in execution["samples"]]
+    emulate(batch, target, batch.outbox.read(execution["program"]), samples)

@@ -1,0 +1,188 @@
+"""Forked children with captured output and limits on time and memory.
+
+A batch is a tree of processes of which only one, the active one, runs at a time; its ancestors wait.
+Its parent watches it, so whatever kills it costs only the work that was given to it.
+"""
+
+import ctypes
+import json
+import mmap
+import os
+import resource
+import select
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NoReturn
+
+WATCH_INTERVAL_S = 0.05
+MAX_LOG_BYTES = 4 * 1024 * 1024
+PR_SET_PDEATHSIG = 1
+MB = 1024 * 1024
+
+_libc = ctypes.CDLL(None)
+
+
+def die_with_parent() -> None:
+    _libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _flush() -> None:
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream and not stream.closed:
+            stream.flush()
+    _libc.fflush(None)
+
+
+class Log:
+    """All that a process printed, from Python and from C++, after all that its ancestors had."""
+
+    def __init__(self, folder: Path, start: bytes) -> None:
+        self.file: IO[bytes] = tempfile.TemporaryFile("a+b", buffering=0, dir=folder)  # noqa: SIM115
+        self.file.write(start)
+
+    def capture(self) -> None:
+        for descriptor in (1, 2):
+            os.dup2(self.file.fileno(), descriptor)
+
+    def position(self) -> int:
+        _flush()
+        return os.fstat(self.file.fileno()).st_size
+
+    def read(self, start: int = 0, end: int | None = None) -> bytes:
+        """The text between two positions, without its middle if it is huge."""
+        end = self.position() if end is None else end
+        if end - start <= MAX_LOG_BYTES:
+            return os.pread(self.file.fileno(), end - start, start)
+        half = MAX_LOG_BYTES // 2
+        gap = b"\n[hexrig] %d bytes left out\n" % (end - start - MAX_LOG_BYTES)
+        return self.read(start, start + half) + gap + self.read(end - half, end)
+
+
+@dataclass(frozen=True)
+class Death:
+    """How a child ended before its work did."""
+
+    stage: str
+    cause: str
+    message: str
+    log: bytes
+
+
+class _Active(ctypes.Structure):
+    _fields_ = (("pid", ctypes.c_int), ("since", ctypes.c_double), ("stage", ctypes.c_char * 16))
+
+
+class Family:
+    def __init__(self, scratch: Path, timeout_s: float, memory_mb: int) -> None:
+        self._scratch = scratch
+        self._timeout_s = timeout_s
+        self._memory_mb = memory_mb
+        self._active = _Active.from_buffer(mmap.mmap(-1, ctypes.sizeof(_Active)))
+        self.stage = "setup"
+        self._timings_s: dict[str, float] = {}
+        self.log = Log(scratch, b"")
+        self.log.capture()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        self._become_active()
+
+    def enter(self, stage: str) -> None:
+        """Begin a stage, which has the whole time limit."""
+        self._timings_s = self.timings_s()
+        self.stage = stage
+        self._become_active()
+
+    def timings_s(self) -> dict[str, float]:
+        """The time that this process and its ancestors have spent in each stage, without waiting."""
+        spent_s = self._timings_s.get(self.stage, 0.0) + time.monotonic() - self._active.since
+        return self._timings_s | {self.stage: round(spent_s, 4)}
+
+    def start_new_log(self) -> None:
+        self.log = Log(self._scratch, b"")
+        self.log.capture()
+
+    def run(self, work: Callable[[], object]) -> Death | None:
+        """Do `work` in a child, and wait for it."""
+        is_child, death = self.split()
+        if is_child:
+            self._do(work)
+        return death
+
+    def _do(self, work: Callable[[], object]) -> NoReturn:
+        try:
+            work()
+        except BaseException:  # noqa: BLE001 - the child must never return into its parent's code
+            traceback.print_exc()
+            os._exit(1)
+        self.finish()
+
+    def ask(self, question: Callable[[], Any]) -> Any:
+        """The JSON value that `question` gives in a child, or None if the child dies."""
+        with tempfile.TemporaryFile(buffering=0, dir=self._scratch) as answer:
+            if self.run(lambda: answer.write(json.dumps(question()).encode())):
+                return None
+            answer.seek(0)
+            return json.load(answer)
+
+    def split(self) -> tuple[bool, Death | None]:
+        """Fork. The child gets (True, None) at once, and the parent (False, its death) once it has ended."""
+        self.enter(self.stage)
+        log = Log(self._scratch, self.log.read())
+        pid = os.fork()
+        if pid == 0:
+            die_with_parent()
+            self.log = log
+            log.capture()
+            self._become_active()
+            return True, None
+        with log.file:
+            ending = self._watch(pid)
+            death = ending and Death(self._active.stage.decode(), *ending, log.read())
+        self._become_active()
+        return False, death
+
+    def finish(self) -> NoReturn:
+        """End a child whose work is done. A plain exit would not do: a case may call `exit(0)` itself."""
+        _flush()
+        self._active.pid = 0
+        os._exit(0)
+
+    def _become_active(self) -> None:
+        self._active.since = time.monotonic()
+        self._active.stage = self.stage.encode()
+        self._active.pid = os.getpid()
+
+    def _watch(self, pid: int) -> tuple[str, str] | None:
+        breach = None
+        exited = os.pidfd_open(pid)
+        while not select.select([exited], [], [], WATCH_INTERVAL_S)[0]:
+            if self._active.pid == pid and (breach := self._breach(pid)):
+                os.kill(pid, signal.SIGKILL)
+                break
+        os.close(exited)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        if breach:
+            return breach
+        if status < 0:
+            return "signal", f"killed by {_signal_name(-status)}"
+        return ("exit", f"exited with status {status}") if status or self._active.pid else None
+
+    def _breach(self, pid: int) -> tuple[str, str] | None:
+        if time.monotonic() - self._active.since > self._timeout_s:
+            return "timeout", f"still running after the limit of {self._timeout_s:g} s"
+        resident_mb = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE // MB
+        if resident_mb > self._memory_mb:
+            return (
+                "memory",
+                f"out of memory: {resident_mb} MB resident, over the limit of {self._memory_mb} MB",
+            )
+        return None
+
+
+def _signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"

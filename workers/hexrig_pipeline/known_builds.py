@@ -1,0 +1,28 @@
+"""The ExecuTorch sources for which sharing a lowering between targets is known to be sound.
+
+Before adding a fingerprint, read what in that source depends on the SoC or the SDK (docs/speed.md has
+the list for those here), and run the differential test with it.
+"""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+import executorch.version
+
+AUDITED_FOLDERS = ("backends/qualcomm", "backends/transforms", "exir")
+AUDITED_FINGERPRINTS = {
+    "fcf0b5f28fd638e220005a66bc1358c0c5c800d1d7947112ee9661937f7fafc0": "1.6.0",
+}
+
+
+@cache
+def is_audited() -> bool:
+    return source_fingerprint(Path(executorch.version.__file__).parent) in AUDITED_FINGERPRINTS
+
+
+def source_fingerprint(package: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for folder in AUDITED_FOLDERS for path in (package / folder).rglob("*.py")):
+        digest.update(f"{path.relative_to(package)}\0".encode() + path.read_bytes())
+    return digest.hexdigest()

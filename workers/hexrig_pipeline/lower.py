@@ -1,0 +1,114 @@
+"""Lowering through ExecuTorch's public API, with a look at what the partitioner does."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from executorch.backends.qualcomm import _passes
+from executorch.backends.qualcomm.partition.qnn_partitioner import QnnOperatorSupport, QnnPartitioner
+from executorch.backends.qualcomm.utils.utils import to_edge_transform_and_lower_to_qnn
+from executorch.exir import ExecutorchBackendConfig
+from executorch.exir.pass_base import PassResult
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from executorch.exir.tensor import get_scalar_type
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+
+from hexrig_pipeline.cases import CaseError, Sample, copied
+from hexrig_pipeline.children import Log
+from hexrig_pipeline.graphs import Json, dtype_name, graph_data, op_name
+
+DELEGATE_CALL = "executorch_call_delegate"
+
+
+@dataclass(frozen=True)
+class Refusal:
+    node: str
+    op: str
+    has_builder: bool
+    log_start: int
+    log_end: int
+
+
+@dataclass
+class Lowering:
+    """Filled as it goes, so that what was seen outlives an exception."""
+
+    graph: Json | None = None
+    refusals: dict[str, Refusal] = field(default_factory=dict)
+    partitions: int = 0
+    cpu_nodes: list[Json] = field(default_factory=list)
+    program: Any = None
+
+    def run(
+        self,
+        module: torch.nn.Module | ExportedProgram,
+        inputs: Sample,
+        spec: list[Any],
+        recipe: Json,
+        current_log: Callable[[], Log],
+        before_partition: Callable[[ExportedProgram], None] = lambda _: None,
+    ) -> None:
+        partition, is_node_supported = QnnPartitioner.partition, QnnOperatorSupport.is_node_supported
+
+        def watched_partition(partitioner: Any, program: ExportedProgram) -> Any:
+            before_partition(program)
+            result = partition(partitioner, program)
+            self.graph = self.graph or graph_data(result.tagged_exported_program)
+            return result
+
+        def watched_support(checker: Any, modules: Any, node: Node) -> Any:
+            start = current_log().position()
+            supported = is_node_supported(checker, modules, node)
+            if not supported and node.op == "call_function":
+                op, end = op_name(node), current_log().position()
+                self.refusals[node.name] = Refusal(node.name, op, op in checker.node_visitors, start, end)
+            return supported
+
+        with (
+            patch.object(QnnPartitioner, "partition", watched_partition),
+            patch.object(QnnOperatorSupport, "is_node_supported", watched_support),
+        ):
+            edge = to_edge_transform_and_lower_to_qnn(
+                module,
+                None if isinstance(module, ExportedProgram) else copied(inputs),
+                spec,
+                # A buffer that the delegate owns starts as whatever its memory held.
+                skip_mutable_buffer=True,
+                convert_linear_to_conv2d=recipe["linear_to_conv2d"],
+            )
+        self._count(edge.exported_program().graph_module)
+        self.program = edge.to_executorch(backend_config())
+
+    def _count(self, root: GraphModule) -> None:
+        graphs = [module.graph for module in root.modules() if isinstance(module, GraphModule)]
+        calls = [node for graph in graphs for node in graph.nodes if node.op == "call_function"]
+        self.partitions = sum(op_name(node) == DELEGATE_CALL for node in calls)
+        self.cpu_nodes = [
+            {"node": node.name, "op": op_name(node)}
+            for node in calls
+            if op_name(node) not in (DELEGATE_CALL, "getitem")
+        ]
+
+    def program_outputs(self) -> list[Json]:
+        plan = self.program.executorch_program.execution_plan[0]
+        tensors = [plan.values[index].val for index in plan.outputs]
+        return [{"dtype": dtype_name(get_scalar_type(t.scalar_type)), "shape": list(t.sizes)} for t in tensors]
+
+
+def backend_config() -> Any:
+    # Without this pass a program does not hold the first value of a buffer that it updates.
+    return ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])
+
+
+def disable_passes(names: list[str]) -> None:
+    """Make these passes of the QNN backend do nothing, in whichever of its pipelines they stand."""
+    known = {name: value for name, value in vars(_passes).items() if hasattr(value, "call")}
+    for name in names:
+        if name not in known:
+            nearest = ", ".join(difflib.get_close_matches(name, known, cutoff=0.4))
+            raise CaseError(f"disabled_passes: this ExecuTorch has no pass {name}; nearest: {nearest}")
+        known[name].call = lambda _, graph_module: PassResult(graph_module, False)

@@ -1,0 +1,106 @@
+"""A batch's state: what is known so far, and which steps have been reported.
+
+What a process learns passes to its children by the fork. What was reported is shared by all.
+"""
+
+import mmap
+import socket
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hexrig_pipeline.children import Death, Family
+from hexrig_pipeline.graphs import Json
+from hexrig_pipeline.outbox import Outbox
+from hexrig_pipeline.targets import SetupError, Target
+
+WAITING, COMPILED, DONE = range(3)
+MAX_MESSAGE_CHARS = 2000
+MAX_TRACEBACK_CHARS = 20_000
+
+
+class Batch:
+    def __init__(self, request: Json, channel: socket.socket) -> None:
+        self.request = request
+        self.scratch = Path(request["scratch"])
+        self.outbox = Outbox(channel, self.scratch / "artifacts")
+        self.family = Family(self.scratch, **request["limits"])
+        self.targets = [Target(**target) for target in request["targets"]]
+        self.facts: Json = {}
+        """The compile observation so far."""
+        self._slot = {target.cell: slot for slot, target in enumerate(self.targets)}
+        self._states = mmap.mmap(-1, len(self.targets))
+
+    def waiting(self, targets: Iterable[Target]) -> list[Target]:
+        return [target for target in targets if self._state(target) == WAITING]
+
+    def mark_compiled(self, target: Target) -> None:
+        self._states[self._slot[target.cell]] = COMPILED if target.emulate else DONE
+
+    def report(self, target: Target, facts: Json, log: bytes | None = None) -> None:
+        """Report the target's next step."""
+        is_compile = self._state(target) == WAITING
+        timings_s = self.family.timings_s()
+        observation = {"log": self.outbox.blob(self.family.log.read() if log is None else log)} | facts
+        if is_compile:
+            observation = {"step": "compile", "timings_s": timings_s} | self.facts | observation
+        else:
+            timings_s = {"execute": timings_s.get("execute", 0.0)}
+            observation |= {"step": "execute", "executor": "emulator", "timings_s": timings_s}
+        self.outbox.send(target.cell, observation)
+        if is_compile and "failure" not in facts:
+            self.mark_compiled(target)
+        else:
+            self._states[self._slot[target.cell]] = DONE
+
+    def fail(self, targets: Iterable[Target], failure: Json, log: bytes | None = None) -> None:
+        for target in targets:
+            if self._state(target) != DONE:
+                self.report(target, {"failure": failure}, log)
+
+    def fail_by(self, death: Death, targets: Iterable[Target]) -> None:
+        self.fail(targets, {"stage": death.stage, "cause": death.cause, "message": death.message}, death.log)
+
+    def isolated(self, targets: list[Target], work: Callable[[], object]) -> None:
+        """Do `work` in a child. Whatever goes wrong there is the result of these targets."""
+
+        def guarded() -> None:
+            with self.failing(targets):
+                work()
+
+        if death := self.family.run(guarded):
+            self.fail_by(death, targets)
+
+    @contextmanager
+    def failing(self, targets: list[Target]) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - any exception is a cell's result
+            self.fail(targets, failure_of(error, self.family.stage))
+
+    def _state(self, target: Target) -> int:
+        return self._states[self._slot[target.cell]]
+
+
+def failure_of(error: BaseException, stage: str) -> Json:
+    frames = error.__traceback__
+    while frames and frames.tb_next and _is_own(frames.tb_frame.f_code.co_filename):
+        frames = frames.tb_next
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    if len(text) > MAX_TRACEBACK_CHARS:
+        text = f"{text[: MAX_TRACEBACK_CHARS // 2]}\n…\n{text[-MAX_TRACEBACK_CHARS // 2 :]}"
+    return {
+        "stage": stage,
+        "cause": "lab" if isinstance(error, SetupError) else "exception",
+        "message": _encodable(f"{type(error).__name__}: {error}"[:MAX_MESSAGE_CHARS]),
+        "traceback": _encodable(text),
+    }
+
+
+def _is_own(file_name: str) -> bool:
+    return Path(file_name).parent == Path(__file__).parent or file_name.endswith("/contextlib.py")
+
+
+def _encodable(text: str) -> str:
+    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()

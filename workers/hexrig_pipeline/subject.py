@@ -1,0 +1,96 @@
+"""The subject of a compile batch: its case, loaded and exported, and the stages that both paths share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch.fx import GraphModule
+
+from hexrig_pipeline.cases import copied, load_case
+from hexrig_pipeline.emulate import emulate
+from hexrig_pipeline.graphs import Json, graph_data
+from hexrig_pipeline.lower import Lowering, disable_passes
+from hexrig_pipeline.quantize import quantize
+from hexrig_pipeline.references import FloatReference, TensorOutputs, reference_facts
+from hexrig_pipeline.schematics import has_fusion_candidate
+from hexrig_pipeline.self_contained import is_self_contained, probe_case
+from hexrig_pipeline.state import Batch
+from hexrig_pipeline.targets import Target, load_sdk
+
+
+class Subject:
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.recipe: Json = batch.request["recipe"]
+        definition = batch.request["case"]
+
+        batch.family.enter("case")
+        disable_passes(self.recipe["disabled_passes"])
+        probe = probe_case(definition, batch.family)
+        case = load_case(definition)
+        batch.facts["self_contained"] = is_self_contained(definition, case, probe)
+        self._floats = FloatReference(case, batch.outbox)
+        self.case = case if self._floats.has_only_tensors else replace(case, module=TensorOutputs(case.module))
+
+        batch.family.enter("export")
+        self.exported = torch.export.export(self.case.module, copied(case.samples[0]), strict=True)
+        batch.facts["exported_graph"] = batch.outbox.json_blob(graph_data(self.exported))
+
+    def quantized(self, soc: str) -> GraphModule | None:
+        """The quantized graph, or None at fp16. Its references join the batch's facts."""
+        graph = None
+        if self.recipe["precision"] != "fp16":
+            self.batch.family.enter("quantize")
+            graph = quantize(self.exported, self.case.calibration, self.recipe, soc)
+        reference = self.exported.module() if graph is None else graph
+        outbox = self.batch.outbox
+        self.batch.facts |= reference_facts(self.case, self._floats, reference, graph is not None, outbox)
+        return graph
+
+    def load_sdk(self, target: Target) -> None:
+        stage = self.batch.family.stage
+        self.batch.family.enter("setup")
+        build_id = load_sdk(target.sdk_root, self.batch.scratch)
+        self.batch.facts["toolchain"] = self.batch.facts["toolchain"] | {"sdk_build_id": build_id}
+        self.batch.family.enter(stage)
+
+    def wants_schematics(self, lowering: Lowering) -> bool:
+        rules = self.batch.request["fusion_rules"]
+        return bool(lowering.program and lowering.graph and has_fusion_candidate(lowering.graph, rules))
+
+    def note_lowering(self, lowering: Lowering, log_between: Callable[[int, int], bytes]) -> None:
+        refusals = [
+            {
+                "node": refusal.node,
+                "op": refusal.op,
+                "has_builder": refusal.has_builder,
+                "log": log_between(refusal.log_start, refusal.log_end).decode(errors="replace"),
+            }
+            for refusal in lowering.refusals.values()
+        ]
+        self.batch.facts["lowering"] = {
+            "graph": lowering.graph and self.batch.outbox.json_blob(lowering.graph),
+            "partitions": lowering.partitions,
+            "cpu_nodes": lowering.cpu_nodes,
+            "refusals": refusals,
+        }
+
+    def deliver(self, target: Target, lowering: Lowering, program: bytes, schematics: list[Json | None]) -> None:
+        """Report the compile step, then run the program if the cell asks for the emulator."""
+        batch = self.batch
+        program_outputs = lowering.program_outputs()
+        # Mutated inputs come before the module's own outputs.
+        first = len(program_outputs) - len(batch.facts["outputs"])
+        facts = {
+            "program": batch.outbox.blob(program),
+            "program_outputs": program_outputs,
+            "outputs": [output | {"position": first + output["position"]} for output in batch.facts["outputs"]],
+            "lowering": batch.facts["lowering"] | {"schematics": schematics},
+        }
+        batch.report(target, facts)
+        if target.emulate:
+            emulate(batch, target, program, self.case.samples)
+
+    def schematics_from(self, collect: Callable[[], list[bytes | None]]) -> list[Json | None]:
+        """Schematics from a profiled compile. It can fail where the plain one works, and then gives none."""
+        return self.batch.family.ask(lambda: [data and self.batch.outbox.blob(data) for data in collect()]) or []

@@ -1,0 +1,59 @@
+"""The warm process: it imports torch and ExecuTorch once, then forks for each batch.
+
+It never loads a case or an SDK. The worker sends one socket for each batch over the control socket.
+"""
+
+import faulthandler
+import gc
+import json
+import os
+import signal
+import socket
+import traceback
+from typing import NoReturn
+
+from hexrig_pipeline.children import die_with_parent
+
+READY = b"r"
+
+
+def serve(control_fd: int) -> None:
+    control = socket.socket(fileno=control_fd)
+    faulthandler.enable()
+    # Imports make objects that live for ever; looking through them for garbage takes seconds.
+    gc.disable()
+    from hexrig_pipeline.warm_up import warm_up
+
+    warm_up()
+    gc.freeze()
+    gc.enable()
+
+    # Nobody waits for a batch's process: the worker sees its socket close.
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    control.send(READY)
+    while True:
+        message, descriptors, _, _ = socket.recv_fds(control, 1, 1)
+        if not message:
+            os._exit(0)
+        if os.fork() == 0:
+            control.close()
+            _run_batch(socket.socket(fileno=descriptors[0]))
+        os.close(descriptors[0])
+
+
+def _run_batch(channel: socket.socket) -> NoReturn:
+    from hexrig_pipeline import batch
+
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        die_with_parent()
+        # The worker ends the whole batch by its process group.
+        os.setpgid(0, 0)
+        channel.set_inheritable(False)
+        channel.sendall(b"%d\n" % os.getpid())
+        batch.run(json.loads(channel.makefile("rb").readline()), channel)
+        # A process that the case started may keep the socket open.
+        channel.sendall(b"\nend\n")
+    except BaseException:  # noqa: BLE001 - a forked child must never return into its parent's loop
+        traceback.print_exc()
+    os._exit(0)

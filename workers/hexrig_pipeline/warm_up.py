@@ -1,0 +1,21 @@
+"""Pays once, in the warm process, for what torch and ExecuTorch put off until first use."""
+
+import importlib
+
+import torch
+from executorch.runtime import Runtime
+
+from hexrig_pipeline.known_builds import is_audited
+
+
+def warm_up() -> None:
+    # Thread pools do not survive a fork, and the worker already runs a batch on each core.
+    torch.set_num_threads(1)
+    # ExecuTorch turns it off on AMD hosts, where it crashes. Doing so everywhere keeps references alike.
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+    Runtime.get()
+    importlib.import_module("hexrig_pipeline.batch")
+    if is_audited():
+        importlib.import_module("hexrig_pipeline.shared")
+    torch.export.export(torch.nn.ReLU(), (torch.zeros(1),), strict=True)
+    torch.compiler.reset()

@@ -1,0 +1,164 @@
+"""Does the work of one lease: a compile batch, a batch of runs on the emulator, or a toolchain's proof."""
+
+import tempfile
+import threading
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hexrig.case import Case, OpCase, TensorSpec
+from hexrig.errors import LabError
+from hexrig.observation import Cause, CompileObservation, ExecuteObservation, Failure, Stage, blobs_in
+from hexrig.recipe import Recipe
+from hexrig.toolchain import Progress, Sdk
+from hexrig.work import (
+    PROOF_PRECISION,
+    PROOF_SOC,
+    CompileBatch,
+    Environment,
+    ExecuteBatch,
+    ProofBatch,
+    ProofReport,
+    StepReport,
+    Target,
+)
+from hexrig.work_client import HeldLease
+from hexrig_workers import fingerprints
+from hexrig_workers.batch_process import StoppedError, files_of, run_batch
+from hexrig_workers.builds import interpreter
+from hexrig_workers.fusion_rules import FUSION_RULES
+from hexrig_workers.sdks import sdk_root
+from hexrig_workers.warm import WarmPool
+
+PROOF_CASE = OpCase(id="proof", op="aten.mul.Tensor", args=[TensorSpec(shape=(4, 64)), TensorSpec(shape=(4, 64))])
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a worker's slots share."""
+
+    cache: Path
+    warm: WarmPool
+    stop: threading.Event
+
+
+def work_on(held: HeldLease, host: Host) -> None:
+    batch = held.lease.batch
+    with tempfile.TemporaryDirectory(prefix="hexrig-batch-", ignore_cleanup_errors=True) as scratch:
+        try:
+            work = _Work(held, host, Path(scratch))
+            if isinstance(batch, CompileBatch):
+                work.compile(batch)
+            elif isinstance(batch, ExecuteBatch):
+                work.execute(batch)
+            else:
+                work.prove(batch)
+        except StoppedError:
+            return
+        except (LabError, OSError):
+            # Stopping kills the warm process, which is no fault of the lab.
+            if not host.stop.is_set():
+                raise
+
+
+class _Work:
+    def __init__(self, held: HeldLease, host: Host, scratch: Path) -> None:
+        self._held = held
+        self._host = host
+        self._scratch = scratch
+        self._artifacts = scratch / "artifacts"
+        self._artifacts.mkdir()
+        self._roots: dict[str, Path] = {}
+        build = held.lease.batch.build
+        self._python = interpreter(build, host.cache, held.client, self._show)
+        self._build_digest = fingerprints.build_digest(build, self._python)
+
+    def compile(self, batch: CompileBatch) -> None:
+        environment = Environment(
+            token=self._held.lease.token,
+            build_digest=self._build_digest,
+            sdk_digests={name: fingerprints.sdk_digest(sdk, self._install(sdk)) for name, sdk in batch.sdks.items()},
+            pipeline_digest=fingerprints.pipeline_digest(),
+            host_cpu=fingerprints.host_cpu(),
+        )
+        remaining = set(self._held.reuse(environment).to_compile)
+        if targets := [target for target in batch.targets if target.cell in remaining]:
+            self._report_all(_compile_request(batch.case, batch.recipe, batch.plain), targets)
+
+    def execute(self, batch: ExecuteBatch) -> None:
+        self._install(batch.sdk)
+        for blob in set(blobs_in(batch.executions)):
+            self._held.client.download(blob, self._artifacts / blob.digest)
+        targets = [
+            Target(cell=each.cell, soc=each.soc, sdk=batch.sdk.version, emulate=True) for each in batch.executions
+        ]
+        executions = [each.model_dump(mode="json") for each in batch.executions]
+        self._report_all({"kind": "execute", "executions": executions}, targets)
+
+    def prove(self, batch: ProofBatch) -> None:
+        compiled: dict[str, CompileObservation] = {}
+        executed: dict[str, ExecuteObservation] = {}
+        for version, sdk in batch.sdks.items():
+            try:
+                self._install(sdk)
+            except LabError as error:
+                failure = Failure(stage=Stage.SETUP, cause=Cause.LAB, message=str(error))
+                compiled[version] = CompileObservation(failure=failure)
+        self._show(Progress(task=f"Proving the build {batch.build.name} with SDK {', '.join(self._roots)}"))
+        targets = [Target(cell=at, soc=PROOF_SOC, sdk=sdk, emulate=True) for at, sdk in enumerate(self._roots)]
+        request = _compile_request(PROOF_CASE, Recipe(precision=PROOF_PRECISION), plain=False)
+        for reports in self._run(request, targets) if targets else ():
+            for report in reports:
+                if isinstance(report.observation, CompileObservation):
+                    compiled[targets[report.cell].sdk] = report.observation
+                else:
+                    executed[targets[report.cell].sdk] = report.observation
+        proofs = [ProofReport(sdk=sdk, compiled=each, executed=executed.get(sdk)) for sdk, each in compiled.items()]
+        self._held.report(files_of(proofs, self._artifacts), proofs=proofs)
+
+    def _install(self, sdk: Sdk) -> Path:
+        root = self._roots[sdk.version] = sdk_root(sdk, self._host.cache, self._show)
+        return root
+
+    def _show(self, progress: Progress) -> None:
+        # A notice stays, since the download that it came with may be over before anyone has looked.
+        earlier = self._held.progress
+        self._held.progress = progress.model_copy(update={"notice": progress.notice or (earlier and earlier.notice)})
+
+    def _report_all(self, request: dict[str, Any], targets: Sequence[Target]) -> None:
+        with closing(self._run(request, targets)) as batches_of_reports:
+            for reports in batches_of_reports:
+                self._held.report(files_of(reports, self._artifacts), steps=reports)
+
+    def _run(self, request: dict[str, Any], targets: Sequence[Target]) -> Generator[list[StepReport], None, None]:
+        request |= {
+            "scratch": str(self._scratch),
+            "limits": self._held.lease.batch.limits.model_dump(),
+            "targets": [target.model_dump() | {"sdk_root": str(self._roots[target.sdk])} for target in targets],
+        }
+        unfinished = {target.cell: target for target in targets}
+        with self._host.warm.process(self._python, self._build_digest) as warm:
+            for reports in run_batch(warm, request, lambda: self._host.stop.is_set() or self._held.lost.is_set()):
+                yield [report for report in reports if _take(report, unfinished)]
+        if unfinished:
+            raise LabError(f"the batch's process died with {len(unfinished)} of its cells unreported")
+
+
+def _take(report: StepReport, unfinished: dict[int, Target]) -> bool:
+    """Whether the report is of an unfinished cell; the cell is struck off if this is its last step here."""
+    target, observation = unfinished.get(report.cell), report.observation
+    if target and (observation.step == "execute" or observation.failure or not target.emulate):
+        del unfinished[report.cell]
+    return target is not None
+
+
+def _compile_request(case: Case, recipe: Recipe, plain: bool) -> dict[str, Any]:
+    return {
+        "kind": "compile",
+        "case": case.model_dump(mode="json", exclude={"expect"}),
+        "recipe": recipe.model_dump(mode="json"),
+        "fusion_rules": FUSION_RULES,
+        "plain": plain,
+    }
