@@ -104,15 +104,13 @@ def case_kind(value: Any) -> str:
 
 
 Case = Annotated[Annotated[OpCase, Tag("<op>")] | Annotated[SourceCase, Tag("<source>")], Discriminator(case_kind)]
+CaseEntry = Annotated[
+    Annotated[CaseId, Tag("<name>")] | Annotated[OpCase, Tag("<op>")] | Annotated[SourceCase, Tag("<source>")],
+    Discriminator(case_kind),
+]
 
 
 class CaseSummary(Record):
     id: str
     suites: tuple[str, ...]
     definition: Case
-
-
-def op_of(case_id: str) -> str:
-    """The row that a case stands under: `mean` for `op/mean/dim-none`, else its own id."""
-    parts = case_id.split("/")
-    return parts[1] if parts[0] == "op" and len(parts) > 2 else case_id

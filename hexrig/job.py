@@ -4,9 +4,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, StringConstraints, Tag
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
-from hexrig.case import OpCase, SourceCase, case_kind
+from hexrig.case import CaseEntry
 from hexrig.errors import InputError
 from hexrig.recipe import Precision, Recipe
 from hexrig.record import Record, UserRecord
@@ -26,10 +26,6 @@ def _version_as_text(value: Any) -> Any:
 
 Text = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]*$", max_length=200)]
 LabelKey = Annotated[str, StringConstraints(pattern=r"^[\w./-]+$", max_length=80)]
-CaseEntry = Annotated[
-    Annotated[Text, Tag("<name>")] | Annotated[OpCase, Tag("<op>")] | Annotated[SourceCase, Tag("<source>")],
-    Discriminator(case_kind),
-]
 
 
 class JobRequest(UserRecord):

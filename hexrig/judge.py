@@ -175,7 +175,7 @@ class _Cell:
         exported, lowering = self._graph(self.compiled.exported_graph), self.compiled.lowering
         if not (exported and self.lowered and lowering and self.compiled.program):
             return ()
-        schematics = [blob and self.read(blob).decode(errors="replace") for blob in lowering.schematics]
+        schematics = [self.read(blob).decode(errors="replace") if blob else None for blob in lowering.schematics]
         found = fusions(exported, self.lowered, schematics, HTP_ARCH_BY_SOC[self.soc], self.precision)
         return tuple(self._as_the_case_expects(fusion) for fusion in found)
 

@@ -1,51 +1,27 @@
 """Turns a request into a job and its cells, all in one transaction: a refusal queues nothing."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import product
-from typing import TypeVar
 
 from sqlalchemy import Subquery, insert, literal, select, true, union_all
 
-from hexrig.case_file import CheckedCase, check_case
 from hexrig.errors import InputError
 from hexrig.job import MAX_CELLS, Job, JobRequest, JobState
 from hexrig.recipe import Recipe
 from hexrig.toolchain import ToolchainState
 from hexrig.work import Limits
-from hexrig_catalogue.catalogue import find_cases
 from hexrig_service import comparisons, inventory, jobs, schema, toolchains
 from hexrig_service.database import Transaction
+from hexrig_service.fields import each_of
+from hexrig_service.job_cases import requested_cases, stored_case_ids
 from hexrig_service.job_view import job_view
-from hexrig_service.schema import batches, cases, cells, recipes, steps
+from hexrig_service.schema import batches, cells, recipes, steps
 from hexrig_service.service import Service
 from hexrig_service.states import WORKER_QUEUE, StepState
 
-# Well under every database's limit on the values in one statement.
-LOOKUP_CHUNK = 5000
-
-T = TypeVar("T")
-
-
-@contextmanager
-def in_field(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(error.message, f"{name}.{error.field}" if error.field else name) from error
-
-
-def each_of(name: str, values: Iterable[str], resolve: Callable[[str], T]) -> list[T]:
-    resolved = []
-    for index, value in enumerate(values):
-        with in_field(f"{name}[{index}]"):
-            resolved.append(resolve(value))
-    return [value for index, value in enumerate(resolved) if value not in resolved[:index]]
-
 
 def submit(service: Service, request: JobRequest, submitter: str) -> Job:
-    its_cases, its_recipes = _cases(request), request.all_recipes()
+    its_cases, its_recipes = requested_cases(request), request.all_recipes()
     with service.database.write() as tx:
         builds = each_of("builds", request.builds or [service.default_build], lambda n: inventory.build_named(tx, n))
         sdks = each_of("sdks", request.sdks, lambda text: toolchains.resolve_sdk_for(tx, text, builds))
@@ -82,46 +58,10 @@ def submit(service: Service, request: JobRequest, submitter: str) -> Job:
         job_id = tx.value(insert(schema.jobs).values(created_at=tx.now, **row).returning(schema.jobs.c.id))
         for key, value in request.labels.items():
             tx.run(insert(schema.labels).values(job_id=job_id, key=key, value=value))
-        _insert_cells(tx, job_id, plan, _case_ids(tx, its_cases), _recipe_keys(tx, its_recipes))
+        _insert_cells(tx, job_id, plan, stored_case_ids(tx, its_cases), _recipe_keys(tx, its_recipes))
         job = job_view(tx, jobs.find(tx, public_id))
     service.dispatcher.nudge()
     return job
-
-
-def _cases(request: JobRequest) -> list[CheckedCase]:
-    by_id: dict[str, CheckedCase] = {}
-    for index, entry in enumerate(request.cases):
-        with in_field(f"cases[{index}]"):
-            for case in find_cases(entry) if isinstance(entry, str) else [check_case(entry)]:
-                if by_id.setdefault(case.definition.id, case).digest != case.digest:
-                    raise InputError(f"two different cases have the id {case.definition.id!r}")
-    return list(by_id.values())
-
-
-def _case_ids(tx: Transaction, wanted: list[CheckedCase]) -> list[int]:
-    def stored() -> dict[tuple[str, str], int]:
-        digests = [case.digest for case in wanted]
-        chunks = [digests[start : start + LOOKUP_CHUNK] for start in range(0, len(digests), LOOKUP_CHUNK)]
-        query = select(cases.c.name, cases.c.digest, cases.c.id)
-        return {
-            (row.name, row.digest): row.id for chunk in chunks for row in tx.all(query.where(cases.c.digest.in_(chunk)))
-        }
-
-    ids = stored()
-    new = [
-        {
-            "name": case.definition.id,
-            "digest": case.digest,
-            "program_digest": case.program_digest,
-            "definition": case.definition.model_dump_json(),
-        }
-        for case in wanted
-        if (case.definition.id, case.digest) not in ids
-    ]
-    if new:
-        tx.run(insert(cases), new)
-        ids = stored()
-    return [ids[case.definition.id, case.digest] for case in wanted]
 
 
 def _recipe_keys(tx: Transaction, wanted: list[Recipe]) -> list[str]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from pathlib import Path
 
-from executorch.backends.qualcomm.serialization.qc_schema import _soc_info_table
+from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset, _soc_info_table
 from executorch.exir._serialize._serialize import serialize_for_executorch
 from torch.export import ExportedProgram
 
@@ -21,7 +21,7 @@ from hexrig_pipeline.lower import Lowering, backend_config
 from hexrig_pipeline.state import failure_of
 from hexrig_pipeline.subject import Subject
 from hexrig_pipeline.tape import Playback, Tape, is_older, play
-from hexrig_pipeline.targets import QcomChipset, Target, chipset, compiler_spec
+from hexrig_pipeline.targets import Target, chipset, compiler_spec
 
 FIRST_BLOCKWISE_ARCH = 69
 

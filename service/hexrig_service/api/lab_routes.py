@@ -12,8 +12,8 @@ from hexrig.toolchain import Build, Inventory, ProofRequest, Sdk, Toolchain
 from hexrig_service import inventory, tokens, toolchains
 from hexrig_service.api.auth import TheService, needs
 from hexrig_service.api.paging import Id
+from hexrig_service.fields import each_of
 from hexrig_service.service import Service
-from hexrig_service.submission import each_of
 
 router = APIRouter(dependencies=needs(Scope.READ), tags=["lab"])
 ADMIN = needs(Scope.ADMIN)

@@ -8,10 +8,9 @@ import torch.nn.functional as F
 
 
 class Model(torch.nn.Module):
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         return F.max_pool2d(x, 3, 1, 1)
 
 
-def inputs():
-    torch.manual_seed(0)
+def inputs() -> tuple[torch.Tensor, ...]:
     return (-1 - torch.rand(1, 4, 8, 8),)

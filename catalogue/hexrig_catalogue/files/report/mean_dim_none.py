@@ -7,10 +7,9 @@ import torch
 
 
 class Model(torch.nn.Module):
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         return torch.mean(x, dim=None)
 
 
-def inputs():
-    torch.manual_seed(0)
+def inputs() -> tuple[torch.Tensor, ...]:
     return (torch.randn(2, 3, 4),)

@@ -4,12 +4,11 @@ import torch
 
 
 class Model(torch.nn.Module):
-    def forward(self, x, y):
+    def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return x * y
 
 
-def inputs():
-    torch.manual_seed(0)
+def inputs() -> tuple[torch.Tensor, ...]:
     return (
         torch.rand(4, 64) * 5 + 1,
         torch.rand(4, 64) * 3 - 2,
