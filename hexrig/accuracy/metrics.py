@@ -19,10 +19,10 @@ ABSOLUTE_EDGES = (0.0, *(10.0**power for power in range(-6, 3)))
 def load(tensor: Tensor, read: Read) -> Array:
     data = read(tensor.data)
     if tensor.dtype == "bfloat16":
-        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").reshape(tensor.shape)
+        return np.asarray(np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").reshape(tensor.shape)
     if tensor.dtype == "bool":
         # A backend may write any byte other than 0 for true.
-        return (np.frombuffer(data, "u1") != 0).reshape(tensor.shape)
+        return np.asarray(np.frombuffer(data, "u1") != 0).reshape(tensor.shape)
     return np.frombuffer(data, np.dtype(tensor.dtype).newbyteorder("<")).reshape(tensor.shape)
 
 

@@ -44,7 +44,7 @@ class ArtifactStore:
 
     def keep(self, file: IO[bytes], digest: str) -> None:
         file.seek(0)
-        if (actual := hashlib.file_digest(file, "sha256").hexdigest()) != digest:  # type: ignore[arg-type]
+        if (actual := hashlib.file_digest(file, "sha256").hexdigest()) != digest:  # type: ignore[call-overload]
             raise InputError(f"the content's SHA-256 is {actual}, not {digest}")
         os.fsync(file.fileno())
         path = self.path(digest)

@@ -30,7 +30,7 @@ BEGIN_WRITE_SQL = {
     "postgresql": f"SELECT pg_advisory_xact_lock({WRITER_LOCK_ID})",
 }
 
-AnyRow = Row[Any]
+AnyRow = Row[*tuple[Any, ...]]
 
 
 def as_datetime(seconds: float) -> datetime:

@@ -58,6 +58,10 @@ def slots_to_wake(tx: Transaction) -> int:
     has_proofs = exists().where(toolchains.c.state == ToolchainState.UNPROVEN, toolchains.c.lease_id.is_(None))
     if not tx.value(select(has_steps | has_proofs)):
         return 0
-    held = select(leases.c.holder, func.count()).where(leases.c.state == LeaseState.HELD).group_by(leases.c.holder)
-    busy = {row.holder: row[1] for row in tx.all(held)}
+    held = (
+        select(leases.c.holder, func.count().label("held"))
+        .where(leases.c.state == LeaseState.HELD)
+        .group_by(leases.c.holder)
+    )
+    busy = {row.holder: row.held for row in tx.all(held)}
     return sum(max(0, worker.slots - busy.get(worker.name, 0)) for worker in presence.live(tx, "worker"))

@@ -62,8 +62,8 @@ def active(tx: Transaction) -> list[AnyRow]:
 
 def verdict_counts(tx: Transaction, job_id: int) -> dict[Verdict, int]:
     judged = (cells.c.job_id == job_id) & cells.c.verdict.is_not(None)
-    rows = tx.all(select(cells.c.verdict, func.count()).where(judged).group_by(cells.c.verdict))
-    counts = {row.verdict: row[1] for row in rows}
+    rows = tx.all(select(cells.c.verdict, func.count().label("cells")).where(judged).group_by(cells.c.verdict))
+    counts = {row.verdict: row.cells for row in rows}
     return {verdict: counts[verdict] for verdict in reversed(Verdict) if verdict in counts}
 
 
