@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
 from hexrig.access import Token, TokenRequest
+from hexrig.attempt import Attempt
 from hexrig.case import CaseSummary
 from hexrig.changes import Change
 from hexrig.job import Job, JobRequest, Page
@@ -28,6 +29,9 @@ class Client(Transport):
 
     def results(self, job_id: str) -> list[Result]:
         return list(self._items(Result, f"{_job_path(job_id)}/results"))
+
+    def attempts(self, result_id: int) -> list[Attempt]:
+        return list(self._items(Attempt, f"/results/{result_id}/attempts"))
 
     def changes(self, job_id: str) -> list[Change]:
         """The job's results against its baseline."""

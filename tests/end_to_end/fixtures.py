@@ -1,0 +1,109 @@
+"""hexrig as its users run it: real processes, real SDKs."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from hexrig.client import Client
+from hexrig.job import JobRequest
+
+__all__ = ["lab"]
+
+HEXRIG = [sys.executable, "-m", "hexrig_cli"]
+TOKEN = "end-to-end-secret"
+# Only so that a hang ends; the first run also downloads SDKs.
+PATIENCE_S = 1200
+
+
+def hexrig(*arguments, **environment):
+    command = [*HEXRIG, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | environment, timeout=PATIENCE_S, check=False
+    )
+
+
+def wait_for(probe, what):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (found := probe()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.1)
+    return found
+
+
+class Lab:
+    """A running `hexrig up`."""
+
+    def __init__(self, home, process, url):
+        self.home = Path(home)
+        self.process = process
+        self.url = url
+        self.client = Client(url, TOKEN)
+
+    def hexrig(self, *arguments):
+        return hexrig(*arguments, HEXRIG_URL=self.url, HEXRIG_TOKEN=TOKEN)
+
+    def submit(self, *cases, **fields):
+        request = {"cases": list(cases), "precisions": ["8a8w"], "sdks": ["2.51.0"]} | fields
+        return self.client.submit(JobRequest.model_validate(request)).id
+
+    def results(self, job_id):
+        wait_for(lambda: self.client.job(job_id).state.has_ended, f"the job {job_id}")
+        job = self.client.job(job_id)
+        assert job.state == "finished", job.reason
+        return self.client.results(job_id)
+
+    def run(self, *cases, **fields):
+        return self.results(self.submit(*cases, **fields))
+
+    def attempts(self, result):
+        return self.client.attempts(result.id)
+
+
+@contextmanager
+def running_lab(home, **environment):
+    environment = os.environ | {"HEXRIG_HOME": str(home), "HEXRIG_TOKEN": TOKEN} | environment
+    with subprocess.Popen([*HEXRIG, "up", "--port", "0"], stdout=subprocess.PIPE, text=True, env=environment) as up:
+        try:
+            url = next(match[1] for line in up.stdout if (match := re.search(r"API +(\S+)", line)))
+            lab = Lab(home, up, url)
+            with lab.client:
+                yield lab
+        finally:
+            up.terminate()
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    """Shared, as its warm process takes many seconds to start. A test that changes toolchains starts its own."""
+    with running_lab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+def case(name, forward, inputs="(torch.randn(4, 16),)", init="pass", arguments="x", before="", after=""):
+    """A case file, from the bodies of its functions. Statements are separated by `; ` or by newlines."""
+
+    def indented(body):
+        return body.replace("\n", "\n        ")
+
+    source = f"""import torch
+{before}
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        {indented(init)}
+
+    def forward(self, {arguments}):
+        {indented(forward)}
+
+def inputs():
+    return {inputs}
+{after}
+"""
+    return {"id": name, "source": source}

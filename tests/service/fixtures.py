@@ -1,0 +1,131 @@
+"""The real service in this process, with the test in the place of its workers and agents."""
+
+from base64 import b64encode
+
+import pytest
+from fastapi.testclient import TestClient
+
+from hexrig.settings import Settings
+from hexrig.work import Lease, ProofReport, Report, StepReport
+from hexrig_service.scheduler import tidy
+from hexrig_service.service import Service
+from hexrig_web.app import create_app
+from tests.evidence import SIGNAL, Evidence
+
+__all__ = ["bench"]
+
+ADMIN_TOKEN = "admin-secret"
+ENVIRONMENT = {"build_digest": "b" * 64, "pipeline_digest": "c" * 64, "host_cpu": "a cpu"}
+
+
+class Bench:
+    def __init__(self, home):
+        self.evidence = Evidence()
+        self._home = home
+        self._start()
+
+    def _start(self):
+        self.service = Service.open(Settings(home=self._home, token=ADMIN_TOKEN, default_build="1.6.0"))
+        self.http = TestClient(create_app(self.service), headers={"Authorization": f"Bearer {ADMIN_TOKEN}"})
+        self.http.__enter__()
+
+    def close(self):
+        self.http.__exit__(None, None, None)
+        self.service.close()
+
+    def restart(self, after_s=0):
+        offset_s = self.service.database.clock_offset_s + after_s
+        self.close()
+        self.service = Service.open(self.service.settings)
+        self.service.database.clock_offset_s = offset_s
+        self.http = TestClient(create_app(self.service), headers=self.http.headers)
+        self.http.__enter__()
+
+    def pass_time(self, seconds):
+        self.service.database.clock_offset_s += seconds
+        tidy(self.service)
+
+    def get(self, path, **params):
+        return self._ok(self.http.get(path, params=params or None)).json()
+
+    def post(self, path, body=None):
+        response = self._ok(self.http.post(path, json=body))
+        return response.json() if response.content else None
+
+    @staticmethod
+    def _ok(response):
+        assert response.is_success, response.text
+        return response
+
+    def submit(self, proven=True, **changes):
+        """The id of a new job, of one cell unless told otherwise."""
+        request = {"cases": ["op/mul/scalar"], "precisions": ["fp16"], "socs": ["SM8650"], "sdks": ["2.51.0"]}
+        job = self.post("/jobs", request | changes)
+        while proven and any(each["state"] == "unproven" for each in self.job(job["id"])["toolchains"]):
+            self.prove(self.claim())
+        return job["id"]
+
+    def job(self, job_id):
+        return self.get(f"/jobs/{job_id}")
+
+    def results(self, job_id):
+        return self.get(f"/jobs/{job_id}/results")["items"]
+
+    def attempts(self, cell):
+        return [(each["step"], each["outcome"]) for each in self.get(f"/results/{cell}/attempts")["items"]]
+
+    def announce_worker(self, slots=1, name="worker"):
+        self.post("/presence", {"name": name, "role": "worker", "slots": slots})
+
+    def claim(self, holder="worker", phone=None):
+        lease = self.post("/leases", {"holder": holder, "phone": phone})
+        return lease and Lease.model_validate(lease)
+
+    def send(self, lease, steps=(), proofs=()):
+        """The response to a report of (cell, observation) pairs."""
+        report = Report(
+            token=lease.token,
+            steps=[StepReport(cell=cell, observation=observation) for cell, observation in steps],
+            proofs=proofs,
+            artifacts={digest: b64encode(data) for digest, data in self.evidence.artifacts.items()},
+        )
+        return self.http.post(f"/leases/{lease.id}/reports", content=report.model_dump_json())
+
+    def report(self, lease, *steps):
+        self._ok(self.send(lease, steps))
+
+    def release(self, lease, fault=None):
+        self.post(f"/leases/{lease.id}/release", {"token": lease.token, "fault": fault})
+
+    def reuse(self, lease, **changes):
+        environment = ENVIRONMENT | {"token": lease.token, "sdk_digests": dict.fromkeys(lease.batch.sdks, "d" * 64)}
+        return self.post(f"/leases/{lease.id}/reuse", environment | changes)["to_compile"]
+
+    def prove(self, lease, failures=None):
+        good = {"compiled": self.evidence.compiled(), "executed": self.evidence.executed()}
+        failures = failures or {}
+        proofs = [
+            ProofReport(sdk=sdk, **({"compiled": failures[sdk]} if sdk in failures else good))
+            for sdk in lease.batch.sdks
+        ]
+        self._ok(self.send(lease, proofs=proofs))
+        self.release(lease)
+
+    def work(self, output=lambda target: SIGNAL, compiled=None):
+        """Do all queued compile batches, as a worker would."""
+        while lease := self.claim():
+            to_compile = self.reuse(lease)
+            for target in lease.batch.targets:
+                if target.cell in to_compile:
+                    observation = compiled or self.evidence.compiled()
+                    self.report(lease, (target.cell, observation))
+                    if target.emulate and not observation.failure:
+                        self.report(lease, (target.cell, self.evidence.executed(output(target))))
+            self.release(lease)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    bench = Bench(tmp_path / "service-home")
+    yield bench
+    bench.close()
