@@ -72,7 +72,7 @@ class _Group:
         self._batch = subject.batch
         self._family = subject.batch.family
         self._targets = targets
-        self._tape = Tape(self._family, targets[0].sdk)
+        self._tape = Tape(lambda: self._family.log, targets[0].sdk)
         self._lowering = Lowering()
         self._failure: Json | None = None
         self._has_branched = False

@@ -6,7 +6,7 @@ answers, and holds for every target whose SDK then gives those same answers.
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -16,7 +16,7 @@ from unittest.mock import patch
 from executorch.backends.qualcomm.python import PyQnnManagerAdaptor
 from executorch.backends.qualcomm.utils.check_qnn_version import is_qnn_sdk_version_less_than
 
-from hexrig_pipeline.children import Family
+from hexrig_pipeline.children import Family, Log
 from hexrig_pipeline.schematics import take_schematic
 
 VERSION_ASKERS = (
@@ -49,8 +49,8 @@ def is_older(sdk: str, limit: str) -> bool:
 class Tape:
     """While recording, it stands in the place of ExecuTorch's QnnManager, whose method names it keeps."""
 
-    def __init__(self, family: Family, sdk: str) -> None:
-        self._family = family
+    def __init__(self, current_log: Callable[[], Log], sdk: str) -> None:
+        self._current_log = current_log
         self._sdk = sdk
         self.calls: list[Call] = []
         self._assumed_support: Iterator[bool] = iter(())
@@ -66,8 +66,9 @@ class Tape:
             yield
 
     def _record(self, name: str, arguments: tuple[Any, ...] = (), assumed: Any = None) -> Any:
-        self.calls.append(Call(name, arguments, assumed, self._family.log.position()))
-        os.write(2, LOG_MARK)
+        log = self._current_log()
+        self.calls.append(Call(name, arguments, assumed, log.position()))
+        log.file.write(LOG_MARK)
         return assumed
 
     def _ask_version(self, limit: str) -> Any:

@@ -16,6 +16,8 @@ def warm_up() -> None:
     Runtime.get()
     importlib.import_module("hexrig_pipeline.batch")
     if is_audited():
-        importlib.import_module("hexrig_pipeline.shared")
-    torch.export.export(torch.nn.ReLU(), (torch.zeros(1),), strict=True)
+        importlib.import_module("hexrig_pipeline.rehearsal").rehearse()
+    else:
+        # Lowering would load an SDK.
+        torch.export.export(torch.nn.ReLU(), (torch.zeros(1),), strict=True)
     torch.compiler.reset()
