@@ -9,16 +9,20 @@ from functools import cache
 from pathlib import Path
 
 import executorch.version
+import torch
 
 AUDITED_FOLDERS = ("backends/qualcomm", "backends/transforms", "exir")
+# The fingerprint of each audited source, and the torch that goes with it.
 AUDITED_FINGERPRINTS = {
-    "fcf0b5f28fd638e220005a66bc1358c0c5c800d1d7947112ee9661937f7fafc0": "1.6.0",
+    # ExecuTorch 1.6.0
+    "fcf0b5f28fd638e220005a66bc1358c0c5c800d1d7947112ee9661937f7fafc0": "2.15.0",
 }
 
 
 @cache
 def is_audited() -> bool:
-    return source_fingerprint(Path(executorch.version.__file__).parent) in AUDITED_FINGERPRINTS
+    torch_version = AUDITED_FINGERPRINTS.get(source_fingerprint(Path(executorch.version.__file__).parent))
+    return torch_version == torch.__version__.partition("+")[0]
 
 
 def source_fingerprint(package: Path) -> str:

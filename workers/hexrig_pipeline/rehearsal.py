@@ -9,6 +9,7 @@ import torch
 from hexrig_pipeline.children import Log
 from hexrig_pipeline.lower import Lowering
 from hexrig_pipeline.quantize import quantize
+from hexrig_pipeline.shortcuts import lowering_shortcuts
 from hexrig_pipeline.tape import Tape
 from hexrig_pipeline.targets import compiler_spec
 
@@ -29,6 +30,6 @@ def rehearse() -> None:
     inputs = (torch.ones(1, 2, 3, 3),)
     exported = torch.export.export(torch.nn.Conv2d(2, 2, 1).eval(), inputs, strict=True)
     log = Log(Path(tempfile.gettempdir()), b"")
-    with log.file, Tape(lambda: log, SDK).recording():
+    with log.file, lowering_shortcuts(), Tape(lambda: log, SDK).recording():
         quantized = quantize(exported, [inputs], recipe, SOC)
         Lowering().run(quantized, inputs, compiler_spec(recipe, SOC), recipe, lambda: log)

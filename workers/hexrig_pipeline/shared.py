@@ -18,9 +18,10 @@ from torch.export import ExportedProgram
 from hexrig_pipeline.children import MAX_LOG_BYTES
 from hexrig_pipeline.graphs import Json, graph_data
 from hexrig_pipeline.lower import Lowering, backend_config
+from hexrig_pipeline.shortcuts import lowering_shortcuts
 from hexrig_pipeline.state import failure_of
 from hexrig_pipeline.subject import Subject
-from hexrig_pipeline.tape import Playback, Tape, is_older, play
+from hexrig_pipeline.tape import Playback, Tape, is_older, play, start_sdk
 from hexrig_pipeline.targets import Target, chipset, compiler_spec
 
 FIRST_BLOCKWISE_ARCH = 69
@@ -79,7 +80,7 @@ class _Group:
 
     def lower(self) -> None:
         subject, lead = self._subject, self._targets[0]
-        with self._tape.recording():
+        with lowering_shortcuts(), self._tape.recording():
             try:
                 quantized = subject.quantized(lead.soc)
                 self._family.enter("lower")
@@ -139,6 +140,8 @@ class _Group:
 
     def _on_one_sdk(self, targets: list[Target]) -> None:
         self._subject.load_sdk(targets[0])
+        if len(targets) > 1 or self._profiled_specs:
+            start_sdk(self._specs[targets[0].soc][0].value)
         for target in targets:
             _attempt(self._subject, [target], partial(self._cell, target))
 

@@ -109,6 +109,15 @@ class Playback:
         return recorded_position + self._growth[bisect_left(self._marks, recorded_position)]
 
 
+def start_sdk(option: bytes) -> None:
+    """A process's first context takes several times as long as a small compile, so make one before forking."""
+    manager = PyQnnManagerAdaptor.QnnManager(option)
+    if manager.InitBackend().value == 0:
+        manager.InitContext(["forward"])
+        manager.DestroyContext()
+        manager.Destroy()
+
+
 def play(tape: Tape, recorded_log: bytes, option: bytes, family: Family) -> Playback:
     """Make the calls for real, into a new log that reads as if the whole lowering had run here.
 

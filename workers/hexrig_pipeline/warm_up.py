@@ -3,9 +3,9 @@
 import importlib
 
 import torch
-from executorch.runtime import Runtime
 
 from hexrig_pipeline.known_builds import is_audited
+from hexrig_pipeline.shortcuts import import_executorch_quickly
 
 
 def warm_up() -> None:
@@ -13,7 +13,9 @@ def warm_up() -> None:
     torch.set_num_threads(1)
     # ExecuTorch turns it off on AMD hosts, where it crashes. Doing so everywhere keeps references alike.
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
-    Runtime.get()
+    if is_audited():
+        import_executorch_quickly()
+    importlib.import_module("executorch.runtime").Runtime.get()
     importlib.import_module("hexrig_pipeline.batch")
     if is_audited():
         importlib.import_module("hexrig_pipeline.rehearsal").rehearse()
