@@ -28,6 +28,7 @@ def celery_app(settings: Settings) -> Celery:
         messages, control = settings.home / "broker" / "messages", settings.home / "broker" / "control"
         for folder in (messages, control):
             folder.mkdir(parents=True, exist_ok=True)
+        app.conf.broker_transport = "hexrig.folder_transport:FolderTransport"
         app.conf.broker_transport_options = {
             "data_folder_in": str(messages),
             "data_folder_out": str(messages),

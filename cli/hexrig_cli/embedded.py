@@ -99,7 +99,9 @@ class _Worker:
     def _start(self) -> subprocess.Popen[bytes]:
         self._started = time.monotonic()
         command = [sys.executable, "-P", "-m", "hexrig_cli", "worker", "--until-stdin-closes"]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, env=self._environment, start_new_session=True)
+        return subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=self._environment, start_new_session=True
+        )
 
     def keep_running(self) -> None:
         if (status := self._process.poll()) is not None:

@@ -17,6 +17,10 @@ from hexrig.observation import Cause, Failure, Stage
 from hexrig.result import Blame
 
 _DIRECT_CAUSE = "\nThe above exception was the direct cause of the following exception:"
+# Python's fault handler only repeats the signal, without its name.
+_SIGNAL_ECHOES = tuple(
+    f"Fatal Python error: {what}" for what in ("Segmentation", "Aborted", "Bus", "Illegal", "Floating")
+)
 _UNINDENTED = re.compile(r"^(?!Traceback )\S", re.MULTILINE)
 
 _UNLISTED = {
@@ -34,6 +38,8 @@ _LOGGED_FAULTS = set(Area) - {Area.REJECTION, Area.UNKNOWN}
 def explain_failure(failure: Failure, logged: list[Finding]) -> list[Finding]:
     """`logged` is ranked. The result starts with what made the attempt fail."""
     own = _own_finding(failure)
+    if failure.cause is Cause.SIGNAL:
+        logged = [finding for finding in logged if not finding.message.startswith(_SIGNAL_ECHOES)]
     causes = [finding for finding in logged if finding.fatal and _explains(finding, failure, own)]
     rejections = Rejections(logged)
     chain = [link for finding in (*causes, own) for link in rejections.with_cause(finding)]

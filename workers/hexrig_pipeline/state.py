@@ -93,9 +93,15 @@ def failure_of(error: BaseException, stage: str) -> Json:
     return {
         "stage": stage,
         "cause": "lab" if isinstance(error, SetupError) else "exception",
-        "message": _encodable(f"{type(error).__name__}: {error}"[:MAX_MESSAGE_CHARS]),
+        "message": _encodable(f"{type(error).__name__}: {str(error) or _raising_line(error)}"[:MAX_MESSAGE_CHARS]),
         "traceback": _encodable(text),
     }
+
+
+def _raising_line(error: BaseException) -> str:
+    """What there is to say of a bare `assert`."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{frame.line or 'raised'} (in {frame.name})"
 
 
 def _is_own(file_name: str) -> bool:
