@@ -23,3 +23,5 @@ demo:
   - report/linear-split-weight
   - report/max-pool-negative-border
   - report/where-two-scalars
+known-faults:
+  - known-faults/*

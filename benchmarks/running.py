@@ -1,0 +1,60 @@
+"""`hexrig up` or `hexrig serve` in a new home, for the length of a benchmark."""
+
+import os
+import re
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from hexrig.client import Client
+from hexrig.job import JobRequest
+from hexrig.result import Result
+
+HEXRIG = [sys.executable, "-m", "hexrig_cli"]
+POLL_INTERVAL_S = 0.05
+
+
+@dataclass(frozen=True)
+class Running:
+    process: psutil.Process
+    client: Client
+    token: str
+
+    def run(self, **request: Any) -> list[Result]:
+        job = self.client.submit(JobRequest.model_validate(request))
+        started = time.monotonic()
+        while not job.state.has_ended:
+            time.sleep(max(POLL_INTERVAL_S, min(0.5, (time.monotonic() - started) / 100)))
+            job = self.client.job(job.id)
+        results = self.client.results(job.id)
+        if len(results) != job.cells or not all(result.verdict.is_conclusive for result in results):
+            raise RuntimeError(f"the job did not run in full: {job.reason or job.verdicts}")
+        return results
+
+
+@contextmanager
+def running(command: str = "up") -> Iterator[Running]:
+    token = secrets.token_hex()
+    with tempfile.TemporaryDirectory() as home:
+        environment = {name: value for name, value in os.environ.items() if name != "HEXRIG_URL"}
+        environment |= {"HEXRIG_HOME": home, "HEXRIG_TOKEN": token}
+        arguments = [*HEXRIG, command, "--port", "0"]
+        with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, env=environment) as process:
+            try:
+                address = next(m[0] for line in process.stdout or () if (m := re.search(r"127\.0\.0\.1:\d+", line)))
+                with Client(f"http://{address}", token) as client:
+                    yield Running(psutil.Process(process.pid), client, token)
+            finally:
+                process.terminate()
+
+
+def report(what: str, figure: str, target: str = "") -> None:
+    print(f"  {what:<58} {figure}{f'   (target: {target})' if target else ''}", flush=True)
