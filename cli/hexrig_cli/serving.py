@@ -1,5 +1,6 @@
 """What the long-running commands share: logging, signals and the HTTP server."""
 
+import gc
 import logging
 import signal
 import socket
@@ -58,6 +59,8 @@ def serving(service: "Service", listener: socket.socket, stop: threading.Event) 
         timeout_graceful_shutdown=SHUTDOWN_GRACE_S,
     )
     server = uvicorn.Server(config)
+    # What the imports made lives for ever, so no collection need look through it.
+    gc.freeze()
 
     def serve() -> None:
         try:
