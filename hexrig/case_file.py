@@ -47,6 +47,7 @@ def clean_source(text: str) -> str:
 
 def _split_off_expectation(source: str, file_name: str) -> tuple[str, Expectation]:
     tree = _parse(source, file_name)
+    source = _without_trailing_spaces(source, tree)
     statement = next((node for node in reversed(tree.body) if _assigns_expect(node)), None)
     if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
         return source, Expectation()
@@ -66,6 +67,14 @@ def _split_off_expectation(source: str, file_name: str) -> tuple[str, Expectatio
     lines = source.split("\n")
     before, after = "\n".join(lines[: first_line - 1]), "\n".join(lines[last_line:])
     return clean_source(f"{before.rstrip()}\n{after}"), expect
+
+
+def _without_trailing_spaces(source: str, tree: ast.Module) -> str:
+    """Editors strip them on saving. They count only inside a string that is used."""
+    docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    strings = [n for n in ast.walk(tree) if isinstance(n, ast.Constant | ast.JoinedStr) and n not in docstrings]
+    kept = {number for node in strings for number in range(node.lineno, node.end_lineno or 0)}
+    return "\n".join(line if at in kept else line.rstrip(" \t") for at, line in enumerate(source.split("\n"), 1))
 
 
 def _assigns_expect(node: ast.stmt) -> bool:

@@ -26,6 +26,11 @@ def test_file_is_one_case_however_it_was_saved(saved):
     assert checked(saved) == checked(SOURCE)
 
 
+def test_trailing_spaces_count_only_inside_a_string():
+    assert checked(SOURCE.replace("\n", " \t\n")).digest == checked(SOURCE).digest
+    assert checked(SOURCE + 'TEXT = """a \nb"""').digest != checked(SOURCE + 'TEXT = """a\nb"""').digest
+
+
 def test_expectation_changes_the_case_but_not_its_program():
     plain, strict = checked(SOURCE), checked(SOURCE + "\nexpect = {\n    'min_sqnr_db': 50,\n}\n")
     assert (strict.expect.min_sqnr_db, strict.program_digest) == (50, plain.program_digest)

@@ -7,6 +7,7 @@ import ast
 import hashlib
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from hexrig_pipeline.cases import Case, load_case
@@ -17,6 +18,8 @@ from hexrig_pipeline.outbox import raw
 # Other packages may read files from native code, where no audit hook sees it.
 TRANSPARENT_PACKAGES = {"executorch", "numpy", "torch", "torchao", *sys.stdlib_module_names}
 OPAQUE_NAMES = {"__import__", "ctypes", "datetime", "from_file", "importlib", "sqlite3", "time"}
+# These are part of the key of reuse. Seeding torch reads hexrig's own source, to note who called it.
+INSTALLED_FOLDERS = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", f"{Path(__file__).parent}/")
 OUTSIDE_EVENTS = {"os.exec", "os.posix_spawn", "os.system", "socket.connect", "subprocess.Popen"}
 
 
@@ -50,7 +53,7 @@ def _leave_on_outside_access(event: str, arguments: tuple[Any, ...]) -> None:
     is_outside_file = (
         event == "open"
         and not isinstance(arguments[0], int)
-        and not os.fsdecode(arguments[0]).startswith((sys.prefix, sys.base_prefix))
+        and not os.fsdecode(arguments[0]).startswith(INSTALLED_FOLDERS)
     )
     if is_outside_file or event in OUTSIDE_EVENTS:
         os._exit(1)

@@ -22,6 +22,16 @@ class _QuickYaml:
         return self._yaml.load(stream, getattr(self._yaml, "CSafeLoader", self._yaml.SafeLoader))
 
 
+class _CallableWithoutParameters(type):
+    """Stands for `Callable`, whose subscripts are slow to make and serve only as annotations."""
+
+    def __getitem__(cls, _: object) -> object:
+        return Callable
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return callable(value)
+
+
 def import_executorch_quickly() -> None:
     with patch("ruamel.yaml.YAML", _QuickYaml):
         importlib.import_module("executorch.exir.dialects.edge._ops")
@@ -43,6 +53,8 @@ def lowering_shortcuts() -> Iterator[None]:
     replacements: dict[str, Callable[..., Any]] = {
         # Each parse of the same few bytes starts a flatc process.
         f"{OPTIONS_MODULE}._convert_to_object": lambda *arguments: deepcopy(parse(*arguments)),
+        # Each lowering registers tens of thousands of kernels, each through a newly annotated function.
+        "torch._ops.Callable": _CallableWithoutParameters("Callable", (), {}),
         **{f"{module}._collect_all_valid_cia_ops": collect_composite_ops for module in OP_COLLECTORS},
     }
     with ExitStack() as stack:

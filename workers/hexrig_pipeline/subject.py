@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch.fx import GraphModule
 
+from hexrig_pipeline.block_scales import with_rounded_block_scales
 from hexrig_pipeline.cases import copied, load_case
 from hexrig_pipeline.emulate import emulate
 from hexrig_pipeline.graphs import Json, graph_data
@@ -43,6 +44,8 @@ class Subject:
             self.batch.family.enter("quantize")
             graph = quantize(self.exported, self.case.calibration, self.recipe, soc)
         reference = self.exported.module() if graph is None else graph
+        if self.recipe["precision"] == "16a4w_block":
+            reference = with_rounded_block_scales(reference)
         outbox = self.batch.outbox
         self.batch.facts |= reference_facts(self.case, self._floats, reference, graph is not None, outbox)
         return graph

@@ -10,9 +10,9 @@ expect = {"checks": ["matching_scales"]}
 
 class Model(torch.nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        # The slice has a narrower range than its input, so an observer of its own would give another scale.
-        return x.tanh()[:, :1].expand(2, 3, 4).permute(0, 2, 1).reshape(2, 12)
+        # A sigmoid's scale is fixed, so an op after it with an observer of its own would get another.
+        return x.sigmoid().expand(2, 3, 4).permute(0, 2, 1).reshape(2, 12)
 
 
 def inputs() -> tuple[torch.Tensor, ...]:
-    return (torch.randn(2, 16, 4),)
+    return (torch.randn(2, 1, 4),)
