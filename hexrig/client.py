@@ -8,6 +8,7 @@ from hexrig.access import Token, TokenRequest
 from hexrig.attempt import Attempt
 from hexrig.case import CaseSummary
 from hexrig.changes import Change
+from hexrig.devices import Device, DeviceChanges, DeviceEvent, DrainRequest, QualifyRequest, ReserveRequest
 from hexrig.job import Job, JobRequest, Page
 from hexrig.record import Record
 from hexrig.result import Result
@@ -59,6 +60,34 @@ class Client(Transport):
     def toolchains(self) -> list[Toolchain]:
         return list(self._items(Toolchain, "/toolchains"))
 
+    def devices(self) -> list[Device]:
+        return list(self._items(Device, "/devices"))
+
+    def device(self, serial: str) -> Device:
+        return self._device("GET", serial)
+
+    def device_history(self, serial: str) -> Iterator[DeviceEvent]:
+        """Newest first."""
+        return self._items(DeviceEvent, f"{_device_path(serial)}/history")
+
+    def change_device(self, serial: str, changes: DeviceChanges) -> Device:
+        return self._device("PATCH", serial, "", changes)
+
+    def qualify_device(self, serial: str, request: QualifyRequest) -> Device:
+        return self._device("POST", serial, "/qualify", request)
+
+    def drain_device(self, serial: str, request: DrainRequest) -> Device:
+        return self._device("POST", serial, "/drain", request)
+
+    def reserve_device(self, serial: str, request: ReserveRequest) -> Device:
+        return self._device("POST", serial, "/reserve", request)
+
+    def release_device(self, serial: str) -> Device:
+        return self._device("POST", serial, "/release")
+
+    def _device(self, method: str, serial: str, action: str = "", body: Record | None = None) -> Device:
+        return Device.model_validate_json(self._request(method, _device_path(serial) + action, body).content)
+
     def create_token(self, request: TokenRequest) -> Token:
         return Token.model_validate_json(self._request("POST", "/tokens", request, repeatable=False).content)
 
@@ -76,6 +105,10 @@ class Client(Transport):
             yield from page.items
             # Only the query is taken: behind a proxy, the service may not know its own address.
             address, params = page.next and f"{path}?{urlsplit(page.next).query}", None
+
+
+def _device_path(serial: str) -> str:
+    return f"/devices/{quote(serial or ' ', safe='')}"
 
 
 def _job_path(job_id: str) -> str:

@@ -4,10 +4,12 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from hexrig.case import CaseEntry
+from hexrig.devices import Tag
 from hexrig.errors import InputError
+from hexrig.latency import LatencyRequest
 from hexrig.recipe import Precision, Recipe
 from hexrig.record import Record, UserRecord
 from hexrig.result import RunOn, Verdict
@@ -15,6 +17,7 @@ from hexrig.socs import DEFAULT_SOC, parse_soc
 from hexrig.toolchain import BuildName, Toolchain
 
 MAX_CELLS = 200_000
+FIELDS_FOR_PHONES = ("serial", "tags", "pool", "runtime_sdk", "latency")
 DEFAULT_PRECISIONS = ("fp16", "8a8w")
 
 
@@ -49,6 +52,22 @@ class JobRequest(UserRecord):
     unserved_timeout_s: float | None = Field(
         None, ge=0, le=30 * 86_400, description="How long cells wait while nobody could serve them."
     )
+    queue_timeout_s: float | None = Field(
+        None, gt=0, le=30 * 86_400, description="How long after submission cells may still wait for their turn."
+    )
+    serial: Text | None = Field(None, min_length=1, description="Only this phone.")
+    tags: list[Tag] = Field([], max_length=50, description="Only phones with all of these tags.")
+    pool: Tag | None = Field(None, description="Only this pool's phones, instead of the default pool's.")
+    runtime_sdk: Annotated[Text, BeforeValidator(_version_as_text)] | None = Field(
+        None, min_length=1, description="The SDK that phones run the programs with, instead of the one that compiled."
+    )
+    latency: LatencyRequest | None = None
+
+    @model_validator(mode="after")
+    def _phone_fields_need_phones(self) -> "JobRequest":
+        if self.run_on is not RunOn.DEVICE and (given := [name for name in FIELDS_FOR_PHONES if getattr(self, name)]):
+            raise InputError(f"{given[0]} is for phones, so run_on must be device, not {self.run_on}")
+        return self
 
     def all_recipes(self) -> list[Recipe]:
         precisions = self.precisions or (() if self.recipes else DEFAULT_PRECISIONS)
@@ -74,6 +93,9 @@ class Job(Record):
     labels: dict[str, str]
     run_on: RunOn
     baseline: str | None
+    priority: int = 0
+    queue_deadline: datetime | None = None
+    """Cells that are still waiting for their turn then end as `infra_error`."""
     cells: int
     verdicts: dict[Verdict, int]
     """How many cells have each verdict so far."""

@@ -10,10 +10,12 @@ from hexrig.accuracy.metrics import Read
 from hexrig.case import Expectation
 from hexrig.delegation import delegation_of
 from hexrig.diagnosis import decode_log, diagnose, diagnose_failure
+from hexrig.etdump import op_cycles
 from hexrig.fusion import fusions
 from hexrig.graph import Graph
 from hexrig.graph_checks import broken_rules, scale_mismatches
-from hexrig.observation import Blob, Cause, CompileObservation, ExecuteObservation, Failure, Stage
+from hexrig.latency import Latency, latency_in
+from hexrig.observation import Blob, Cause, CompileObservation, ExecuteObservation, Executor, Failure, Stage
 from hexrig.result import (
     SCALE_MISMATCH,
     Accuracy,
@@ -32,6 +34,7 @@ RULES_VERSION = 1
 SQNR_BAND_DB = 10
 MAX_SUMMARY_CHARS = 400
 MAX_DIAGNOSTICS = 100
+KILLS_PHONE = "kills_phone"
 STAGE_NAMES = {
     Stage.SETUP: "Setting up",
     Stage.CASE: "Loading the case or running it in PyTorch",
@@ -72,6 +75,27 @@ def infra_error(reason: str, diagnostics: list[Diagnostic] | None = None) -> Jud
     )
 
 
+def phone_killer(last_run: Judgement, serials: list[str]) -> Judgement:
+    """The verdict on a program that has taken down these phones, each sound before and after."""
+    message = f"The program took a phone down {len(serials)} times ({', '.join(serials)})"
+    root = Diagnostic(
+        kind=KILLS_PHONE,
+        blame=Blame.PROGRAM,
+        message=message,
+        advice="Reduce the case, and look at the phone's kernel log for a crash of the DSP.",
+        signature=KILLS_PHONE,
+        step="execute",
+    )
+    others = [each for each in last_run.diagnostics if each.blame is not Blame.LAB]
+    changes = {
+        "verdict": Verdict.RUN_ERROR,
+        "summary": _sentence(f"{message}, which ran the known-good program before and after"),
+        "signature": f"{Verdict.RUN_ERROR}:{KILLS_PHONE}",
+        "diagnostics": (root, *others),
+    }
+    return last_run.model_copy(update=changes)
+
+
 def judge(
     precision: str,
     soc: str,
@@ -86,7 +110,7 @@ def judge(
     toolchain = compiled.toolchain
     facts: dict[str, Any] = toolchain.model_dump(exclude={"torch", "torchao"}) if toolchain else {}
     if executed:
-        facts |= {"executor": executed.executor, "serial": executed.serial}
+        facts |= {"executor": executed.executor, "serial": executed.serial, "latency": _latency(executed, read)}
     if failure := cell.failure:
         facts |= {"stage": failure.stage, "traceback": failure.traceback}
     return Judgement(
@@ -245,6 +269,14 @@ class _Cell:
             Verdict.PASS,
             f"It ran in {where}, " + ("and is right" if sqnr_db is None else f"at {sqnr_db:.1f} dB"),
         )
+
+
+def _latency(executed: ExecuteObservation, read: Read) -> Latency | None:
+    run = executed.timed_run
+    if run is None or executed.executor is not Executor.DEVICE:
+        return None
+    ops = op_cycles(read(run.etdump)) if run.etdump else []
+    return latency_in(decode_log(read(run.log)), run.request, (run.temperature_before_c, run.temperature_after_c), ops)
 
 
 # The cells of a batch share their graphs.

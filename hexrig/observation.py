@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeInt
 
 from hexrig.graph import Quantization
+from hexrig.latency import LatencyRequest
 from hexrig.record import Digest, Record
 
 ITEM_BYTES = {
@@ -199,12 +200,35 @@ class CompileObservation(_Observation):
     shared_lowering: bool = False
 
 
+class TimedRun(Record):
+    """A further run of the first sample, again and again."""
+
+    request: LatencyRequest
+    log: Blob
+    temperature_before_c: float | None = None
+    temperature_after_c: float | None = None
+    etdump: Blob | None = None
+    """From yet another run, since profiling slows one down."""
+
+
 class ExecuteObservation(_Observation):
     step: Literal["execute"] = "execute"
     executor: Executor
     serial: str | None = None
     outputs: tuple[tuple[Tensor, ...], ...] = ()
     """For each sample, all of the program's outputs."""
+    lost_phone: bool = False
+    """The phone stopped answering while the program ran."""
+    timed_run: TimedRun | None = None
+
+    def incompleteness(self, compiled: CompileObservation) -> str | None:
+        if self.failure:
+            return None
+        if [len(outputs) for outputs in self.outputs] != [len(compiled.program_outputs)] * len(compiled.samples):
+            return "the run reported neither a failure nor all of the program's outputs"
+        if any(tensor.data.size != tensor.nbytes for outputs in self.outputs for tensor in outputs):
+            return "an output of the run has the wrong number of bytes"
+        return None
 
 
 Observation = Annotated[CompileObservation | ExecuteObservation, Field(discriminator="step")]

@@ -4,6 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
+from hexrig.latency import Latency
 from hexrig.observation import Executor, Stage
 from hexrig.record import Record
 
@@ -161,6 +162,8 @@ class Judgement(Record):
     executorch_commit: str | None = None
     sdk_build_id: str | None = None
     program_bytes: int | None = None
+    latency: Latency | None = None
+    """Only from a Snapdragon phone, and only on request."""
 
 
 class Result(Judgement):

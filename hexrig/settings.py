@@ -29,9 +29,15 @@ class Settings(BaseSettings):
     default_build: str | None = None
     lease_period_s: float = Field(30.0, gt=0)
     unserved_timeout_s: float = Field(600.0, ge=0)
+    queue_timeout_s: float = Field(86_400.0, gt=0)
     step_timeout_s: float = Field(600.0, gt=0)
     step_memory_mb: int = Field(8192, gt=0)
     slots: int | None = Field(None, ge=1)
+
+    adb_patience_s: float = Field(20.0, gt=0)
+    phone_max_temperature_c: float = Field(42.0, gt=0)
+    phone_min_battery_percent: int = Field(20, ge=0, le=90)
+    phone_min_free_mb: int = Field(500, ge=0)
 
 
 def load_settings(**overrides: Any) -> Settings:

@@ -1,10 +1,12 @@
 """The messages between the service and those who work for it: workers and device agents."""
 
+from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import Base64Bytes, Field, StringConstraints
 
 from hexrig.case import Case
+from hexrig.latency import LatencyRequest
 from hexrig.observation import (
     Blob,
     CompileObservation,
@@ -21,17 +23,43 @@ from hexrig.toolchain import Build, Progress, Sdk
 PRESENCE_INTERVAL_S = 5.0
 PROOF_PRECISION = "8a8w"
 PROOF_SOC = "SM8650"
+CHECK_CELL = 0
+"""The cell of a known-good program that a phone is checked with. No job has it."""
 
 Name = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=200)]
+
+
+class Vitals(Record):
+    """None where the phone does not say: a board may have no battery."""
+
+    battery_percent: int | None = None
+    temperature_c: float | None = None
+    """The battery's."""
+    thermal_status: int | None = None
+    """Android's: 0 is no throttling."""
+    free_bytes: int | None = None
+
+    def __str__(self) -> str:
+        free_gb = None if self.free_bytes is None else self.free_bytes / 2**30
+        readings = (("{}%", self.battery_percent), ("{:g} °C", self.temperature_c), ("{:.1f} GB free", free_gb))
+        return ", ".join(form.format(value) for form, value in readings if value is not None)
 
 
 class Phone(Record):
     serial: Name
     soc: str | None = None
+    soc_model: str = ""
+    """As the phone spells it, with its variant."""
+    soc_id: str = ""
     model: str | None = None
+    android_version: str | None = None
+    android_build: str | None = None
+    vitals: Vitals = Vitals()
     executor: Literal[Executor.DEVICE, Executor.VIRTUAL] = Executor.VIRTUAL
     problem: str | None = None
     """Why it takes no work, and what to do."""
+    needs_rest: bool = False
+    """The problem passes by itself: the phone is hot or flat."""
 
 
 class Presence(Record):
@@ -87,6 +115,11 @@ class Execution(Record):
     shared_buffer: bool = False
 
 
+class Remedy(StrEnum):
+    RECONNECT = "reconnect"
+    REBOOT = "reboot"
+
+
 class ExecuteBatch(Record):
     kind: Literal["execute"] = "execute"
     build: Build
@@ -95,6 +128,9 @@ class ExecuteBatch(Record):
     limits: Limits
     android_files: dict[str, Blob] = {}
     """For a phone: the runner and libraries for its arch, by file name."""
+    latency: LatencyRequest | None = None
+    remedy: Remedy | None = None
+    """Instead of executions, for a phone that failed a check. The next check tells whether it helped."""
 
 
 class ProofBatch(Record):
@@ -104,6 +140,10 @@ class ProofBatch(Record):
     build: Build
     sdks: dict[str, Sdk]
     limits: Limits
+    soc: str = PROOF_SOC
+
+
+Batch = CompileBatch | ExecuteBatch | ProofBatch
 
 
 class Lease(Record):
@@ -111,7 +151,7 @@ class Lease(Record):
     token: str
     """The fencing token: without it, and after the lease has ended, nothing is accepted."""
     heartbeat_interval_s: float
-    batch: Annotated[CompileBatch | ExecuteBatch | ProofBatch, Field(discriminator="kind")]
+    batch: Annotated[Batch, Field(discriminator="kind")]
 
 
 class Fenced(Record):

@@ -1,13 +1,16 @@
 """The builds and SDKs that jobs can name."""
 
-from sqlalchemy import ColumnElement, insert, select, update
+from sqlalchemy import insert, select, update
 
 from hexrig.errors import InputError, unknown_value
 from hexrig.observation import Blob
+from hexrig.record import digest_of
 from hexrig.sdks import RELEASE, SDK_WHEELS, version_order
 from hexrig.socs import HTP_ARCH_BY_SOC
 from hexrig.toolchain import BUILD_ANDROID_FILES, Build, Sdk, ToolchainState, sdk_android_files
+from hexrig_service import known_good, schema
 from hexrig_service.database import Transaction
+from hexrig_service.health import Kit
 from hexrig_service.schema import builds, sdks, toolchains
 
 
@@ -43,7 +46,7 @@ def put_build(tx: Transaction, build: Build) -> None:
         update(builds).where(builds.c.name == build.name).values(values) if before else insert(builds).values(values)
     )
     if before and Build.model_validate_json(before).model_copy(update={"android_files": build.android_files}) != build:
-        _forget_proofs(tx, toolchains.c.build == build.name)
+        _forget_proofs(tx, "build", build.name)
 
 
 def put_sdk(tx: Transaction, sdk: Sdk) -> None:
@@ -54,10 +57,12 @@ def put_sdk(tx: Transaction, sdk: Sdk) -> None:
     if not tx.run(update(sdks).where(sdks.c.version == sdk.version).values(values)).rowcount:
         tx.run(insert(sdks).values(values))
     if before and before.root != sdk.root:
-        _forget_proofs(tx, toolchains.c.sdk == sdk.version)
+        _forget_proofs(tx, "sdk", sdk.version)
 
 
-def _forget_proofs(tx: Transaction, which: ColumnElement[bool]) -> None:
+def _forget_proofs(tx: Transaction, column: str, name: str) -> None:
+    known_good.forget(tx, schema.known_good.c[column] == name)
+    which = toolchains.c[column] == name
     tx.run(update(toolchains).where(which).values(state=ToolchainState.UNPROVEN, reason=None, lease_id=None, faults=0))
 
 
@@ -65,6 +70,11 @@ def android_files(build: Build, sdk: Sdk, soc: str) -> dict[str, Blob]:
     """What a phone with this SoC needs, of which some may be missing; see `missing_android_files`."""
     names = sdk_android_files(HTP_ARCH_BY_SOC[soc])
     return build.android_files | {name: sdk.android_files[name] for name in names if name in sdk.android_files}
+
+
+def kit(build: Build, sdk: Sdk, soc: str) -> Kit:
+    files = {name: blob.digest for name, blob in android_files(build, sdk, soc).items()}
+    return Kit(build.name, sdk.version, digest_of([build.name, sdk.version, files]))
 
 
 def missing_android_files(build: Build, sdk: Sdk, soc: str) -> list[str]:

@@ -18,6 +18,8 @@ def job_view(tx: Transaction, job: AnyRow) -> Job:
         labels={label.key: label.value for label in labels},
         run_on=plan.run_on,
         baseline=plan.baseline,
+        priority=job.priority,
+        queue_deadline=as_datetime(job.created_at + plan.queue_timeout_s),
         cells=plan.batches * plan.targets,
         verdicts=jobs.verdict_counts(tx, job.id),
         waiting=tuple(dict.fromkeys(reason for reasons in waiting.values() for reason in reasons)),

@@ -10,12 +10,14 @@ from sqlalchemy import exists, func, select, update
 
 from hexrig.errors import NotFoundError
 from hexrig.job import JobState
+from hexrig.latency import LatencyRequest
 from hexrig.record import Record
 from hexrig.result import RunOn, Verdict
 from hexrig.toolchain import ToolchainState
 from hexrig.work import Limits
 from hexrig_service import toolchains
 from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.lab_phone import PhoneChoice
 from hexrig_service.schema import cells, jobs, leases, steps
 from hexrig_service.states import ACTIVE_JOB_STATES, LeaseState, StepState
 
@@ -33,10 +35,22 @@ class Plan(Record):
     plain: bool
     limits: Limits
     unserved_timeout_s: float
+    queue_timeout_s: float
+    phones: PhoneChoice = PhoneChoice()
+    runtime_sdk: str | None = None
+    latency: LatencyRequest | None = None
+
+    @property
+    def all_sdks(self) -> list[str]:
+        return list(dict.fromkeys([*self.sdks, self.runtime_sdk])) if self.runtime_sdk else self.sdks
 
     @property
     def pairs(self) -> list[toolchains.Pair]:
-        return list(product(self.builds, self.sdks))
+        return list(product(self.builds, self.all_sdks))
+
+    @property
+    def runtime_pairs(self) -> list[toolchains.Pair]:
+        return list(product(self.builds, [self.runtime_sdk] if self.runtime_sdk else self.sdks))
 
     @property
     def targets(self) -> int:
@@ -55,7 +69,7 @@ def find(tx: Transaction, public_id: str) -> AnyRow:
 
 
 def active(tx: Transaction) -> list[AnyRow]:
-    """In the order in which they are served: by priority, then in turns."""
+    """By priority, then the one that has waited longest."""
     order = (jobs.c.priority.desc(), jobs.c.served_at, jobs.c.id)
     return list(tx.all(select(jobs).where(jobs.c.state.in_(ACTIVE_JOB_STATES)).order_by(*order)))
 
@@ -81,7 +95,7 @@ def cancel(tx: Transaction, job: AnyRow, reason: str | None = None) -> None:
     if job.state not in ACTIVE_JOB_STATES:
         return
     tx.run(update(jobs).where(jobs.c.id == job.id).values(state=JobState.CANCELLED, reason=reason, ended_at=tx.now))
-    is_open = steps.c.state.in_((StepState.QUEUED, StepState.LEASED))
+    is_open = steps.c.state.in_((StepState.QUEUED, StepState.LEASED, StepState.WAITING))
     tx.run(update(steps).where(steps.c.job_id == job.id, is_open).values(state=StepState.CANCELLED))
     tx.run(
         update(leases)

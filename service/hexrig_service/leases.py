@@ -1,4 +1,4 @@
-"""Leases: a holder's right, for a time, to report on a batch of steps or proofs.
+"""Leases: a holder's right, for a time, to report on a batch of steps, proofs, or a phone's check.
 
     held ─▶ released    by its holder
          ─▶ expired     no heartbeat for one period, by the database's clock
@@ -14,17 +14,27 @@ from sqlalchemy import bindparam, insert, select, update
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.errors import LeaseLostError
-from hexrig.observation import Executor
+from hexrig.observation import CompileObservation, Executor
+from hexrig.record import Record
 from hexrig.work import Claim, Heartbeat, Release
-from hexrig_service import jobs, steps, toolchains
+from hexrig_service import cell_facts, incidents, jobs, known_good, phones, steps, toolchains
 from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.health import Kit
 from hexrig_service.schema import leases
 from hexrig_service.states import LeaseState
 
 _BY_ID = select(leases).where(leases.c.id == bindparam("lease"))
 
 
-def grant(tx: Transaction, claim: Claim, job_id: int | None, period_s: float) -> AnyRow:
+class Check(Record):
+    """What a phone was given to prove itself with."""
+
+    kit: Kit
+    soc: str
+    program: CompileObservation
+
+
+def grant(tx: Transaction, claim: Claim, job_id: int | None, period_s: float, check: Check | None = None) -> AnyRow:
     row = {
         "token": secrets.token_urlsafe(24),
         "holder": claim.holder,
@@ -32,6 +42,7 @@ def grant(tx: Transaction, claim: Claim, job_id: int | None, period_s: float) ->
         "serial": claim.phone.serial if claim.phone else None,
         "state": LeaseState.HELD,
         "job_id": job_id,
+        "open_check": check and check.model_dump_json(exclude_none=True),
         "started_at": tx.now,
         "expires_at": tx.now + period_s,
     }
@@ -46,6 +57,14 @@ def fenced(tx: Transaction, lease_id: int, token: str) -> AnyRow:
     if lease.state != LeaseState.HELD:
         raise LeaseLostError(f"the lease {lease_id} has ended: it was {lease.state}")
     return lease
+
+
+def open_check(lease: AnyRow) -> Check | None:
+    return Check.model_validate_json(lease.open_check) if lease.open_check else None
+
+
+def close_check(tx: Transaction, lease_id: int) -> None:
+    tx.run(update(leases).where(leases.c.id == lease_id).values(open_check=None))
 
 
 def extend(tx: Transaction, lease_id: int, heartbeat: Heartbeat, period_s: float) -> None:
@@ -69,14 +88,18 @@ def grant_grace(tx: Transaction, period_s: float) -> None:
 
 
 def _end(tx: Transaction, lease: AnyRow, state: LeaseState, fault: str | None) -> None:
-    tx.run(update(leases).where(leases.c.id == lease.id).values(state=state, progress=None))
+    tx.run(update(leases).where(leases.c.id == lease.id).values(state=state, progress=None, open_check=None))
+    if lease.serial and fault:
+        _blame_phone(tx, lease, state, fault)
     if lease.job_id is None:
+        if program := known_good.held_by(tx, lease.id):
+            known_good.give_back(tx, program, fault)
         for build, sdk in toolchains.held_by(tx, lease.id):
             toolchains.give_back(tx, build, sdk, fault)
         jobs.follow_toolchains(tx)
         return
     outcome = AttemptOutcome.LOST if state is LeaseState.EXPIRED else AttemptOutcome.LAB_FAULT
-    unreported = [steps.Step(row.cell_id, row.kind, row.faults) for row in steps.held_by(tx, lease.id).values()]
+    unreported = [steps.Step.of(row) for row in steps.held_by(tx, lease.id).values()]
     for step in unreported:
         if fault is None:
             steps.requeue(tx, step)
@@ -84,3 +107,12 @@ def _end(tx: Transaction, lease: AnyRow, state: LeaseState, fault: str | None) -
             steps.fail(tx, lease, step, outcome, fault)
     if unreported:
         jobs.finish_if_complete(tx, lease.job_id)
+
+
+def _blame_phone(tx: Transaction, lease: AnyRow, state: LeaseState, fault: str) -> None:
+    if (check := open_check(lease)) and state is LeaseState.RELEASED:
+        incidents.take_check(tx, lease.serial, check.kit, fault)
+        return
+    its_cells = cell_facts.cells_by_id(tx, steps.held_by(tx, lease.id)).values()
+    pair = next(((cell.build, cell.runtime_sdk) for cell in its_cells), None)
+    phones.change_health(tx, lease.serial, lambda health: health.after_fault(pair, fault))

@@ -1,14 +1,14 @@
-"""Which workers, agents and phones are there at present."""
+"""Which workers and agents are there at present."""
 
 from typing import Literal
 
 from sqlalchemy import delete, insert, select
 
-from hexrig.work import PRESENCE_INTERVAL_S, Presence
+from hexrig.work import Presence
+from hexrig_service import phones
 from hexrig_service.database import Transaction
+from hexrig_service.lab_phone import ABSENT_AFTER_S
 from hexrig_service.schema import presences
-
-ABSENT_AFTER_S = 4 * PRESENCE_INTERVAL_S
 
 
 def announce(tx: Transaction, presence: Presence) -> None:
@@ -16,6 +16,8 @@ def announce(tx: Transaction, presence: Presence) -> None:
     tx.run(delete(presences).where(is_same | (presences.c.seen_at < tx.now - ABSENT_AFTER_S)))
     row = {"role": presence.role, "name": presence.name, "definition": presence.model_dump_json()}
     tx.run(insert(presences), row | {"seen_at": tx.now})
+    if presence.role == "agent":
+        phones.follow_presence(tx, presence)
 
 
 def live(tx: Transaction, role: Literal["worker", "agent"]) -> list[Presence]:

@@ -10,7 +10,7 @@ from hexrig.judge import Observed, diagnostics_of, lab_fault
 from hexrig.observation import CompileObservation, ExecuteObservation, Executor, blobs_in
 from hexrig.result import Diagnostic, Judgement, RunOn
 from hexrig.work import Report, StepReport
-from hexrig_service import cell_facts, jobs, leases, proofs, reuse, steps
+from hexrig_service import cell_facts, check_reports, incidents, jobs, known_good, leases, phones, proofs, reuse, steps
 from hexrig_service.artifacts import ArtifactStore
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.schema import attempts
@@ -24,13 +24,15 @@ class _Assessed:
     fault: str | None = None
     diagnostics: list[Diagnostic] = field(default_factory=list)
     judgement: Judgement | None = None
-    """None, without a fault, where the cell goes on to its execute step."""
+    """None, without a fault, where the cell goes on to its execute step. With one, it is for `incidents`."""
 
 
 def take_report(service: Service, lease_id: int, report: Report) -> None:
     with service.database.read() as tx:
         lease = leases.fenced(tx, lease_id, report.token)
-        news = _unheard(tx, lease_id, report)
+        is_check = lease.job_id is None and lease.serial is not None
+        news = [] if is_check else _unheard(tx, lease_id, report)
+        program = known_good.held_by(tx, lease_id) if report.proofs else None
         cells = cell_facts.cells_by_id(tx, {step.cell for step in news})
         compiled = cell_facts.compile_observations(tx, cells)
 
@@ -39,7 +41,11 @@ def take_report(service: Service, lease_id: int, report: Report) -> None:
     for blob in set(blobs_in([report.steps, report.proofs])):
         if not service.artifacts.has(blob):
             raise InputError(f"the artifact {blob.digest} of {blob.size} bytes must be stored before its report")
-    if report.proofs:
+    if is_check:
+        check_reports.take_check(service, lease, report)
+    elif program:
+        check_reports.take_program(service, program, report)
+    elif report.proofs:
         proofs.take_proofs(service, lease_id, report)
     if not news:
         return
@@ -47,10 +53,7 @@ def take_report(service: Service, lease_id: int, report: Report) -> None:
     assessed = [_assess(service.artifacts, lease, cells[step.cell], step.observation, compiled) for step in news]
     with service.database.write() as tx:
         leases.fenced(tx, lease_id, report.token)
-        held = {
-            cell: (steps.Step(cell, row.kind, row.faults), row.reuse_key)
-            for cell, row in steps.held_by(tx, lease_id).items()
-        }
+        held = {cell: (steps.Step.of(row), row.reuse_key) for cell, row in steps.held_by(tx, lease_id).items()}
         for each in assessed:
             _commit(tx, lease, held, each)
         jobs.finish_if_complete(tx, lease.job_id)
@@ -82,7 +85,12 @@ def _assess(
 ) -> _Assessed:
     if isinstance(observation, ExecuteObservation):
         # What a lease was claimed for is what its evidence counts as, whatever the report says.
-        observation = observation.model_copy(update={"executor": Executor(lease.executor), "serial": lease.serial})
+        timed_run = observation.timed_run if lease.executor == Executor.DEVICE else None
+        facts = {"executor": Executor(lease.executor), "serial": lease.serial, "timed_run": timed_run}
+        observation = observation.model_copy(update=facts)
+        if lease.serial and observation.lost_phone and observation.failure:
+            if_guilty = cell_facts.judge_cell(store, cell, compiled[cell.id], observation)
+            return _Assessed(cell, observation, observation.failure.message, judgement=if_guilty)
     else:
         compiled[cell.id] = observation
     if fault := lab_fault(observation, store.read):
@@ -104,12 +112,7 @@ def _incomplete(observation: Observed, compiled: CompileObservation) -> str | No
     if isinstance(observation, CompileObservation):
         is_whole = observation.program and observation.lowering and observation.samples and observation.outputs
         return None if is_whole else "the compile step reported neither a failure nor a program with its references"
-    expected = [len(compiled.program_outputs)] * len(compiled.samples)
-    if [len(outputs) for outputs in observation.outputs] != expected:
-        return "the run reported neither a failure nor all of the program's outputs"
-    if any(tensor.data.size != tensor.nbytes for outputs in observation.outputs for tensor in outputs):
-        return "an output of the run has the wrong number of bytes"
-    return None
+    return observation.incompleteness(compiled)
 
 
 def _commit(tx: Transaction, lease: AnyRow, held: dict[int, tuple[steps.Step, str | None]], each: _Assessed) -> None:
@@ -120,7 +123,10 @@ def _commit(tx: Transaction, lease: AnyRow, held: dict[int, tuple[steps.Step, st
     key = key if not each.fault and reuse.is_reusable(observation) else None
     observation_id = steps.store_observation(tx, observation, key)
     if each.fault:
-        steps.fail(tx, lease, step, AttemptOutcome.LAB_FAULT, each.fault, observation_id, each.diagnostics)
+        _commit_fault(tx, lease, step, observation_id, each.fault, each)
+        return
+    if lease.serial and each.judgement:
+        incidents.take_verdict(tx, lease, cell, step, observation_id, each.judgement)
         return
     steps.complete(tx, lease, step, observation_id, AttemptOutcome.OBSERVED)
     if each.judgement:
@@ -131,3 +137,13 @@ def _commit(tx: Transaction, lease: AnyRow, held: dict[int, tuple[steps.Step, st
     steps.open_execute_step(tx, lease, cell, run_key, joins_lease)
     if joins_lease:
         held[cell.id] = (steps.Step(cell.id, "execute"), run_key)
+
+
+def _commit_fault(tx: Transaction, lease: AnyRow, step: steps.Step, run: int, fault: str, each: _Assessed) -> None:
+    if lease.serial:
+        pair = (each.cell.build, each.cell.runtime_sdk)
+        phones.change_health(tx, lease.serial, lambda health: health.after_fault(pair, fault))
+    if each.judgement:
+        incidents.take_kill(tx, lease, step, run, fault, each.judgement)
+    else:
+        steps.fail(tx, lease, step, AttemptOutcome.LAB_FAULT, fault, run, each.diagnostics)

@@ -146,3 +146,6 @@ def _conditions(selector: Selector) -> Iterator[ColumnElement[bool]]:
         yield exists().where(labels.c.job_id == cells.c.job_id, labels.c.key == key, labels.c.value == value)
     if "build" not in terms and "job" not in terms:
         yield builds.c.kind == "release"
+    if "job" not in terms:
+        # No term tells these from the cells that ran on their own SDK.
+        yield cells.c.runtime_sdk == cells.c.sdk

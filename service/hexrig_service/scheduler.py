@@ -9,7 +9,7 @@ import threading
 from celery import Celery
 from celery.beat import Scheduler
 
-from hexrig_service import leases, unserved
+from hexrig_service import incidents, leases, phones, unserved
 from hexrig_service.service import Service
 
 TIDY_INTERVAL_S = 1.0
@@ -19,6 +19,8 @@ def tidy(service: Service) -> None:
     """Give expired work out again, and end the work that nobody has come for."""
     with service.database.write() as tx:
         leases.expire_overdue(tx)
+        phones.follow_clock(tx)
+        incidents.void_overdue(tx)
         unserved.end_overdue(tx)
     service.dispatcher.nudge()
 

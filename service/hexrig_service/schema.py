@@ -54,6 +54,8 @@ leases = Table(
     Column("state", Text, nullable=False, index=True),
     Column("job_id", ForeignKey("jobs.id")),
     Column("progress", Text),
+    # For a phone's check, until it is reported.
+    Column("open_check", Text),
     Column("started_at", Double, nullable=False),
     Column("expires_at", Double, nullable=False),
 )
@@ -83,6 +85,49 @@ toolchains = Table(
     Column("facts", Text),
     Column("lease_id", ForeignKey("leases.id")),
     Column("faults", Integer, nullable=False, server_default="0"),
+)
+
+known_good = Table(
+    "known_good",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("build", ForeignKey("builds.name"), nullable=False),
+    Column("sdk", Text, nullable=False),
+    Column("soc", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("reason", Text),
+    Column("facts", Text),
+    Column("lease_id", ForeignKey("leases.id")),
+    Column("faults", Integer, nullable=False, server_default="0"),
+    UniqueConstraint("build", "sdk", "soc"),
+)
+
+phones = Table(
+    "phones",
+    metadata,
+    Column("serial", Text, primary_key=True),
+    # As its history last had it.
+    Column("state", Text, nullable=False),
+    Column("definition", Text, nullable=False),
+)
+
+phone_events = Table(
+    "phone_events",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("serial", ForeignKey("phones.serial"), nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+)
+
+# Each submitter's latest lease from each queue.
+turns = Table(
+    "turns",
+    metadata,
+    Column("queue", Text, primary_key=True),
+    Column("submitter", Text, primary_key=True),
+    Column("lease_id", Integer, nullable=False),
 )
 
 cases = Table(
@@ -196,4 +241,18 @@ attempts = Table(
     Column("fault", Text),
     Column("observation_id", ForeignKey("observations.id")),
     Column("ended_at", Double, nullable=False),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("cell_id", ForeignKey("cells.id"), nullable=False, index=True),
+    Column("lease_id", ForeignKey("leases.id"), nullable=False),
+    Column("serial", ForeignKey("phones.serial"), nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    # What the run comes to if the phone proves sound.
+    Column("judgement", Text, nullable=False),
+    Column("opened_at", Double, nullable=False),
 )

@@ -13,6 +13,7 @@ MAX_ATTEMPTS = 3
 class StepState(StrEnum):
     QUEUED = "queued"
     LEASED = "leased"
+    WAITING = "waiting"
     DONE = "done"
     CANCELLED = "cancelled"
 

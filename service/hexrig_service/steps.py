@@ -2,7 +2,9 @@
 
     queued ─▶ leased ─▶ done        observed, reused, or out of attempts
        ▲────────┘                   a lab fault, a lost lease, or a release
-    either ─▶ cancelled             with its job
+    leased ─▶ waiting               a run on a phone failed, and `incidents` has yet to say whose fault it was
+    waiting ─▶ done or queued
+    any but done ─▶ cancelled       with its job
 
 Invariants: a cell has at most one open step, and none once it has a verdict. A verdict is written once,
 with its step. Attempts are only appended. A step that has had a fault is leased by itself.
@@ -35,6 +37,10 @@ class Step:
     cell_id: int
     kind: str
     faults: int = 0
+
+    @classmethod
+    def of(cls, row: AnyRow) -> "Step":
+        return cls(row.cell_id, row.kind, row.faults)
 
 
 def store_observation(
@@ -87,6 +93,34 @@ def fail(
     else:
         _set(tx, step, state=StepState.DONE, faults=step.faults + 1)
         give_verdict(tx, step.cell_id, infra_error(fault, diagnostics))
+
+
+def hold(tx: Transaction, step: Step, observation_id: int) -> None:
+    """Its attempt is appended once the outcome is known."""
+    _set(tx, step, state=StepState.WAITING, observation_id=observation_id)
+
+
+def fail_and_hold(tx: Transaction, lease: AnyRow, step: Step, fault: str, observation_id: int) -> None:
+    _append_attempt(tx, lease, step, AttemptOutcome.LAB_FAULT, observation_id, fault)
+    _set(tx, step, state=StepState.WAITING, observation_id=None, faults=step.faults + 1)
+
+
+def waiting(tx: Transaction, cell_id: int) -> AnyRow | None:
+    return tx.first(select(steps).where(steps.c.cell_id == cell_id, steps.c.state == StepState.WAITING))
+
+
+def resume(tx: Transaction, step: Step) -> None:
+    """What a waiting step met was the lab's fault."""
+    if step.faults < MAX_ATTEMPTS:
+        requeue(tx, step)
+    else:
+        faults = select(attempts.c.fault).where(attempts.c.cell_id == step.cell_id)
+        end_waiting(tx, step, infra_error(tx.value(faults.order_by(attempts.c.id.desc()).limit(1))))
+
+
+def end_waiting(tx: Transaction, step: Step, judgement: Judgement) -> None:
+    _set(tx, step, state=StepState.DONE)
+    give_verdict(tx, step.cell_id, judgement)
 
 
 def abandon(tx: Transaction, job_id: int, which: ColumnElement[bool], judgement: Judgement) -> None:

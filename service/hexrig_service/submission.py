@@ -8,13 +8,15 @@ from sqlalchemy import Subquery, insert, literal, select, true, union_all
 from hexrig.errors import InputError
 from hexrig.job import MAX_CELLS, Job, JobRequest, JobState
 from hexrig.recipe import Recipe
+from hexrig.result import RunOn
 from hexrig.toolchain import ToolchainState
 from hexrig.work import Limits
-from hexrig_service import comparisons, inventory, jobs, schema, toolchains
+from hexrig_service import comparisons, inventory, jobs, known_good, phones, schema, toolchains
 from hexrig_service.database import Transaction
-from hexrig_service.fields import each_of
+from hexrig_service.fields import each_of, in_field
 from hexrig_service.job_cases import requested_cases, stored_case_ids
 from hexrig_service.job_view import job_view
+from hexrig_service.lab_phone import PhoneChoice
 from hexrig_service.schema import batches, cells, recipes, steps
 from hexrig_service.service import Service
 from hexrig_service.states import WORKER_QUEUE, StepState
@@ -25,6 +27,8 @@ def submit(service: Service, request: JobRequest, submitter: str) -> Job:
     with service.database.write() as tx:
         builds = each_of("builds", request.builds or [service.default_build], lambda n: inventory.build_named(tx, n))
         sdks = each_of("sdks", request.sdks, lambda text: toolchains.resolve_sdk_for(tx, text, builds))
+        with in_field("runtime_sdk"):
+            runtime_sdk = request.runtime_sdk and toolchains.resolve_sdk_for(tx, request.runtime_sdk, builds)
         baseline = None if request.baseline is None else comparisons.with_results(tx, request.baseline, "baseline")
         settings = service.settings
         plan = jobs.Plan(
@@ -43,10 +47,16 @@ def submit(service: Service, request: JobRequest, submitter: str) -> Job:
             unserved_timeout_s=(
                 settings.unserved_timeout_s if request.unserved_timeout_s is None else request.unserved_timeout_s
             ),
+            queue_timeout_s=request.queue_timeout_s or settings.queue_timeout_s,
+            phones=_phone_choice(tx, request),
+            runtime_sdk=runtime_sdk,
+            latency=request.latency,
         )
         if (count := plan.batches * plan.targets) > MAX_CELLS:
             raise InputError(f"this job has {count:,} cells, and the limit is {MAX_CELLS:,}; split it")
-        is_ready = all(each.state is ToolchainState.READY for each in toolchains.request(tx, builds, sdks))
+        is_ready = all(each.state is ToolchainState.READY for each in toolchains.request(tx, builds, plan.all_sdks))
+        if plan.run_on is RunOn.DEVICE:
+            known_good.retry_refused(tx)
         public_id = secrets.token_hex(6)
         row = {
             "public_id": public_id,
@@ -62,6 +72,15 @@ def submit(service: Service, request: JobRequest, submitter: str) -> Job:
         job = job_view(tx, jobs.find(tx, public_id))
     service.dispatcher.nudge()
     return job
+
+
+def _phone_choice(tx: Transaction, request: JobRequest) -> PhoneChoice:
+    if request.serial:
+        with in_field("serial"):
+            phone = phones.find(tx, request.serial)
+        if phone.soc and (others := [soc for soc in request.socs if soc != phone.soc]):
+            raise InputError(f"the phone {phone.serial} has {phone.soc}, so it cannot run {others[0]}", "socs")
+    return PhoneChoice(serial=request.serial, tags=tuple(request.tags), pool=request.pool)
 
 
 def _recipe_keys(tx: Transaction, wanted: list[Recipe]) -> list[str]:
@@ -85,7 +104,7 @@ def _insert_cells(tx: Transaction, job_id: int, plan: jobs.Plan, case_ids: list[
             batches.c.id,
             socs.c.name,
             sdks.c.name,
-            sdks.c.name.label("runtime"),
+            (literal(plan.runtime_sdk) if plan.runtime_sdk else sdks.c.name).label("runtime"),
             literal(plan.run_on.value),
         )
         .select_from(batches.join(sdks, true()).join(socs, true()))

@@ -53,6 +53,13 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_observations_reuse_key"), "observations", ["reuse_key"], unique=False)
     op.create_table(
+        "phones",
+        sa.Column("serial", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("definition", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("serial", name=op.f("pk_phones")),
+    )
+    op.create_table(
         "presences",
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -82,6 +89,13 @@ def upgrade() -> None:
         sa.Column("expires_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_tokens")),
         sa.UniqueConstraint("secret_hash", name=op.f("uq_tokens_secret_hash")),
+    )
+    op.create_table(
+        "turns",
+        sa.Column("queue", sa.Text(), nullable=False),
+        sa.Column("submitter", sa.Text(), nullable=False),
+        sa.Column("lease_id", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("queue", "submitter", name=op.f("pk_turns")),
     )
     op.create_table(
         "batches",
@@ -116,12 +130,24 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("job_id", sa.Integer(), nullable=True),
         sa.Column("progress", sa.Text(), nullable=True),
+        sa.Column("open_check", sa.Text(), nullable=True),
         sa.Column("started_at", sa.Double(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_leases_job_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_leases")),
     )
     op.create_index(op.f("ix_leases_state"), "leases", ["state"], unique=False)
+    op.create_table(
+        "phone_events",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("serial", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["serial"], ["phones.serial"], name=op.f("fk_phone_events_serial")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_phone_events")),
+    )
+    op.create_index(op.f("ix_phone_events_serial"), "phone_events", ["serial"], unique=False)
     op.create_table(
         "cells",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -141,6 +167,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_cells")),
     )
     op.create_index(op.f("ix_cells_job_id_verdict"), "cells", ["job_id", "verdict"], unique=False)
+    op.create_table(
+        "known_good",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("build", sa.Text(), nullable=False),
+        sa.Column("sdk", sa.Text(), nullable=False),
+        sa.Column("soc", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("facts", sa.Text(), nullable=True),
+        sa.Column("lease_id", sa.Integer(), nullable=True),
+        sa.Column("faults", sa.Integer(), server_default="0", nullable=False),
+        sa.ForeignKeyConstraint(["build"], ["builds.name"], name=op.f("fk_known_good_build")),
+        sa.ForeignKeyConstraint(["lease_id"], ["leases.id"], name=op.f("fk_known_good_lease_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_known_good")),
+        sa.UniqueConstraint("build", "sdk", "soc", name=op.f("uq_known_good_build_sdk_soc")),
+    )
     op.create_table(
         "toolchains",
         sa.Column("build", sa.Text(), nullable=False),
@@ -173,6 +215,23 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_attempts_cell_id"), "attempts", ["cell_id"], unique=False)
     op.create_table(
+        "incidents",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("cell_id", sa.Integer(), nullable=False),
+        sa.Column("lease_id", sa.Integer(), nullable=False),
+        sa.Column("serial", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("judgement", sa.Text(), nullable=False),
+        sa.Column("opened_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["cell_id"], ["cells.id"], name=op.f("fk_incidents_cell_id")),
+        sa.ForeignKeyConstraint(["lease_id"], ["leases.id"], name=op.f("fk_incidents_lease_id")),
+        sa.ForeignKeyConstraint(["serial"], ["phones.serial"], name=op.f("fk_incidents_serial")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_incidents")),
+    )
+    op.create_index(op.f("ix_incidents_cell_id"), "incidents", ["cell_id"], unique=False)
+    op.create_index(op.f("ix_incidents_state"), "incidents", ["state"], unique=False)
+    op.create_table(
         "steps",
         sa.Column("cell_id", sa.Integer(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -190,9 +249,6 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("cell_id", "kind", name=op.f("pk_steps")),
     )
     op.create_index(
-        op.f("ix_steps_job_id_state_queue_cell_id"),
-        "steps",
-        ["job_id", "state", "queue", "cell_id"],
-        unique=False,
+        op.f("ix_steps_job_id_state_queue_cell_id"), "steps", ["job_id", "state", "queue", "cell_id"], unique=False
     )
     op.create_index(op.f("ix_steps_lease_id"), "steps", ["lease_id"], unique=False)

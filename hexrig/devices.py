@@ -1,0 +1,98 @@
+"""The lab's phones, as the API shows and changes them."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from hexrig.record import Record, UserRecord
+from hexrig.socs import parse_soc
+from hexrig.toolchain import BuildName
+from hexrig.work import Name, Phone
+
+DEFAULT_POOL = "default"
+MAX_RESERVATION_S = 7 * 86_400
+
+Tag = Annotated[str, StringConstraints(pattern=r"^[\w./-]+$", max_length=80)]
+
+
+class DeviceState(StrEnum):
+    """The first that applies is shown."""
+
+    ABSENT = "absent"
+    UNAVAILABLE = "unavailable"
+    """Someone has to see to it, or it is booting."""
+    QUARANTINED = "quarantined"
+    DRAINED = "drained"
+    RESERVED = "reserved"
+    WAITING = "waiting"
+    """It is hot or flat."""
+    SUSPECT = "suspect"
+    UNCHECKED = "unchecked"
+    READY = "ready"
+
+
+class Reservation(Record):
+    holder: str
+    """The name of the token whose jobs still run."""
+    until: datetime
+
+
+class Device(Record):
+    serial: str
+    state: DeviceState
+    reason: str
+    soc: str | None
+    """The one set by hand, else the phone's own."""
+    htp_arch: int | None
+    phone: Phone
+    """What its agent last saw."""
+    agent: str
+    seen_at: datetime
+    pool: str
+    tags: tuple[str, ...]
+    reservation: Reservation | None
+    is_busy: bool
+    is_check_due: bool
+    """Whether it has yet to run the known-good program that a fault or a person asked for."""
+    is_qualified: bool
+    """Whether it has passed the known-good program since its last fault or absence."""
+
+
+class DeviceEvent(Record):
+    at: datetime
+    state: DeviceState
+    reason: str
+
+
+class DeviceChanges(UserRecord):
+    """What is left out stays as it is."""
+
+    soc: Annotated[str, AfterValidator(lambda text: text and parse_soc(text))] | None = Field(
+        None, description="Empty goes back to what the phone says."
+    )
+    tags: list[Tag] | None = Field(None, max_length=50)
+    pool: Tag | None = None
+
+
+class QualifyRequest(UserRecord):
+    """Without either, the toolchain that the phone tried last."""
+
+    build: BuildName | None = None
+    sdk: Name | None = None
+
+
+class DrainRequest(UserRecord):
+    reason: Name | None = None
+
+
+class ReserveRequest(UserRecord):
+    duration_s: float = Field(gt=0, le=MAX_RESERVATION_S)
+
+
+def unknown_soc_advice(phone: Phone) -> str:
+    return (
+        f"its SoC is unknown (ro.soc.model is {phone.soc_model!r}, soc_id is {phone.soc_id!r}): "
+        f"if ExecuTorch supports it, name it with `hexrig devices set {phone.serial} --soc SOC`"
+    )

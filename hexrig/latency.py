@@ -1,0 +1,86 @@
+"""Latency on a phone: what a job asks for, and the figures in a timed run's log. Pure."""
+
+import re
+from collections.abc import Sequence
+from math import ceil
+from statistics import median
+from typing import Literal
+
+from pydantic import Field
+
+from hexrig.record import Record, UserRecord
+
+PerformanceMode = Literal[
+    "default",
+    "sustained_high_performance",
+    "burst",
+    "high_performance",
+    "power_saver",
+    "low_power_saver",
+    "high_power_saver",
+    "low_balanced",
+    "balanced",
+]
+"""In the order of the numbers that ExecuTorch gives them."""
+
+DAY_S = 86_400
+# The runner's closing line, "Total 20 inference took…", is no sample.
+_SAMPLE = re.compile(r"(?<!Total )\b1 inference took (\d+\.\d+) ms")
+# ExecuTorch's own log and logcat both have the time in this form.
+_TIME = r"(\d\d):(\d\d):(\d\d\.\d+) .*"
+_PROGRAM_PARSED = re.compile(_TIME + r"Model file \S+ is loaded\.")
+_METHOD_LOADED = re.compile(_TIME + r"Method loaded\.")
+
+
+class LatencyRequest(UserRecord):
+    warm_up: int = Field(5, ge=0, le=1000, description="Runs before the first sample.")
+    samples: int = Field(30, ge=1, le=1000)
+    performance_mode: PerformanceMode = "burst"
+    per_op: bool = Field(False, description="Also read each op's cycles, in a run of its own.")
+
+
+class OpCycles(Record):
+    name: str
+    cycles: int
+
+
+class Latency(Record):
+    samples_ms: tuple[float, ...]
+    median_ms: float
+    p90_ms: float
+    load_ms: float | None
+    warm_up: int
+    performance_mode: PerformanceMode
+    temperature_before_c: float | None
+    temperature_after_c: float | None
+    ops: tuple[OpCycles, ...] = ()
+
+
+def latency_in(
+    log: str, request: LatencyRequest, temperatures_c: tuple[float | None, float | None], ops: Sequence[OpCycles] = ()
+) -> Latency | None:
+    """None unless the log has every run: with lines missing, warm-up could pass for samples."""
+    runs_ms = [float(found) for found in _SAMPLE.findall(log)]
+    if len(runs_ms) != request.warm_up + request.samples:
+        return None
+    samples_ms = runs_ms[request.warm_up :]
+    return Latency(
+        samples_ms=tuple(samples_ms),
+        median_ms=median(samples_ms),
+        p90_ms=sorted(samples_ms)[ceil(9 * len(samples_ms) / 10) - 1],
+        load_ms=_load_ms(log),
+        warm_up=request.warm_up,
+        performance_mode=request.performance_mode,
+        temperature_before_c=temperatures_c[0],
+        temperature_after_c=temperatures_c[1],
+        ops=tuple(ops),
+    )
+
+
+def _load_ms(log: str) -> float | None:
+    start, end = _PROGRAM_PARSED.search(log), _METHOD_LOADED.search(log)
+    return round(1000 * ((_seconds(end) - _seconds(start)) % DAY_S), 3) if start and end else None
+
+
+def _seconds(time: re.Match[str]) -> float:
+    return 3600 * int(time[1]) + 60 * int(time[2]) + float(time[3])
