@@ -15,7 +15,6 @@ from hexrig.recipe import Recipe
 from hexrig.toolchain import Progress, Sdk
 from hexrig.work import (
     PROOF_PRECISION,
-    PROOF_SOC,
     CompileBatch,
     Environment,
     ExecuteBatch,
@@ -107,7 +106,7 @@ class _Work:
                 failure = Failure(stage=Stage.SETUP, cause=Cause.LAB, message=str(error))
                 compiled[version] = CompileObservation(failure=failure)
         self._show(Progress(task=f"Proving the build {batch.build.name} with SDK {', '.join(self._roots)}"))
-        targets = [Target(cell=at, soc=PROOF_SOC, sdk=sdk, emulate=True) for at, sdk in enumerate(self._roots)]
+        targets = [Target(cell=at, soc=batch.soc, sdk=sdk, emulate=True) for at, sdk in enumerate(self._roots)]
         request = _compile_request(PROOF_CASE, Recipe(precision=PROOF_PRECISION), plain=False)
         for reports in self._run(request, targets) if targets else ():
             for report in reports:
