@@ -23,6 +23,14 @@ def run(
     plain: Annotated[bool, typer.Option("--plain", help="Share no work between cells.")] = False,
     timeout: Annotated[float | None, typer.Option(help="Seconds for each stage of a cell.")] = None,
     memory: Annotated[int | None, typer.Option(help="MB of resident memory for a cell.")] = None,
+    priority: Annotated[int | None, typer.Option(help="From -100 to 100; higher goes first. [default: 0]")] = None,
+    queue_timeout: Annotated[float | None, typer.Option(help="Seconds that cells may wait for their turn.")] = None,
+    serial: Annotated[str | None, typer.Option(help="Only this phone.")] = None,
+    tag: Annotated[Repeated, typer.Option(help="Only phones with this tag.")] = None,
+    pool: Annotated[str | None, typer.Option(help="Only this pool's phones.")] = None,
+    runtime_sdk: Annotated[str | None, typer.Option(help="The SDK that phones run the programs with.")] = None,
+    latency: Annotated[bool, typer.Option("--latency", help="Time the programs on phones.")] = False,
+    latency_option: Annotated[Repeated, typer.Option(help="NAME=VALUE, such as per_op=true.")] = None,
     json: Annotated[Path | None, typer.Option(help="Write the job and its results here.")] = None,
     junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
 ) -> None:
@@ -47,5 +55,12 @@ def run(
         "plain": plain,
         "timeout_s": timeout,
         "memory_mb": memory,
+        "priority": priority,
+        "queue_timeout_s": queue_timeout,
+        "serial": serial,
+        "tags": listed(tag),
+        "pool": pool,
+        "runtime_sdk": runtime_sdk,
+        "latency": key_values(latency_option, "--latency-option") if latency or latency_option else None,
     }
     raise typer.Exit(run_job(job_request(fields), json, junit))

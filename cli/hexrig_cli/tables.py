@@ -47,6 +47,7 @@ def print_results(results: Sequence[Result]) -> None:
         ["case", "recipe", *("\n".join(matrix.title(column)) for column in matrix.columns)],
         ([*key, *(_verdict(row.get(column)) for column in matrix.columns)] for key, row in rows[:MAX_ROWS]),
     )
+    _print_latencies(results)
     _print_causes(results)
     verdicts = Counter(result.verdict for result in results)
     executors = Counter(WHERE[result.executor] for result in results)
@@ -54,6 +55,20 @@ def print_results(results: Sequence[Result]) -> None:
     counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in reversed(Verdict) if verdict in verdicts)
     places = ", ".join(f"{count} {where}" for where, count in executors.items())
     say(f"\n{counts} ({places}{f'; {reused} reused, see --fresh' if reused else ''})", "bold")
+
+
+def _print_latencies(results: Sequence[Result]) -> None:
+    rows = [
+        [each.case, each.recipe, each.soc, each.runtime_sdk, each.serial or ""]
+        + ["" if ms is None else f"{ms:.3f}" for ms in (latency.median_ms, latency.p90_ms, latency.load_ms)]
+        for each in results
+        if (latency := each.latency)
+    ]
+    if rows:
+        say("")
+        print_table(
+            ["case", "recipe", "SoC", "runtime SDK", "phone", "median ms", "p90 ms", "load ms"], rows[:MAX_ROWS]
+        )
 
 
 def _print_causes(results: Sequence[Result]) -> None:
