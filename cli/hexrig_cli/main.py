@@ -5,7 +5,7 @@ import sys
 import typer
 
 from hexrig.errors import HexrigError, InputError
-from hexrig_cli import cases, parts, tokens, toolchain
+from hexrig_cli import cases, devices, parts, tokens, toolchain
 from hexrig_cli.compare import compare
 from hexrig_cli.explain import explain
 from hexrig_cli.run import run
@@ -19,9 +19,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (parts.up, run, compare, explain, parts.serve, parts.worker, parts.agent, parts.scheduler):
+for command in (parts.up, run, compare, explain, parts.serve, parts.worker, parts.agent, parts.scheduler, parts.doctor):
     app.command()(command)
 app.add_typer(cases.app, name="cases")
+app.add_typer(devices.app, name="devices")
 app.add_typer(toolchain.app, name="toolchain")
 app.add_typer(tokens.app, name="token")
 

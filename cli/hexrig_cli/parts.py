@@ -1,5 +1,6 @@
 """The commands that run the service: all of it at once, or its parts one by one."""
 
+import logging
 import os
 import platform
 import signal
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hexrig.errors import InputError
+from hexrig.errors import InputError, LabError
 
 if TYPE_CHECKING:
     from hexrig.settings import Settings
@@ -18,8 +19,13 @@ if TYPE_CHECKING:
 DEFAULT_PORT = 8650
 # Long enough to ride out a restart of the service.
 WORK_PATIENCE_S = 120
+# An agent does its own waiting, in which it can be stopped.
+AGENT_PATIENCE_S = 1
+MAX_NAME_CHARS = 200
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
+AdbHost = Annotated[str, typer.Option(help="The adb server's host.")]
+AdbPort = Annotated[int, typer.Option(min=1, max=65535, help="The adb server's port.")]
 
 
 def up(port: Port = DEFAULT_PORT, transient: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
@@ -65,16 +71,40 @@ def worker(
 
 
 def agent(
-    adb_host: Annotated[str, typer.Option(help="The adb server's host.")] = "127.0.0.1",
-    adb_port: Annotated[int, typer.Option(min=1, max=65535, help="The adb server's port.")] = 5037,
+    adb_host: AdbHost = "127.0.0.1",
+    adb_port: AdbPort = 5037,
     name: Annotated[str | None, typer.Option(help="By default, this host's name.")] = None,
+    connect: Annotated[list[str] | None, typer.Option(help="A phone's HOST:PORT, to keep connected.")] = None,
 ) -> None:
     """Run programs on an adb server's phones, for the service at HEXRIG_URL or this home's `hexrig up`."""
+    from hexrig_agent.adb import AdbServer
     from hexrig_agent.agent import run_agent
     from hexrig_cli.serving import stop_on_signals
 
-    settings = _settings()
-    run_agent(_work_client(settings), name or platform.node(), settings.cache, adb_host, adb_port, stop_on_signals())
+    settings, name = _settings(), name or platform.node()
+    if not name.isprintable() or len(name) > MAX_NAME_CHARS:
+        raise InputError(f"must be printable, and have at most {MAX_NAME_CHARS} characters", "--name")
+    logging.getLogger("hexrig_agent").setLevel(logging.INFO)
+    server = AdbServer(adb_host, adb_port, settings.adb_patience_s)
+    run_agent(_work_client(settings, AGENT_PATIENCE_S), name, settings, server, connect or (), stop_on_signals())
+
+
+def doctor(adb_host: AdbHost = "127.0.0.1", adb_port: AdbPort = 5037) -> None:
+    """Check this lab host and each of its phones, and say what to fix. The exit status is 3 if there is anything."""
+    from hexrig.client import Client
+    from hexrig_agent.adb import AdbServer
+    from hexrig_agent.doctor import Outcome, examine
+    from hexrig_cli.terminal import say
+
+    settings, to_fix = _settings(), 0
+    address = _service_address(settings)
+    client = Client(*address, patience_s=0) if address and address[1] else None
+    styles = {Outcome.OK: "", Outcome.NOTE: "yellow", Outcome.FIX: "red"}
+    for found in examine(settings, client, AdbServer(adb_host, adb_port, settings.adb_patience_s)):
+        say(f"{found.outcome:<4}  {found.subject}: {found.step}: {found.text}", styles[found.outcome])
+        to_fix += found.outcome is Outcome.FIX
+    if to_fix:
+        raise LabError(f"{to_fix} to fix")
 
 
 def _settings(**overrides: object) -> "Settings":
@@ -85,16 +115,22 @@ def _settings(**overrides: object) -> "Settings":
     return load_settings(**overrides)
 
 
-def _work_client(settings: "Settings") -> "WorkClient":
-    from hexrig.work_client import WorkClient
+def _service_address(settings: "Settings") -> tuple[str, str] | None:
+    """Its URL and a token."""
     from hexrig_cli.home import Home
 
     if settings.url:
-        return WorkClient(settings.url, settings.token or "", WORK_PATIENCE_S)
+        return settings.url, settings.token or ""
     address = Home(settings.home).address()
-    if address is None or address.transient:
+    return None if address is None or address.transient else (address.url, address.token)
+
+
+def _work_client(settings: "Settings", patience_s: float = WORK_PATIENCE_S) -> "WorkClient":
+    from hexrig.work_client import WorkClient
+
+    if (address := _service_address(settings)) is None:
         raise InputError("set it to the service's address, or start `hexrig up` on this host first", "HEXRIG_URL")
-    return WorkClient(address.url, address.token, WORK_PATIENCE_S)
+    return WorkClient(*address, patience_s)
 
 
 def _terminate_when_stdin_closes() -> None:

@@ -4,12 +4,13 @@ adbutils' timeouts measure silence, and with one set, a `send` may be partial, w
 So here the sockets block, and a watchdog cuts them when the call has to end.
 """
 
+import select
 import socket
 import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,6 +24,14 @@ PATIENCE_S = 20.0
 MIN_BYTES_PER_S = 256 * 1024
 WATCHDOG_TICK_S = 0.05
 MAX_QUOTED_OUTPUT_CHARS = 500
+LOCK = "/data/local/tmp/hexrig.lock"
+# mksh hands a child no descriptor above 2, so flock gets the file as its input. `read` ends with the connection.
+HOLD_SCRIPT = f"""
+exec 9>>{LOCK}
+flock -n 0 <&9; case $? in 0) echo held;; 1) echo busy; exit;; *) exit;; esac
+read line
+"""
+SHELL_STDIN, SHELL_STDOUT, SHELL_EXIT = 0, 1, 3
 
 # adbutils lets its parsing of a cut stream fail in all of these ways.
 BROKEN_CALL = (AdbError, OSError, EOFError, AssertionError, ValueError, struct.error)
@@ -89,6 +98,19 @@ class AdbServer:
             connection.check_okay()
             return dict(line.split("\t", 1) for line in connection.read_string_block().splitlines())
 
+    def connect(self, address: str) -> None:
+        """Only `states` tells whether it worked."""
+        with self.call(f"connecting {address}", self.patience_s) as call:
+            call.connect(address)
+
+    def disconnect(self, address: str) -> None:
+        with self.call(f"disconnecting {address}", self.patience_s) as call:
+            call.disconnect(address)
+
+    def reconnect(self, serial: str) -> None:
+        with self.call(f"reconnecting {serial}", self.patience_s) as call:
+            call.device(serial).open_transport("reconnect")
+
     @contextmanager
     def call(self, action: str, timeout_s: float, check: Callable[[], None] | None = None) -> Iterator[_Call]:
         """A client that is cut after `timeout_s`, or as soon as `check` raises."""
@@ -115,6 +137,16 @@ class AdbServer:
 
 
 @dataclass(frozen=True)
+class Hold:
+    """A phone's lock, which lasts as long as this connection: no longer than the agent, adbd or the cable."""
+
+    stream: socket.socket
+
+    def is_kept(self) -> bool:
+        return not select.select([self.stream], [], [], 0)[0]
+
+
+@dataclass(frozen=True)
 class Link:
     """The way to one phone. Calls raise PhoneError, or LeaseLostError once `cancelled` is set."""
 
@@ -134,6 +166,29 @@ class Link:
             output = result.output.decode(errors="replace").strip()[-MAX_QUOTED_OUTPUT_CHARS:]
             raise PhoneError(f"adb: {action} on {self.serial} exited with {result.returncode}: {output}")
         return bytes(result.stdout)
+
+    @contextmanager
+    def hold(self) -> Iterator[Hold | None]:
+        """Lock the phone against every other agent. None if one has it."""
+        with ExitStack() as stack:
+            with self._call("locking the phone", 0.0) as call:
+                connection = call.device(self.serial).open_transport()
+                connection.send_command(f"shell,v2,raw:{HOLD_SCRIPT}")
+                connection.check_okay()
+                answer = _answer(connection)
+                stream = stack.enter_context(connection.conn.dup())
+            if answer not in ("held", "busy"):
+                raise PhoneError(f"adb: locking {self.serial} failed: {answer}")
+            yield Hold(stream) if answer == "held" else None
+            if answer == "held":
+                self._let_go(stream)
+
+    def _let_go(self, stream: socket.socket) -> None:
+        """Wait for the shell's end, or the next turn could find the lock still taken."""
+        with suppress(OSError):
+            stream.settimeout(self.server.patience_s)
+            stream.sendall(struct.pack("<BIc", SHELL_STDIN, 1, b"\n"))
+            stream.recv(1)
 
     def push(self, local: Path, remote: str) -> None:
         with self._call(f"pushing {remote}", local.stat().st_size / MIN_BYTES_PER_S) as call:
@@ -162,9 +217,21 @@ class Link:
             yield call
 
 
+def _answer(shell: _Connection) -> str:
+    """The first line of a running shell's output, or its complaints if it ends without one."""
+    output, complaints = b"", b""
+    while not output.endswith(b"\n"):
+        kind, size = struct.unpack("<BI", shell.read_exact(5))
+        data = shell.read_exact(size)
+        if kind == SHELL_EXIT:
+            return complaints.decode(errors="replace").strip()
+        output, complaints = (output + data, complaints) if kind == SHELL_STDOUT else (output, complaints + data)
+    return output.decode(errors="replace").strip()
+
+
 def _reason(error: Exception) -> str:
     if str(error) == "FAIL":
         return "the phone refused the file; its storage may be full"
-    if isinstance(error, AdbError | OSError) and str(error):
+    if isinstance(error, AdbError | OSError) and str(error) and "Invalid sync cmd" not in error.args:
         return str(error)
     return "the connection was lost"

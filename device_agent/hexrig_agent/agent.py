@@ -8,11 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from hexrig.errors import HexrigError
-from hexrig.transport import AccessError
+from hexrig.settings import Settings
+from hexrig.transport import AccessError, ServiceAwayError
 from hexrig.work import PRESENCE_INTERVAL_S, Phone, Presence
 from hexrig.work_client import WorkClient
 from hexrig_agent.adb import AdbServer, Link, PhoneError
-from hexrig_agent.station import Station
+from hexrig_agent.fitness import Fitness
+from hexrig_agent.recovery import Recovery
+from hexrig_agent.spool import open_spool, send_left_over
+from hexrig_agent.station import Rack, Station
 
 SCAN_INTERVAL_S = 0.25
 ANNOUNCE_RETRY_INTERVAL_S = 1.0
@@ -20,24 +24,37 @@ ANNOUNCE_RETRY_INTERVAL_S = 1.0
 log = logging.getLogger(__name__)
 
 
-def run_agent(client: WorkClient, name: str, cache: Path, adb_host: str, adb_port: int, stop: threading.Event) -> None:
-    """Serve until `stop` is set, then finish the running cells and return.
+def run_agent(
+    client: WorkClient,
+    name: str,
+    settings: Settings,
+    server: AdbServer,
+    addresses: Iterable[str],
+    stop: threading.Event,
+) -> None:
+    """Serve until `stop` is set, then finish the running cells and return. `addresses` are kept connected.
 
     It waits for a service or an adb server that is away. A refused token raises, and sets `stop`.
     """
-    server = AdbServer(adb_host, adb_port)
-    roster = Roster(server, lambda serial, state: Station(client, name, cache, Link(server, serial), state, stop))
-    announcer = Announcer(client, name)
-    try:
-        while not stop.is_set():
-            roster.scan()
-            announcer.announce(roster.phones())
-            stop.wait(SCAN_INTERVAL_S)
-    finally:
-        stop.set()
-        roster.join()
-    with suppress(HexrigError):
-        announcer.announce(())
+    with open_spool(settings.home, name) as spool:
+        rack = Rack(client, name, settings.cache, spool, Recovery(server, stop), Fitness.of(settings), stop)
+        roster = Roster(server, lambda serial, state: Station(rack, Link(server, serial), state))
+        announcer, left_over = Announcer(client, name), spool.waiting()
+        try:
+            for address in addresses:
+                rack.recovery.keep_connected(address)
+            while not stop.is_set():
+                with suppress(ServiceAwayError):
+                    for result in filter(Path.exists, left_over):
+                        send_left_over(client, result)
+                roster.scan()
+                announcer.announce(roster.phones())
+                stop.wait(SCAN_INTERVAL_S)
+        finally:
+            stop.set()
+            roster.join()
+        with suppress(HexrigError):
+            announcer.announce(())
 
 
 class Roster:
@@ -83,7 +100,7 @@ class Announcer:
 
     def announce(self, phones: Iterable[Phone]) -> None:
         before, now = self._presence.phones, tuple(phones)
-        if now == before and time.monotonic() < self._due:
+        if _standings(now) == _standings(before) and time.monotonic() < self._due:
             return
         _log_changes(before, now)
         self._presence = self._presence.model_copy(update={"phones": now})
@@ -117,13 +134,18 @@ class Outage:
         self._away = False
 
 
+def _standings(phones: Iterable[Phone]) -> set[tuple[str | None, ...]]:
+    """Without the vitals, which change all the time."""
+    return {(phone.serial, phone.soc, phone.problem) for phone in phones}
+
+
 def _log_changes(before: tuple[Phone, ...], now: tuple[Phone, ...]) -> None:
     for serial in sorted({phone.serial for phone in before} - {phone.serial for phone in now}):
         log.info("%s: gone", serial)
     for phone in now:
-        if phone in before:
+        if _standings([phone]) <= _standings(before):
             continue
         if phone.problem:
             log.warning("%s: %s", phone.serial, phone.problem)
         else:
-            log.info("%s: ready, %s, executor %s", phone.serial, phone.soc, phone.executor)
+            log.info("%s: online, %s, executor %s", phone.serial, phone.soc or "unknown SoC", phone.executor)

@@ -29,4 +29,5 @@ def fetch_order(client: Transport, batch: ExecuteBatch, execution: Execution, ca
         files={name: for_now(blob) for name, blob in runner.files(execution).items()},
         android_files={name: for_good(blob) for name, blob in batch.android_files.items()},
         timeout_s=batch.limits.timeout_s,
+        latency=batch.latency,
     )

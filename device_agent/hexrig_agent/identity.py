@@ -4,7 +4,8 @@ import re
 
 from hexrig.observation import Executor
 from hexrig.socs import HTP_ARCH_BY_SOC
-from hexrig.work import Phone
+from hexrig.work import Phone, Vitals
+from hexrig_agent.scripts import FREE_SPACE, parse_free
 
 # The compute DSP's FastRPC node, in newer and older kernels. Android lets the shell stat any node.
 FASTRPC_NODES = ("/dev/fastrpc-cdsp", "/dev/fastrpc-cdsp-secure", "/dev/adsprpc-smd")
@@ -13,11 +14,14 @@ COMMAND_BY_FACT = {
     "soc_model": "getprop ro.soc.model",
     "soc_id": "cat /sys/devices/soc0/soc_id",
     "model": "getprop ro.product.model",
+    "android_version": "getprop ro.build.version.release",
+    "android_build": "getprop ro.build.fingerprint",
     "booted": "getprop sys.boot_completed",
     "machine": "uname -m",
     "fastrpc": f'for node in {" ".join(FASTRPC_NODES)}; do [ -c "$node" ] && echo "$node"; done',
 }
-SURVEY_SCRIPT = "\n".join(f'echo "{fact}=$({command})"' for fact, command in COMMAND_BY_FACT.items())
+VITALS_SCRIPT = f"dumpsys battery; dumpsys thermalservice; {FREE_SPACE}; true"
+SURVEY_SCRIPT = "".join(f'echo "{fact}=$({command})"\n' for fact, command in COMMAND_BY_FACT.items()) + VITALS_SCRIPT
 
 # The kernel's numbers, which are not QNN's. Android has ro.soc.model only from version 12.
 SOC_IDS = {
@@ -29,7 +33,7 @@ SOC_IDS = {
     "SM8750": ("618", "639"),
 }
 
-ONLINE = "device"
+ONLINE, OFFLINE = "device", "offline"
 ADVICE_BY_STATE = {
     "unauthorized": "unlock the phone and allow USB debugging from this host",
     "offline": "plug it in again, or run `adb reconnect offline`",
@@ -46,6 +50,23 @@ def parse_survey(output: str) -> dict[str, str]:
     return {fact: printed.get(fact, "").strip() for fact in COMMAND_BY_FACT}
 
 
+def parse_vitals(output: str) -> Vitals:
+    """From what VITALS_SCRIPT printed."""
+
+    def number(label: str) -> int | None:
+        match = re.search(rf"^\s*{label}: (-?\d+)\s*$", output, re.MULTILINE)
+        return int(match[1]) if match else None
+
+    has_battery = not re.search(r"^\s*present: false", output, re.MULTILINE)
+    level, tenths = (number("level"), number("temperature")) if has_battery else (None, None)
+    return Vitals(
+        battery_percent=level,
+        temperature_c=None if tenths is None else tenths / 10,
+        thermal_status=number("Thermal Status"),
+        free_bytes=parse_free(output),
+    )
+
+
 def soc_of(soc_model: str, soc_id: str) -> str | None:
     # A variant has a suffix, as in SM8750P and SM8650-AB. Another digit makes it another chip.
     named = (soc for soc in HTP_ARCH_BY_SOC if re.match(rf"{soc}(?!\d)", soc_model.upper()))
@@ -53,24 +74,21 @@ def soc_of(soc_model: str, soc_id: str) -> str | None:
     return next(named, None) or next(numbered, None)
 
 
-def identify(serial: str, facts: dict[str, str]) -> Phone:
-    soc = soc_of(facts["soc_model"], facts["soc_id"])
+def identify(serial: str, facts: dict[str, str], vitals: Vitals) -> Phone:
+    """An unknown SoC is no problem here: the service may have been told it."""
     # Any adb target can claim a SoC in its properties, so they are no evidence.
     snapdragon = facts["machine"] == "aarch64" and bool(facts["fastrpc"])
-    problem = None
-    if soc is None:
-        problem = (
-            f"its SoC is unknown (ro.soc.model is {facts['soc_model']!r}, soc_id is {facts['soc_id']!r}): "
-            f"use a phone with one of {', '.join(HTP_ARCH_BY_SOC)}"
-        )
-    elif facts["booted"] != "1":
-        problem = "Android has not finished booting: wait a moment"
     return Phone(
         serial=serial,
-        soc=soc,
+        soc=soc_of(facts["soc_model"], facts["soc_id"]),
+        soc_model=facts["soc_model"],
+        soc_id=facts["soc_id"],
         model=facts["model"] or None,
+        android_version=facts["android_version"] or None,
+        android_build=facts["android_build"] or None,
+        vitals=vitals,
         executor=Executor.DEVICE if snapdragon else Executor.VIRTUAL,
-        problem=problem,
+        problem=None if facts["booted"] == "1" else "Android has not finished booting: wait a moment",
     )
 
 

@@ -1,7 +1,9 @@
 """The contract of ExecuTorch's qnn_executor_runner: its flags, files and exit status. No I/O."""
 
 from collections.abc import Collection, Mapping
+from typing import get_args
 
+from hexrig.latency import LatencyRequest, PerformanceMode
 from hexrig.observation import Blob, Cause, Failure, Stage
 from hexrig.toolchain import RUNNER
 from hexrig.work import Execution
@@ -9,6 +11,12 @@ from hexrig.work import Execution
 PROGRAM = "program.pte"
 INPUT_LIST = "input_list.txt"
 OUTPUT_FOLDER = "outputs"
+TIMING_LIST = "timing_list.txt"
+PROFILING_LIST = "profiling_list.txt"
+# The runner writes no outputs where the folder is missing, which keeps a timed run's loop tight.
+NO_FOLDER = "nowhere"
+ETDUMP = "profile.etdp"
+DETAILED_PROFILE = 2
 
 # The shell's own statuses for a command that it could not start.
 NOT_STARTED = (126, 127)
@@ -30,14 +38,24 @@ SIGNAL_NAMES = {
 MAX_SIGNAL = 64
 
 
-def arguments(execution: Execution) -> list[str]:
+def arguments(execution: Execution, inputs: str = INPUT_LIST, outputs: str = OUTPUT_FOLDER) -> list[str]:
     """For a runner whose working folder holds the cell's files."""
     return [
         f"--model_path={PROGRAM}",
-        f"--input_list_path={INPUT_LIST}",
-        f"--output_folder_path={OUTPUT_FOLDER}",
+        f"--input_list_path={inputs}",
+        f"--output_folder_path={outputs}",
         *(["--shared_buffer"] if execution.shared_buffer else []),
     ]
+
+
+def timing_arguments(execution: Execution, request: LatencyRequest, inputs: str = TIMING_LIST) -> list[str]:
+    mode = get_args(PerformanceMode).index(request.performance_mode)
+    return [*arguments(execution, inputs, NO_FOLDER), f"--htp_performance_mode={mode}"]
+
+
+def profiling_arguments(execution: Execution, request: LatencyRequest) -> list[str]:
+    profile = [f"--profile_level={DETAILED_PROFILE}", f"--etdump_path={ETDUMP}"]
+    return [*timing_arguments(execution, request, PROFILING_LIST), *profile]
 
 
 def input_name(sample: int, index: int) -> str:
@@ -62,6 +80,23 @@ def input_list(execution: Execution) -> str:
         " ".join(input_name(sample, index) for index in range(len(tensors))) + "\n"
         for sample, tensors in enumerate(execution.samples)
     )
+
+
+def input_lists(execution: Execution, latency: LatencyRequest | None) -> dict[str, str]:
+    """The runner logs only a mean for each line, and would warm up before each: so one line is repeated."""
+    lists = {INPUT_LIST: input_list(execution)}
+    if latency:
+        first = lists[INPUT_LIST].splitlines(keepends=True)[0]
+        lists |= {TIMING_LIST: first * (latency.warm_up + latency.samples), PROFILING_LIST: first}
+    return lists
+
+
+def output_sizes(execution: Execution) -> dict[str, int]:
+    return {
+        output_name(sample, index): output.nbytes
+        for sample in range(len(execution.samples))
+        for index, output in enumerate(execution.outputs)
+    }
 
 
 def input_problem(execution: Execution) -> str | None:
@@ -107,11 +142,9 @@ def failure_of(status: int | None, elapsed_s: float, timeout_s: float) -> Failur
 
 def output_problem(execution: Execution, sizes: Mapping[str, int]) -> str | None:
     """What is wrong with the files that a run left. The runner exits with 0 even if it wrote none."""
-    for sample in range(len(execution.samples)):
-        for index, output in enumerate(execution.outputs):
-            name = output_name(sample, index)
-            if name not in sizes:
-                return f"{RUNNER} exited with 0, but left no {name}"
-            if sizes[name] != output.nbytes:
-                return f"{RUNNER} exited with 0, but {name} has {sizes[name]} of {output.nbytes} bytes"
+    for name, size in output_sizes(execution).items():
+        if name not in sizes:
+            return f"{RUNNER} exited with 0, but left no {name}"
+        if sizes[name] != size:
+            return f"{RUNNER} exited with 0, but {name} has {sizes[name]} of {size} bytes"
     return None

@@ -1,15 +1,16 @@
 """The shell scripts that a phone runs. They use only what mksh and toybox have, and quote every name.
 
 /data/local/tmp/hexrig/
-    toolchains/KEY/    a runner with its libraries, kept from cell to cell
+    toolchains/KEY/    a runner with its libraries, kept from cell to cell; the folder's time is its last use
     cells/KEY/         the one cell that is running, under a name that is never used again
 """
 
+import re
 from collections.abc import Sequence
 from shlex import join, quote
 
 from hexrig.toolchain import RUNNER
-from hexrig_agent.runner import OUTPUT_FOLDER
+from hexrig_agent.runner import ETDUMP, OUTPUT_FOLDER
 
 ROOT = "/data/local/tmp/hexrig"
 TOOLCHAINS = f"{ROOT}/toolchains"
@@ -17,30 +18,58 @@ CELLS = f"{ROOT}/cells"
 # Files wait in this subfolder until their hashes have been checked.
 INCOMING = ".incoming"
 MAX_LOG_BYTES = 4 * 1024 * 1024
+COMMANDS = "cat date flock ls mkdir mv readlink rm rmdir sha256sum stat tail timeout touch"
+
+FREE_SPACE = "stat -f -c 'free blocks: %a of %S' /data/local/tmp"
+LIST_TOOLCHAINS = f"{FREE_SPACE}; ls -tr {TOOLCHAINS} 2>/dev/null; true"
+LIST_MISSING_COMMANDS = f'for name in {COMMANDS}; do command -v "$name" >/dev/null || echo "$name"; done'
 
 # A runner outlives the connection that started it. Its pid may be another process's after a reboot,
-# so that process must also be working in a cell's folder.
-CLEAR_CELLS = f"""
-for pid in $(cat {CELLS}/*/pid 2>/dev/null); do
-    case "$(readlink "/proc/$pid/cwd")" in {CELLS}/*) kill -9 "$pid";; esac
-done
-rm -rf {CELLS}
+# so that process must also be working in a cell's folder. Its status may be written while that is removed.
+_REMOVE_CELL = f"""
+    if [ -f "$cell/pid" ] && [ ! -f "$cell/status" ] && read -r pid <"$cell/pid"; then
+        case "$(readlink "/proc/$pid/cwd")" in {CELLS}/*) kill -9 "$pid";; esac
+    fi
+    rm -rf "$cell" 2>/dev/null || rm -rf "$cell"
 """
+CLEAR_CELLS = f'for cell in {CELLS}/*; do [ -e "$cell" ] || continue; {_REMOVE_CELL} done\n'
 
 # What `timeout` makes of a signal varies with toybox's version, so a shell inside it keeps the status.
 _SUPERVISE = '"$@" & echo $! >pid; wait $!; echo $? >status'
 
 
-def open_cell(folder: str) -> str:
-    return f"{CLEAR_CELLS}mkdir -p {quote(f'{folder}/{OUTPUT_FOLDER}')}"
+def open_cell(cell: str, toolchain: str) -> str:
+    """Prints the free space and the toolchain's files, for `parse_stock`."""
+    return f"""{CLEAR_CELLS}
+mkdir -p {quote(f"{cell}/{OUTPUT_FOLDER}")} {quote(f"{cell}/{INCOMING}")} || exit 1
+{FREE_SPACE}
+cd {quote(toolchain)} 2>/dev/null && touch . && ls; true
+"""
 
 
-def list_names(folder: str) -> str:
-    return f"ls {quote(folder)} 2>/dev/null; true"
+def close_cell(cell: str) -> str:
+    return f"cell={quote(cell)}{_REMOVE_CELL}"
 
 
-def list_sizes(folder: str) -> str:
-    return _for_each_file(folder, "stat -c '%s %n'")
+def evict(toolchain: str) -> str:
+    return f"rm -rf {quote(toolchain)} && {FREE_SPACE}"
+
+
+def parse_free(output: str) -> int | None:
+    match = re.search(r"^free blocks: (\d+) of (\d+)", output, re.MULTILINE)
+    return int(match[1]) * int(match[2]) if match else None
+
+
+def parse_stock(output: bytes) -> tuple[int | None, list[str]]:
+    """The free bytes, and the names that follow."""
+    text = output.decode(errors="replace")
+    free = parse_free(text)
+    return free, text.splitlines()[free is not None :]
+
+
+def list_sizes_and_digests(folder: str) -> str:
+    sizes = _for_each_file(folder, "stat -c '%s %n'")
+    return f"echo sizes; {sizes}; echo; {list_digests(folder)}"
 
 
 def list_digests(folder: str) -> str:
@@ -66,7 +95,9 @@ def run(cell: str, toolchain: str, arguments: Sequence[str], timeout_s: float) -
     """Prints the runner's exit status, or nothing if it had to be stopped."""
     command = join(["sh", "-c", _SUPERVISE, "sh", f"{toolchain}/{RUNNER}", *arguments])
     return f"""
-cd {quote(cell)} && date +%s >started || exit 1
+cd {quote(cell)} || exit 0
+[ -f pid ] && rm -f pid status
+date +%s >started
 export LD_LIBRARY_PATH={quote(toolchain)} ADSP_LIBRARY_PATH={quote(toolchain)}
 timeout -s KILL {timeout_s:.3f} {command} </dev/null >log 2>&1
 if [ -f status ]; then cat status; else kill -9 "$(cat pid)"; true; fi
@@ -80,6 +111,11 @@ def read_log(cell: str, with_logcat: bool) -> str:
         logcat = 'logcat -d -v threadtime --pid="$(cat pid)" -t "$(cat started).000"'
         script += f"if command -v logcat >/dev/null; then {logcat} | tail -c {MAX_LOG_BYTES}; fi\n"
     return script
+
+
+def read_etdump(cell: str) -> str:
+    """A runner that was built without the event tracer writes none."""
+    return f"cat {quote(f'{cell}/{ETDUMP}')} 2>/dev/null; true"
 
 
 def _for_each_file(folder: str, command: str) -> str:

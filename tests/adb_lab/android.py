@@ -10,12 +10,16 @@ from hexrig.toolchain import HOST_LIBRARIES, RUNNER, sdk_android_files
 RUNNER_PATH = f"examples/qualcomm/executor_runner/{RUNNER}"
 BACKEND_PATH = "backends/qualcomm/libqnn_executorch_backend.so"
 PLACEHOLDER = "A placeholder for tests."
+# While a phone has this file its runner waits, so that a test can strike in the middle of a run.
+TRAP = "/vendor/trap"
+CAUGHT = "caught"
+WAIT_IN_TRAP = f"while [ -f {TRAP} ]; do : >{CAUGHT}; sleep 0.02; done"
 
 
 def make_android_build(folder: Path) -> Path:
-    source = Path(__file__).with_name("emulator_runner.py").read_text()
-    command = join([sys.executable, "-I", "-W", "ignore", "-c", source])
-    _write(folder / RUNNER_PATH, f'#!/system/bin/sh\nexec {command} "$@"\n').chmod(0o755)
+    sources = [Path(__file__).with_name(name).read_text() for name in ("warm_start.py", "emulator_runner.py")]
+    command = join([sys.executable, "-I", "-S", "-c", *sources])
+    _write(folder / RUNNER_PATH, f'#!/system/bin/sh\n{WAIT_IN_TRAP}\nexec {command} "$@"\n').chmod(0o755)
     _write(folder / BACKEND_PATH, PLACEHOLDER)
     return folder
 

@@ -2,16 +2,28 @@
 
 It keeps the real one's flags, files and exit codes, down to exiting with 0 when the input list or the
 output folder is missing. The pushed libQnnHtp.so is a placeholder that names the SDK to emulate with.
+
+warm_start.py starts it once for each toolchain on a phone, and it forks for each run.
 """
 
 import argparse
 import ctypes
+import json
 import os
+import signal
+import socket
 import sys
 import time
+import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
+
+# Without torch the runtime starts in a fifth of a second.
+os.environ["EXECUTORCH_PYBINDINGS_TENSOR_OUTPUT"] = "executorch"
+
+import numpy as np
+from executorch.runtime import Runtime
 
 VALUE_FLAGS = {
     "model_path": "model.pte",
@@ -27,6 +39,7 @@ VALUE_FLAGS = {
     "profile_level": 0,
     "log_level": 0,
 }
+STARTED = time.monotonic()
 SWITCHES = ("shared_buffer", "dump_intermediate_outputs")
 # ExecuTorch's ScalarType. NumPy has no bfloat16.
 DTYPES = {0: "u1", 1: "i1", 2: "i2", 3: "i4", 4: "i8", 5: "f2", 6: "f4", 7: "f8", 11: "?", 27: "u2", 28: "u4"}
@@ -34,6 +47,12 @@ DTYPES = {0: "u1", 1: "i1", 2: "i2", 3: "i4", 4: "i8", 5: "f2", 6: "f4", 7: "f8"
 
 def say(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
+
+
+def log(line: str) -> None:
+    """As ET_LOG does, with the time since the start."""
+    minutes, seconds = divmod(time.monotonic() - STARTED, 60)
+    say(f"I {minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:09.6f} executorch:qnn_executor_runner.cpp:1] {line}")
 
 
 def abort(*lines: str) -> NoReturn:
@@ -70,33 +89,32 @@ def load_sdk() -> None:
         abort(f"{error} QnnDsp <E> Transport layer setup failed: 14001", no_device)
     if not find(f"libQnnHtpV{arch}Skel.so", "ADSP_LIBRARY_PATH", ";"):
         abort(f"{error} QnnDsp <E> Unable to load Skel Library. transportStatus: 8", no_device)
+    open_libraries(placeholder)
+
+
+def open_libraries(placeholder: Path) -> None:
     root = os.environ["QNN_SDK_ROOT"] = placeholder.read_text().splitlines()[-1]
     for name in ("libQnnHtp.so", "libQnnSystem.so"):
         ctypes.CDLL(f"{root}/lib/x86_64-linux-clang/{name}")
 
 
-def load_method(flags: argparse.Namespace) -> Any:
-    # Without torch the runtime starts in a fifth of a second.
-    os.environ["EXECUTORCH_PYBINDINGS_TENSOR_OUTPUT"] = "executorch"
-    from executorch.runtime import Runtime
-
+def load_method(flags: argparse.Namespace) -> tuple[Any, Any]:
     if not Path(flags.model_path).is_file():
         abort("FileDataLoader::from() failed: 0x22")
     try:
-        program = Runtime.get().load_program(flags.model_path)
+        program = Runtime.get().load_program(flags.model_path, enable_etdump=flags.profile_level > 0)
     except RuntimeError:
         sys.exit(f"Failed to parse model file {flags.model_path}")
+    log(f"Model file {flags.model_path} is loaded.")
     load_sdk()
     name = sorted(program.method_names)[flags.method_index]
     try:
-        return program.load_method(name)
+        return program, program.load_method(name)
     except RuntimeError as error:
         abort(f"Loading of method {name} failed: {error}")
 
 
 def read_inputs(method: Any, names: list[str]) -> list[Any]:
-    import numpy as np
-
     if len(names) != method.metadata.num_inputs():
         abort(f"Number of inputs ({method.metadata.num_inputs()}) mismatch with input files ({len(names)})")
     inputs = []
@@ -112,7 +130,8 @@ def main() -> None:
     if not find(backend := "libqnn_executorch_backend.so"):
         sys.exit(f'CANNOT LINK EXECUTABLE "qnn_executor_runner": library "{backend}" not found')
     flags = parse_flags()
-    method = load_method(flags)
+    program, method = load_method(flags)
+    log("Method loaded.")
     if not Path(flags.input_list_path).is_file():
         return
     times_ms = []
@@ -127,12 +146,50 @@ def main() -> None:
         except (OSError, RuntimeError) as error:
             abort(f"Execution of method failed: {error}")
         times_ms.append(took := 1000 * (time.monotonic() - started))
-        say(f"{flags.iteration} inference took {took:f} ms, avg {took / flags.iteration:f} ms")
+        log(f"{flags.iteration} inference took {took:f} ms, avg {took / flags.iteration:f} ms")
         for index, output in enumerate(outputs):
             with suppress(OSError):
                 Path(flags.output_folder_path, f"output_{sample}_{index}.raw").write_bytes(memoryview(output).tobytes())
-    Path(flags.performance_output_path).write_text(str(sum(times_ms) / max(len(times_ms), 1)))
+    mean_ms = sum(times_ms) / max(len(times_ms), 1)
+    log(f"Total {len(times_ms)} inference took {sum(times_ms):f} ms, avg {mean_ms:f} ms")
+    with suppress(OSError):
+        Path(flags.performance_output_path).write_text(str(mean_ms))
+    if flags.profile_level:
+        program.write_etdump_result_to_file(flags.etdump_path, flags.debug_output_path)
+
+
+def run_as(caller: dict[str, Any], output: int) -> NoReturn:
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    sys.argv = caller["argv"]
+    os.environ.update(caller["environment"])
+    try:
+        os.chdir(caller["folder"])
+        main()
+        os._exit(0)
+    except SystemExit as ending:
+        say(str(ending.code))
+    except Exception:  # noqa: BLE001 - a forked child must not return into the server's loop
+        traceback.print_exc()
+    os._exit(1)
+
+
+def serve(listener: socket.socket) -> None:
+    if placeholder := find("libQnnHtp.so"):
+        open_libraries(placeholder)
+    Runtime.get()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while True:
+        with listener.accept()[0] as connection:
+            if os.fork() == 0:
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                request, (output,), _, _ = socket.recv_fds(connection, 65536, 1)
+                if (child := os.fork()) == 0:
+                    run_as(json.loads(request), output)
+                with suppress(OSError):
+                    connection.send(str(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])).encode())
+                os._exit(0)
 
 
 if __name__ == "__main__":
-    main()
+    serve(socket.socket(fileno=int(sys.argv[1])))

@@ -2,14 +2,20 @@
 
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 CHUNK_BYTES = 256 * 1024
 
+Send = Callable[[bytes], None]
+Tap = Callable[[Send], Send]
+"""Wraps the sending of one connection's requests to the server."""
+
 
 class Forwarder:
-    def __init__(self, target: Path) -> None:
+    def __init__(self, target: Path, tap: Tap = lambda send: send) -> None:
+        self._tap = tap
         self._target = target
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
@@ -31,15 +37,15 @@ class Forwarder:
         with client, socket.socket(socket.AF_UNIX) as server, suppress(OSError):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             server.connect(str(self._target))
-            answers = threading.Thread(target=_copy, args=(server, client), daemon=True)
+            answers = threading.Thread(target=_copy, args=(server, client, client.sendall), daemon=True)
             answers.start()
-            _copy(client, server)
+            _copy(client, server, self._tap(server.sendall))
             answers.join()
 
 
-def _copy(source: socket.socket, sink: socket.socket) -> None:
+def _copy(source: socket.socket, sink: socket.socket, send: Send) -> None:
     with suppress(OSError):
         while data := source.recv(CHUNK_BYTES):
-            sink.sendall(data)
+            send(data)
     with suppress(OSError):
         sink.shutdown(socket.SHUT_WR)

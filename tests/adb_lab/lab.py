@@ -5,6 +5,7 @@ through a forwarder.
 """
 
 import shutil
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from hexrig_agent.adb import AdbServer
-from tests.adb_lab.forwarder import Forwarder
+from tests.adb_lab.forwarder import Forwarder, Tap
 from tests.adb_lab.namespace import Namespace
 from tests.adb_lab.packages import ADB, fetch_packages, library_path
 from tests.adb_lab.phone import VirtualPhone
@@ -59,6 +60,18 @@ class AdbLab:
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
+    def tapped_port(self, tap: Tap) -> int:
+        """Another way to the server."""
+        forwarder = Forwarder(self._socket, tap)
+        self._stack.callback(forwarder.close)
+        return forwarder.port
+
+    def adb(self, *arguments: str | Path) -> None:
+        """Run the real adb command, straight to the server's socket."""
+        command = [self._packages / ADB, "-L", f"localfilesystem:{self._socket}", *arguments]
+        environment = {"HOME": str(self._folder), "LD_LIBRARY_PATH": library_path(self._packages)}
+        subprocess.run(command, env=environment, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+
     def start_server(self) -> None:
         self._socket.unlink(missing_ok=True)
         self._server = Namespace(
@@ -89,13 +102,15 @@ class AdbLab:
             self._server.close()
             self._server = None
 
-    def add_phone(self, soc: str = "SM8650", visible: Sequence[Path] = ()) -> VirtualPhone:
+    def add_phone(self, soc: str = "SM8650", visible: Sequence[Path] = (), disk_mb: int | None = None) -> VirtualPhone:
         """Boot a phone and plug it in. It can read the host's folders in `visible`, at the same paths."""
         port = FIRST_PHONE_PORT + len(self._phones)
         phone = VirtualPhone(self._folder / f"phone-{port}", port, self._packages, self._network, visible)
         self._phones.append(phone)
         self._stack.callback(phone.kill)
         phone.set_soc(soc)
+        if disk_mb:
+            phone.mount_disk(disk_mb)
         phone.boot()
         self.plug(phone)
         return phone

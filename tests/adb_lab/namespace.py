@@ -20,6 +20,7 @@ class Namespace:
                 f"--target={network._process.pid}",
                 "--user",
                 "--net",
+                "--mount",
                 "--preserve-credentials",
             ]
             command = [*join, "unshare"]
@@ -39,6 +40,12 @@ class Namespace:
         if not self._process.stdout.readline():
             self.close()
             raise RuntimeError(f"the adb lab could not start {log.stem}:\n{log.read_text()}")
+
+    def mount_disk(self, folder: Path, size_mb: int) -> Path:
+        """Mount a small disk for all that join this namespace later, and return where the host sees it."""
+        enter = ["nsenter", f"--target={self._process.pid}", "--user", "--mount", "--preserve-credentials"]
+        subprocess.run([*enter, "mount", "-n", "-t", "tmpfs", "-o", f"size={size_mb}m", "tmpfs", folder], check=True)
+        return Path(f"/proc/{self._process.pid}/root{folder}")
 
     def processes(self) -> list[psutil.Process]:
         return psutil.Process(self._process.pid).children(recursive=True)

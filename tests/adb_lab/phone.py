@@ -17,9 +17,12 @@ from tests.adb_lab.packages import ADBD, MKSH, TOYBOX, library_path
 # The test runner needs this Python, and everything needs the host's C library.
 HOST_FOLDERS = ("/usr", "/lib", "/lib64", sys.base_prefix, sys.prefix)
 
+STORAGE = "/data/local/tmp"
+BALLAST = f"{STORAGE}/ballast"
+
 DUMPSYS = """
 case "$1" in
-    battery) printf 'Current Battery Service state:\\n  level: 80\\n  temperature: 290\\n';;
+    battery) echo 'Current Battery Service state:'; echo "$(</vendor/battery)";;
     thermalservice) echo 'Thermal Status: 0';;
     *) echo "Can't find service: $1" >&2;;
 esac
@@ -35,6 +38,7 @@ class VirtualPhone:
         self._network = network
         self._visible = sorted({*HOST_FOLDERS, *(str(path) for path in (packages, *visible))})
         self._adbd: Namespace | None = None
+        self._disk: Path | None = None
         for folder in ("bin", "data/local/tmp", "dev", "etc", "proc", "system/bin", "tmp", "vendor"):
             self.path(folder).mkdir(parents=True)
         self.path("etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
@@ -42,12 +46,33 @@ class VirtualPhone:
             self.path(f"system/bin/{name}").symlink_to(packages / TOYBOX)
         for shell in ("bin/sh", "system/bin/sh"):
             self.path(shell).symlink_to(packages / MKSH)
+        self.set_battery()
         self.set_command("dumpsys", DUMPSYS)
         self.set_command("reboot", "echo reboot >>/data/local/tmp/reboots")
 
     def path(self, on_phone: str) -> Path:
         """Where the host sees one of the phone's files."""
+        if self._disk and on_phone.startswith(STORAGE):
+            return self._disk / on_phone.removeprefix(STORAGE).lstrip("/")
         return self._root / on_phone.lstrip("/")
+
+    def mount_disk(self, size_mb: int) -> None:
+        """Before it boots."""
+        self._disk = self._network.mount_disk(self.path(STORAGE), size_mb)
+
+    def fill_disk(self) -> None:
+        assert self._disk, "it would fill the host's"
+        with suppress(OSError), self.path(BALLAST).open("ab", buffering=0) as ballast:
+            while True:
+                ballast.write(bytes(2**20))
+
+    def free_disk(self) -> None:
+        self.path(BALLAST).unlink()
+
+    def set_battery(self, percent: int = 80, temperature_c: float = 29.0) -> None:
+        new = self.path("vendor/battery.new")
+        new.write_text(f"  level: {percent}\n  temperature: {round(10 * temperature_c)}\n")
+        new.replace(self.path("vendor/battery"))
 
     def set_command(self, name: str, script: str) -> None:
         path = self.path(f"system/bin/{name}")
@@ -60,7 +85,8 @@ class VirtualPhone:
         self.set_command("getprop", f'case "$1" in\n{cases}*) echo;;\nesac')
 
     def set_soc(self, soc: str) -> None:
-        self.set_properties({"ro.soc.model": soc, "ro.product.model": "Virtual", "sys.boot_completed": "1"})
+        android = {"ro.build.version.release": "15", "ro.build.fingerprint": "virtual/1", "sys.boot_completed": "1"}
+        self.set_properties({"ro.soc.model": soc, "ro.product.model": "Virtual"} | android)
         # The test runner asks for the stub and skel of this arch, as QNN does for the chip's.
         self.path("vendor/htp_arch").write_text(str(HTP_ARCH_BY_SOC.get(soc_of(soc, "") or "", 0)))
 

@@ -8,7 +8,7 @@ from hexrig.observation import Blob, ExecuteObservation
 from hexrig_agent.adb import PATIENCE_S, AdbServer, Link
 from hexrig_agent.attempt import Attempt, Order
 from hexrig_agent.station import survey
-from hexrig_agent.transfer import Toolchains
+from hexrig_agent.toolchains import Toolchains
 from tests.adb_lab.lab import AdbLab
 from tests.adb_lab.phone import VirtualPhone
 from tests.device_agent.orders import Store
@@ -33,12 +33,12 @@ class Bench:
         self.store = Store(folder / "store")
         self.link = Link(AdbServer(lab.host, lab.port, patience_s), phone.serial)
         self.toolchains = Toolchains()
-        self._identity = survey(self.link)
+        self.identity = survey(self.link)
         self._folder = folder
 
     def run(self, order: Order) -> Outcome:
         scratch = Path(tempfile.mkdtemp(dir=self._folder))
-        attempt = Attempt(self.link, self._identity, self.toolchains, order, scratch)
+        attempt = Attempt(self.link, self.identity, self.toolchains, order, scratch)
         return Outcome(attempt.run(), attempt.artifacts)
 
     def run_script(self, script: str, timeout_s: float = 600) -> Outcome:

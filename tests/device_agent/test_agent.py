@@ -3,19 +3,24 @@
 import json
 import threading
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
 
+from hexrig.errors import InputError
 from hexrig.observation import Cause, Executor
+from hexrig.settings import Settings
 from hexrig.toolchain import Build, Sdk
 from hexrig.transport import AccessError
-from hexrig.work import Claim, ExecuteBatch, Lease, Limits, Phone, Presence, Report, StepReport
+from hexrig.work import Claim, ExecuteBatch, Lease, Limits, Phone, Presence, Remedy, Report, StepReport
 from hexrig.work_client import WorkClient
 from hexrig_agent import agent, station
+from hexrig_agent.adb import AdbServer, Link
+from hexrig_agent.spool import open_spool
 from tests.adb_lab.lab import AdbLab, wait_until
 from tests.device_agent.orders import ECHO, GATED, GO, HANG, SAMPLES, WAITING, Store
 
@@ -38,19 +43,20 @@ class Service:
         """One for each release."""
 
     def client(self) -> WorkClient:
-        client = WorkClient("http://127.0.0.1", "token")
+        client = WorkClient("http://127.0.0.1", "token", patience_s=0)
         client._http = httpx.Client(base_url=client.url, transport=httpx.MockTransport(self._answer))
         return client
 
-    def offer(self, script: str, cells: list[int]) -> None:
+    def offer(self, script: str, cells: list[int], remedy: Remedy | None = None) -> None:
         batch = ExecuteBatch(
             build=Build(name="1.6.0", kind="release", source="1.6.0"),
             sdk=Sdk(version="2.51.0"),
             executions=[self.store.execution(cell) for cell in cells],
+            remedy=remedy,
             limits=Limits(timeout_s=600, memory_mb=1),
             android_files={name: file.blob for name, file in self.store.toolchain(script).items()},
         )
-        self.queue.append(Lease(id=cells[0], token="fence", heartbeat_interval_s=0.05, batch=batch))
+        self.queue.append(Lease(id=1, token="fence", heartbeat_interval_s=0.05, batch=batch))
 
     def _answer(self, request: httpx.Request) -> httpx.Response:
         if self.refuse_with:
@@ -82,19 +88,34 @@ def service(tmp_path: Path) -> Service:
     return Service(tmp_path / "store")
 
 
+Running = Callable[..., AbstractContextManager[threading.Event]]
+
+
 @pytest.fixture
-def stop(
-    service: Service, adb_lab: AdbLab, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
-) -> Iterator[threading.Event]:
-    """Runs an agent, until this event is set."""
+def running(service: Service, adb_lab: AdbLab, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Running:
+    """Runs an agent, until the event that it gives is set."""
     monkeypatch.setattr(station, "IDLE_POLL_INTERVAL_S", 0.05)
     monkeypatch.setattr(agent, "SCAN_INTERVAL_S", 0.05)
-    stop = threading.Event()
-    with ThreadPoolExecutor() as pool, service.client() as client:
-        running = pool.submit(agent.run_agent, client, "lab-1", tmp_path, adb_lab.host, adb_lab.port, stop)
+
+    @contextmanager
+    def run(name: str = "lab-1", addresses: tuple[str, ...] = ()) -> Iterator[threading.Event]:
+        stop, settings = threading.Event(), Settings(home=tmp_path, cache=tmp_path, phone_min_free_mb=1)
+        server = AdbServer(adb_lab.host, adb_lab.port)
+        with ThreadPoolExecutor() as pool, service.client() as client:
+            ending = pool.submit(agent.run_agent, client, name, settings, server, addresses, stop)
+            try:
+                yield stop
+            finally:
+                stop.set()
+                ending.result()
+
+    return run
+
+
+@pytest.fixture
+def stop(running: Running) -> Iterator[threading.Event]:
+    with running() as stop:
         yield stop
-        stop.set()
-        running.result()
 
 
 @pytest.mark.usefixtures("stop")
@@ -104,8 +125,14 @@ def test_cells_are_claimed_run_and_reported(service: Service, adb_lab: AdbLab) -
     serial = adb_lab.add_phone("SM8650-AB").serial
     wait_until(lambda: len(service.faults) == 2, "both leases are released")
 
-    phone = Phone(serial=serial, soc="SM8650", model="Virtual", executor=Executor.VIRTUAL)
-    assert service.claims[0] == Claim(holder="lab-1", phone=phone)
+    phone = service.claims[0].phone
+    assert (phone.serial, phone.soc, phone.soc_model, phone.executor) == (
+        serial,
+        "SM8650",
+        "SM8650-AB",
+        Executor.VIRTUAL,
+    )
+    assert (phone.android_build, phone.vitals.battery_percent, phone.vitals.temperature_c) == ("virtual/1", 80, 29)
     assert service.faults == [None, None]
     assert [step.cell for step in service.steps] == [1, 2, 3]
     assert service.artifacts[service.steps[2].observation.outputs[1][0].data.digest] == SAMPLES[1][0].tobytes()
@@ -115,18 +142,96 @@ def test_cells_are_claimed_run_and_reported(service: Service, adb_lab: AdbLab) -
     ]
 
 
-@pytest.mark.usefixtures("stop")
-def test_presence_follows_the_phones_and_problems_claim_nothing(service: Service, adb_lab: AdbLab) -> None:
-    good, unknown = adb_lab.add_phone("SM8550"), adb_lab.add_phone("MT6989")
-    wait_until(lambda: [phone.soc for phone in service.phones] == ["SM8550", None], "both are announced")
-    assert "'MT6989'" in service.phones[1].problem
+def test_hot_phone_claims_nothing_until_it_has_cooled(service: Service, adb_lab: AdbLab, running: Running) -> None:
+    phone = adb_lab.add_phone()
+    phone.set_battery(temperature_c=50)
+    with running():
+        wait_until(lambda: service.phones and service.phones[0].needs_rest, "it is announced as hot")
+        assert service.claims == []
+        phone.set_battery()
+        wait_until(lambda: service.claims, "it claims")
+        adb_lab.unplug(phone)
+        wait_until(lambda: not service.phones, "the unplugged phone is gone")
 
-    adb_lab.unplug(unknown)
-    wait_until(lambda: len(service.phones) == 1, "the unplugged phone is gone")
-    good.kill()
-    wait_until(lambda: service.phones and "'offline'" in (service.phones[0].problem or ""), "it is offline")
-    assert service.phones[0].soc == "SM8550"
-    assert {claim.phone.serial for claim in service.claims} == {good.serial}
+
+def test_phone_on_the_network_is_connected_and_comes_back_after_a_crash(
+    service: Service, adb_lab: AdbLab, running: Running
+) -> None:
+    phone = adb_lab.add_phone()
+    adb_lab.unplug(phone)
+    with running(addresses=(phone.serial,)):
+        wait_until(lambda: service.phones, "it is connected")
+        phone.kill()
+        wait_until(lambda: not service.phones, "the agent has disconnected it")
+        phone.boot()
+        service.offer(ECHO, [1])
+        wait_until(lambda: service.steps, "it works again")
+
+
+@pytest.mark.usefixtures("stop")
+def test_remedies_reach_the_phone_and_work_goes_on(service: Service, adb_lab: AdbLab) -> None:
+    service.offer(ECHO, [], Remedy.RECONNECT)
+    service.offer(ECHO, [], Remedy.REBOOT)
+    service.offer(ECHO, [1])
+    phone = adb_lab.add_phone()
+    wait_until(lambda: service.steps, "the cell is reported")
+    assert phone.path("/data/local/tmp/reboots").read_text() == "reboot\n"
+    assert service.steps[0].observation.failure is None
+
+
+def test_lock_keeps_others_out_and_ends_with_its_connection(adb_lab: AdbLab) -> None:
+    phone = adb_lab.add_phone()
+    link = Link(AdbServer(adb_lab.host, adb_lab.port), phone.serial)
+
+    def is_free() -> bool:
+        with link.hold() as hold:
+            return hold is not None
+
+    assert [is_free(), is_free()] == [True, True]
+    with link.hold() as hold:
+        assert (hold.is_kept(), is_free()) == (True, False)
+        adb_lab.unplug(phone)
+        wait_until(lambda: not hold.is_kept(), "its holder can tell")
+        adb_lab.plug(phone)
+        wait_until(is_free, "another can have it")
+
+
+def test_two_agents_never_run_on_one_phone_at_once(service: Service, adb_lab: AdbLab, running: Running) -> None:
+    alone = "/data/local/tmp/alone"
+    for cell in range(1, 7):
+        service.offer(f"mkdir {alone} || exit 1; sleep 0.2; rmdir {alone}; {ECHO}", [cell])
+    adb_lab.add_phone()
+    with running("lab-1"), running("lab-2"):
+        wait_until(lambda: len(service.steps) == 6, "all are reported")
+        wait_until(lambda: len({claim.holder for claim in service.claims}) == 2, "both have had the phone")
+    assert [step.observation.failure for step in service.steps] == [None] * 6
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_result_waits_on_disk_while_the_service_is_away(
+    service: Service, adb_lab: AdbLab, running: Running, tmp_path: Path, restarts: bool
+) -> None:
+    service.offer(GATED, [1])
+    phone = adb_lab.add_phone()
+    with running():
+        wait_until(phone.path(WAITING).exists, "the runner runs")
+        service.refuse_with = 503
+        phone.path(GO).touch()
+        wait_until(lambda: any(tmp_path.glob("agents/*/results/*")), "the result is on disk")
+        if not restarts:
+            service.refuse_with = None
+            wait_until(lambda: service.steps, "it is reported")
+    service.refuse_with = None
+    with running():
+        wait_until(lambda: service.faults, "its lease is released")
+    [step] = service.steps
+    assert service.artifacts[step.observation.outputs[1][0].data.digest] == SAMPLES[1][0].tobytes()
+    assert not any(tmp_path.glob("agents/*/*/*"))
+
+
+def test_second_agent_of_one_name_is_refused(tmp_path: Path) -> None:
+    with open_spool(tmp_path, "lab-1"), pytest.raises(InputError, match="--name"), open_spool(tmp_path, "lab-1"):
+        pass
 
 
 @pytest.mark.usefixtures("stop")
@@ -155,8 +260,8 @@ def test_stop_finishes_the_running_cell_and_gives_back_the_rest(
 
 
 @pytest.mark.usefixtures("stop")
-@pytest.mark.parametrize(("script", "causes"), [("exit 0", [Cause.LAB]), ("exit 1", [Cause.EXIT] * 2)])
-def test_only_a_lab_fault_ends_a_batch(service: Service, adb_lab: AdbLab, script: str, causes: list[Cause]) -> None:
+@pytest.mark.parametrize(("script", "causes"), [("exit 0", [Cause.LAB]), ("exit 1", [Cause.EXIT])])
+def test_failure_ends_a_batch(service: Service, adb_lab: AdbLab, script: str, causes: list[Cause]) -> None:
     service.offer(script, [1, 2])
     adb_lab.add_phone()
     wait_until(lambda: service.faults, "the lease is released")
@@ -191,7 +296,7 @@ def test_agent_outlasts_the_service_and_the_adb_server(service: Service, adb_lab
     assert service.steps[0].observation.failure is None
 
 
-def test_refused_token_ends_the_agent(service: Service, adb_lab: AdbLab, tmp_path: Path) -> None:
+def test_refused_token_ends_the_agent(service: Service, running: Running) -> None:
     service.refuse_with = 401
-    with pytest.raises(AccessError):
-        agent.run_agent(service.client(), "lab-1", tmp_path, adb_lab.host, adb_lab.port, threading.Event())
+    with pytest.raises(AccessError), running() as stop:
+        wait_until(stop.is_set, "the agent has ended")

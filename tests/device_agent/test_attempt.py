@@ -3,17 +3,20 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from hexrig.errors import LeaseLostError
+from hexrig.latency import LatencyRequest
 from hexrig.observation import Cause, Executor, Stage
 from hexrig.toolchain import RUNNER
 from hexrig_agent.adb import PhoneError
 from hexrig_agent.scripts import CELLS, TOOLCHAINS
 from hexrig_agent.station import survey
-from hexrig_agent.transfer import HostFile, Toolchains
+from hexrig_agent.toolchains import Toolchains
+from hexrig_agent.transfer import HostFile
 from tests.adb_lab.lab import AdbLab, wait_until
 from tests.device_agent.bench import Bench, Outcome
 from tests.device_agent.orders import ECHO, HANG, SAMPLES
@@ -66,7 +69,7 @@ def test_outputs_come_back_in_order_from_a_virtual_target(bench: Bench) -> None:
         [array.tobytes() for array in row] for row in SAMPLES
     ]
     assert "--model_path=program.pte" in outcome.log
-    assert not bench.phone.path(CELLS).exists()
+    assert not any(bench.phone.path(CELLS).iterdir())
 
 
 def test_phone_without_a_soc_property_is_known_by_its_soc_id(bench: Bench) -> None:
@@ -133,14 +136,6 @@ def test_odd_names_stay_text(bench: Bench) -> None:
     assert not list(bench.phone.path("/").rglob("pwned"))
 
 
-def test_program_for_another_soc_is_not_run(bench: Bench) -> None:
-    execution = bench.store.execution().model_copy(update={"soc": "SM8550"})
-    assert blame(bench.run(bench.store.order(bench.store.toolchain(ECHO), execution))) == (
-        Stage.SETUP,
-        Cause.LAB,
-    )
-
-
 @pytest.mark.parametrize(
     ("script", "cause", "words"),
     [
@@ -160,6 +155,7 @@ def test_failed_run_has_its_cause_and_its_log(bench: Bench, script: str, cause: 
     assert blame(outcome) == (Stage.EXECUTE, cause)
     assert words in outcome.observation.failure.message
     assert "last words" in outcome.log
+    assert not outcome.observation.lost_phone
 
 
 def test_logcat_is_added_only_on_failure(bench: Bench) -> None:
@@ -167,6 +163,21 @@ def test_logcat_is_added_only_on_failure(bench: Bench) -> None:
     assert "logcat" not in bench.run_script(ECHO).log
     pid, logcat = bench.run_script("echo $$; exit 1").log.splitlines()
     assert logcat.startswith(f"logcat -d -v threadtime --pid={pid} -t ")
+
+
+def test_virtual_target_is_not_timed(bench: Bench) -> None:
+    order = replace(bench.store.order(bench.store.toolchain(ECHO)), latency=LatencyRequest())
+    observation = bench.run(order).observation
+    assert (observation.failure, observation.timed_run) == (None, None)
+
+
+def test_times_are_read_from_logcat_where_the_runner_prints_none(bench: Bench) -> None:
+    bench.identity = bench.identity.model_copy(update={"executor": Executor.DEVICE})
+    bench.phone.set_command("logcat", "echo 1 inference took 2.0 ms")
+    request = LatencyRequest(performance_mode="balanced")
+    outcome = bench.run(replace(bench.store.order(bench.store.toolchain(ECHO)), latency=request))
+    flags, logcat = outcome.read(outcome.observation.timed_run.log).decode().splitlines()
+    assert (flags.split()[-1], logcat) == ("--htp_performance_mode=8", "1 inference took 2.0 ms")
 
 
 def test_runner_that_hangs_is_killed_at_its_timeout(bench: Bench) -> None:
@@ -186,13 +197,14 @@ def test_lost_lease_stops_the_runner(bench: Bench, hang: Callable) -> None:
     with pytest.raises(LeaseLostError):
         attempt.result()
     wait_until(lambda: not bench.phone.is_running("sleep"), "the runner is gone")
-    assert not bench.phone.path(CELLS).exists()
+    assert not any(bench.phone.path(CELLS).iterdir())
 
 
 def test_adbd_killed_in_a_run_is_a_lab_fault(bench: Bench, hang: Callable) -> None:
     attempt = hang(bench)
     bench.phone.kill()
     assert blame(attempt.result()) == (Stage.EXECUTE, Cause.LAB)
+    assert attempt.result().observation.lost_phone
 
 
 def test_adbd_frozen_in_a_run_is_a_lab_fault_and_leaves_nothing_to_the_next_cell(

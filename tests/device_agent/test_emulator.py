@@ -3,11 +3,14 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from hexrig.etdump import op_cycles
+from hexrig.latency import LatencyRequest, latency_in
 from hexrig.observation import Cause, Executor, TensorType
 from hexrig.toolchain import HOST_LIBRARIES, sdk_android_files
 from hexrig_agent.transfer import HostFile
@@ -27,7 +30,9 @@ class Model(torch.nn.Module):
     def forward(self, a, b):
         return torch.relu(a - b), a * b
 
-spec = utils.generate_qnn_executorch_compiler_spec(QcomChipset.SM8650, utils.generate_htp_compiler_spec(True))
+htp = utils.generate_htp_compiler_spec(True)
+# Python's runtime cannot turn profiling on, as the Android runner's flag does.
+spec = utils.generate_qnn_executorch_compiler_spec(QcomChipset.SM8650, htp, profile_level=2)
 edge = utils.to_edge_transform_and_lower_to_qnn(Model(), (torch.ones(2, 8), torch.ones(2, 8)), spec)
 open("program.pte", "wb").write(edge.to_executorch().buffer)
 """
@@ -69,6 +74,19 @@ def test_emulators_numbers_come_back(bench: Bench, toolchain: dict[str, HostFile
     expected = np.array([[np.maximum(a - b, 0), a * b] for a, b in SAMPLES])
     np.testing.assert_allclose(found, expected, atol=0.01)
     assert not np.array_equal(found, expected), "exact numbers come from the CPU, not from the HTP at fp16"
+
+
+def test_timed_runs_give_every_figure(bench: Bench, toolchain: dict[str, HostFile], program: bytes) -> None:
+    bench.identity = bench.identity.model_copy(update={"executor": Executor.DEVICE})
+    request = LatencyRequest(warm_up=2, samples=3, per_op=True)
+    order = bench.store.order(toolchain, bench.store.execution(1, program, SAMPLES, OUTPUTS))
+    outcome = bench.run(replace(order, latency=request))
+    timed = outcome.observation.timed_run
+    latency = latency_in(outcome.read(timed.log).decode(), request, (None, None))
+    assert (len(latency.samples_ms), timed.temperature_before_c, timed.temperature_after_c) == (3, 29, 29)
+    assert latency.load_ms is not None
+    assert outcome.observation.outputs == run(bench, toolchain, program).observation.outputs
+    assert any("aten_mul" in op.name and op.cycles for op in op_cycles(outcome.read(timed.etdump)))
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 
@@ -13,6 +14,30 @@ def output_digests(lab, result):
     return [[tensor.data.digest for tensor in sample] for sample in run.outputs]
 
 
+def use_the_lab(lab, adb_lab, serial, results):
+    """What a lab's keeper types. It shares the test's service, whose start takes longer than all of this."""
+
+    def printed(*arguments):
+        done = lab.hexrig(*arguments)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert "SDKs 2.51.0" in printed("doctor", "--adb-port", adb_lab.port)
+    printed("devices", "set", serial, "--tag", "cooled", "--pool", "perf")
+    assert "is drained" in printed("devices", "drain", serial)
+    printed("devices", "release", serial)
+    assert "is ready" in printed("devices", "qualify", serial)
+    printed("devices", "reserve", serial, "--for", "2h")
+    assert {"reserved", "v75", "80%,", "perf", "cooled"} <= set(printed("devices").split())
+    assert "reserved by admin for 120 min" in printed("devices", "history", serial)
+
+    phones = ("--run-on", "device", "--pool", "perf", "--tag", "cooled", "--latency", "--json", results)
+    printed("run", "op/add/same-shape", "--precision", "8a8w", "--sdk", "2.47.0", "--runtime-sdk", "2.51.0", *phones)
+    [result] = json.loads(results.read_text())["results"]
+    facts = [result[name] for name in ("verdict", "sdk", "runtime_sdk", "executor", "latency")]
+    assert facts == ["pass", "2.47.0", "2.51.0", "virtual", None]
+
+
 def test_job_through_worker_agent_and_adbd_gets_the_emulators_numbers(
     tmp_path, adb_lab, emulator_phone, full_sdk, android_build
 ):
@@ -25,6 +50,7 @@ def test_job_through_worker_agent_and_adbd_gets_the_emulators_numbers(
         with subprocess.Popen(command, env=os.environ | {"HEXRIG_URL": lab.url, "HEXRIG_TOKEN": token}) as agent:
             try:
                 on_phone = lab.run(*cases, run_on="device")
+                use_the_lab(lab, adb_lab, emulator_phone.serial, tmp_path / "results.json")
             finally:
                 agent.terminate()
         on_emulator = lab.run(*cases)

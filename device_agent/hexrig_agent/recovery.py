@@ -1,0 +1,96 @@
+"""Brings back a phone that is offline or silent: by reconnecting it, and then by a reboot."""
+
+import logging
+import re
+import threading
+import time
+from contextlib import suppress
+
+from hexrig.errors import InputError
+from hexrig.work import Remedy
+from hexrig_agent.adb import AdbServer, Link, PhoneError
+from hexrig_agent.identity import ONLINE
+
+# One failed probe may be another agent's reconnecting, which must not be answered in kind.
+FAILURES_BEFORE_REMEDY = 2
+# After these it is only ever reconnected: a phone must not be rebooted for ever.
+LADDER = (Remedy.RECONNECT, Remedy.RECONNECT, Remedy.REBOOT)
+REMEDY_INTERVAL_S = 30.0
+DIAL_INTERVAL_S = 1.0
+
+_ADDRESS = re.compile(r"\S+:\d{1,5}")
+
+log = logging.getLogger(__name__)
+
+
+class Ladder:
+    """Which remedy is due for one phone."""
+
+    def __init__(self) -> None:
+        self._failures = 0
+        self._remedies = 0
+        self._due_at = 0.0
+
+    def after_failure(self, now: float) -> Remedy | None:
+        self._failures += 1
+        if self._failures < FAILURES_BEFORE_REMEDY or now < self._due_at:
+            return None
+        self._remedies += 1
+        self._due_at = now + REMEDY_INTERVAL_S
+        return LADDER[self._remedies - 1] if self._remedies <= len(LADDER) else Remedy.RECONNECT
+
+
+class Recovery:
+    """For all phones of an adb server. It outlasts their stations, as a phone vanishes while it reconnects."""
+
+    def __init__(self, server: AdbServer, stop: threading.Event) -> None:
+        self._server = server
+        self._stop = stop
+        self._ladders: dict[str, Ladder] = {}
+        self._dialers: dict[str, threading.Thread] = {}
+
+    def keep_connected(self, address: str) -> None:
+        if not _ADDRESS.fullmatch(address):
+            raise InputError(f"{address!r} is not HOST:PORT", "--connect")
+        self._start_dialing(address, for_ever=True)
+
+    def answered(self, serial: str) -> None:
+        self._ladders.pop(serial, None)
+
+    def failed(self, serial: str) -> None:
+        if (remedy := self._ladders.setdefault(serial, Ladder()).after_failure(time.monotonic())) is None:
+            return
+        link = Link(self._server, serial)
+        if remedy is Remedy.RECONNECT:
+            self.apply(link, remedy)
+            return
+        with suppress(PhoneError), link.hold() as hold:
+            if hold:
+                self.apply(link, remedy)
+
+    def apply(self, link: Link, remedy: Remedy) -> None:
+        """Only the next probe or check can tell whether it helped: a reboot cuts its own connection."""
+        log.warning("%s: trying to %s it", link.serial, remedy)
+        with suppress(PhoneError):
+            if remedy is Remedy.REBOOT:
+                link.shell("rebooting", "reboot")
+            elif _ADDRESS.fullmatch(link.serial):
+                # `adb reconnect` would make the server forget a phone on the network.
+                self._server.disconnect(link.serial)
+                self._start_dialing(link.serial, for_ever=False)
+            else:
+                self._server.reconnect(link.serial)
+
+    def _start_dialing(self, address: str, for_ever: bool) -> None:
+        if not ((dialer := self._dialers.get(address)) and dialer.is_alive()):
+            self._dialers[address] = threading.Thread(target=self._dial, args=(address, for_ever), daemon=True)
+            self._dialers[address].start()
+
+    def _dial(self, address: str, for_ever: bool) -> None:
+        while not self._stop.is_set():
+            with suppress(PhoneError):
+                if address not in self._server.states():
+                    self._server.connect(address)
+                if not for_ever and self._server.states().get(address) == ONLINE:
+                    return
+            self._stop.wait(DIAL_INTERVAL_S)

@@ -1,0 +1,102 @@
+"""Results on the agent's disk. Each is written before it is sent, and removed once the service has answered.
+
+scratch/NAME/    a cell that is being run; worthless after a restart
+results/NAME/    the same folder once the cell has ended, with what to report
+"""
+
+import hashlib
+import logging
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from hexrig.errors import InputError, LabError, LeaseLostError
+from hexrig.record import Record
+from hexrig.transport import AccessError, ServiceAwayError
+from hexrig.work import Lease, Release, StepReport
+from hexrig.work_client import HeldLease, WorkClient
+
+REPORT = "report.json"
+
+log = logging.getLogger(__name__)
+
+
+class _Entry(Record):
+    lease: Lease
+    step: StepReport
+    files: dict[str, Path]
+    """Within its folder, by digest."""
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self._scratch = folder / "scratch"
+        self._results = folder / "results"
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        for each in (self._scratch, self._results):
+            each.mkdir(exist_ok=True)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        folder = self._scratch / uuid.uuid4().hex
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def keep(self, scratch: Path, lease: Lease, step: StepReport, artifacts: Mapping[str, Path]) -> Path:
+        files = {digest: path.relative_to(scratch) for digest, path in artifacts.items()}
+        (scratch / REPORT).write_text(_Entry(lease=lease, step=step, files=files).model_dump_json(), "utf-8")
+        return scratch.rename(self._results / scratch.name)
+
+    def waiting(self) -> list[Path]:
+        return sorted(self._results.iterdir())
+
+
+def send(client: WorkClient, result: Path) -> Lease:
+    """It stays only if sending it again could succeed."""
+    may_succeed = False
+    try:
+        entry = _Entry.model_validate_json((result / REPORT).read_bytes())
+        files = {digest: result / path for digest, path in entry.files.items()}
+        HeldLease(client, entry.lease).report(files, [entry.step])
+        return entry.lease
+    except (ServiceAwayError, AccessError):
+        may_succeed = True
+        raise
+    finally:
+        if not may_succeed:
+            shutil.rmtree(result)
+
+
+def send_left_over(client: WorkClient, result: Path) -> None:
+    """For a result that an earlier process kept. The rest of its lease goes back to the queue."""
+    try:
+        lease = send(client, result)
+        client.post_to_lease(lease, "release", Release(token=lease.token))
+    except AccessError:
+        raise
+    except (LeaseLostError, ValueError, OSError) as error:
+        log.warning("a result from before the restart is dropped, and its cell runs again: %s", error)
+
+
+@contextmanager
+def open_spool(home: Path, name: str) -> Iterator[Spool]:
+    folder = home / "agents" / hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]
+    lock = FileLock(folder / "lock", timeout=0)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(f"an agent named {name!r} is running already: give this one another", "--name") from error
+    except OSError as error:
+        raise LabError(f"can't keep results in {folder} ({error.strerror}): set HEXRIG_HOME") from error
+    try:
+        yield Spool(folder)
+    finally:
+        lock.release()

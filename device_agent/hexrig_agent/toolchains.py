@@ -1,0 +1,60 @@
+"""The toolchains on one phone. Each is pushed once, hashed again only when in doubt, and evicted for space."""
+
+import logging
+from collections.abc import Collection, Mapping
+
+from hexrig.record import digest_of
+from hexrig_agent import scripts, transfer
+from hexrig_agent.adb import Link, PhoneError
+from hexrig_agent.fitness import MB
+from hexrig_agent.transfer import HostFile
+
+KEY_CHARS = 16
+
+log = logging.getLogger(__name__)
+
+
+def folder_of(files: Mapping[str, HostFile]) -> str:
+    key = digest_of({name: file.blob.digest for name, file in files.items()})[:KEY_CHARS]
+    return f"{scripts.TOOLCHAINS}/{key}"
+
+
+class Toolchains:
+    def __init__(self, reserve_bytes: int = 0) -> None:
+        self._reserve_bytes = reserve_bytes
+        self._trusted: set[str] = set()
+
+    def install(
+        self, link: Link, files: Mapping[str, HostFile], present: Collection[str], free: int | None, cell_bytes: int
+    ) -> None:
+        """`present` names the files in its folder. It leaves room for a cell of `cell_bytes`."""
+        folder = folder_of(files)
+        is_whole = folder in self._trusted and set(files) <= set(present)
+        stale = {} if is_whole else {name: files[name] for name in transfer.differing(link, folder, files)}
+        needed = cell_bytes + sum(file.blob.size for file in stale.values())
+        if free is not None and free < needed + self._reserve_bytes:
+            free = self.evict(link, needed, keep=folder)
+        if free is not None and free < needed:
+            raise PhoneError(f"the storage of {link.serial} is full: {free / MB:.1f} MB of {needed / MB:.1f} are free")
+        if stale:
+            link.shell(f"making {folder}", scripts.open_incoming(folder))
+            transfer.push_incoming(link, folder, stale)
+            link.shell(f"renaming files in {folder}", scripts.accept_incoming(folder))
+        self._trusted.add(folder)
+
+    def evict(self, link: Link, needed: int = 0, keep: str | None = None) -> int | None:
+        """Remove the least recently used until the reserve and `needed` are free, and return what is free then.
+
+        Without one to `keep`, the latest stays: on a phone that is full of other things, it would only come back.
+        """
+        free, names = scripts.parse_stock(link.shell("listing toolchains", scripts.LIST_TOOLCHAINS))
+        oldest_first = [f"{scripts.TOOLCHAINS}/{name}" for name in names]
+        for folder in [each for each in oldest_first if each != keep] if keep else oldest_first[:-1]:
+            if free is None or free >= needed + self._reserve_bytes:
+                break
+            log.info("%s: evicting %s", link.serial, folder)
+            free, _ = scripts.parse_stock(link.shell("evicting a toolchain", scripts.evict(folder)))
+        return free
+
+    def doubt(self) -> None:
+        self._trusted.clear()
