@@ -2,7 +2,7 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test quick lint benchmark constraints
+.PHONY: install demo test quick lint benchmark chaos constraints
 
 install: $(INSTALLED)
 
@@ -34,6 +34,9 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.chaos
 
 # Pins what pyproject.toml needs, keeping the versions that are pinned already.
 constraints: $(INSTALLED)
