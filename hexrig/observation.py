@@ -169,6 +169,8 @@ class Lowering(Record):
     refusals: tuple[Refusal, ...] = ()
     schematics: tuple[Blob | None, ...] = ()
     """The HTP compiler's graphs for each partition, from a second, profiled compile."""
+    builders: Blob | None = None
+    """JSON: for each op that the backend has a builder for, whether this lowering contains it."""
 
 
 class ToolchainFacts(Record):
