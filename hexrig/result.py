@@ -135,6 +135,8 @@ class Accuracy(Record):
     quantizer_sqnr_db: float | None = None
     """The quantized graph against the float module, both in PyTorch: the quantizer's loss alone."""
     outputs: tuple[OutputAccuracy, ...] = ()
+    task: dict[str, float] = {}
+    """Agreement with the float module's answers, where the case names its task."""
 
 
 class Judgement(Record):

@@ -47,6 +47,7 @@ def print_results(results: Sequence[Result]) -> None:
         ["case", "recipe", *("\n".join(matrix.title(column)) for column in matrix.columns)],
         ([*key, *(_verdict(row.get(column)) for column in matrix.columns)] for key, row in rows[:MAX_ROWS]),
     )
+    _print_task_figures(results)
     _print_causes(results)
     verdicts = Counter(result.verdict for result in results)
     executors = Counter(WHERE[result.executor] for result in results)
@@ -54,6 +55,13 @@ def print_results(results: Sequence[Result]) -> None:
     counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in reversed(Verdict) if verdict in verdicts)
     places = ", ".join(f"{count} {where}" for where, count in executors.items())
     say(f"\n{counts} ({places}{f'; {reused} reused, see --fresh' if reused else ''})", "bold")
+
+
+def _print_task_figures(results: Sequence[Result]) -> None:
+    for result in results:
+        if result.accuracy and result.accuracy.task:
+            figures = ", ".join(f"{name} {value:.4g}" for name, value in result.accuracy.task.items())
+            say(f"{result.case} at {result.recipe}, {result.soc}, SDK {result.sdk}: {figures}")
 
 
 def _print_causes(results: Sequence[Result]) -> None:
