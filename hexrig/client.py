@@ -33,6 +33,9 @@ class Client(Transport):
     def attempts(self, result_id: int) -> list[Attempt]:
         return list(self._items(Attempt, f"/results/{result_id}/attempts"))
 
+    def artifact(self, result_id: int, digest: str) -> bytes:
+        return self._request("GET", f"/results/{result_id}/artifacts/{digest}").content
+
     def changes(self, job_id: str) -> list[Change]:
         """The job's results against its baseline."""
         return list(self._items(Change, f"{_job_path(job_id)}/changes"))

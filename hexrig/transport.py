@@ -76,13 +76,13 @@ class Transport:
     def close(self) -> None:
         self._http.close()
 
-    def upload(self, path: Path) -> Blob:
+    def upload(self, path: Path, route: str = "artifacts") -> Blob:
         """Store a file as an artifact; it is durable when this returns."""
         blob = blob_of(path)
 
         def put() -> None:
             with path.open("rb") as file:
-                self._checked(self._http.put(f"/artifacts/{blob.digest}", content=file))
+                self._checked(self._http.put(f"/{route}/{blob.digest}", content=file))
 
         self._patiently(put)
         return blob

@@ -31,7 +31,7 @@ def run_job(request: JobRequest, json: Path | None, junit: Path | None) -> int:
         job = client.submit(request)
         was_interrupted = False
         try:
-            job = _follow(client, job)
+            job = follow(client, job)
         except KeyboardInterrupt:
             job, was_interrupted = client.cancel(job.id), True
         results = client.results(job.id)
@@ -59,7 +59,7 @@ def run_job(request: JobRequest, json: Path | None, junit: Path | None) -> int:
     return INTERRUPTED_STATUS if was_interrupted else worst(statuses)
 
 
-def _follow(client: Client, job: Job) -> Job:
+def follow(client: Client, job: Job) -> Job:
     say(f"Job {job.id}: {job.cells} cell{'' if job.cells == 1 else 's'}", stderr=True)
     delays_s = polling_delays()
     with ProgressDisplay() as display:
