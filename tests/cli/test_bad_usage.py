@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from hexrig.errors import InputError
-from hexrig_cli.job_arguments import case_entries
+from hexrig_cli.case_arguments import case_arguments
 from hexrig_cli.main import main
 from hexrig_cli.toolchain_files import SdkFolder
 
@@ -44,7 +44,7 @@ def test_bad_usage_exits_2_and_starts_nothing(arguments, words, monkeypatch, cap
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_case_file_is_read_as_editors_save_it(tmp_path, encoding):
     (tmp_path / "my case.py").write_bytes(SOURCE.encode(encoding))
-    assert case_entries([f"{tmp_path}/*.py"]) == [{"id": "my case", "source": SOURCE}]
+    assert case_arguments([f"{tmp_path}/*.py"]).entries == [{"id": "my case", "source": SOURCE}]
 
 
 def test_sdk_folder_states_its_own_version(tmp_path):
