@@ -32,7 +32,8 @@ def _allows(name: str, op: str) -> bool:
 
 
 def _explained(node: CpuNode, refusal: Refusal | None, allowed: bool) -> CpuOp:
-    cause, reason = _cause(refusal)
+    # A ready program has no graph, so its nodes have no names.
+    cause, reason = _cause(refusal) if node.node else ("partitioner", "the uploaded program was compiled so")
     return CpuOp.model_validate(
         {"node": node.node, "op": node.op, "cause": cause, "reason": reason, "allowed": allowed}
     )
