@@ -5,10 +5,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, StringConstraints, Tag, model_validator
 
 from hexrig.errors import InputError
+from hexrig.observation import Blob
 from hexrig.recipe import Precision
 from hexrig.record import Record, UserRecord
 
 CaseId = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=200)]
+Task = Literal["classification", "embedding"]
 PerPrecision = Annotated[
     Annotated[float, Tag("<number>")] | Annotated[dict[Precision, float], Tag("<table>")],
     Discriminator(lambda value: "<table>" if isinstance(value, dict) else "<number>"),
@@ -41,6 +43,7 @@ class Expectation(UserRecord):
     fusions: dict[str, bool] = Field({}, description="Patterns that must, or need not, be fused.")
     graph: tuple[GraphRule, ...] = ()
     checks: tuple[Literal["integer_reference", "matching_scales"], ...] = ()
+    task: Task | None = Field(None, description="What the first output is, for a task-level figure.")
 
 
 class TensorSpec(UserRecord):
@@ -49,6 +52,8 @@ class TensorSpec(UserRecord):
     shape: tuple[Annotated[int, Field(ge=0)], ...] | None = None
     dtype: Literal["float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"] = "float32"
     range: tuple[float, float] | None = None
+    step: float | None = Field(None, gt=0, description="Draw only the range's low end plus multiples of this.")
+    calibration_range: tuple[float, float] | None = Field(None, description="Calibrate on this range instead.")
     values: JsonValue = None
     constant: bool = Field(False, description="A weight inside the module, not an input.")
 
@@ -58,31 +63,55 @@ class TensorSpec(UserRecord):
             raise InputError("a tensor needs a shape or values")
         if self.range and self.values is not None:
             raise InputError("a tensor has a range or values, not both")
-        if self.range and self.range[0] > self.range[1]:
-            raise InputError(f"the range {list(self.range)} runs backwards")
+        for bounds in (self.range, self.calibration_range):
+            if bounds and bounds[0] > bounds[1]:
+                raise InputError(f"the range {list(bounds)} runs backwards")
+        if self.step and not self.range:
+            raise InputError("a step needs a range")
+        if self.calibration_range and (self.constant or self.shape is None):
+            raise InputError("only an input with a shape can have a calibration_range")
         return self
 
 
+OpName = Annotated[str, StringConstraints(pattern=r"^aten\.[A-Za-z_]\w*(\.[A-Za-z]\w*)?$")]
+
+
+class OpCall(UserRecord):
+    """An argument that is another op's result."""
+
+    op: OpName
+    args: list["Argument"] = []
+    kwargs: dict[str, "Argument"] = {}
+    output: int | None = Field(None, ge=0, description="Which result, if the op has several.")
+
+
 def _argument_kind(value: Any) -> str:
-    items = value if isinstance(value, list | tuple) else [value]
-    if not any(isinstance(item, dict | TensorSpec) for item in items):
-        return "<plain>"
-    return "<tensors>" if items is value else "<tensor>"
+    if isinstance(value, list | tuple):
+        return "<tensors>" if any(isinstance(item, dict | TensorSpec | OpCall) for item in value) else "<plain>"
+    if isinstance(value, dict):
+        return "<call>" if "op" in value else "<tensor>"
+    return "<call>" if isinstance(value, OpCall) else "<tensor>" if isinstance(value, TensorSpec) else "<plain>"
 
 
+_Operand = Annotated[
+    Annotated[TensorSpec, Tag("<tensor>")] | Annotated[OpCall, Tag("<call>")] | Annotated[None, Tag("<plain>")],
+    Discriminator(_argument_kind),
+]
 Argument = Annotated[
     Annotated[TensorSpec, Tag("<tensor>")]
-    | Annotated[list[TensorSpec | None], Tag("<tensors>")]
+    | Annotated[OpCall, Tag("<call>")]
+    | Annotated[list[_Operand], Tag("<tensors>")]
     | Annotated[JsonValue, Tag("<plain>")],
     Discriminator(_argument_kind),
 ]
+OpCall.model_rebuild()
 
 
 class OpCase(UserRecord):
     """One ATen op on seeded tensors. It runs none of the user's code."""
 
     id: CaseId
-    op: Annotated[str, StringConstraints(pattern=r"^aten\.[A-Za-z_]\w*(\.[A-Za-z]\w*)?$")]
+    op: OpName
     args: list[Argument] = []
     kwargs: dict[str, Argument] = {}
     expect: Expectation = Expectation()
@@ -96,17 +125,53 @@ class SourceCase(UserRecord):
     expect: Expectation | None = None
 
 
+class GridCase(UserRecord):
+    """Op cases for each combination of a grid's axes. Any part of it may hold `$axis`."""
+
+    id: CaseId
+    grid: dict[str, list[JsonValue] | dict[str, JsonValue]]
+    op: str
+    args: JsonValue = []
+    kwargs: JsonValue = {}
+    expect: JsonValue = {}
+
+
+class ExportedCase(UserRecord):
+    """An uploaded `torch.export` archive, with .npz archives of inputs."""
+
+    id: CaseId
+    pt2: Blob
+    inputs: Blob
+    calibration: Blob | None = None
+    expect: Expectation = Expectation()
+
+
+class ProgramCase(UserRecord):
+    """An uploaded, ready program, with .npz archives of inputs and of the outputs that they should give."""
+
+    id: CaseId
+    pte: Blob
+    inputs: Blob
+    outputs: Blob
+    expect: Expectation = Expectation()
+
+
 def case_kind(value: Any) -> str:
     if isinstance(value, str):
         return "<name>"
-    has_source = "source" in value if isinstance(value, dict) else isinstance(value, SourceCase)
-    return "<source>" if has_source else "<op>"
+    fields = value if isinstance(value, dict) else getattr(value, "__dict__", ())
+    return next((f"<{kind}>" for kind in ("source", "pt2", "pte", "grid") if kind in fields), "<op>")
 
 
-Case = Annotated[Annotated[OpCase, Tag("<op>")] | Annotated[SourceCase, Tag("<source>")], Discriminator(case_kind)]
+_Definition = (
+    Annotated[OpCase, Tag("<op>")]
+    | Annotated[SourceCase, Tag("<source>")]
+    | Annotated[ExportedCase, Tag("<pt2>")]
+    | Annotated[ProgramCase, Tag("<pte>")]
+)
+Case = Annotated[_Definition, Discriminator(case_kind)]
 CaseEntry = Annotated[
-    Annotated[CaseId, Tag("<name>")] | Annotated[OpCase, Tag("<op>")] | Annotated[SourceCase, Tag("<source>")],
-    Discriminator(case_kind),
+    Annotated[CaseId, Tag("<name>")] | Annotated[GridCase, Tag("<grid>")] | _Definition, Discriminator(case_kind)
 ]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from hexrig.case import Case, Expectation, OpCase, SourceCase
+from hexrig.case import Case, Expectation, SourceCase
 from hexrig.errors import InputError, unknown_value
 from hexrig.fusion import PATTERNS
 from hexrig.record import digest_of, field_errors
@@ -25,7 +25,7 @@ class CheckedCase:
 
 
 def check_case(case: Case) -> CheckedCase:
-    if isinstance(case, OpCase):
+    if not isinstance(case, SourceCase):
         program: object = case.model_dump(mode="json", exclude_defaults=True, exclude={"id", "expect"})
         expect = case.expect
     else:

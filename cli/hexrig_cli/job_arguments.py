@@ -1,16 +1,12 @@
 """Turns what was typed into a job's request."""
 
-import codecs
-import glob
 from collections.abc import Iterable
-from importlib.util import decode_source
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from hexrig.errors import InputError
-from hexrig.job import DEFAULT_PRECISIONS, JobRequest
+from hexrig.job import JobRequest
 from hexrig.recipe import Recipe
 from hexrig.record import UserRecord, field_errors
 
@@ -33,38 +29,10 @@ def key_values(pairs: Iterable[str] | None, option: str) -> dict[str, str]:
     return found
 
 
-def recipe_fields(precisions: list[str] | None, options: dict[str, str]) -> dict[str, Any]:
-    if not options:
-        return {"precisions": precisions}
+def _recipe_options(options: dict[str, str]) -> dict[str, Any]:
     lists = {name for name, field in Recipe.model_fields.items() if field.default == ()}
     named = {name.replace("-", "_"): value for name, value in options.items()}
-    values = {name: listed([value]) if name in lists else value for name, value in named.items()}
-    return {"recipes": [{**values, "precision": precision} for precision in precisions or DEFAULT_PRECISIONS]}
-
-
-def case_entries(arguments: Iterable[str]) -> list[str | dict[str, str]]:
-    entries: list[str | dict[str, str]] = []
-    for argument in arguments:
-        if not (argument.endswith(".py") or Path(argument).is_file()):
-            entries.append(argument)
-            continue
-        paths = [argument] if Path(argument).exists() else sorted(glob.glob(argument, recursive=True))  # noqa: PTH207
-        entries += [{"id": Path(path).stem, "source": _source(Path(path))} for path in paths or [argument]]
-    return entries
-
-
-def _source(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-        return (
-            data.decode("utf-16")
-            if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            else decode_source(data)
-        )
-    except OSError as error:
-        raise InputError(f"can't read the case file {path}: {error.strerror}") from error
-    except (SyntaxError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not text that Python can read; save it as UTF-8 ({error})") from error
+    return {name: listed([value]) if name in lists else value for name, value in named.items()}
 
 
 def validated(kind: type[R], fields: dict[str, Any]) -> R:
@@ -74,5 +42,19 @@ def validated(kind: type[R], fields: dict[str, Any]) -> R:
         raise InputError("; ".join(map(str, field_errors(error.errors())))) from error
 
 
-def job_request(fields: dict[str, Any]) -> JobRequest:
-    return validated(JobRequest, fields)
+def job_request(from_files: dict[str, Any], typed: dict[str, Any], options: dict[str, str]) -> JobRequest:
+    """What was typed outranks a job file. Labels add up, and recipe options apply to every recipe."""
+    typed = {name: value for name, value in typed.items() if value is not None and value is not False}
+    fields = from_files | typed
+    if "precisions" in typed:
+        fields.pop("recipes", None)
+    if isinstance(from_files.get("labels"), dict):
+        fields["labels"] = from_files["labels"] | typed.get("labels", {})
+    if isinstance(fields.get("run_on"), str):
+        fields["run_on"] = fields["run_on"].strip().lower()
+    request = validated(JobRequest, fields)
+    if not options:
+        return request
+    changes = _recipe_options(options)
+    recipes = [each.options | changes | {"precision": each.precision} for each in request.all_recipes()]
+    return validated(JobRequest, fields | {"precisions": None, "recipes": recipes})

@@ -1,5 +1,6 @@
 """`hexrig run`: submit a job, follow it, and report."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +10,13 @@ Repeated = list[str] | None
 
 
 def run(
-    cases: Annotated[list[str], typer.Argument(help="Ids, globs, suite:NAME, or case files.")],
+    cases: Annotated[list[str], typer.Argument(help="Ids, globs, suite:NAME, case files, .pt2, .pte or job files.")],
     sdk: Annotated[Repeated, typer.Option(help="A QNN SDK's version. [default: latest]")] = None,
     soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
     precision: Annotated[Repeated, typer.Option(help="[default: fp16 and 8a8w]")] = None,
     build: Annotated[Repeated, typer.Option(help="A build's name, or an ExecuTorch release's version.")] = None,
     option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
-    run_on: Annotated[str, typer.Option(help="emulator, device or none.")] = "emulator",
+    run_on: Annotated[str | None, typer.Option(help="emulator, device or none. [default: emulator]")] = None,
     baseline: Annotated[str | None, typer.Option(help="A selector. Fail only on what is worse than there.")] = None,
     name: Annotated[str | None, typer.Option(help="The job's name.")] = None,
     label: Annotated[Repeated, typer.Option(help="KEY=VALUE.")] = None,
@@ -30,22 +31,33 @@ def run(
 
     Exit status: 0 all is well, 1 a failure, 2 bad input or an invalid case, 3 the lab failed.
     """
-    from hexrig_cli.job_arguments import case_entries, job_request, key_values, listed, recipe_fields
+    from hexrig_cli.case_arguments import case_arguments
+    from hexrig_cli.connection import connect
+    from hexrig_cli.job_arguments import job_request, key_values, listed
     from hexrig_cli.job_run import run_job
 
+    given = case_arguments(cases)
     fields = {
         "name": name,
         "labels": key_values(label, "--label"),
-        "cases": case_entries(cases),
-        **recipe_fields(listed(precision), key_values(option, "--option")),
+        "cases": given.entries,
+        "precisions": listed(precision),
         "socs": listed(soc),
         "sdks": listed(sdk),
         "builds": listed(build),
-        "run_on": run_on.lower(),
+        "run_on": run_on,
         "baseline": baseline,
         "fresh": fresh,
         "plain": plain,
         "timeout_s": timeout,
         "memory_mb": memory,
     }
-    raise typer.Exit(run_job(job_request(fields), json, junit))
+    request = job_request(given.job_fields, fields, key_values(option, "--option"))
+    with ExitStack() as stack:
+        if given.uploads:
+            # Held until the job ends, so that an embedded service starts only once.
+            client = stack.enter_context(connect()).client
+            for path in given.uploads:
+                client.upload(path, "uploads")
+        status = run_job(request, json, junit)
+    raise typer.Exit(status)

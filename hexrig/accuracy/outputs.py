@@ -7,6 +7,7 @@ import numpy as np
 from hexrig.accuracy import metrics
 from hexrig.accuracy.metrics import Read
 from hexrig.accuracy.sample import Measured, measure_sample
+from hexrig.accuracy.task import task_figures
 from hexrig.accuracy.thresholds import Thresholds
 from hexrig.observation import Output, Sample, Tensor
 from hexrig.result import Accuracy, OutputAccuracy
@@ -28,12 +29,17 @@ def measure_accuracy(
         for index, output in enumerate(outputs)
     ]
     summaries = tuple(_summary(output, each) for output, each in zip(outputs, measured, strict=True))
+    task = {}
+    if thresholds.task:
+        floats = [metrics.load(sample.references[0].float_value, read) for sample in samples]
+        task = task_figures(thresholds.task, floats, [metrics.load(r[outputs[0].position], read) for r in results])
     return Accuracy(
         sqnr_db=_least(summary.sqnr_db for summary in summaries),
         sqnr_float_db=_least(summary.sqnr_float_db for summary in summaries),
         max_abs_error=max((s.max_abs_error for s in summaries if s.max_abs_error is not None), default=None),
         quantizer_sqnr_db=_least(sample.quantizer_sqnr_db for each in measured for sample in each),
         outputs=summaries,
+        task=task,
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hexrig.case import Expectation
+from hexrig.case import Expectation, Task
 from hexrig.recipe import ACTIVATION_BITS
 
 MIN_SQNR_DB_BY_ACTIVATION_BITS = {8: 30.0, 16: 45.0, None: 35.0}
@@ -19,6 +19,7 @@ class Thresholds:
     max_rms_steps: float = MAX_RMS_STEPS
     min_element_db: float = MIN_ELEMENT_DB
     integer_reference: bool = False
+    task: Task | None = None
 
     @classmethod
     def of(cls, precision: str, expect: Expectation) -> "Thresholds":
@@ -32,4 +33,5 @@ class Thresholds:
             max_rms_steps=chosen(expect.max_rms_steps, MAX_RMS_STEPS),
             min_element_db=chosen(expect.min_element_db, MIN_ELEMENT_DB),
             integer_reference="integer_reference" in expect.checks,
+            task=expect.task,
         )

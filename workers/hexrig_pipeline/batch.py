@@ -37,8 +37,14 @@ def run(request: Json, channel: socket.socket) -> None:
 
 
 def _compile(batch: Batch) -> None:
+    if "pte" in batch.request["case"]:
+        # It reads ExecuTorch's own schemas, which no other case should depend on.
+        from hexrig_pipeline.ready_programs import run_ready_program
+
+        run_ready_program(batch)
+        return
     subject = Subject(batch)
-    if is_audited() and not batch.request["plain"]:
+    if is_audited() and not batch.request["plain"] and subject.case.can_share_lowering:
         # It reaches into ExecuTorch, so with another version it may not even import.
         from hexrig_pipeline.shared import compile_together
 

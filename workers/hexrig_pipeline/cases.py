@@ -27,6 +27,15 @@ class Case:
     module: torch.nn.Module
     samples: list[Sample]
     calibration: list[Sample]
+    quantizer: Callable[[Any], Any] | None = None
+    """Given the recipe's quantizer, it gives the one to use."""
+    lowering_options: Callable[[], dict[str, Any]] | None = None
+    dynamic_shapes: Any = None
+
+    @property
+    def can_share_lowering(self) -> bool:
+        """A case's own quantizer or passes may look at the SoC or the SDK."""
+        return not (self.quantizer or self.lowering_options or self.dynamic_shapes)
 
 
 class TensorInputs(torch.nn.Module):
@@ -47,8 +56,8 @@ class TensorInputs(torch.nn.Module):
 
 def load_case(definition: Json) -> Case:
     if "op" in definition:
-        module, inputs = _seeded(lambda: op_case(definition))
-        return Case(module, [inputs], [inputs])
+        module, inputs, calibration_inputs = _seeded(lambda: op_case(definition))
+        return Case(module, [inputs], [calibration_inputs])
 
     file = _seeded(lambda: _import(definition["source"], f"{definition['id']}.py"))
     module = _seeded(_function(file, "Model"))
@@ -61,9 +70,19 @@ def load_case(definition: Json) -> Case:
     for sample in (*samples, *calibration):
         if _form(sample) != _form(first):
             raise CaseError(f"all samples must have one form, but {_form(sample)} is not {_form(first)}")
+    dynamic_shapes = _function(file, "dynamic_shapes")() if hasattr(file, "dynamic_shapes") else None
     if not all(isinstance(argument, torch.Tensor) for argument in first):
+        if dynamic_shapes:
+            raise CaseError("with dynamic_shapes(), each of the module's arguments must be a tensor")
         module = TensorInputs(module, first)
-    return Case(module.eval(), [_tensors(s) for s in samples], [_tensors(s) for s in calibration])
+    return Case(
+        module.eval(),
+        [_tensors(sample) for sample in samples],
+        [_tensors(sample) for sample in calibration],
+        quantizer=_optional_function(file, "quantizer"),
+        lowering_options=_optional_function(file, "lowering_options"),
+        dynamic_shapes=dynamic_shapes,
+    )
 
 
 def _seeded(function: Callable[[], Any]) -> Any:
@@ -87,6 +106,13 @@ def _function(file: types.ModuleType, name: str) -> Callable[[], Any]:
     function: Callable[[], Any] | None = getattr(file, name, None)
     if not callable(function):
         raise CaseError(f"a case file must define {name}, which is called without arguments")
+    return function
+
+
+def _optional_function(file: types.ModuleType, name: str) -> Any:
+    function = getattr(file, name, None)
+    if function is not None and not callable(function):
+        raise CaseError(f"{name} must be a function")
     return function
 
 

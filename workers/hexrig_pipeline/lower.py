@@ -7,7 +7,8 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from executorch.backends.qualcomm import _passes
+from executorch.backends.qualcomm import _passes, qnn_preprocess
+from executorch.backends.qualcomm.builders import node_visitor_manager
 from executorch.backends.qualcomm.partition.qnn_partitioner import QnnOperatorSupport, QnnPartitioner
 from executorch.backends.qualcomm.utils.utils import to_edge_transform_and_lower_to_qnn
 from executorch.exir import ExecutorchBackendConfig
@@ -22,6 +23,7 @@ from hexrig_pipeline.children import Log
 from hexrig_pipeline.graphs import Json, dtype_name, graph_data, op_name
 
 DELEGATE_CALL = "executorch_call_delegate"
+CASE_OPTIONS = {"passes_job", "dep_table", "skip_node_id_set", "skip_node_op_set", "skip_mutable_buffer"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,16 @@ class Refusal:
     log_end: int
 
 
+class _WatchedBuilders(dict[str, Any]):
+    def __init__(self, builders: dict[str, Any], used: set[str]) -> None:
+        super().__init__(builders)
+        self._used = used
+
+    def __getitem__(self, op: str) -> Any:
+        self._used.add(op)
+        return super().__getitem__(op)
+
+
 @dataclass
 class Lowering:
     """Filled as it goes, so that what was seen outlives an exception."""
@@ -42,6 +54,8 @@ class Lowering:
     partitions: int = 0
     cpu_nodes: list[Json] = field(default_factory=list)
     program: Any = None
+    built_ops: set[str] = field(default_factory=set)
+    """The backend adds some ops, such as quantize, only after partitioning."""
 
     def run(
         self,
@@ -51,6 +65,7 @@ class Lowering:
         recipe: Json,
         current_log: Callable[[], Log],
         before_partition: Callable[[ExportedProgram], None] = lambda _: None,
+        options: Json | None = None,
     ) -> None:
         partition, is_node_supported = QnnPartitioner.partition, QnnOperatorSupport.is_node_supported
 
@@ -68,7 +83,13 @@ class Lowering:
                 self.refusals[node.name] = Refusal(node.name, op, op in checker.node_visitors, start, end)
             return supported
 
+        def watched_builders(*args: Any, **kwargs: Any) -> dict[str, Any]:
+            return _WatchedBuilders(node_visitor_manager.get_node_visitors(*args, **kwargs), self.built_ops)
+
+        # A buffer that the delegate owns starts as whatever its memory held.
+        keywords = {"skip_mutable_buffer": True, "convert_linear_to_conv2d": recipe["linear_to_conv2d"]}
         with (
+            patch.object(qnn_preprocess, "get_node_visitors", watched_builders, create=True),
             patch.object(QnnPartitioner, "partition", watched_partition),
             patch.object(QnnOperatorSupport, "is_node_supported", watched_support),
         ):
@@ -76,9 +97,7 @@ class Lowering:
                 module,
                 None if isinstance(module, ExportedProgram) else copied(inputs),
                 spec,
-                # A buffer that the delegate owns starts as whatever its memory held.
-                skip_mutable_buffer=True,
-                convert_linear_to_conv2d=recipe["linear_to_conv2d"],
+                **keywords | (options or {}),
             )
         self._count(edge.exported_program().graph_module)
         self.program = edge.to_executorch(backend_config())
@@ -93,10 +112,23 @@ class Lowering:
             if op_name(node) not in (DELEGATE_CALL, "getitem")
         ]
 
+    def builders(self) -> dict[str, bool]:
+        """For each op that has a builder, whether the lowered graph contains it."""
+        ops = self.built_ops | {node["op"] for node in (self.graph or {}).get("nodes", ())}
+        return {op: op in ops for op in sorted(getattr(node_visitor_manager, "_node_visitor_dict", ()))}
+
     def program_outputs(self) -> list[Json]:
         plan = self.program.executorch_program.execution_plan[0]
         tensors = [plan.values[index].val for index in plan.outputs]
         return [{"dtype": dtype_name(get_scalar_type(t.scalar_type)), "shape": list(t.sizes)} for t in tensors]
+
+
+def checked_options(options: object) -> Json:
+    if not isinstance(options, dict):
+        raise CaseError(f"lowering_options() must give a dict, not {type(options).__name__}")
+    if unknown := sorted(options.keys() - CASE_OPTIONS):
+        raise CaseError(f"lowering_options() gives {unknown[0]}; it can give {', '.join(sorted(CASE_OPTIONS))}")
+    return options
 
 
 def backend_config() -> Any:

@@ -24,7 +24,14 @@ def _compile(subject: Subject, target: Target) -> None:
 
     def lower(lowering: Lowering, module: torch.nn.Module, profiled: bool) -> None:
         spec = compiler_spec(subject.recipe, target.soc, profiled)
-        lowering.run(module, subject.case.samples[0], spec, subject.recipe, lambda: family.log)
+        lowering.run(
+            module,
+            subject.case.samples[0],
+            spec,
+            subject.recipe,
+            lambda: family.log,
+            options=subject.lowering_options(),
+        )
 
     def lower_profiled() -> list[bytes | None]:
         schematics = []

@@ -1,5 +1,6 @@
 """Post-training quantization of an exported program, by a recipe."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,10 +23,16 @@ OBSERVERS = {
 BLOCK_QUANTIZED_OPS = {"aten.conv2d.default", "aten.linear.default"}
 
 
-def quantize(exported: ExportedProgram, calibration: list[Sample], recipe: Json, soc: str) -> GraphModule:
+def quantize(
+    exported: ExportedProgram,
+    calibration: list[Sample],
+    recipe: Json,
+    soc: str,
+    adapt: Callable[[Any], Any] = lambda standard: standard,
+) -> GraphModule:
     graph = exported.module()
     first_state = {name: buffer.clone() for name, buffer in graph.named_buffers()}
-    prepared = prepare_pt2e(graph, _quantizer(graph, recipe, soc))
+    prepared = prepare_pt2e(graph, adapt(_quantizer(graph, recipe, soc)))
     state = {name: buffer for name, buffer in prepared.named_buffers() if name in first_state}
     versions = {name: buffer._version for name, buffer in state.items()}
     with torch.no_grad():

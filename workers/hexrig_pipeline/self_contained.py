@@ -21,12 +21,15 @@ OUTSIDE_EVENTS = {"os.exec", "os.posix_spawn", "os.system", "socket.connect", "s
 
 
 def is_self_contained(definition: Json, case: Case, probe: str | None) -> bool:
-    return "op" in definition or (probe is not None and probe == _content_digest(case))
+    if case.quantizer or case.lowering_options:
+        # The probe never calls these, so it cannot see what they read.
+        return False
+    return "source" not in definition or (probe is not None and probe == _content_digest(case))
 
 
 def probe_case(definition: Json, family: Family) -> str | None:
     """Load the case under watch, in a child since an audit hook cannot be removed; give its content's digest."""
-    if "op" in definition or not _is_transparent(definition["source"]):
+    if "source" not in definition or not _is_transparent(definition["source"]):
         return None
 
     def load() -> str:

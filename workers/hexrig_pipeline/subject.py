@@ -1,15 +1,18 @@
 """The subject of a compile batch: its case, loaded and exported, and the stages that both paths share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch.fx import GraphModule
 
-from hexrig_pipeline.cases import copied, load_case
+from hexrig_pipeline.cases import CaseError, copied, load_case
 from hexrig_pipeline.emulate import emulate
+from hexrig_pipeline.exported_cases import load_exported
 from hexrig_pipeline.graphs import Json, graph_data
-from hexrig_pipeline.lower import Lowering, disable_passes
+from hexrig_pipeline.lower import Lowering, checked_options, disable_passes
 from hexrig_pipeline.quantize import quantize
 from hexrig_pipeline.references import FloatReference, TensorOutputs, reference_facts
 from hexrig_pipeline.schematics import has_fusion_candidate
@@ -27,13 +30,17 @@ class Subject:
         batch.family.enter("case")
         disable_passes(self.recipe["disabled_passes"])
         probe = probe_case(definition, batch.family)
-        case = load_case(definition)
+        case = load_exported(definition, batch.scratch / "artifacts") if "pt2" in definition else load_case(definition)
         batch.facts["self_contained"] = is_self_contained(definition, case, probe)
         self._floats = FloatReference(case, batch.outbox)
+        if case.dynamic_shapes and not self._floats.has_only_tensors:
+            raise CaseError("with dynamic_shapes(), the module must return only tensors")
         self.case = case if self._floats.has_only_tensors else replace(case, module=TensorOutputs(case.module))
 
         batch.family.enter("export")
-        self.exported = torch.export.export(self.case.module, copied(case.samples[0]), strict=True)
+        self.exported = torch.export.export(
+            self.case.module, copied(case.samples[0]), dynamic_shapes=case.dynamic_shapes, strict=True
+        )
         batch.facts["exported_graph"] = batch.outbox.json_blob(graph_data(self.exported))
 
     def quantized(self, soc: str) -> GraphModule | None:
@@ -41,11 +48,36 @@ class Subject:
         graph = None
         if self.recipe["precision"] != "fp16":
             self.batch.family.enter("quantize")
-            graph = quantize(self.exported, self.case.calibration, self.recipe, soc)
+            graph = quantize(self.exported, self.case.calibration, self.recipe, soc, self._own_quantizer)
         reference = self.exported.module() if graph is None else graph
         outbox = self.batch.outbox
         self.batch.facts |= reference_facts(self.case, self._floats, reference, graph is not None, outbox)
         return graph
+
+    def _own_quantizer(self, standard: Any) -> Any:
+        if self.case.quantizer is None:
+            return standard
+        with self._in_the_case():
+            quantizer = self.case.quantizer(standard)
+            if not hasattr(quantizer, "annotate"):
+                raise CaseError(f"quantizer() must give a quantizer, not {type(quantizer).__name__}")
+        return quantizer
+
+    def lowering_options(self) -> Json:
+        """The case's own keywords for ExecuTorch's lowering."""
+        options = {"dynamic_shapes": self.case.dynamic_shapes} if self.case.dynamic_shapes else {}
+        if self.case.lowering_options is None:
+            return options
+        with self._in_the_case():
+            return options | checked_options(self.case.lowering_options())
+
+    @contextmanager
+    def _in_the_case(self) -> Iterator[None]:
+        """An exception leaves the stage as it is, so that the case is blamed and not the backend."""
+        stage = self.batch.family.stage
+        self.batch.family.enter("case")
+        yield
+        self.batch.family.enter(stage)
 
     def load_sdk(self, target: Target) -> None:
         stage = self.batch.family.stage
@@ -73,6 +105,7 @@ class Subject:
             "partitions": lowering.partitions,
             "cpu_nodes": lowering.cpu_nodes,
             "refusals": refusals,
+            "builders": self.batch.outbox.json_blob(lowering.builders()),
         }
 
     def deliver(self, target: Target, lowering: Lowering, program: bytes, schematics: list[Json | None]) -> None:

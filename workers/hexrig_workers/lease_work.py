@@ -85,6 +85,8 @@ class _Work:
         )
         remaining = set(self._held.reuse(environment).to_compile)
         if targets := [target for target in batch.targets if target.cell in remaining]:
+            for blob in set(blobs_in(batch.case)):
+                self._held.client.download(blob, self._artifacts / blob.digest)
             self._report_all(_compile_request(batch.case, batch.recipe, batch.plain), targets)
 
     def execute(self, batch: ExecuteBatch) -> None:

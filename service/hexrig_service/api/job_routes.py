@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse
 
 from hexrig.access import Scope
 from hexrig.attempt import Attempt
-from hexrig.case import CaseSummary, SourceCase
+from hexrig.case import CaseSummary, ExportedCase, ProgramCase, SourceCase
 from hexrig.changes import Change
 from hexrig.errors import NotFoundError
 from hexrig.job import Job, JobRequest, Page
@@ -16,11 +16,14 @@ from hexrig.observation import blobs_in
 from hexrig.result import Result
 from hexrig_catalogue.catalogue import summaries
 from hexrig_service import comparisons, jobs, results, submission
+from hexrig_service.api import upload_routes
 from hexrig_service.api.auth import TheCaller, TheService, check_scope, needs
 from hexrig_service.api.paging import DEFAULT_LIMIT, Cursor, Id, Limit, page, slice_of
+from hexrig_service.job_cases import check_uploads
 from hexrig_service.job_view import job_view, newest_jobs
 
 router = APIRouter(dependencies=needs(Scope.READ), tags=["jobs"])
+router.include_router(upload_routes.router)
 
 SelectorText = Annotated[str, Query(max_length=2000, examples=["sdk:2.51.0"])]
 
@@ -28,8 +31,10 @@ SelectorText = Annotated[str, Query(max_length=2000, examples=["sdk:2.51.0"])]
 @router.post("/jobs", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.SUBMIT))
 def submit_job(service: TheService, caller: TheCaller, request: JobRequest, response: Response) -> Job:
     """Queue cases × recipes × SoCs × builds × SDKs. The job is durable when this answers."""
-    if any(isinstance(case, SourceCase) for case in request.cases):
+    # Loading a .pt2 unpickles it, and a .pte holds code for the HTP.
+    if any(isinstance(case, SourceCase | ExportedCase | ProgramCase) for case in request.cases):
         check_scope(caller, Scope.SUBMIT_CODE)
+    check_uploads(request, service.artifacts)
     job = submission.submit(service, request, caller.name)
     response.headers["Location"] = f"/jobs/{job.id}"
     return job
