@@ -1,6 +1,7 @@
 """Finds built-in cases by id, glob or suite, without importing them.
 
-A case is an entry of `ops/*.yaml`, or a case file under `files/`, whose path there is its id.
+A case comes from an entry of `ops/*.yaml`, from a case file under `files/`, whose path there is its id,
+or from ExecuTorch's own tests.
 """
 
 from fnmatch import fnmatchcase
@@ -13,6 +14,8 @@ import yaml
 from hexrig.case import Case, CaseSummary, OpCase, SourceCase
 from hexrig.case_file import CheckedCase, check_case
 from hexrig.errors import InputError, unknown_value
+from hexrig.grid import expand
+from hexrig_catalogue import upstream
 
 FOLDER = Path(__file__).parent
 SUITE_PREFIX = "suite:"
@@ -22,52 +25,65 @@ def _read_yaml(path: Path) -> Any:
     return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
-@cache
-def _cases() -> dict[str, Case]:
+def own_cases() -> list[Case]:
     cases: list[Case] = [
-        OpCase.model_validate({"id": f"op/{op}/{variant}", **definition})
+        OpCase.model_validate(definition)
         for path in sorted(FOLDER.glob("ops/*.yaml"))
-        for op, variants in _read_yaml(path).items()
-        for variant, definition in variants.items()
+        for entry in _read_yaml(path)["cases"]
+        for definition in expand(entry)
     ]
     for path in sorted(FOLDER.glob("files/**/*.py")):
         case_id = path.relative_to(FOLDER / "files").with_suffix("").as_posix().replace("_", "-")
         cases.append(SourceCase(id=case_id, source=path.read_text(encoding="utf-8")))
+    return cases
+
+
+@cache
+def _cases(of_upstream: bool) -> dict[str, Case]:
+    cases = upstream.upstream_cases(upstream.installed_tests_folder()) if of_upstream else own_cases()
     return {case.id: case for case in cases}
+
+
+def _cases_like(pattern: str) -> dict[str, Case]:
+    """ExecuTorch's tests are read only when they are asked for by name."""
+    return _cases(pattern.startswith(upstream.PREFIX))
 
 
 @cache
 def _suites() -> dict[str, list[str]]:
-    suites = _read_yaml(FOLDER / "suites.yaml")
-    return {name: [case for pattern in patterns for case in _matching(pattern)] for name, patterns in suites.items()}
+    suites: dict[str, list[str]] = _read_yaml(FOLDER / "suites.yaml")
+    return suites
 
 
 @cache
 def _checked(case_id: str) -> CheckedCase:
-    return check_case(_cases()[case_id])
+    return check_case(_cases_like(case_id)[case_id])
 
 
-def _matching(pattern: str) -> list[str]:
-    found = [pattern] if pattern in _cases() else [case for case in _cases() if fnmatchcase(case, pattern)]
+def _matching(name: str) -> list[str]:
+    if name.startswith(SUITE_PREFIX):
+        suite = name.removeprefix(SUITE_PREFIX).strip()
+        if suite not in _suites():
+            raise InputError(unknown_value("suite", suite, _suites()))
+        return list(dict.fromkeys(case for entry in _suites()[suite] for case in _matching(entry)))
+    cases = _cases_like(name)
+    found = [name] if name in cases else [case for case in cases if fnmatchcase(case, name)]
     if not found:
-        raise InputError(unknown_value("case", pattern, _cases()))
+        raise InputError(unknown_value("case", name, cases))
     return found
 
 
 def find_cases(name: str) -> list[CheckedCase]:
     """`name` is an id, a glob or `suite:NAME`."""
-    name = name.strip()
-    if not name.startswith(SUITE_PREFIX):
-        return [_checked(case_id) for case_id in _matching(name)]
-    suite = name.removeprefix(SUITE_PREFIX).strip()
-    if suite not in _suites():
-        raise InputError(unknown_value("suite", suite, _suites()))
-    return [_checked(case_id) for case_id in _suites()[suite]]
+    return [_checked(case_id) for case_id in _matching(name.strip())]
 
 
-def summaries() -> list[CaseSummary]:
-    members = {name: set(case_ids) for name, case_ids in _suites().items()}
+def summaries(name: str = "*") -> list[CaseSummary]:
+    found = _matching(name.strip())
+    of_upstream = found[0].startswith(upstream.PREFIX)
+    suites = [suite for suite, entries in _suites().items() if entries[0].startswith(upstream.PREFIX) == of_upstream]
+    members = {suite: set(_matching(SUITE_PREFIX + suite)) for suite in suites}
     return [
-        CaseSummary(id=case_id, suites=tuple(name for name in members if case_id in members[name]), definition=case)
-        for case_id, case in _cases().items()
+        CaseSummary(id=case, suites=tuple(s for s in members if case in members[s]), definition=_cases_like(case)[case])
+        for case in found
     ]

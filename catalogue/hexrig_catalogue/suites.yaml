@@ -1,4 +1,4 @@
-# Each suite is a list of ids and globs.
+# Each suite is a list of ids, globs and other suites.
 smoke:
   - op/add/same-shape
   - op/mul/same-shape
@@ -8,6 +8,134 @@ smoke:
   - op/mean/dim-none
 ops:
   - op/*
+fusions:
+  - fusion/*
+blocks:
+  - block/*
+models:
+  - model/*
+upstream:
+  - upstream/*
+nightly:
+  - suite:ops
+  - suite:fusions
+  - suite:blocks
+  - suite:reports
+  - suite:models
+# For `hexrig cases coverage`: few cases that lower to many builders.
+builders-fp16:
+  - op/adaptive_avg_pool1d/size-4
+  - op/adaptive_avg_pool3d/size-4x3x3
+  - op/adaptive_max_pool2d/larger
+  - op/amax/no-dim
+  - op/amin/last-drop
+  - op/arange/added
+  - op/argmax/channels
+  - op/argmin/dim-last-drop
+  - op/asin/rank4
+  - op/atan/rank3
+  - op/atanh/rank1
+  - op/avg_pool2d/padded
+  - op/avg_pool3d/ceil
+  - op/batch_norm/after-conv-no-affine
+  - op/batch_norm/batch-statistics
+  - op/batch_norm/training
+  - op/bitwise_and/bool
+  - op/bitwise_or/bool
+  - op/bitwise_xor/int32
+  - op/bmm/odd
+  - op/cat/constant
+  - op/ceil/rank2
+  - op/channel_shuffle/rank4-groups=2
+  - op/chunk/after-conv
+  - op/clamp_min/scalar
+  - op/clone/then-relu
+  - op/cos/after-conv
+  - op/cosh/rank2
+  - op/cumsum/dim-after-conv-channels
+  - op/div/trunc-positive
+  - op/elu/rank3
+  - op/embedding/rank2-int32
+  - op/eq/broadcast
+  - op/expand/rank0
+  - op/flip/rank3-dims=neg1
+  - op/floor_divide/signed
+  - op/full_like/added
+  - op/gather/rank3-dim=1
+  - op/ge/ties
+  - op/gelu/tanh-rank2
+  - op/grid_sampler_2d/bilinear-zeros-centres
+  - op/grid_sampler_3d/bilinear
+  - op/group_norm/after-conv-groups=2
+  - op/gt/broadcast
+  - op/hardsigmoid/after-conv
+  - op/hardswish/rank3
+  - op/hardtanh/rank3
+  - op/im2col/2x2
+  - op/index/second-int32
+  - op/index_copy/middle
+  - op/index_select/input-dim=0
+  - op/instance_norm/rank4-affine
+  - op/isinf/mixed
+  - op/isnan/mixed
+  - op/layer_norm/rank1-no-affine
+  - op/le/ties
+  - op/leaky_relu/slope-neg0.5
+  - op/linalg_vector_norm/order-1
+  - op/linear/hadamard
+  - op/log_softmax/dim-last
+  - op/logical_and/bool
+  - op/logical_not/bool
+  - op/matmul/broadcast-input
+  - op/max/dim-rank1-drop
+  - op/max_pool1d/padding-1
+  - op/maximum/rank0
+  - op/mean/rank1-keepdim
+  - op/minimum/rank0-second
+  - op/mm/odd
+  - op/ne/ties
+  - op/ones/added
+  - op/pad/circular-3d
+  - op/pad/reflect-1d
+  - op/pad/reflect-2d
+  - op/pixel_shuffle/by2
+  - op/pixel_unshuffle/by2
+  - op/rand/bounded
+  - op/rand_like/bounded
+  - op/randn/bounded
+  - op/randn_like/bounded
+  - op/reciprocal/in-place
+  - op/repeat/rank3-times=1x2x1x3
+  - op/rms_norm/after-conv
+  - op/round/rank2
+  - op/rsqrt/rank0
+  - op/scalar_tensor/added
+  - op/scatter/dim-0
+  - op/scatter_add/dim-0
+  - op/scatter_reduce/sum
+  - op/scatter_value/dim-0
+  - op/select/rank3-dim=neg1-index=neg1
+  - op/sigmoid/rank2
+  - op/sin/rank3
+  - op/softmax/dim-after-conv-channels
+  - op/softmax/safe
+  - op/softplus/beta
+  - op/sort/dim-neg1-ascending
+  - op/sqrt/rank2
+  - op/stack/rank3-dim=1
+  - op/stft/plain
+  - op/tanh/rank6
+  - op/to/int64-to-int32
+  - op/topk/three-largest
+  - op/unbind/rank3-dim=0
+  - op/upsample_bicubic2d/odd-corners
+  - op/upsample_bilinear2d/default-overload
+  - op/upsample_bilinear2d/smaller-centres
+  - op/upsample_nearest2d/default-overload
+  - op/upsample_nearest2d/odd-rank4
+builders-8a8w:
+  - op/add/after-conv-width
+  - op/linear/hadamard
 reports:
   - report/*
 demo:

@@ -1,0 +1,58 @@
+"""Cases for the op tests that the installed ExecuTorch ships. They are listed from its files, never copied.
+
+A test tries one or more modules. Each is a case, whose file has the test hand that module over.
+"""
+
+import ast
+import hashlib
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+from hexrig.case import SourceCase
+from hexrig.errors import InputError
+
+PREFIX = "upstream/"
+TESTS_FOLDER = "executorch/backends/test/suite/operators"
+TRYING_CALLS = ("_test_op", "lower_and_run_model")
+TEMPLATE = Path(__file__).with_name("templates") / "upstream_test.py"
+
+
+def installed_tests_folder() -> Path:
+    try:
+        folder = Path(str(metadata.distribution("executorch").locate_file(TESTS_FOLDER)))
+    except metadata.PackageNotFoundError:
+        folder = None
+    if folder is None or not folder.is_dir():
+        raise InputError("the upstream cases need an ExecuTorch wheel that ships its tests beside the service")
+    return folder
+
+
+def upstream_cases(folder: Path) -> Iterator[SourceCase]:
+    template = TEMPLATE.read_text(encoding="utf-8")
+    for path in sorted(folder.glob("test_*.py")):
+        text = path.read_bytes()
+        group = path.stem.removeprefix("test_")
+        functions = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
+        tests = {function.name: function for function in functions if _is_enabled_test(function)}
+        for name, test in tests.items():
+            variant = name.removeprefix("test_").removeprefix(f"{group}_").replace("_", "-")
+            for trial in range(count := _trials(test)):
+                # With the digest in it, a test that changed is another case.
+                chosen = (path.stem, name, trial, hashlib.sha256(text).hexdigest()[:16])
+                source = template.replace('("", "", 0, "")', repr(chosen))
+                yield SourceCase(
+                    id=f"{PREFIX}{group}/{variant}" + (f"-{trial + 1}" if count > 1 else ""), source=source
+                )
+
+
+def _is_enabled_test(function: ast.FunctionDef) -> bool:
+    decorators = [ast.unparse(decorator).partition("(")[0] for decorator in function.decorator_list]
+    return function.name.startswith("test") and not any(name.endswith(".skip") for name in decorators)
+
+
+def _trials(node: ast.AST) -> int:
+    if isinstance(node, ast.Call) and getattr(node.func, "attr", None) in TRYING_CALLS:
+        return 1
+    rounds = len(node.iter.elts) if isinstance(node, ast.For) and isinstance(node.iter, ast.List | ast.Tuple) else 1
+    return rounds * sum(map(_trials, ast.iter_child_nodes(node)))
