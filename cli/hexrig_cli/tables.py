@@ -48,6 +48,7 @@ def print_results(results: Sequence[Result]) -> None:
         ([*key, *(_verdict(row.get(column)) for column in matrix.columns)] for key, row in rows[:MAX_ROWS]),
     )
     _print_latencies(results)
+    _print_task_figures(results)
     _print_causes(results)
     verdicts = Counter(result.verdict for result in results)
     executors = Counter(WHERE[result.executor] for result in results)
@@ -69,6 +70,13 @@ def _print_latencies(results: Sequence[Result]) -> None:
         print_table(
             ["case", "recipe", "SoC", "runtime SDK", "phone", "median ms", "p90 ms", "load ms"], rows[:MAX_ROWS]
         )
+
+
+def _print_task_figures(results: Sequence[Result]) -> None:
+    for result in results:
+        if result.accuracy and result.accuracy.task:
+            figures = ", ".join(f"{name} {value:.4g}" for name, value in result.accuracy.task.items())
+            say(f"{result.case} at {result.recipe}, {result.soc}, SDK {result.sdk}: {figures}")
 
 
 def _print_causes(results: Sequence[Result]) -> None:
