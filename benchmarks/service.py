@@ -155,7 +155,13 @@ def main() -> None:
             _measure(lab, recording, "workers", lab.client.submit(_request(50)).id, workers)
 
             _allow_phones(lab, recording)
-            on_phones = lab.client.submit(_request(100, socs=[PHONE_SOC], run_on="device"))
-            _drain(lab, recording, workers)
             phones = [Claim(holder=f"agent-{n}", phone=Phone(serial=f"{n}", soc=PHONE_SOC)) for n in range(CLIENTS)]
-            _measure(lab, recording, "phones", on_phones.id, phones)
+            on_phones = {"socs": [PHONE_SOC], "run_on": "device"}
+            # Phones first ask for the known-good programs, which workers make.
+            first = lab.client.submit(_request(1, **on_phones))
+            for claims in [workers, phones] * (len(SDKS) + 1):
+                _drain(lab, recording, claims)
+            lab.client.cancel(first.id)
+            job = lab.client.submit(_request(100, **on_phones))
+            _drain(lab, recording, workers)
+            _measure(lab, recording, "phones", job.id, phones)

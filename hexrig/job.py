@@ -46,6 +46,9 @@ class JobRequest(UserRecord):
     baseline: str | None = Field(None, max_length=2000, description="A selector; see /jobs/{id}/changes.")
     priority: int = Field(0, ge=-100, le=100, description="Higher goes first.")
     fresh: bool = Field(False, description="Compile and run everything, reusing nothing.")
+    rerun_every: int | None = Field(
+        None, ge=1, le=365, description="For a nightly: run each cell afresh on one day in this many, in rotation."
+    )
     plain: bool = Field(False, description="Share no work between cells.")
     timeout_s: float | None = Field(None, gt=0, le=86_400, description="For each stage of a cell.")
     memory_mb: int | None = Field(None, gt=0, le=2**22, description="Resident memory of a cell.")

@@ -36,6 +36,7 @@ class Plan(Record):
     limits: Limits
     unserved_timeout_s: float
     queue_timeout_s: float
+    rerun_every: int | None = None
     phones: PhoneChoice = PhoneChoice()
     runtime_sdk: str | None = None
     latency: LatencyRequest | None = None

@@ -20,6 +20,8 @@ from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.schema import observations
 from hexrig_service.service import Service
 
+DAY_S = 86_400
+
 
 def is_reusable(observation: Observed) -> bool:
     would_recur = observation.failure is None or observation.failure.cause is Cause.EXCEPTION
@@ -34,6 +36,12 @@ def compile_key(cell: AnyRow, environment: Environment, plain: bool) -> str:
 
 def emulator_key(compile_observation_id: int) -> str:
     return f"emulator:{compile_observation_id}"
+
+
+def _must_run(key: str, plan: jobs.Plan, submitted_at: float) -> bool:
+    """A rotating sample is run anew, so that whatever the key misses is found within `rerun_every` days."""
+    day = int(submitted_at // DAY_S)
+    return plan.fresh or (plan.rerun_every is not None and (int(key, 16) + day) % plan.rerun_every == 0)
 
 
 @dataclass(frozen=True)
@@ -51,10 +59,11 @@ def reuse_stored(service: Service, lease_id: int, environment: Environment) -> R
         held = _compile_steps(tx, lease_id)
         if not held:
             return Remaining(to_compile=())
-        plan = jobs.plan_of(tx.run(select(schema.jobs).where(schema.jobs.c.id == lease.job_id)).one())
+        job = tx.run(select(schema.jobs).where(schema.jobs.c.id == lease.job_id)).one()
+        plan = jobs.plan_of(job)
         cells = cell_facts.cells_by_id(tx, held)
         keys = {cell.id: compile_key(cell, environment, plan.plain) for cell in cells.values()}
-        compiles = _latest(tx, [] if plan.fresh else list(keys.values()))
+        compiles = _latest(tx, [key for key in keys.values() if not _must_run(key, plan, job.created_at)])
         runs = _latest(tx, [emulator_key(row.id) for row in compiles.values() if plan.run_on is RunOn.EMULATOR])
 
     hits = [_hit(service, cells[cell], compiles[key], runs) for cell, key in keys.items() if key in compiles]

@@ -39,6 +39,7 @@ def submit(service: Service, request: JobRequest, submitter: str) -> Job:
             batches=len(its_cases) * len(its_recipes) * len(builds),
             baseline=None if baseline is None else str(baseline),
             fresh=request.fresh,
+            rerun_every=request.rerun_every,
             plain=request.plain,
             limits=Limits(
                 timeout_s=request.timeout_s or settings.step_timeout_s,

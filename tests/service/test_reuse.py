@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from tests.evidence import SIGNAL
@@ -77,6 +79,20 @@ def test_case_with_weights_from_outside_is_not_reused(bench):
     bench.submit()
     bench.work(compiled=bench.evidence.compiled(self_contained=False))
     assert not is_reused(bench)
+
+
+def test_nightly_runs_each_cell_afresh_once_in_its_rotation(bench):
+    request = {"socs": ["SM8450", "SM8550", "SM8650", "SM8750"], "sdks": ["2.47.0", "2.50.40", "2.51.0"]}
+    bench.submit(**request)
+    bench.work()
+    nights = []
+    for _ in range(3):
+        bench.pass_time(86_400)
+        job = bench.submit(rerun_every=3, **request)
+        bench.work()
+        nights.append([(r["soc"], r["sdk"]) for r in bench.results(job) if not r["reused"]])
+    assert sorted(cell for night in nights for cell in night) == list(product(*request.values()))
+    assert max(map(len, nights)) < 12
 
 
 def test_changed_threshold_judges_the_stored_run_again(bench):
