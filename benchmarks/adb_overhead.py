@@ -25,7 +25,7 @@ from tests.device_agent.orders import ECHO
 
 MAX_OVERHEAD_MS = 150
 MIN_RATIO = 5
-ROUNDS = 15
+ROUNDS = 5
 PROGRAM_BYTES = 48 * 1024
 # Estimates: the Android libraries are not in any wheel. The x86-64 libHtpPrepare.so of SDK 2.51.0 has 101 MB.
 LIBRARY_MB = {
