@@ -2,12 +2,13 @@
 
 import os
 import sys
+from collections.abc import Callable
 from functools import partial
 
 from benchmarks import memory, service, sweep
 from hexrig_workers.fingerprints import host_cpu
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[], None]] = {
     "sweep": sweep.main,
     "service": service.main,
     "memory": memory.main,
