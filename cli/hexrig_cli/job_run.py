@@ -22,8 +22,9 @@ TRANSIENT_UNSERVED_TIMEOUT_S = 20
 
 def run_job(request: JobRequest, json: Path | None, junit: Path | None) -> int:
     check_writable(json, junit)
-    # CI ends a step with SIGTERM, which should cancel the job as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # CI ends a step with either, and a shell starts a background command with SIGINT ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     with connect() as connection:
         client = connection.client
         if connection.is_transient and request.unserved_timeout_s is None:
