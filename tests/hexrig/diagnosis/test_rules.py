@@ -10,6 +10,7 @@ from hexrig.diagnosis.lines import Level
 from hexrig.diagnosis.matching import match_rule
 from hexrig.diagnosis.rule import Phrase, Rule
 from hexrig.diagnosis.rules import RULES, compiler, process
+from hexrig.judge import KILLS_PHONE
 
 FAULTS = {
     ("graph_prepare", "program"): [
@@ -121,4 +122,4 @@ def test_manual_lists_every_kind_with_its_blame() -> None:
     manual = (Path(__file__).parents[3] / "docs" / "diagnostics.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| (`.+?`) \| (program|lab|unknown) \|", manual, re.MULTILINE)
     listed = {(kind, blame) for kinds, blame in rows for kind in re.findall(r"\w+", kinds)}
-    assert listed == {(rule.kind.name, rule.kind.blame) for rule in rules}
+    assert listed == {(rule.kind.name, rule.kind.blame) for rule in rules} | {(KILLS_PHONE, "program")}
