@@ -26,6 +26,8 @@ class Settings(BaseSettings):
 
     database_url: str | None = Field(None, repr=False)
     broker_url: str | None = Field(None, repr=False)
+    public_url: str | None = None
+    public_reading: bool = False
     default_build: str | None = None
     lease_period_s: float = Field(30.0, gt=0)
     unserved_timeout_s: float = Field(600.0, ge=0)

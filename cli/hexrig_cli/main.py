@@ -5,7 +5,20 @@ import sys
 import typer
 
 from hexrig.errors import HexrigError, InputError
-from hexrig_cli import cases, devices, parts, tokens, toolchain
+from hexrig_cli import (
+    before_after,
+    cases,
+    devices,
+    history,
+    jobs,
+    known_issues,
+    parts,
+    schedules,
+    tokens,
+    toolchain,
+    triage,
+    webhooks,
+)
 from hexrig_cli.compare import compare
 from hexrig_cli.explain import explain
 from hexrig_cli.run import run
@@ -21,6 +34,12 @@ app = typer.Typer(
 )
 for command in (parts.up, run, compare, explain, parts.serve, parts.worker, parts.agent, parts.scheduler, parts.doctor):
     app.command()(command)
+for commands in (history, before_after, triage):
+    app.add_typer(commands.app)
+app.add_typer(jobs.app, name="jobs")
+app.add_typer(known_issues.app, name="known-issues")
+app.add_typer(schedules.app, name="schedule")
+app.add_typer(webhooks.app, name="webhook")
 app.add_typer(cases.app, name="cases")
 app.add_typer(devices.app, name="devices")
 app.add_typer(toolchain.app, name="toolchain")

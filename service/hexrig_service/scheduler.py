@@ -9,7 +9,7 @@ import threading
 from celery import Celery
 from celery.beat import Scheduler
 
-from hexrig_service import incidents, leases, phones, unserved
+from hexrig_service import incidents, leases, phones, triage, unserved
 from hexrig_service.service import Service
 
 TIDY_INTERVAL_S = 1.0
@@ -22,6 +22,7 @@ def tidy(service: Service) -> None:
         phones.follow_clock(tx)
         incidents.void_overdue(tx)
         unserved.end_overdue(tx)
+    triage.advance(service)
     service.dispatcher.nudge()
 
 

@@ -7,13 +7,34 @@ from fastapi_offline import FastAPIOffline
 
 from hexrig import __version__
 from hexrig_service import leases
-from hexrig_service.api import device_routes, job_routes, lab_routes, work_routes
+from hexrig_service.api import (
+    device_routes,
+    job_routes,
+    known_issue_routes,
+    lab_routes,
+    nightly_routes,
+    report_routes,
+    result_routes,
+    triage_routes,
+    work_routes,
+)
 from hexrig_service.api.auth import Authentication
 from hexrig_service.api.bodies import JsonBodies
 from hexrig_service.api.problems import Problem, answer_errors_as_problems
 from hexrig_service.service import Service
 
 HEALTH_PATH = "/healthz"
+ROUTES = (
+    work_routes,
+    job_routes,
+    result_routes,
+    report_routes,
+    known_issue_routes,
+    nightly_routes,
+    triage_routes,
+    lab_routes,
+    device_routes,
+)
 
 
 def create_api(service: Service, open_paths: Collection[str] = ()) -> FastAPI:
@@ -32,8 +53,8 @@ def create_api(service: Service, open_paths: Collection[str] = ()) -> FastAPI:
     app.add_middleware(JsonBodies)
     app.add_middleware(Authentication, service=service, open_paths={HEALTH_PATH, *open_paths})
     answer_errors_as_problems(app)
-    for router in (work_routes.router, job_routes.router, lab_routes.router, device_routes.router):
-        app.include_router(router)
+    for routes in ROUTES:
+        app.include_router(routes.router)
 
     @app.get(HEALTH_PATH, tags=["lab"])
     async def health() -> dict[str, str]:

@@ -1,52 +1,17 @@
-"""The HTTP client for people and CI."""
+"""The client's calls for toolchains, phones and tokens."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from hexrig.access import Token, TokenRequest
-from hexrig.attempt import Attempt
-from hexrig.case import CaseSummary
-from hexrig.changes import Change
+from hexrig.client.listing import Listing
 from hexrig.devices import Device, DeviceChanges, DeviceEvent, DrainRequest, QualifyRequest, ReserveRequest
-from hexrig.job import Job, JobRequest, Page
+from hexrig.job import Page
 from hexrig.record import Record
-from hexrig.result import Result
 from hexrig.toolchain import Build, Inventory, ProofRequest, Sdk, Toolchain
-from hexrig.transport import Transport
-
-R = TypeVar("R", bound=Record)
 
 
-class Client(Transport):
-    def submit(self, request: JobRequest) -> Job:
-        return Job.model_validate_json(self._request("POST", "/jobs", request, repeatable=False).content)
-
-    def job(self, job_id: str) -> Job:
-        return Job.model_validate_json(self._request("GET", _job_path(job_id)).content)
-
-    def cancel(self, job_id: str) -> Job:
-        return Job.model_validate_json(self._request("POST", f"{_job_path(job_id)}/cancel").content)
-
-    def results(self, job_id: str) -> list[Result]:
-        return list(self._items(Result, f"{_job_path(job_id)}/results"))
-
-    def attempts(self, result_id: int) -> list[Attempt]:
-        return list(self._items(Attempt, f"/results/{result_id}/attempts"))
-
-    def artifact(self, result_id: int, digest: str) -> bytes:
-        return self._request("GET", f"/results/{result_id}/artifacts/{digest}").content
-
-    def changes(self, job_id: str) -> list[Change]:
-        """The job's results against its baseline."""
-        return list(self._items(Change, f"{_job_path(job_id)}/changes"))
-
-    def compare(self, base: str, candidate: str) -> list[Change]:
-        return list(self._items(Change, "/compare", {"base": base, "candidate": candidate}))
-
-    def cases(self) -> list[CaseSummary]:
-        return list(self._items(CaseSummary, "/cases"))
-
+class LabCalls(Listing):
     def inventory(self) -> Inventory:
         return Inventory.model_validate_json(self._request("GET", "/inventory").content)
 
@@ -100,19 +65,6 @@ class Client(Transport):
     def revoke_token(self, token_id: int) -> None:
         self._request("DELETE", f"/tokens/{token_id}")
 
-    def _items(self, kind: type[R], path: str, params: dict[str, Any] | None = None) -> Iterator[R]:
-        address: str | None = path
-        while address:
-            response = self._request("GET", address, params=params)
-            page = Page[kind].model_validate_json(response.content)  # type: ignore[valid-type]
-            yield from page.items
-            # Only the query is taken: behind a proxy, the service may not know its own address.
-            address, params = page.next and f"{path}?{urlsplit(page.next).query}", None
-
 
 def _device_path(serial: str) -> str:
     return f"/devices/{quote(serial or ' ', safe='')}"
-
-
-def _job_path(job_id: str) -> str:
-    return f"/jobs/{quote(job_id, safe='')}"

@@ -1,0 +1,5 @@
+"""`hexrig before-after`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`hexrig history`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`hexrig triage`."""
+
+import typer
+
+app = typer.Typer()

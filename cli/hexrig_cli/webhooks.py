@@ -1,0 +1,5 @@
+"""`hexrig webhook`."""
+
+import typer
+
+app = typer.Typer(help="Where the news of sweeps is sent.", no_args_is_help=True)

@@ -1,0 +1,22 @@
+"""Reads a list of the API, page after page."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from hexrig.job import Page
+from hexrig.record import Record
+from hexrig.transport import Transport
+
+R = TypeVar("R", bound=Record)
+
+
+class Listing(Transport):
+    def _items(self, kind: type[R], path: str, params: dict[str, Any] | None = None) -> Iterator[R]:
+        address: str | None = path
+        while address:
+            response = self._request("GET", address, params=params)
+            page = Page[kind].model_validate_json(response.content)  # type: ignore[valid-type]
+            yield from page.items
+            # Only the query is taken: behind a proxy, the service may not know its own address.
+            address, params = page.next and f"{path}?{urlsplit(page.next).query}", None

@@ -1,0 +1,8 @@
+"""Idempotency keys, concurrency groups and reruns."""
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,5 @@
+"""Routes for known issues."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["known issues"])

@@ -1,0 +1,5 @@
+"""Routes for schedules, sweeps and webhooks."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["nightly"])

@@ -1,0 +1,5 @@
+"""Routes for triage."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["triage"])

@@ -1,0 +1,1 @@
+"""Known issues, and what comparisons and history read."""

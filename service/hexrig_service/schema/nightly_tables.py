@@ -1,0 +1,1 @@
+"""Schedules, their sweeps, and webhooks."""
