@@ -12,7 +12,7 @@ from hexrig.result import RunOn
 from hexrig.toolchain import ToolchainState
 from hexrig.work import Limits
 from hexrig_service import comparisons, inventory, jobs, known_good, phones, schema, toolchains
-from hexrig_service.database import Transaction
+from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.fields import each_of, in_field
 from hexrig_service.job_cases import requested_cases, stored_case_ids
 from hexrig_service.job_view import job_view
@@ -23,8 +23,16 @@ from hexrig_service.states import WORKER_QUEUE, StepState
 
 
 def submit(service: Service, request: JobRequest, submitter: str) -> Job:
-    its_cases, its_recipes = requested_cases(request), request.all_recipes()
     with service.database.write() as tx:
+        job = job_view(tx, submit_in(tx, service, request, submitter))
+    service.dispatcher.nudge()
+    return job
+
+
+def submit_in(tx: Transaction, service: Service, request: JobRequest, submitter: str) -> AnyRow:
+    """A refusal leaves the caller's transaction as it was. The caller nudges the dispatcher after its commit."""
+    its_cases, its_recipes = requested_cases(request), request.all_recipes()
+    with tx.connection.begin_nested():
         builds = each_of("builds", request.builds or [service.default_build], lambda n: inventory.build_named(tx, n))
         sdks = each_of("sdks", request.sdks, lambda text: toolchains.resolve_sdk_for(tx, text, builds))
         with in_field("runtime_sdk"):
@@ -70,9 +78,7 @@ def submit(service: Service, request: JobRequest, submitter: str) -> Job:
         for key, value in request.labels.items():
             tx.run(insert(schema.labels).values(job_id=job_id, key=key, value=value))
         _insert_cells(tx, job_id, plan, stored_case_ids(tx, its_cases), _recipe_keys(tx, its_recipes))
-        job = job_view(tx, jobs.find(tx, public_id))
-    service.dispatcher.nudge()
-    return job
+    return jobs.find(tx, public_id)
 
 
 def _phone_choice(tx: Transaction, request: JobRequest) -> PhoneChoice:

@@ -2,6 +2,10 @@ import json
 
 import pytest
 
+from hexrig.errors import InputError
+from hexrig.job import JobRequest
+from hexrig_service.submission import submit_in
+
 GOOD = {"cases": ["op/mul/scalar"], "precisions": ["fp16"], "socs": ["SM8650"], "sdks": ["2.51.0"]}
 SOURCE = "import torch\nModel = torch.nn.ReLU\ndef inputs():\n    return (torch.randn(4),)\n"
 
@@ -126,3 +130,14 @@ def test_results_come_in_pages(bench):
 def test_what_does_not_exist_is_a_404_problem(bench, path):
     response = bench.http.get(path)
     assert (response.status_code, response.headers["content-type"]) == (404, "application/problem+json")
+
+
+def test_refusal_inside_a_callers_transaction_leaves_the_rest_of_it(bench):
+    bench.submit(proven=False)
+    bench.prove(bench.claim(), {"2.51.0": bench.evidence.failed("lower")})
+    with bench.service.database.write() as tx:
+        kept = submit_in(tx, bench.service, JobRequest(**GOOD | {"sdks": ["2.47.0"]}), "a schedule")
+        with pytest.raises(InputError, match="does not work"):
+            submit_in(tx, bench.service, JobRequest(**GOOD | {"sdks": ["2.48.40", "2.51.0"]}), "a schedule")
+    assert bench.job(kept.public_id)["state"] == "queued"
+    assert [each["sdk"] for each in bench.get("/toolchains")["items"]] == ["2.47.0", "2.51.0"]
