@@ -18,7 +18,9 @@ from hexrig.observation import (
 )
 from hexrig.recipe import Recipe
 from hexrig.record import Digest, Record
+from hexrig.result import Judgement
 from hexrig.toolchain import Build, Progress, Sdk
+from hexrig.triage.study import Study
 
 PRESENCE_INTERVAL_S = 5.0
 PROOF_PRECISION = "8a8w"
@@ -143,7 +145,23 @@ class ProofBatch(Record):
     soc: str = PROOF_SOC
 
 
-Batch = CompileBatch | ExecuteBatch | ProofBatch
+class StudyBatch(Record):
+    """Find where a failing cell goes wrong, and the least that still does."""
+
+    kind: Literal["study"] = "study"
+    case: Case
+    recipe: Recipe
+    build: Build
+    sdk: Sdk
+    soc: str
+    limits: Limits
+    emulate: bool
+    """Whether the failure needs a run to show."""
+    failed: Judgement
+    known: Study
+
+
+Batch = CompileBatch | ExecuteBatch | ProofBatch | StudyBatch
 
 
 class Lease(Record):
@@ -178,6 +196,10 @@ class Report(Fenced):
     proofs: tuple[ProofReport, ...] = ()
     artifacts: dict[Digest, Base64Bytes] = {}
     """Small artifacts, which would otherwise cost a request each."""
+
+
+class StudyReport(Fenced):
+    news: Study
 
 
 class Environment(Fenced):

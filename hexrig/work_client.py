@@ -12,6 +12,7 @@ from hexrig.observation import blobs_in
 from hexrig.record import Record
 from hexrig.toolchain import Progress
 from hexrig.transport import Transport
+from hexrig.triage.study import Study
 from hexrig.work import (
     Claim,
     Environment,
@@ -23,6 +24,7 @@ from hexrig.work import (
     Remaining,
     Report,
     StepReport,
+    StudyReport,
 )
 
 MAX_INLINE_ARTIFACT_BYTES = 128 * 1024
@@ -73,6 +75,9 @@ class HeldLease:
         report = Report(token=self.lease.token, steps=tuple(steps), proofs=tuple(proofs), artifacts=inline)
         self.client.post_to_lease(self.lease, "reports", report)
         self._stored.update(new)
+
+    def report_study(self, news: Study) -> None:
+        self.client.post_to_lease(self.lease, "study", StudyReport(token=self.lease.token, news=news))
 
     def reuse(self, environment: Environment) -> Remaining:
         return Remaining.model_validate_json(self.client.post_to_lease(self.lease, "reuse", environment))

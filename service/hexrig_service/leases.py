@@ -1,4 +1,4 @@
-"""Leases: a holder's right, for a time, to report on a batch of steps, proofs, or a phone's check.
+"""Leases: a holder's right, for a time, to report on a batch of steps, proofs, a study, or a phone's check.
 
     held ─▶ released    by its holder
          ─▶ expired     no heartbeat for one period, by the database's clock
@@ -17,7 +17,7 @@ from hexrig.errors import LeaseLostError
 from hexrig.observation import CompileObservation, Executor
 from hexrig.record import Record
 from hexrig.work import Claim, Heartbeat, Release
-from hexrig_service import cell_facts, incidents, jobs, known_good, phones, steps, toolchains
+from hexrig_service import cell_facts, incidents, jobs, known_good, phones, steps, studies, toolchains
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.health import Kit
 from hexrig_service.schema import leases
@@ -92,6 +92,8 @@ def _end(tx: Transaction, lease: AnyRow, state: LeaseState, fault: str | None) -
     if lease.serial and fault:
         _blame_phone(tx, lease, state, fault)
     if lease.job_id is None:
+        if triage := studies.held_by(tx, lease.id):
+            studies.give_back(tx, triage, fault)
         if program := known_good.held_by(tx, lease.id):
             known_good.give_back(tx, program, fault)
         for build, sdk in toolchains.held_by(tx, lease.id):

@@ -1,5 +1,67 @@
 """Routes for triage."""
 
-from fastapi import APIRouter
+from http import HTTPStatus
+
+from fastapi import APIRouter, Request, Response
+
+from hexrig.access import Scope
+from hexrig.errors import NotFoundError
+from hexrig.job import Page
+from hexrig.triage.findings import Triage, TriageRequest
+from hexrig.work import StudyReport
+from hexrig_service import leases, results, studies, triage
+from hexrig_service.api.auth import TheCaller, TheService, needs
+from hexrig_service.api.paging import Cursor, Id, Limit, page
+from hexrig_service.triage import lifecycle
 
 router = APIRouter(tags=["triage"])
+
+
+@router.post("/results/{result_id}/triage", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.SUBMIT))
+def start_triage(
+    service: TheService, caller: TheCaller, result_id: Id, response: Response, body: TriageRequest | None = None
+) -> Triage:
+    """Start a failing result's triage, or give the one that it has. The caller brings no code, so `submit` will do."""
+    with service.database.write() as tx:
+        started = triage.read(tx, triage.start_in(tx, service, result_id, body or TriageRequest(), caller.name))
+    service.dispatcher.nudge()
+    response.headers["Location"] = f"/triages/{started.id}"
+    return started
+
+
+@router.get("/results/{result_id}/triage", dependencies=needs(Scope.READ))
+def get_result_triage(service: TheService, result_id: Id) -> Triage:
+    """The result's newest triage."""
+    with service.database.read() as tx:
+        if found := triage.of_result(tx, results.by_id(tx, result_id).id):
+            return found
+    raise NotFoundError(f"the result {result_id} has no triage")
+
+
+@router.get("/triages", dependencies=needs(Scope.READ))
+def list_triages(service: TheService, request: Request, cursor: Cursor = 0, limit: Limit = 20) -> Page[Triage]:
+    """Newest first."""
+    with service.database.read() as tx:
+        found = triage.newest(tx, limit + 1, cursor)
+    return page(request, found[:limit], cursor + limit if len(found) > limit else None)
+
+
+@router.get("/triages/{triage_id}", dependencies=needs(Scope.READ))
+def get_triage(service: TheService, triage_id: Id) -> Triage:
+    with service.database.read() as tx:
+        return triage.read(tx, triage_id)
+
+
+@router.post("/triages/{triage_id}/cancel", dependencies=needs(Scope.SUBMIT))
+def cancel_triage(service: TheService, triage_id: Id) -> Triage:
+    """What it has found is kept."""
+    with service.database.write() as tx:
+        lifecycle.cancel(tx, lifecycle.find(tx, triage_id))
+        return triage.read(tx, triage_id)
+
+
+@router.post("/leases/{lease_id}/study", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.WORKER))
+def report_study(service: TheService, lease_id: Id, body: StudyReport) -> None:
+    with service.database.write() as tx:
+        leases.fenced(tx, lease_id, body.token)
+        studies.take_news(tx, lease_id, body.news)

@@ -1,7 +1,6 @@
 """Triage: from a failing result to its cause."""
 
-from hexrig_service.service import Service
+from hexrig_service.triage.lifecycle import advance, can_triage, start_in
+from hexrig_service.triage.view import newest, of_result, read
 
-
-def advance(service: Service) -> None:
-    """Start what comes next in each open triage. The scheduler calls this every second."""
+__all__ = ["advance", "can_triage", "newest", "of_result", "read", "start_in"]

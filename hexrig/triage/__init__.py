@@ -1,0 +1,1 @@
+"""Triage: what it finds, and the rules that draw its conclusions."""

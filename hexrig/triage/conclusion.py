@@ -1,0 +1,177 @@
+"""Whose fault a failure is, by what the experiments show and no more."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from hexrig.observation import Stage
+from hexrig.result import Judgement, Result, RunOn, Verdict
+from hexrig.sdks import version_order
+from hexrig.socs import soc_order
+from hexrig.triage.findings import Conclusion, Culprit, Experiment, Outcome, Varied
+from hexrig.triage.likeness import is_quantizers_loss
+
+SUBJECTS = {
+    Varied.NOTHING: "a second run",
+    Varied.KERNELS: "the portable CPU kernels",
+    Varied.PRECISION: "{}",
+    Varied.SDK: "SDK {}",
+    Varied.BUILD: "ExecuTorch {}",
+    Varied.SOC: "{}",
+    Varied.EXECUTOR: "the {}",
+    Varied.PHONE: "the phone {}",
+}
+FACTS = {
+    Outcome.SAME: "It fails in the same way with {}.",
+    Outcome.GONE: "The fault is gone with {}.",
+    Outcome.DIFFERENT: "It fails in another way with {}.",
+}
+
+
+def subject_of(experiment: Experiment) -> str:
+    return SUBJECTS[experiment.varied].format(experiment.value)
+
+
+def conclude(failed: Result, experiments: Sequence[Experiment], min_sqnr_float_db: float) -> Conclusion:
+    evidence = tuple(
+        fact.format(", ".join(subjects))
+        for outcome, fact in FACTS.items()
+        if (subjects := [subject_of(each) for each in experiments if each.outcome is outcome])
+    )
+    conclusion = next(_Runs(failed, experiments, min_sqnr_float_db).conclusions())
+    return conclusion.model_copy(update={"evidence": evidence})
+
+
+@dataclass(frozen=True)
+class _Runs:
+    failed: Result
+    experiments: Sequence[Experiment]
+    min_sqnr_float_db: float
+
+    def conclusions(self) -> Iterator[Conclusion]:
+        """The first one stands."""
+        if self._with(Varied.NOTHING, Outcome.GONE):
+            yield _undecided("It is flaky: the fault was gone in a second run, so no other run proves anything.")
+        yield from self._before_lowering()
+        yield from self._one_phone()
+        yield from self._sdk()
+        yield from self._build()
+        yield from self._soc()
+        yield from self._executor()
+        yield from self._python_of_lowering()
+        yield self._nothing_helps()
+
+    def _with(self, varied: Varied, outcome: Outcome) -> list[Experiment]:
+        """A run on the emulator speaks for a phone only if the emulator shows the fault."""
+        carries_over = self.failed.run_on is not RunOn.DEVICE or any(
+            each.varied is Varied.EXECUTOR and each.outcome is Outcome.SAME for each in self.experiments
+        )
+        return [
+            each
+            for each in self.experiments
+            if (each.varied, each.outcome) == (varied, outcome)
+            and (carries_over or varied is Varied.EXECUTOR or each.run_on is not RunOn.EMULATOR)
+        ]
+
+    def _values(self, varied: Varied, outcome: Outcome) -> list[str]:
+        return [each.value for each in self._with(varied, outcome)]
+
+    def _before_lowering(self) -> Iterator[Conclusion]:
+        failed = self.failed
+        if failed.stage is Stage.EXPORT:
+            yield Conclusion(culprit=Culprit.EXPORT, summary="torch.export fails, before the backend sees the model.")
+        if failed.stage is Stage.QUANTIZE:
+            yield Conclusion(culprit=Culprit.QUANTIZER, summary="The quantizer fails, before anything is lowered.")
+        if failed.accuracy and is_quantizers_loss(failed, self.min_sqnr_float_db):
+            loss = f"{failed.accuracy.quantizer_sqnr_db:.1f} dB"
+            summary = f"The quantizer: its graph is {loss} from the float module in PyTorch itself, without the HTP."
+            if "sqnr" in failed.failed_checks and failed.accuracy.sqnr_db is not None:
+                summary += f" The HTP is also {failed.accuracy.sqnr_db:.1f} dB from that graph."
+            yield Conclusion(culprit=Culprit.QUANTIZER, summary=summary)
+
+    def _one_phone(self) -> Iterator[Conclusion]:
+        if (others := self._values(Varied.PHONE, Outcome.GONE)) and (serial := self.failed.serial):
+            if self._with(Varied.NOTHING, Outcome.SAME):
+                summary = f"The phone {serial}: it fails twice there, and not on {others[0]}, which has the same SoC."
+                yield Conclusion(culprit=Culprit.PHONE, summary=summary, affected=(serial,))
+            yield _undecided(f"The fault is gone on {others[0]}, but was not seen again on {serial}.")
+
+    def _sdk(self) -> Iterator[Conclusion]:
+        if not (good := sorted(self._values(Varied.SDK, Outcome.GONE), key=version_order)):
+            return
+        bad = sorted({self.failed.runtime_sdk, *self._values(Varied.SDK, Outcome.SAME)}, key=version_order)
+        older = [sdk for sdk in good if version_order(sdk) < version_order(bad[0])]
+        newer = [sdk for sdk in good if version_order(sdk) > version_order(bad[-1])]
+        clauses = [f"QNN SDK {', '.join(bad)}"]
+        if older:
+            clauses.append(f"new since {older[-1]}")
+        if between := [sdk for sdk in good if sdk not in (*older, *newer)]:
+            clauses.append(f"but not {', '.join(between)}")
+        if newer:
+            clauses.append(f"fixed from {newer[0]}")
+        yield Conclusion(
+            culprit=Culprit.SDK,
+            summary=f"{', '.join(clauses)}.",
+            affected=tuple(bad),
+            broken_from=bad[0] if older else None,
+            fixed_from=newer[0] if newer else None,
+        )
+
+    def _build(self) -> Iterator[Conclusion]:
+        failed = self.failed
+        bad_sdks = [version_order(sdk) for sdk in (failed.sdk, *self._values(Varied.SDK, Outcome.SAME))]
+        for other in self._with(Varied.BUILD, Outcome.GONE):
+            sdk = other.sdk or failed.sdk
+            # A build may work only with an SDK of its own. Then two things have changed.
+            if min(bad_sdks) <= version_order(sdk) <= max(bad_sdks):
+                summary = f"ExecuTorch {failed.build}: the fault is gone with {other.value}"
+                if version_order(sdk) not in bad_sdks:
+                    summary += f". That ran with SDK {sdk}, but SDKs on both sides of it fail with {failed.build}"
+                yield Conclusion(culprit=Culprit.LOWERING, summary=f"{summary}.", affected=(failed.build,))
+            yield _undecided(f"The fault is gone with ExecuTorch {other.value} and SDK {sdk}; either may be why.")
+
+    def _soc(self) -> Iterator[Conclusion]:
+        if good := self._values(Varied.SOC, Outcome.GONE):
+            bad = sorted({self.failed.soc, *self._values(Varied.SOC, Outcome.SAME)}, key=soc_order)
+            summary = f"The SoC: it fails for {', '.join(bad)}, and not for {', '.join(good)}."
+            yield Conclusion(culprit=Culprit.SOC, summary=summary, affected=tuple(bad))
+
+    def _executor(self) -> Iterator[Conclusion]:
+        if not self._with(Varied.EXECUTOR, Outcome.GONE):
+            return
+        if self.failed.run_on is RunOn.EMULATOR:
+            yield Conclusion(culprit=Culprit.EMULATOR, summary="The emulator: the fault is gone on a phone.")
+        if self._with(Varied.PHONE, Outcome.SAME):
+            yield _undecided(f"Two phones with {self.failed.soc} show the fault, and the emulator does not.")
+        yield _undecided("The emulator does not show the fault. It may be this phone's, or any with its SoC.")
+
+    def _python_of_lowering(self) -> Iterator[Conclusion]:
+        if reason := _executorchs_own(self.failed):
+            yield Conclusion(culprit=Culprit.LOWERING, summary=f"ExecuTorch's lowering: {reason}.")
+
+    def _nothing_helps(self) -> Conclusion:
+        if any(each.outcome is Outcome.WAITING for each in self.experiments):
+            return _undecided("Undecided so far.")
+        if self.failed.verdict is Verdict.MISMATCH and self._with(Varied.KERNELS, Outcome.SAME):
+            return _undecided("The portable CPU kernels are wrong too, so the fault may not be the backend's.")
+        summary = "Undecided: no run tells ExecuTorch's lowering from the SDK."
+        if self._with(Varied.SDK, Outcome.SAME):
+            summary = "Undecided between ExecuTorch's lowering and a fault in every SDK that was tried."
+        if self._with(Varied.PRECISION, Outcome.GONE):
+            summary += " It needs the quantized graph."
+        return _undecided(summary)
+
+
+def _executorchs_own(failed: Judgement) -> str | None:
+    """How the run itself shows that QNN had no part in the failure."""
+    causes = {node.cause for node in failed.delegation.cpu_nodes if not node.allowed} if failed.delegation else set()
+    if failed.verdict is Verdict.FALLBACK and causes and "validator" not in causes:
+        return "it leaves the op on the CPU, and QNN's validator rejected nothing"
+    # Without a diagnostic that has a line in the log, the exception is all that went wrong.
+    in_log = any(each.severity == "error" and (each.line or each.code) for each in failed.diagnostics)
+    if failed.stage is Stage.LOWER and failed.traceback and not in_log:
+        return "its Python raises, and QNN reported no error"
+    return None
+
+
+def _undecided(summary: str) -> Conclusion:
+    return Conclusion(culprit=Culprit.UNDECIDED, summary=summary)

@@ -1,0 +1,63 @@
+"""Whether another run shows the same fault as a failing one."""
+
+from hexrig.result import Judgement, Verdict
+from hexrig.triage.findings import Outcome
+
+# These checks all say that the HTP's numbers are off; which of them trips depends on the tensor's size and values.
+NUMERIC_CHECKS = {"sqnr", "elements", "zeros", "integers", "indices", "nonfinite"}
+
+
+def is_quantizers_loss(judgement: Judgement, min_sqnr_float_db: float) -> bool:
+    alone_db = judgement.accuracy and judgement.accuracy.quantizer_sqnr_db
+    return "sqnr_float" in judgement.failed_checks and alone_db is not None and alone_db < min_sqnr_float_db
+
+
+def is_same_fault(failed: Judgement, other: Judgement, min_sqnr_float_db: float) -> bool:
+    """An error's signature must be equal.
+
+    The others name the outputs, or all ops on the CPU, which a part of the graph has others of.
+    """
+    if other.verdict is not failed.verdict:
+        return False
+    if failed.verdict is Verdict.MISMATCH:
+        return bool(_wrongs(failed, min_sqnr_float_db) & _wrongs(other, min_sqnr_float_db))
+    if failed.verdict is Verdict.FALLBACK and (left := _left_on_cpu(failed)):
+        return left[0] in _left_on_cpu(other)
+    if failed.verdict is Verdict.UNFUSED and (missing := _unfused(failed)):
+        return missing[0] in _unfused(other)
+    return other.signature == failed.signature
+
+
+def outcome_of(failed: Judgement, other: Judgement, min_sqnr_float_db: float) -> Outcome:
+    if not other.verdict.is_conclusive or other.verdict is Verdict.UNSUPPORTED:
+        return Outcome.NO_ANSWER
+    if is_same_fault(failed, other, min_sqnr_float_db):
+        return Outcome.SAME
+    if failed.verdict is Verdict.UNFUSED:
+        # A cell also passes where the fusion is not expected.
+        fused = {fusion.pattern for fusion in other.fusions if fusion.fused}
+        return Outcome.GONE if other.verdict.is_good and fused >= set(_unfused(failed)) else Outcome.NO_ANSWER
+    # An op that newly stays on the CPU may only have taken the fault with it.
+    has_lesser_fault = other.verdict is Verdict.UNFUSED or (
+        other.verdict is Verdict.FALLBACK
+        and _left_on_cpu(other)
+        and set(_left_on_cpu(other)) <= set(_left_on_cpu(failed))
+    )
+    is_right = not (other.accuracy and any(output.failed_checks for output in other.accuracy.outputs))
+    return Outcome.GONE if other.verdict.is_good or (has_lesser_fault and is_right) else Outcome.DIFFERENT
+
+
+def _wrongs(judgement: Judgement, min_sqnr_float_db: float) -> set[str]:
+    if is_quantizers_loss(judgement, min_sqnr_float_db):
+        return {"quantizer"}
+    checks = set(judgement.failed_checks) - {"sqnr_float"} or {"sqnr_float"}
+    return {"numbers" if check in NUMERIC_CHECKS else check for check in checks}
+
+
+def _left_on_cpu(judgement: Judgement) -> list[tuple[str, str]]:
+    nodes = judgement.delegation.cpu_nodes if judgement.delegation else ()
+    return [(node.op, node.cause) for node in nodes if not node.allowed]
+
+
+def _unfused(judgement: Judgement) -> list[str]:
+    return [fusion.pattern for fusion in judgement.fusions if fusion.expected and fusion.fused is False]

@@ -1,0 +1,181 @@
+"""The experiments that this lab can run on a failing cell, as ordinary jobs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from hexrig.case import ProgramCase
+from hexrig.errors import InputError
+from hexrig.job import JobRequest
+from hexrig.observation import Executor
+from hexrig.recipe import Recipe
+from hexrig.result import RunOn, Verdict
+from hexrig.sdks import SDK_WHEELS, version_order
+from hexrig.socs import HTP_ARCH_BY_SOC
+from hexrig.toolchain import ToolchainState
+from hexrig.triage.findings import TRIAGE_LABEL, Experiment, Outcome, Varied
+from hexrig_service import inventory, phones, submission, toolchains
+from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.lab_phone import LabPhone
+from hexrig_service.service import Service
+from hexrig_service.triage.origin import Origin
+
+PRIORITY = -50
+# One for each HTP architecture from v69.
+OTHER_SOCS = ("SM8450", "SM8550", "SM8650", "SM8750", "SM8850")
+MAX_OTHER_BUILDS = 2
+READY_PROGRAM = "A ready .pte can't be compiled again."
+
+
+@dataclass(frozen=True)
+class _Planned:
+    """One job, with a cell for each value. Without values there is no job, and `why_not` says so."""
+
+    varied: Varied
+    values: list[str]
+    changes: dict[str, Any] = field(default_factory=dict)
+    why_not: str = ""
+
+
+def submit_for(tx: Transaction, service: Service, triage_id: int, submitter: str, fields: dict[str, Any]) -> AnyRow:
+    own = {"name": f"triage {triage_id}", "labels": {TRIAGE_LABEL: str(triage_id)}, "priority": PRIORITY}
+    return submission.submit_in(tx, service, JobRequest.model_validate(fields | own), submitter)
+
+
+def submit_all(tx: Transaction, service: Service, triage_id: int, submitter: str, origin: Origin) -> list[Experiment]:
+    experiments = []
+    for planned in _Lab(tx, origin, submitter).plan():
+        fields, varied = origin.request(**planned.changes), planned.varied
+        try:
+            job = submit_for(tx, service, triage_id, submitter, fields) if planned.values else None
+            why_not = planned.why_not
+        except InputError as error:
+            job, why_not = None, error.message
+        if job is None:
+            value = ", ".join(planned.values)
+            experiments.append(Experiment(varied=varied, value=value, outcome=Outcome.SKIPPED, summary=why_not))
+            continue
+        experiments += [
+            Experiment(
+                varied=varied,
+                value=value,
+                sdk=value if value in fields["sdks"] else fields["sdks"][0],
+                soc=value if value in fields["socs"] else fields["socs"][0],
+                run_on=fields["run_on"],
+                job=job.public_id,
+            )
+            for value in planned.values
+        ]
+    return experiments
+
+
+class _Lab:
+    def __init__(self, tx: Transaction, origin: Origin, submitter: str) -> None:
+        self._tx = tx
+        self._origin = origin
+        self._result = origin.result
+        self._submitter = submitter
+        self._toolchains = toolchains.listed(tx)
+        self._sdks = inventory.all_sdks(tx)
+        self._is_ready_program = isinstance(origin.case, ProgramCase)
+        self._off_phones = {"run_on": RunOn.EMULATOR} if origin.ran_on_phone else {}
+
+    def plan(self) -> Iterator[_Planned]:
+        result = self._result
+        # The emulator's numbers are the same each time; a crash, a timeout or a phone need not be.
+        if self._origin.ran_on_phone or result.verdict in (Verdict.COMPILE_ERROR, Verdict.RUN_ERROR):
+            yield _Planned(Varied.NOTHING, ["unchanged"], {"fresh": True})
+        yield from self._other_sdks()
+        if self._is_ready_program:
+            yield from (_Planned(each, [], why_not=READY_PROGRAM) for each in (Varied.PRECISION, Varied.SOC))
+        else:
+            yield self._fp16()
+            yield from self._other_socs()
+        yield from self._other_builds()
+        yield from self._other_executors()
+
+    def _fp16(self) -> _Planned:
+        recipe = self._origin.recipe
+        if recipe.precision == "fp16":
+            return _Planned(Varied.PRECISION, [], why_not="It is not quantized.")
+        fp16 = Recipe.model_validate(recipe.options | {"precision": "fp16"})
+        return _Planned(Varied.PRECISION, ["fp16"], {"recipes": [fp16]} | self._off_phones)
+
+    def _other_sdks(self) -> Iterator[_Planned]:
+        result = self._result
+        states = {each.sdk: each.state for each in self._toolchains if each.build == result.build}
+        others = [
+            version
+            for version, sdk in self._sdks.items()
+            if version != result.runtime_sdk
+            and states.get(version) is not ToolchainState.REFUSED
+            and (version in states or sdk.root or SDK_WHEELS[version].works_with == result.executorch)
+        ]
+        if not others:
+            yield _Planned(Varied.SDK, [], why_not=f"No other SDK is known to work with {result.build}.")
+        on_phone = [version for version in others if self._phones(result.soc, version) and self._origin.ran_on_phone]
+        for version in on_phone:
+            yield _Planned(Varied.SDK, [version], {"sdks": [version], "runtime_sdk": None})
+        # The cells of one job share their lowering, but an SDK that fails its proof cancels its job.
+        rest = [version for version in others if version not in on_phone]
+        proven = [version for version in rest if states.get(version) is ToolchainState.READY]
+        for versions in filter(None, (proven, *([version] for version in rest if version not in proven))):
+            yield _Planned(Varied.SDK, versions, {"sdks": versions} | self._off_phones)
+
+    def _other_socs(self) -> Iterator[_Planned]:
+        own_arch = HTP_ARCH_BY_SOC[self._result.soc]
+        socs = [soc for soc in OTHER_SOCS if HTP_ARCH_BY_SOC[soc] != own_arch]
+        on_phone = {}
+        if self._origin.ran_on_phone:
+            lab_socs = {phone.soc for phone in phones.listed(self._tx) if phone.soc} - {self._result.soc}
+            on_phone = {soc: found[0] for soc in sorted(lab_socs) if (found := self._phones(soc))}
+        for soc, phone in on_phone.items():
+            yield _Planned(Varied.SOC, [soc], {"socs": [soc], "serial": phone.serial})
+        if rest := [soc for soc in socs if soc not in on_phone]:
+            yield _Planned(Varied.SOC, rest, {"socs": rest} | self._off_phones)
+
+    def _other_builds(self) -> Iterator[_Planned]:
+        """Only releases that the lab has proven: installing one takes gigabytes, and other builds are private."""
+        builds, result = inventory.all_builds(self._tx), self._result
+        proven: dict[str, list[str]] = {}
+        for each in self._toolchains:
+            if each.state is ToolchainState.READY and each.build != result.build:
+                proven.setdefault(each.build, []).append(each.sdk)
+        releases = sorted((name for name in proven if builds[name].kind == "release"), key=version_order)
+        if not releases:
+            why_not = "The lab has proven no other release; `hexrig toolchain add --build VERSION` does."
+            yield _Planned(Varied.BUILD, [], why_not=why_not)
+        for name in releases[-MAX_OTHER_BUILDS:]:
+            sdk = result.sdk if result.sdk in proven[name] else proven[name][-1]
+            yield _Planned(Varied.BUILD, [name], {"builds": [name], "sdks": [sdk]} | self._off_phones)
+
+    def _other_executors(self) -> Iterator[_Planned]:
+        result = self._result
+        found = self._phones(result.soc)
+        if self._origin.ran_on_phone:
+            yield _Planned(Varied.EXECUTOR, ["emulator"], self._off_phones)
+            serials = [phone.serial for phone in found if phone.serial != result.serial][:1]
+            why_not = f"No second phone with {result.soc} is ready for this toolchain."
+            yield _Planned(Varied.PHONE, serials, {"serial": next(iter(serials), None)}, why_not)
+        elif result.executor is Executor.NONE:
+            yield _Planned(Varied.EXECUTOR, [], why_not="Nothing was run.")
+        elif found:
+            yield _Planned(Varied.EXECUTOR, ["phone"], {"run_on": RunOn.DEVICE, "serial": found[0].serial})
+        else:
+            yield _Planned(Varied.EXECUTOR, [], why_not=f"No phone with {result.soc} is ready for this toolchain.")
+
+    def _phones(self, soc: str, sdk_version: str | None = None) -> list[LabPhone]:
+        """Those that the failing job could have had. A virtual one stands only for another."""
+        result, tx = self._result, self._tx
+        build, sdk = inventory.build_named(tx, result.build), self._sdks[sdk_version or result.runtime_sdk]
+        if inventory.missing_android_files(build, sdk, soc):
+            return []
+        kit, choice = inventory.kit(build, sdk, soc), self._origin.plan.phones.model_copy(update={"serial": None})
+        executor = result.executor if self._origin.ran_on_phone else Executor.DEVICE
+        return [
+            phone
+            for phone in phones.listed(tx)
+            if (phone.fits(soc, choice) or (phone.serial, soc) == (result.serial, result.soc))
+            and phone.seen.executor is executor
+            and phone.can_take_over(kit, self._submitter, tx.now)
+        ]

@@ -1,0 +1,164 @@
+"""Triages.
+
+    queued ─▶ running ─▶ checking ─▶ finished     the experiments and the study have ended, or the budget has
+       └─────────┴──────────┴──────▶ cancelled
+
+Invariants: a result has at most one open triage. Its budget runs only while it holds a lease. What was found is
+kept however it ends.
+"""
+
+from pydantic import TypeAdapter
+from sqlalchemy import exists, insert, select, update
+
+from hexrig.case import ProgramCase, SourceCase
+from hexrig.errors import InputError, NotFoundError
+from hexrig.observation import Stage
+from hexrig.result import Verdict
+from hexrig.triage.findings import TRIAGE_LABEL, Experiment, Outcome, TriageRequest, TriageState, Varied
+from hexrig.triage.study import Study
+from hexrig_service import jobs, schema, studies
+from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.schema import labels, leases
+from hexrig_service.schema.triage_tables import triages
+from hexrig_service.service import Service
+from hexrig_service.states import ACTIVE_JOB_STATES, LeaseState, StepState
+from hexrig_service.triage import experiments
+from hexrig_service.triage.origin import Origin
+
+EXPERIMENTS = TypeAdapter(list[Experiment])
+IS_OPEN = triages.c.state.in_([state for state in TriageState if not state.has_ended])
+# A longer silence of the schedulers is an outage, which is not charged.
+MAX_TICK_S = 30.0
+
+
+def find(tx: Transaction, triage_id: int) -> AnyRow:
+    if (triage := tx.first(select(triages).filter_by(id=triage_id))) is None:
+        raise NotFoundError(f"there is no triage {triage_id}")
+    return triage
+
+
+def newest_of(tx: Transaction, result_id: int) -> AnyRow | None:
+    return tx.first(select(triages).filter_by(cell_id=result_id).order_by(triages.c.id.desc()).limit(1))
+
+
+def can_triage(verdict: Verdict) -> bool:
+    return verdict.is_failure and verdict is not Verdict.UNSUPPORTED
+
+
+def start_in(tx: Transaction, service: Service, result_id: int, request: TriageRequest, submitter: str) -> int:
+    """The id of the result's triage: a new one, unless it has one already. Nudge the dispatcher afterwards."""
+    origin = Origin.of(tx, result_id)
+    if not can_triage(verdict := origin.result.verdict):
+        raise InputError(f"the result {result_id} is `{verdict}`, so there is no fault of the backend to trace")
+    earlier = newest_of(tx, result_id)
+    if earlier and earlier.state != TriageState.CANCELLED and not (request.again and earlier.ended_at):
+        return int(earlier.id)
+    study = _study_at_start(origin)
+    row = {
+        "cell_id": result_id,
+        "submitter": submitter,
+        "state": TriageState.QUEUED,
+        "budget_s": request.budget_s,
+        "experiments": "[]",
+        "study": study.model_dump_json(),
+        "study_state": StepState.DONE if study.is_complete else StepState.QUEUED,
+        "created_at": tx.now,
+    }
+    triage_id: int = tx.value(insert(triages).values(row).returning(triages.c.id))
+    planned = experiments.submit_all(tx, service, triage_id, submitter, origin)
+    _change(tx, triage_id, experiments=EXPERIMENTS.dump_json(planned).decode())
+    return triage_id
+
+
+def _study_at_start(origin: Origin) -> Study:
+    """With a note for each step that does not apply."""
+    result = origin.result
+    skipped = Experiment(varied=Varied.KERNELS, value="portable", outcome=Outcome.SKIPPED)
+    if isinstance(origin.case, ProgramCase) or result.stage is Stage.EXPORT:
+        note = "torch.export gave no graph." if result.stage is Stage.EXPORT else "A ready .pte holds no graph."
+        return Study(portable=skipped.model_copy(update={"summary": note}), location_note=note, reduced_note=note)
+    if result.verdict is Verdict.MISMATCH and result.accuracy:
+        return Study()
+    says_nothing = result.verdict is not Verdict.RUN_ERROR
+    note = "The CPU's kernels say nothing of a failure to lower."
+    portable = skipped.model_copy(update={"summary": note}) if says_nothing else None
+    return Study(portable=portable, location_note="There are no wrong numbers to trace.")
+
+
+def cancel(tx: Transaction, triage: AnyRow) -> None:
+    if triage.ended_at is None:
+        _stop_work(tx, triage, "the triage was cancelled")
+        _change(tx, triage.id, state=TriageState.CANCELLED, reason="It was cancelled.", ended_at=tx.now)
+
+
+def advance(service: Service) -> None:
+    """Move each open triage on. The scheduler calls this every second."""
+    with service.database.read() as tx:
+        if not tx.value(select(exists().where(IS_OPEN))):
+            return
+    with service.database.write() as tx:
+        for triage in tx.all(select(triages).where(IS_OPEN).order_by(triages.c.id)):
+            _advance(tx, service, triage)
+
+
+def active_jobs(tx: Transaction, triage: AnyRow) -> list[AnyRow]:
+    """Anyone can give a job the label, so only those that the triage submitted count."""
+    its_own = {each.job for each in EXPERIMENTS.validate_json(triage.experiments)}
+    labelled = select(labels.c.job_id).filter_by(key=TRIAGE_LABEL, value=str(triage.id))
+    is_active = schema.jobs.c.state.in_(ACTIVE_JOB_STATES)
+    found = tx.all(select(schema.jobs).where(schema.jobs.c.id.in_(labelled), is_active))
+    return [job for job in found if job.public_id in its_own or job.id == triage.check_job_id]
+
+
+def _advance(tx: Transaction, service: Service, triage: AnyRow) -> None:
+    its_jobs = active_jobs(tx, triage)
+    is_overdue = tx.now - triage.created_at >= service.settings.queue_timeout_s + triage.spent_s
+    if triage.state == TriageState.CHECKING:
+        if not its_jobs:
+            _change(tx, triage.id, state=TriageState.FINISHED, ended_at=tx.now)
+    elif not its_jobs and triage.study_state == StepState.DONE:
+        _check(tx, service, triage, triage.reason)
+    elif _charge(tx, triage, its_jobs) >= triage.budget_s:
+        _stop_work(tx, triage, "the triage's budget was spent")
+        _check(tx, service, triage, f"Its budget of {triage.budget_s:g} s was spent.")
+    elif is_overdue:
+        _stop_work(tx, triage, "the triage waited too long for its turn")
+        _check(tx, service, triage, "It waited too long for its turn.")
+
+
+def _charge(tx: Transaction, triage: AnyRow, its_jobs: list[AnyRow]) -> float:
+    """The time spent so far. It is counted from the database's clock, so two schedulers count it once."""
+    held = exists().where(leases.c.state == LeaseState.HELD, leases.c.job_id.in_([job.id for job in its_jobs]))
+    spent_s: float = triage.spent_s
+    if triage.lease_id is not None or tx.value(select(held)):
+        spent_s += min(max(tx.now - (triage.working_at or tx.now), 0), MAX_TICK_S)
+        _change(tx, triage.id, state=TriageState.RUNNING, spent_s=spent_s, working_at=tx.now)
+    elif triage.working_at is not None:
+        _change(tx, triage.id, working_at=None)
+    return spent_s
+
+
+def _stop_work(tx: Transaction, triage: AnyRow, reason: str) -> None:
+    for job in active_jobs(tx, triage):
+        jobs.cancel(tx, job, reason)
+    studies.stop(tx, triage)
+
+
+def _check(tx: Transaction, service: Service, triage: AnyRow, reason: str | None) -> None:
+    """Run the reduced case as any user would, outside the budget. Without one, the triage is over."""
+    study = studies.study_of(triage)
+    if study.reduced:
+        case = SourceCase(id=study.reduced.id, source=study.reduced.source)
+        fields = Origin.of(tx, triage.cell_id).request(cases=[case], fresh=True)
+        try:
+            job = experiments.submit_for(tx, service, triage.id, triage.submitter, fields)
+        except InputError as error:
+            study = study.model_copy(update={"reduced": None, "reduced_note": f"It could not be checked: {error}"})
+        else:
+            _change(tx, triage.id, state=TriageState.CHECKING, reason=reason, check_job_id=job.id)
+            return
+    _change(tx, triage.id, state=TriageState.FINISHED, reason=reason, ended_at=tx.now, study=study.model_dump_json())
+
+
+def _change(tx: Transaction, triage_id: int, **values: object) -> None:
+    tx.run(update(triages).filter_by(id=triage_id).values(values))

@@ -1,0 +1,63 @@
+"""The result that a triage or a repro starts from, with all that made it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+
+from hexrig.accuracy import Thresholds
+from hexrig.case import Case, Expectation
+from hexrig.recipe import Recipe
+from hexrig.result import Result, RunOn
+from hexrig_service import cell_facts, jobs, results
+from hexrig_service.database import Transaction
+from hexrig_service.schema import jobs as jobs_table
+
+
+@dataclass(frozen=True)
+class Origin:
+    result: Result
+    case: Case
+    recipe: Recipe
+    plan: jobs.Plan
+
+    @classmethod
+    def of(cls, tx: Transaction, result_id: int) -> "Origin":
+        result = results.by_id(tx, result_id)
+        cell = cell_facts.cells_by_id(tx, [result_id])[result_id]
+        job = tx.run(select(jobs_table).filter_by(id=cell.job_id)).one()
+        case, recipe = cell_facts.parsed_case(cell.case_definition), cell_facts.parsed_recipe(cell.recipe_definition)
+        return cls(result, case, recipe, jobs.plan_of(job))
+
+    @property
+    def expect(self) -> Expectation:
+        return self.case.expect or Expectation()
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds.of(self.recipe.precision, self.expect)
+
+    @property
+    def ran_on_phone(self) -> bool:
+        return self.result.serial is not None
+
+    def request(self, **changes: Any) -> dict[str, Any]:
+        """The fields of a job of this one cell."""
+        result, phones = self.result, self.plan.phones
+        # What failed before it reached a phone needs none to fail again.
+        never_reached = result.run_on is RunOn.DEVICE and not self.ran_on_phone
+        fields = {
+            "cases": [self.case],
+            "recipes": [self.recipe],
+            "socs": [result.soc],
+            "sdks": [result.sdk],
+            "builds": [result.build],
+            "run_on": RunOn.NONE if never_reached else result.run_on,
+            "plain": self.plan.plain,
+            "timeout_s": self.plan.limits.timeout_s,
+            "memory_mb": self.plan.limits.memory_mb,
+        } | changes
+        if fields["run_on"] is not RunOn.DEVICE:
+            return fields
+        runtime_sdk = None if result.runtime_sdk == result.sdk else result.runtime_sdk
+        return {"serial": result.serial, "pool": phones.pool, "runtime_sdk": runtime_sdk} | fields

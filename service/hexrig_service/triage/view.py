@@ -1,0 +1,107 @@
+"""A triage as the API shows it. Its conclusion is drawn on reading, from the results of its jobs."""
+
+from sqlalchemy import select
+
+from hexrig.job import JobState
+from hexrig.toolchain import Progress
+from hexrig.triage.conclusion import conclude
+from hexrig.triage.findings import Experiment, Outcome, ReducedCase, Triage, TriageState, Varied
+from hexrig.triage.likeness import is_same_fault, outcome_of
+from hexrig.triage.study import Study
+from hexrig_service import jobs, presence, results, studies
+from hexrig_service.database import AnyRow, Transaction, as_datetime
+from hexrig_service.schema import leases
+from hexrig_service.schema.triage_tables import triages
+from hexrig_service.states import StepState
+from hexrig_service.toolchains import NO_WORKER
+from hexrig_service.triage import lifecycle
+from hexrig_service.triage.origin import Origin
+
+
+def read(tx: Transaction, triage_id: int) -> Triage:
+    return _view(tx, lifecycle.find(tx, triage_id))
+
+
+def of_result(tx: Transaction, result_id: int) -> Triage | None:
+    """The newest."""
+    triage = lifecycle.newest_of(tx, result_id)
+    return None if triage is None else _view(tx, triage)
+
+
+def newest(tx: Transaction, limit: int, offset: int = 0) -> list[Triage]:
+    return [_view(tx, row) for row in tx.all(select(triages).order_by(triages.c.id.desc()).limit(limit).offset(offset))]
+
+
+def _view(tx: Transaction, triage: AnyRow) -> Triage:
+    origin, study = Origin.of(tx, triage.cell_id), studies.study_of(triage)
+    unfinished = triage.reason if triage.study_state == StepState.DONE else None
+    portable = study.portable or Experiment(
+        varied=Varied.KERNELS,
+        value="portable",
+        outcome=Outcome.NO_ANSWER if unfinished else Outcome.WAITING,
+        summary=unfinished or "",
+    )
+    experiments = [
+        portable,
+        *(_as_run(tx, origin, each) for each in lifecycle.EXPERIMENTS.validate_json(triage.experiments)),
+    ]
+    reduced, reduced_note = _checked(tx, triage, origin, study)
+    return Triage(
+        id=triage.id,
+        result=triage.cell_id,
+        state=triage.state,
+        reason=triage.reason,
+        budget_s=triage.budget_s,
+        spent_s=round(triage.spent_s, 1),
+        progress=_progress(tx, triage, experiments),
+        conclusion=conclude(origin.result, experiments, origin.thresholds.min_sqnr_float_db),
+        experiments=tuple(experiments),
+        location=study.location,
+        location_note=None if study.location else study.location_note or unfinished,
+        reduced=reduced,
+        reduced_note=None if reduced else reduced_note or unfinished,
+        created_at=as_datetime(triage.created_at),
+        ended_at=triage.ended_at and as_datetime(triage.ended_at),
+    )
+
+
+def _as_run(tx: Transaction, origin: Origin, experiment: Experiment) -> Experiment:
+    if experiment.job is None:
+        return experiment
+    job = jobs.find(tx, experiment.job)
+    for result in results.of_job(tx, job.id):
+        if (result.sdk, result.soc) == (experiment.sdk, experiment.soc):
+            outcome = outcome_of(origin.result, result, origin.thresholds.min_sqnr_float_db)
+            found = {"outcome": outcome, "summary": result.summary, "result": result.id, "verdict": result.verdict}
+            return experiment.model_copy(update=found)
+    if job.state == JobState.CANCELLED:
+        summary = f"It was not run: {job.reason or 'its job was cancelled'}"
+        return experiment.model_copy(update={"outcome": Outcome.NO_ANSWER, "summary": summary})
+    return experiment
+
+
+def _checked(tx: Transaction, triage: AnyRow, origin: Origin, study: Study) -> tuple[ReducedCase | None, str | None]:
+    """A reduced case is offered only once its ordinary run has shown the fault."""
+    if study.reduced is None:
+        return None, study.reduced_note
+    checks = results.of_job(tx, triage.check_job_id) if triage.check_job_id else []
+    if not checks:
+        return None, "The reduced case was not checked by a run of its own." if triage.ended_at else None
+    if is_same_fault(origin.result, checks[0], origin.thresholds.min_sqnr_float_db):
+        return study.reduced.model_copy(update={"result": checks[0].id}), None
+    return None, f"The reduced case did not show the fault in an ordinary run (result {checks[0].id})."
+
+
+def _progress(tx: Transaction, triage: AnyRow, experiments: list[Experiment]) -> str | None:
+    if triage.ended_at:
+        return None
+    if not presence.worker_slots(tx):
+        return NO_WORKER
+    if triage.state == TriageState.CHECKING:
+        return "Checking the reduced case"
+    if progress := tx.value(select(leases.c.progress).filter_by(id=triage.lease_id)):
+        return Progress.model_validate_json(progress).task
+    if triage.working_at is None:
+        return "Waiting for its turn"
+    wanted = [each for each in experiments if each.outcome is not Outcome.SKIPPED]
+    return f"Experiments: {sum(each.outcome is not Outcome.WAITING for each in wanted)} of {len(wanted)} done"
