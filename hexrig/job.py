@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
@@ -18,6 +18,7 @@ from hexrig.toolchain import BuildName, Toolchain
 
 MAX_CELLS = 200_000
 FIELDS_FOR_PHONES = ("serial", "tags", "pool", "runtime_sdk", "latency")
+FIELDS_FOR_BASELINES = ("fill_baseline", "fail_on_drift")
 DEFAULT_PRECISIONS = ("fp16", "8a8w")
 
 
@@ -25,6 +26,12 @@ def _version_as_text(value: Any) -> Any:
     if isinstance(value, float):
         raise InputError(f"write the version as text, in quotes: the number {value} could be {value}0")
     return value
+
+
+def _label_pair(text: str) -> str:
+    if "=" not in text or not text.isprintable():
+        raise InputError(f"{text!r} is not KEY=VALUE")
+    return text
 
 
 Text = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]*$", max_length=200)]
@@ -44,6 +51,14 @@ class JobRequest(UserRecord):
     builds: list[BuildName] | None = Field(None, min_length=1)
     run_on: RunOn = RunOn.EMULATOR
     baseline: str | None = Field(None, max_length=2000, description="A selector; see /jobs/{id}/changes.")
+    fill_baseline: bool = Field(False, description="Run the cells that the baseline lacks, as part of this job.")
+    confirm: bool | None = Field(
+        None, description="Run each new failure again before the job ends. The default with a baseline."
+    )
+    fail_on_drift: bool = Field(False, description="A drifted cell fails the gate too.")
+    concurrency_group: Text | None = Field(
+        None, min_length=1, description="Cancel this submitter's older jobs of the same group."
+    )
     priority: int = Field(0, ge=-100, le=100, description="Higher goes first.")
     fresh: bool = Field(False, description="Compile and run everything, reusing nothing.")
     rerun_every: int | None = Field(
@@ -72,10 +87,23 @@ class JobRequest(UserRecord):
             raise InputError(f"{given[0]} is for phones, so run_on must be device, not {self.run_on}")
         return self
 
+    @model_validator(mode="after")
+    def _baseline_fields_need_one(self) -> "JobRequest":
+        if self.baseline is None and (given := [name for name in FIELDS_FOR_BASELINES if getattr(self, name)]):
+            raise InputError(f"{given[0]} needs a baseline")
+        return self
+
     def all_recipes(self) -> list[Recipe]:
         precisions = self.precisions or (() if self.recipes else DEFAULT_PRECISIONS)
         recipes = [*(Recipe(precision=precision) for precision in precisions), *self.recipes]
         return list({recipe.key: recipe for recipe in recipes}.values())
+
+
+class RerunRequest(UserRecord):
+    only: Literal["all", "failures"] = Field(
+        "all", description="`failures` is each cell that has no good verdict, or that failed the gate."
+    )
+    fresh: bool = Field(True, description="Reuse nothing. With reuse, most failures would only be read again.")
 
 
 class JobState(StrEnum):
@@ -87,6 +115,32 @@ class JobState(StrEnum):
     @property
     def has_ended(self) -> bool:
         return self in (JobState.FINISHED, JobState.CANCELLED)
+
+
+class JobFilter(UserRecord):
+    """A job must meet all that is given."""
+
+    state: list[JobState] = Field([], description="Any of these.")
+    label: list[Annotated[str, AfterValidator(_label_pair)]] = Field([], max_length=50, description="KEY=VALUE.")
+    name: Text | None = Field(None, description="A part of the name, in any letter case.")
+    submitter: Text | None = None
+    concurrency_group: Text | None = None
+    since: datetime | None = Field(None, description="Submitted then or later; in UTC unless it says otherwise.")
+
+
+class Purpose(StrEnum):
+    """Why the service ran more cells for a job."""
+
+    BASELINE = "baseline"
+    CONFIRMATION = "confirmation"
+
+
+class FollowUp(Record):
+    id: str
+    """A job of its own, with its own results."""
+    purpose: Purpose
+    cells: int
+    judged: int
 
 
 class Job(Record):
@@ -107,6 +161,12 @@ class Job(Record):
     reason: str | None = None
     """Why the service cancelled it."""
     toolchains: tuple[Toolchain, ...] = ()
+    submitter: str | None = None
+    concurrency_group: str | None = None
+    rerun_of: str | None = None
+    follow_ups: tuple[FollowUp, ...] = ()
+    """The job ends only after these have."""
+    follow_up_of: str | None = None
     created_at: datetime
     ended_at: datetime | None
 

@@ -29,10 +29,15 @@ class AccessError(InputError):
     """The token is missing, wrong, or lacks the scope."""
 
 
+class ConflictError(InputError):
+    """An idempotency key was used before, for another request."""
+
+
 ERROR_BY_STATUS: dict[int, type[HexrigError]] = {
     401: AccessError,
     403: AccessError,
     404: NotFoundError,
+    409: ConflictError,
     410: LeaseLostError,
 }
 
@@ -114,9 +119,10 @@ class Transport:
         body: Record | None = None,
         params: dict[str, Any] | None = None,
         repeatable: bool = True,
+        headers: dict[str, str] | None = None,
     ) -> httpx.Response:
         content = body.model_dump_json(exclude_defaults=False) if body else None
-        headers = {"Content-Type": "application/json"} if body else None
+        headers = ({"Content-Type": "application/json"} if body else {}) | (headers or {})
         return self._patiently(
             lambda: self._checked(self._http.request(method, path, content=content, params=params, headers=headers)),
             repeatable,

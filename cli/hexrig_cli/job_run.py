@@ -1,7 +1,6 @@
 """Submits a job, waits for it, and reports it to people and to CI."""
 
 import signal
-import time
 from pathlib import Path
 
 from hexrig.client import Client
@@ -11,7 +10,7 @@ from hexrig.junit import junit_xml
 from hexrig.toolchain import ToolchainState
 from hexrig_cli.connection import connect
 from hexrig_cli.output_files import STDOUT, check_writable, write_json, write_text
-from hexrig_cli.progress import ProgressDisplay, polling_delays
+from hexrig_cli.progress import ProgressDisplay
 from hexrig_cli.tables import print_changes, print_results
 from hexrig_cli.terminal import say
 
@@ -62,12 +61,5 @@ def run_job(request: JobRequest, json: Path | None, junit: Path | None) -> int:
 
 def follow(client: Client, job: Job) -> Job:
     say(f"Job {job.id}: {job.cells} cell{'' if job.cells == 1 else 's'}", stderr=True)
-    delays_s = polling_delays()
     with ProgressDisplay() as display:
-        while not job.state.has_ended:
-            time.sleep(next(delays_s))
-            job = client.job(job.id)
-            display.show_toolchains(job.toolchains)
-            display.show_waiting(job.waiting)
-            display.show_cells(sum(job.verdicts.values()), job.cells)
-    return job
+        return client.wait(job.id, on_progress=display.show_job)

@@ -6,6 +6,7 @@ from typing import Self
 
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
+from hexrig.job import Job, Purpose
 from hexrig.toolchain import Toolchain
 from hexrig_cli.terminal import console, printable, say
 
@@ -15,6 +16,8 @@ LOG_INTERVAL_S = 10.0
 # A worker that is just starting is not worth a warning.
 WAITING_GRACE_S = 5.0
 MB = 1_000_000
+OWN_CELLS = "Cells"
+FOLLOW_UP_CELLS = {Purpose.BASELINE: "Cells that the baseline lacks", Purpose.CONFIRMATION: "New failures, run again"}
 
 
 def polling_delays() -> Iterator[float]:
@@ -55,9 +58,16 @@ class ProgressDisplay:
         if not self._bars.disable:
             self._bars.stop()
 
-    def show_cells(self, done: int, total: int) -> None:
-        if done or not self._bars.disable:
-            self._show("Cells", done, total, f"{done}/{total}")
+    def show_job(self, job: Job) -> None:
+        self.show_toolchains(job.toolchains)
+        self.show_waiting(job.waiting)
+        self._show_cells(OWN_CELLS, sum(job.verdicts.values()), job.cells)
+        for follow_up in job.follow_ups:
+            self._show_cells(FOLLOW_UP_CELLS[follow_up.purpose], follow_up.judged, follow_up.cells)
+
+    def _show_cells(self, task: str, done: int, total: int) -> None:
+        if done or task != OWN_CELLS or not self._bars.disable:
+            self._show(task, done, total, f"{done}/{total}")
 
     def show_toolchains(self, toolchains: Iterable[Toolchain]) -> None:
         current = {each.progress.task: each.progress for each in toolchains if each.progress}
@@ -65,7 +75,7 @@ class ProgressDisplay:
             self._say_once(progress.notice)
             done, total = progress.done_bytes or 0, progress.total_bytes
             self._show(task, done, total, f"{done // MB}/{total // MB} MB" if total else "")
-        for task in self._tasks.keys() - current.keys() - {"Cells"}:
+        for task in self._tasks.keys() - current.keys() - {OWN_CELLS, *FOLLOW_UP_CELLS.values()}:
             self._bars.remove_task(self._tasks.pop(task))
 
     def show_waiting(self, reasons: Iterable[str]) -> None:

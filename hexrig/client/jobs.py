@@ -1,20 +1,59 @@
 """The client's calls for jobs."""
 
+import math
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Literal
 from urllib.parse import quote
 
 from hexrig.case import CaseSummary
 from hexrig.changes import Change
 from hexrig.client.listing import Listing
-from hexrig.job import Job, JobRequest
+from hexrig.errors import InputError
+from hexrig.job import Job, JobFilter, JobRequest, RerunRequest
+from hexrig.record import Record
 from hexrig.result import Result
+
+# Shorter than the time that a stopping service gives its requests, and than any proxy's patience.
+LONG_POLL_S = 4.0
+PROGRESS_INTERVAL_S = 0.5
 
 
 class JobCalls(Listing):
-    def submit(self, request: JobRequest) -> Job:
-        return Job.model_validate_json(self._request("POST", "/jobs", request, repeatable=False).content)
+    def submit(self, request: JobRequest, idempotency_key: str | None = None) -> Job:
+        """Retried while the service is away, and never makes two jobs. Give a key to make that hold across calls."""
+        return self._new_job("/jobs", request, idempotency_key)
+
+    def rerun(
+        self,
+        job_id: str,
+        only: Literal["all", "failures"] = "all",
+        fresh: bool = True,
+        idempotency_key: str | None = None,
+    ) -> Job:
+        return self._new_job(f"{_job_path(job_id)}/rerun", RerunRequest(only=only, fresh=fresh), idempotency_key)
 
     def job(self, job_id: str) -> Job:
         return Job.model_validate_json(self._request("GET", _job_path(job_id)).content)
+
+    def jobs(self, which: JobFilter | None = None) -> Iterator[Job]:
+        """Newest first, fetched as they are needed."""
+        return self._items(Job, "/jobs", which and which.model_dump(mode="json", exclude_defaults=True))
+
+    def wait(
+        self, job_id: str, timeout_s: float | None = None, on_progress: Callable[[Job], None] | None = None
+    ) -> Job:
+        """The job once it has ended, or as it is after `timeout_s`."""
+        deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
+        while True:
+            poll_s = min(PROGRESS_INTERVAL_S if on_progress else LONG_POLL_S, max(0, deadline - time.monotonic()))
+            response = self._request("GET", f"{_job_path(job_id)}/wait", params={"timeout_s": poll_s})
+            job = Job.model_validate_json(response.content)
+            if on_progress:
+                on_progress(job)
+            if job.state.has_ended or time.monotonic() >= deadline:
+                return job
 
     def cancel(self, job_id: str) -> Job:
         return Job.model_validate_json(self._request("POST", f"{_job_path(job_id)}/cancel").content)
@@ -28,6 +67,12 @@ class JobCalls(Listing):
 
     def cases(self) -> list[CaseSummary]:
         return list(self._items(CaseSummary, "/cases"))
+
+    def _new_job(self, path: str, request: Record, key: str | None) -> Job:
+        if key is not None and not (key.strip() and key.isascii() and key.isprintable()):
+            raise InputError(f"an idempotency key must be printable ASCII, not {key!r}")
+        headers = {"Idempotency-Key": key.strip() if key else str(uuid.uuid4())}
+        return Job.model_validate_json(self._request("POST", path, request, headers=headers).content)
 
 
 def _job_path(job_id: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import ValidationError
 from sqlalchemy import insert, select
 
-from hexrig.case import CaseEntry, ExportedCase, GridCase, OpCase, ProgramCase
+from hexrig.case import CaseEntry, ExportedCase, GridCase, OpCase, ProgramCase, SourceCase
 from hexrig.case_file import CheckedCase, check_case
 from hexrig.case_uploads import check_upload
 from hexrig.errors import InputError
@@ -22,6 +22,8 @@ from hexrig_service.schema import cases
 # Well under every database's limit on the values in one statement.
 LOOKUP_CHUNK = 5000
 MAX_EXPANDED_CHARS = 64 * 2**20
+# Loading a .pt2 unpickles it, and a .pte holds code for the HTP.
+CASES_WITH_CODE = (SourceCase, ExportedCase, ProgramCase)
 
 
 def requested_cases(request: JobRequest) -> list[CheckedCase]:

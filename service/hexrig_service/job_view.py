@@ -2,34 +2,46 @@
 
 from sqlalchemy import select
 
-from hexrig.job import Job, JobState
+from hexrig.job import FollowUp, Job, JobState
 from hexrig_service import jobs, schema, toolchains, unserved
 from hexrig_service.database import AnyRow, Transaction, as_datetime
 
 
 def job_view(tx: Transaction, job: AnyRow) -> Job:
     plan = jobs.plan_of(job)
-    labels = tx.all(select(schema.labels).where(schema.labels.c.job_id == job.id).order_by(schema.labels.c.key))
-    waiting = {} if JobState(job.state).has_ended else unserved.reasons(tx, job)
+    follow_ups = jobs.follow_ups_of(tx, job.id) if job.is_judged else []
+    active = [each for each in (job, *follow_ups) if not JobState(each.state).has_ended]
+    waiting = [reason for each in active for reasons in unserved.reasons(tx, each).values() for reason in reasons]
     return Job(
         id=job.public_id,
         state=job.state,
         name=job.name,
-        labels={label.key: label.value for label in labels},
+        labels=jobs.labels_of(tx, job.id),
         run_on=plan.run_on,
         baseline=plan.baseline,
         priority=job.priority,
         queue_deadline=as_datetime(job.created_at + plan.queue_timeout_s),
-        cells=plan.batches * plan.targets,
+        cells=plan.cells,
         verdicts=jobs.verdict_counts(tx, job.id),
-        waiting=tuple(dict.fromkeys(reason for reasons in waiting.values() for reason in reasons)),
+        waiting=tuple(dict.fromkeys(waiting)),
         reason=job.reason,
-        toolchains=tuple(toolchains.listed(tx, plan.pairs)),
+        toolchains=tuple(toolchains.listed(tx, [*plan.pairs, *plan.baseline_pairs])),
+        submitter=job.submitter,
+        concurrency_group=job.concurrency_group,
+        rerun_of=plan.rerun_of,
+        follow_ups=tuple(_follow_up(tx, each) for each in follow_ups),
+        follow_up_of=job.parent_id and tx.value(select(schema.jobs.c.public_id).filter_by(id=job.parent_id)),
         created_at=as_datetime(job.created_at),
         ended_at=job.ended_at and as_datetime(job.ended_at),
     )
 
 
+def _follow_up(tx: Transaction, job: AnyRow) -> FollowUp:
+    judged = sum(jobs.verdict_counts(tx, job.id).values())
+    return FollowUp(id=job.public_id, purpose=job.purpose, cells=jobs.plan_of(job).cells, judged=judged)
+
+
 def newest_jobs(tx: Transaction, limit: int, offset: int = 0) -> list[Job]:
-    rows = tx.all(select(schema.jobs).order_by(schema.jobs.c.id.desc()).limit(limit).offset(offset))
+    asked_for = select(schema.jobs).where(schema.jobs.c.parent_id.is_(None))
+    rows = tx.all(asked_for.order_by(schema.jobs.c.id.desc()).limit(limit).offset(offset))
     return [job_view(tx, row) for row in rows]

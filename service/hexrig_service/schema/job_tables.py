@@ -1,6 +1,6 @@
 """Jobs, and whose turn it is."""
 
-from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, false
 
 from hexrig_service.schema.base import metadata
 
@@ -21,6 +21,21 @@ jobs = Table(
     Column("served_at", Double, nullable=False, server_default="0"),
     Column("unserved_since", Double),
     Column("ended_at", Double),
+    Column("concurrency_group", Text),
+    # For a follow-up: the job that it serves, and how.
+    Column("parent_id", Integer, index=True),
+    Column("purpose", Text),
+    # Its own cells all have verdicts, and `follow_ups` decides when it ends.
+    Column("is_judged", Boolean, nullable=False, server_default=false()),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("submitter", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("request_digest", Text, nullable=False),
+    Column("job_id", ForeignKey("jobs.id"), nullable=False),
 )
 
 labels = Table(

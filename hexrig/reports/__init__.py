@@ -1,0 +1,1 @@
+"""Reports for people and for CI. Each is a pure function of results and changes."""

@@ -1,0 +1,101 @@
+"""What is left of a job once its own cells have verdicts: first the cells that its baseline lacks, then a fresh
+run of each new failure. Each is a job of its own, a follow-up, so the job's results stay the cells that were asked for.
+
+Deciding means comparing the whole job, which is too long for a report's transaction. So it is done on a
+snapshot, and written only if nobody else has moved the job on meanwhile.
+"""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import exists, select
+
+from hexrig.errors import InputError
+from hexrig.job import Purpose
+from hexrig_service import comparisons, job_rows, jobs, schema
+from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.job_rows import Choice
+from hexrig_service.service import Service
+from hexrig_service.states import ACTIVE_JOB_STATES
+
+_FOLLOW_UP = schema.jobs.alias("follow_up")
+IS_DUE = (
+    schema.jobs.c.state.in_(ACTIVE_JOB_STATES)
+    & schema.jobs.c.is_judged
+    & ~exists().where(_FOLLOW_UP.c.parent_id == schema.jobs.c.id, _FOLLOW_UP.c.state.in_(ACTIVE_JOB_STATES))
+)
+NO_GATE = {"baseline": None, "fill_baseline": False, "confirm": False, "fail_on_drift": False, "rerun_of": None}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    purpose: Purpose
+    cells: list[Choice]
+    plan: jobs.Plan
+
+
+def advance(service: Service) -> None:
+    """Start the next follow-up of each job that is due, or finish it."""
+    with service.database.read() as tx:
+        due = tx.all(select(schema.jobs).where(IS_DUE))
+    for job in due:
+        try:
+            _advance(service, job)
+        except Exception:
+            log.exception("could not move the job %s on", job.public_id)
+
+
+def _advance(service: Service, job: AnyRow) -> None:
+    is_still_due = select(exists().where(schema.jobs.c.id == job.id, IS_DUE))
+    with service.database.read() as tx:
+        if not tx.value(is_still_due):
+            return
+        done = _purposes(tx, job)
+        wanted = _next(tx, job, done)
+    with service.database.write() as tx:
+        if not tx.value(is_still_due) or _purposes(tx, job) != done:
+            return
+        if wanted is None:
+            jobs.finish(tx, job.id)
+            return
+        try:
+            _start(tx, job, wanted)
+        except InputError as error:
+            jobs.cancel(tx, job, error.message)
+    service.dispatcher.nudge()
+
+
+def _purposes(tx: Transaction, job: AnyRow) -> list[str]:
+    return [each.purpose for each in jobs.follow_ups_of(tx, job.id)]
+
+
+def _next(tx: Transaction, job: AnyRow, done: list[str]) -> _Wanted | None:
+    plan = jobs.plan_of(job)
+    if plan.confirm and plan.baseline and Purpose.CONFIRMATION not in done:
+        # A baseline that cannot be paired has no news to confirm, and the gate says why.
+        with suppress(InputError):
+            changes = comparisons.against_baseline(tx, job)
+            if failures := [change.candidate.id for change in changes if change.fails_gate and change.candidate]:
+                choices = job_rows.choices_of(tx, job.id)
+                afresh = plan.model_copy(update={"fresh": True})
+                return _Wanted(Purpose.CONFIRMATION, [choices[cell] for cell in failures], afresh)
+    return None
+
+
+def _start(tx: Transaction, job: AnyRow, wanted: _Wanted) -> None:
+    # A rerun is a later result of the same branch or commit. A baseline's cells are not of that commit.
+    labels = jobs.labels_of(tx, job.id) if wanted.purpose is Purpose.CONFIRMATION else {}
+    job_rows.add_job_of(
+        tx,
+        wanted.cells,
+        wanted.plan.model_copy(update=NO_GATE),
+        labels,
+        name=f"{wanted.purpose} of {job.name or job.public_id}",
+        submitter=job.submitter,
+        priority=job.priority,
+        parent_id=job.id,
+        purpose=wanted.purpose,
+    )

@@ -1,0 +1,49 @@
+"""Reruns: a new job of an ended job's cells, with the very definitions that those had."""
+
+from sqlalchemy import select
+
+from hexrig.errors import InputError
+from hexrig.job import Job, JobState, RerunRequest
+from hexrig.result import Verdict
+from hexrig_service import cell_facts, idempotency, job_rows, jobs
+from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.job_cases import CASES_WITH_CODE
+from hexrig_service.schema import batches, cases, cells
+from hexrig_service.service import Service
+
+
+class _Rerun(RerunRequest):
+    """What an idempotency key stands for."""
+
+    job: str
+
+
+def runs_code(tx: Transaction, job: AnyRow) -> bool:
+    its_cases = select(cases.c.definition).where(cases.c.id.in_(select(batches.c.case_id).filter_by(job_id=job.id)))
+    return any(isinstance(cell_facts.parsed_case(row.definition), CASES_WITH_CODE) for row in tx.all(its_cases))
+
+
+def rerun(service: Service, public_id: str, request: RerunRequest, submitter: str, key: str | None = None) -> Job:
+    with service.database.read() as tx:
+        job = jobs.find(tx, public_id)
+        if not JobState(job.state).has_ended:
+            raise InputError(f"the job {public_id} is still {job.state}; wait for it, or cancel it")
+        choices = job_rows.choices_of(tx, job.id)
+        chosen = [choices[cell] for cell in (choices if request.only == "all" else sorted(_failures(tx, job)))]
+    if not chosen:
+        raise InputError(f"the job {public_id} has no failure to run again", "only")
+    plan = jobs.plan_of(job)
+    # A later baseline could hold the original's own failures, and the rerun would pass against them.
+    changes = {"fresh": request.fresh, "rerun_of": public_id, "baseline_at": plan.baseline_at or job.created_at}
+
+    def make(tx: Transaction) -> AnyRow:
+        # It joins no concurrency group, as an old commit's rerun must not cancel a new commit's job.
+        columns = {"name": job.name, "submitter": submitter, "priority": job.priority}
+        return job_rows.add_job_of(tx, chosen, plan.model_copy(update=changes), jobs.labels_of(tx, job.id), **columns)
+
+    return idempotency.once(service, submitter, key, _Rerun(job=public_id, **request.model_dump()), make)
+
+
+def _failures(tx: Transaction, job: AnyRow) -> set[int]:
+    is_not_good = cells.c.verdict.is_(None) | cells.c.verdict.in_([each for each in Verdict if not each.is_good])
+    return set(tx.run(select(cells.c.id).where(cells.c.job_id == job.id, is_not_good)).scalars())
