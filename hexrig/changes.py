@@ -1,19 +1,30 @@
-"""What changed between two sets of results."""
+"""What changed between two results of a cell, and whether that fails the gate."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from typing import NamedTuple
 
-from hexrig.errors import InputError
+from hexrig.known_issue import StoredIssue
+from hexrig.known_issue_rules import IssueMatcher
+from hexrig.pairing import pair_up
 from hexrig.record import Record
-from hexrig.result import EXACT_DB, SCALE_MISMATCH, Result, Verdict
+from hexrig.result import EXACT_DB, Result, Verdict
 from hexrig.selector import Selector
+from hexrig.standing import Standing
+from hexrig.traits import Difference, trait_differences
 
 DRIFT_DB = 3.0
-RANKS = {Verdict.PASS: 0, Verdict.COMPILED: 0, Verdict.UNFUSED: 1, Verdict.FALLBACK: 2}
+# A small program grows by a page or two with any SDK.
+SIZE_RATIO, SIZE_BYTES = 1.1, 16_384
 WORST_RANK = 3
-# The fields of a result that each kind of selector term stands for.
-DIMENSIONS = {"soc": ("soc",), "build": ("build",), "sdk": ("sdk", "runtime_sdk"), "executor": ("run_on",)}
+RANKS = {verdict: WORST_RANK for verdict in Verdict if verdict.is_conclusive} | {
+    Verdict.PASS: 0,
+    Verdict.COMPILED: 0,
+    Verdict.UNFUSED: 1,
+    Verdict.FALLBACK: 2,
+}
+WEIGHTS = ("loss", "drift", "note")
+EDITED = "case_edited"
 
 
 class ChangeKind(StrEnum):
@@ -35,8 +46,40 @@ class Change(Record):
     change: ChangeKind
     reason: str | None
     fails_gate: bool
+    cause: str | None = None
+    """The same for one cause in any cell."""
+    notes: tuple[str, ...] = ()
+    """What else differs."""
+    flaky: bool = False
+    known_issue: StoredIssue | None = None
+    """The one that keeps it out of the gate."""
+    resolves: StoredIssue | None = None
+    """The one that covered the base's failure, where the candidate passes."""
     base: Result | None
     candidate: Result | None
+
+
+class Pair(NamedTuple):
+    """A change between standings, which lack the words for its reason."""
+
+    base: Standing | None
+    candidate: Standing | None
+    change: ChangeKind
+    cause: str | None = None
+    differences: Sequence[Difference] = ()
+    fails_gate: bool = False
+    known_issue: StoredIssue | None = None
+    resolves: StoredIssue | None = None
+
+    @property
+    def either(self) -> Standing:
+        either = self.candidate or self.base
+        assert either
+        return either
+
+    @property
+    def flaky(self) -> bool:
+        return any(side and side.flaky for side in (self.base, self.candidate))
 
 
 def compare(
@@ -45,119 +88,131 @@ def compare(
     candidate: Selector,
     candidate_results: Sequence[Result],
     for_gate: bool = False,
+    fail_on_drift: bool = False,
 ) -> list[Change]:
-    """Pair results that are each their cell's latest.
-
-    For a gate, each candidate is set against its one base, and a base that the job did not run is left out.
-    """
-    varied = _varied(base, base_results, candidate, candidate_results)
-    fields = [
-        "case",
-        "recipe",
-        *(name for kind in DIMENSIONS if kind not in varied for name in DIMENSIONS[kind]),
+    """Pair results that are each their cell's latest."""
+    # By position, since results from two services may share an id.
+    found = [*base_results, *candidate_results]
+    cells = [Standing.of(result)._replace(id=at) for at, result in enumerate(found)]
+    pairs = pair_up(base, cells[: len(base_results)], candidate, cells[len(base_results) :], for_gate)
+    return [
+        change_between(before and found[before.id], after and found[after.id], fail_on_drift=fail_on_drift)
+        for before, after in pairs
     ]
-    bases, candidates = _by_key(base_results, fields), _by_key(candidate_results, fields)
-    changes = []
-    for key in sorted(candidates if for_gate else bases.keys() | candidates.keys()):
-        _refuse_ambiguity("base", base, bases[key])
-        if not for_gate:
-            _refuse_ambiguity("candidate", candidate, candidates[key])
-        before = next(iter(bases[key]), None)
-        changes += [change_between(before, after) for after in candidates[key]] or [change_between(before, None)]
-    return changes
 
 
-def _varied(
-    base: Selector, base_results: Sequence[Result], candidate: Selector, candidate_results: Sequence[Result]
-) -> set[str]:
-    varied = {kind for kind in DIMENSIONS if base.terms.get(kind) != candidate.terms.get(kind)}
-    # Two jobs or labels vary the toolchain without naming it, when they have none in common.
-    if (base.terms.get("job"), base.labels) != (candidate.terms.get("job"), candidate.labels):
-        for kind in ("sdk", "build"):
-            if {getattr(r, kind) for r in base_results}.isdisjoint(getattr(r, kind) for r in candidate_results):
-                varied.add(kind)
-    return varied
+def change_between(
+    base: Result | None, candidate: Result | None, known_issues: Iterable[StoredIssue] = (), fail_on_drift: bool = False
+) -> Change:
+    before, after = (Standing.of(side) if side else None for side in (base, candidate))
+    return in_words(pair_of(before, after, IssueMatcher(known_issues), fail_on_drift), base, candidate)
 
 
-def _by_key(results: Iterable[Result], fields: list[str]) -> defaultdict[tuple[str, ...], list[Result]]:
-    grouped = defaultdict(list)
-    for result in results:
-        grouped[tuple(getattr(result, name) for name in fields)].append(result)
-    return grouped
+def pair_of(base: Standing | None, candidate: Standing | None, issues: IssueMatcher, fail_on_drift: bool) -> Pair:
+    kind, cause, differences = _classify(base, candidate)
+    if candidate is None or kind is ChangeKind.INCONCLUSIVE:
+        return Pair(base, candidate, kind, cause)
+    if kind is ChangeKind.SAME:
+        return Pair(base, candidate, kind, cause, differences, False, candidate.known_issue)
+
+    fails_as_before = base is not None and (base.verdict, base.signature) == (candidate.verdict, candidate.signature)
+    fails_anew = candidate.verdict.is_failure and kind is not ChangeKind.FIXED and not fails_as_before
+    weights = WEIGHTS[:2] if fail_on_drift else WEIGHTS[:1]
+    losses = [each.cause for each in differences if each.weight in weights]
+    issue = candidate.known_issue or issues.covering(candidate)
+    if not issue and losses and not fails_anew:
+        covers = [issues.covering(candidate, loss) for loss in losses]
+        issue = covers[0] if all(covers) else None
+    resolves = (base.known_issue or issues.covering(base)) if base and _proves_fixed(base, candidate) else None
+    return Pair(base, candidate, kind, cause, differences, (fails_anew or bool(losses)) and not issue, issue, resolves)
 
 
-def _refuse_ambiguity(side: str, selector: Selector, results: list[Result]) -> None:
-    for kind, (name, *_) in DIMENSIONS.items():
-        if len(values := sorted({getattr(result, name) for result in results})) > 1:
-            choices = " or ".join(f"{kind}:{value}" for value in values)
-            raise InputError(f"{selector} has {results[0].case} more than once; add {choices} to it", side)
+def _proves_fixed(base: Standing, candidate: Standing) -> bool:
+    never_ran = base.verdict not in (Verdict.MISMATCH, Verdict.RUN_ERROR)
+    return candidate.verdict is Verdict.PASS or (candidate.verdict is Verdict.COMPILED and never_ran)
 
 
-def change_between(base: Result | None, candidate: Result | None) -> Change:
-    either = candidate or base
-    assert either
-    kind, reason = _classify(base, candidate)
-    is_failing = candidate is not None and candidate.verdict.is_failure
-    fails_as_before = base is not None and (base.verdict, base.signature) == (
-        either.verdict,
-        either.signature,
+def _classify(base: Standing | None, candidate: Standing | None) -> tuple[ChangeKind, str | None, Sequence[Difference]]:
+    for side in (candidate, base):
+        if side and side.verdict not in RANKS:
+            return ChangeKind.INCONCLUSIVE, side.signature, ()
+    if base is None or candidate is None:
+        return (ChangeKind.ADDED, candidate.signature, ()) if candidate else (ChangeKind.REMOVED, None, ())
+    if base.case_digest != candidate.case_digest:
+        return ChangeKind.CHANGED, candidate.signature or EDITED, ()
+    before, after = RANKS[base.verdict], RANKS[candidate.verdict]
+    if after != before:
+        return (
+            (ChangeKind.REGRESSED, candidate.signature, ())
+            if after > before
+            else (ChangeKind.FIXED, base.signature, ())
+        )
+    differences = _differences(base, candidate) if base.verdict is candidate.verdict or after == 0 else ()
+    if differences and differences[0].weight == "loss":
+        return ChangeKind.REGRESSED, differences[0].cause, differences
+    if base.signature != candidate.signature:
+        return ChangeKind.CHANGED, candidate.signature, differences
+    if not differences:
+        return ChangeKind.SAME, None, ()
+    return (
+        ChangeKind.DRIFTED if differences[0].weight == "drift" else ChangeKind.SAME,
+        differences[0].cause,
+        differences,
     )
-    is_news = kind in (ChangeKind.ADDED, ChangeKind.CHANGED) and is_failing and not fails_as_before
+
+
+def _differences(base: Standing, candidate: Standing) -> list[Difference]:
+    """Within one verdict, weightiest first."""
+    found = []
+    old, new = base.sqnr_db, candidate.sqnr_db
+    # One step off in one element takes an exact match down by a hundred decibels, and means nothing.
+    if old is not None and new is not None and abs(new - old) > DRIFT_DB and EXACT_DB not in (old, new):
+        cause = f"sqnr:{'lower' if new < old else 'higher'}"
+        found.append(Difference("drift", cause, f"SQNR went from {old:.1f} to {new:.1f} dB"))
+    if base.traits != candidate.traits:
+        found += trait_differences(base.traits, candidate.traits)
+        found.sort(key=lambda each: WEIGHTS.index(each.weight))
+    old, new = base.program_bytes, candidate.program_bytes
+    if old and new and abs(new - old) >= SIZE_BYTES and max(old, new) >= SIZE_RATIO * min(old, new):
+        text = f"The program went from {old:,} to {new:,} bytes ({new / old - 1:+.0%})"
+        found.append(Difference("note", f"program_size:{'larger' if new > old else 'smaller'}", text))
+    return found
+
+
+def in_words(pair: Pair, base: Result | None, candidate: Result | None) -> Change:
+    messages = {each.signature: each.message for each in candidate.diagnostics} if candidate else {}
+    sentences = [
+        f"{each.text}: {messages[each.cause].rstrip('.')}." if each.cause in messages else f"{each.text}."
+        for each in pair.differences
+    ]
+    has_own_reason = sentences and pair.change in (ChangeKind.REGRESSED, ChangeKind.DRIFTED)
     return Change(
-        case=either.case,
-        precision=either.precision,
-        recipe=either.recipe,
-        soc=either.soc,
-        change=kind,
-        reason=reason,
-        fails_gate=kind is ChangeKind.REGRESSED or is_news,
+        case=pair.either.case,
+        precision=pair.either.precision,
+        recipe=pair.either.recipe,
+        soc=pair.either.soc,
+        change=pair.change,
+        reason=sentences.pop(0) if has_own_reason else _reason(pair.change, base, candidate),
+        fails_gate=pair.fails_gate,
+        cause=pair.cause,
+        notes=tuple(sentences),
+        flaky=pair.flaky,
+        known_issue=pair.known_issue,
+        resolves=pair.resolves,
         base=base,
         candidate=candidate,
     )
 
 
-def _classify(base: Result | None, candidate: Result | None) -> tuple[ChangeKind, str | None]:
-    for side in (candidate, base):
-        if side and not side.verdict.is_conclusive:
-            return ChangeKind.INCONCLUSIVE, side.summary
-    if base is None or candidate is None:
-        return (ChangeKind.ADDED, candidate.summary) if candidate else (ChangeKind.REMOVED, None)
-    if base.case_digest != candidate.case_digest:
-        return ChangeKind.CHANGED, f"The case's definition changed. {candidate.summary}"
-    before, after = (RANKS.get(side.verdict, WORST_RANK) for side in (base, candidate))
-    if after != before:
-        return (
-            (ChangeKind.REGRESSED, candidate.summary)
-            if after > before
-            else (ChangeKind.FIXED, f"Before: {base.summary}")
-        )
-    if (base.verdict == candidate.verdict or candidate.verdict.is_good) and (loss := _loss(base, candidate)):
-        return ChangeKind.REGRESSED, loss
-    if base.signature != candidate.signature:
-        return ChangeKind.CHANGED, f"It fails in another way. {candidate.summary}"
-    drift = _drift(base, candidate)
-    return (ChangeKind.DRIFTED, drift) if drift else (ChangeKind.SAME, None)
-
-
-def _loss(base: Result, candidate: Result) -> str | None:
-    """What got worse within one verdict."""
-    was_fused = {(fusion.pattern, fusion.nodes) for fusion in base.fusions if fusion.fused}
-    for fusion in candidate.fusions:
-        if fusion.fused is False and (fusion.pattern, fusion.nodes) in was_fused:
-            return f"{fusion.pattern} is no longer fused."
-    if base.delegation and candidate.delegation:
-        before, after = base.delegation.cpu_ops, candidate.delegation.cpu_ops
-        if len(after) > len(before):
-            return f"More ops are on the CPU: {', '.join(Counter(after) - Counter(before))}."
-    old, new = ([d for d in side.diagnostics if d.kind == SCALE_MISMATCH] for side in (base, candidate))
-    if gained := Counter(d.signature for d in new) - Counter(d.signature for d in old):
-        return f"A new scale mismatch: {next(d.message for d in new if d.signature in gained)}."
-    return None
-
-
-def _drift(base: Result, candidate: Result) -> str | None:
-    before, after = (side.accuracy.sqnr_db if side.accuracy else None for side in (base, candidate))
-    # One step off in one element takes an exact match down by a hundred decibels, and means nothing.
-    if before is None or after is None or EXACT_DB in (before, after) or abs(after - before) <= DRIFT_DB:
+def _reason(kind: ChangeKind, base: Result | None, candidate: Result | None) -> str | None:
+    if kind is ChangeKind.INCONCLUSIVE:
+        return next(side.summary for side in (candidate, base) if side and not side.verdict.is_conclusive)
+    if candidate is None or kind is ChangeKind.SAME:
         return None
-    return f"SQNR went from {before:.1f} to {after:.1f} dB."
+    if base and kind is ChangeKind.FIXED:
+        return f"Before: {base.summary}"
+    if base and kind is ChangeKind.CHANGED:
+        is_edited = base.case_digest != candidate.case_digest
+        opening = "The case's definition changed" if is_edited else "It fails in another way"
+        return f"{opening}. {candidate.summary}"
+    return candidate.summary

@@ -4,6 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
+from hexrig.known_issue import StoredIssue
 from hexrig.latency import Latency
 from hexrig.observation import Executor, Stage
 from hexrig.record import Record
@@ -184,3 +185,10 @@ class Result(Judgement):
     reused: bool = False
     """Whether it was judged from an earlier job's observations, without a run."""
     finished_at: datetime
+    phone_model: str | None = None
+    flaky: bool = False
+    """Whether real runs of the cell disagree."""
+    known_issue: StoredIssue | None = None
+    """The one that covers this failure."""
+    passes_despite: StoredIssue | None = None
+    """A known issue that expects the cell to fail."""

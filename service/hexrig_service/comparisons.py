@@ -1,10 +1,15 @@
 """Comparisons of stored results: between two selectors, or of a job against its baseline."""
 
-from hexrig.changes import Change, compare
+from collections.abc import Sequence
+from functools import partial
+
+from hexrig.changes import Change, Pair, in_words, pair_of
+from hexrig.comparison import Comparison, summarize
 from hexrig.errors import InputError
+from hexrig.pairing import pair_up
 from hexrig.sdks import resolve_sdk
 from hexrig.selector import Selector, parse_selector
-from hexrig_service import inventory, jobs, results
+from hexrig_service import inventory, issues_in_force, jobs, results, standings
 from hexrig_service.database import AnyRow, Transaction
 
 
@@ -27,21 +32,45 @@ def with_results(tx: Transaction, text: str, field: str) -> Selector:
         selector = resolved(tx, text)
     except InputError as error:
         raise InputError(error.message, field) from error
-    if not results.has_any(tx, selector):
+    if not standings.has_any(tx, selector):
         raise InputError(f"no result matches {selector}; run its cells first", field)
     return selector
 
 
-def between(tx: Transaction, base_text: str, candidate_text: str) -> list[Change]:
+def paired(tx: Transaction, base_text: str, candidate_text: str, fail_on_drift: bool = False) -> list[Pair]:
     base, candidate = with_results(tx, base_text, "base"), with_results(tx, candidate_text, "candidate")
-    return compare(base, results.latest(tx, base), candidate, results.latest(tx, candidate))
+    cells = pair_up(base, standings.picked(tx, base), candidate, standings.picked(tx, candidate), for_gate=False)
+    job_id = jobs.find(tx, candidate.terms["job"]).id if "job" in candidate.terms else None
+    issues = issues_in_force.matcher(tx, job_id)
+    return [pair_of(before, after, issues, fail_on_drift) for before, after in cells]
 
 
-def against_baseline(tx: Transaction, job: AnyRow) -> list[Change]:
+def paired_with_baseline(tx: Transaction, job: AnyRow, fail_on_drift: bool = False) -> list[Pair]:
     """The baseline is what its selector picked when the job was submitted."""
     baseline = jobs.plan_of(job).baseline
     if baseline is None:
         raise InputError(f"the job {job.public_id} was submitted without a baseline; use /compare")
     base, candidate = parse_selector(baseline), Selector({"job": job.public_id})
-    base_results = results.latest(tx, base, until=job.created_at)
-    return compare(base, base_results, candidate, results.of_job(tx, job.id), for_gate=True)
+    bases = standings.picked(tx, base, until=job.created_at)
+    cells = pair_up(base, bases, candidate, standings.picked(tx, candidate), for_gate=True)
+    issues = issues_in_force.matcher(tx, job.id)
+    return [pair_of(before, after, issues, fail_on_drift) for before, after in cells]
+
+
+def in_full(tx: Transaction, pairs: Sequence[Pair]) -> list[Change]:
+    found = results.by_ids(tx, (side.id for pair in pairs for side in (pair.base, pair.candidate) if side))
+    return [
+        in_words(pair, *(found[side.id] if side else None for side in (pair.base, pair.candidate))) for pair in pairs
+    ]
+
+
+def summary(tx: Transaction, pairs: Sequence[Pair], base_text: str, candidate_text: str) -> Comparison:
+    return summarize(pairs, partial(in_full, tx), base_text, candidate_text)
+
+
+def between(tx: Transaction, base_text: str, candidate_text: str) -> list[Change]:
+    return in_full(tx, paired(tx, base_text, candidate_text))
+
+
+def against_baseline(tx: Transaction, job: AnyRow) -> list[Change]:
+    return in_full(tx, paired_with_baseline(tx, job))

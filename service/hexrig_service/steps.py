@@ -7,7 +7,8 @@
     any but done ─▶ cancelled       with its job
 
 Invariants: a cell has at most one open step, and none once it has a verdict. A verdict is written once,
-with its step. Attempts are only appended. A step that has had a fault is leased by itself.
+with its step and its row of `outcomes`. Attempts are only appended.
+A step that has had a fault is leased by itself.
 Nothing here judges, reads artifacts or checks a lease.
 """
 
@@ -19,7 +20,7 @@ from hexrig.attempt import AttemptOutcome
 from hexrig.judge import infra_error
 from hexrig.observation import CompileObservation, ExecuteObservation, Executor
 from hexrig.result import Diagnostic, Judgement, RunOn
-from hexrig_service import jobs
+from hexrig_service import jobs, outcomes
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.schema import attempts, cells, observations, steps
 from hexrig_service.states import MAX_ATTEMPTS, WORKER_QUEUE, StepState
@@ -69,7 +70,8 @@ def open_execute_step(tx: Transaction, lease: AnyRow, cell: AnyRow, reuse_key: s
 
 
 def give_verdict(tx: Transaction, cell_id: int, judgement: Judgement, reused: bool = False) -> None:
-    tx.run(_UPDATE_CELL, {"cell": cell_id} | _verdict_columns(tx, judgement, reused))
+    if tx.run(_UPDATE_CELL, {"cell": cell_id} | _verdict_columns(tx, judgement, reused)).rowcount:
+        outcomes.record(tx, [cell_id], judgement, reused)
 
 
 def requeue(tx: Transaction, step: Step) -> None:
@@ -126,7 +128,8 @@ def end_waiting(tx: Transaction, step: Step, judgement: Judgement) -> None:
 def abandon(tx: Transaction, job_id: int, which: ColumnElement[bool], judgement: Judgement) -> None:
     """End queued steps that nobody will take."""
     their_cells = cells.c.id.in_(select(steps.c.cell_id).where(which))
-    tx.run(update(cells).where(their_cells).values(_verdict_columns(tx, judgement, reused=False)))
+    ending = update(cells).where(their_cells).values(_verdict_columns(tx, judgement, reused=False))
+    outcomes.record(tx, tx.run(ending.returning(cells.c.id)).scalars().all(), judgement, reused=False)
     tx.run(update(steps).where(which).values(state=StepState.DONE))
     jobs.finish_if_complete(tx, job_id)
 

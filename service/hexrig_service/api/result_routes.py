@@ -1,4 +1,4 @@
-"""Routes for results and comparisons."""
+"""Routes for results, comparisons and history."""
 
 from typing import Annotated
 
@@ -7,18 +7,24 @@ from fastapi.responses import FileResponse
 
 from hexrig.access import Scope
 from hexrig.attempt import Attempt
-from hexrig.changes import Change
+from hexrig.case import CaseId
+from hexrig.changes import Change, ChangeKind
+from hexrig.comparison import Comparison
 from hexrig.errors import NotFoundError
+from hexrig.history import CellHistory
 from hexrig.job import Page
 from hexrig.observation import blobs_in
+from hexrig.recipe import Precision
 from hexrig.result import Result
-from hexrig_service import comparisons, results
+from hexrig.selector import Selector
+from hexrig_service import comparisons, histories, results
 from hexrig_service.api.auth import TheService, needs
-from hexrig_service.api.paging import DEFAULT_LIMIT, Cursor, Id, Limit, slice_of
+from hexrig_service.api.paging import DEFAULT_LIMIT, Cursor, Id, Limit, page, slice_of
 
 router = APIRouter(dependencies=needs(Scope.READ), tags=["results"])
 
 SelectorText = Annotated[str, Query(max_length=2000, examples=["sdk:2.51.0"])]
+Runs = Annotated[int, Query(ge=1, le=10_000, description="How many of the latest runs to list for each SDK.")]
 
 
 @router.get("/compare")
@@ -27,12 +33,51 @@ def compare(
     request: Request,
     base: SelectorText,
     candidate: SelectorText,
+    change: Annotated[list[ChangeKind] | None, Query(description="Only these kinds.")] = None,
+    cause: Annotated[str | None, Query(description="Only the cells of a group in /compare/summary.")] = None,
+    fail_on_drift: bool = False,
     cursor: Cursor = 0,
     limit: Limit = DEFAULT_LIMIT,
 ) -> Page[Change]:
     """What changed between the latest results of two selectors."""
     with service.database.read() as tx:
-        return slice_of(request, comparisons.between(tx, base, candidate), cursor, limit)
+        pairs = comparisons.paired(tx, base, candidate, fail_on_drift)
+        wanted = [pair for pair in pairs if (not change or pair.change in change) and cause in (None, pair.cause)]
+        end = cursor + limit
+        return page(request, comparisons.in_full(tx, wanted[cursor:end]), end if end < len(wanted) else None)
+
+
+@router.get("/compare/summary")
+def summarize_comparison(
+    service: TheService, base: SelectorText, candidate: SelectorText, fail_on_drift: bool = False
+) -> Comparison:
+    """The same comparison in counts, with one entry for each cause."""
+    with service.database.read() as tx:
+        return comparisons.summary(tx, comparisons.paired(tx, base, candidate, fail_on_drift), base, candidate)
+
+
+@router.get("/history")
+def list_histories(
+    service: TheService,
+    request: Request,
+    case: Annotated[CaseId, Query(description="A case's id.")],
+    select: Annotated[str, Query(max_length=2000, description="soc:S, build:NAME or executor:X.")] = "",
+    precision: Precision | None = None,
+    runs: Runs = histories.DEFAULT_RUNS,
+    cursor: Cursor = 0,
+    limit: Limit = DEFAULT_LIMIT,
+) -> Page[CellHistory]:
+    """Each cell of a case over SDKs and time."""
+    with service.database.read() as tx:
+        selector = comparisons.resolved(tx, select) if select.strip() else Selector()
+        return slice_of(request, histories.of_case(tx, case, selector, precision, runs), cursor, limit)
+
+
+@router.get("/results/{result_id}/history")
+def get_history(service: TheService, result_id: Id, runs: Runs = histories.DEFAULT_RUNS) -> CellHistory:
+    """The result's cell over SDKs and time."""
+    with service.database.read() as tx:
+        return histories.of_result(tx, result_id, runs)
 
 
 @router.get("/results/{result_id}")

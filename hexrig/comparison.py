@@ -1,0 +1,128 @@
+"""A comparison at a glance: counts, and one entry for each cause."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from hexrig.changes import Change, ChangeKind, Pair
+from hexrig.known_issue import StoredIssue
+from hexrig.record import Record
+from hexrig.socs import soc_order
+from hexrig.standing import Standing
+
+LISTED_CELLS = 20
+
+
+class ChangedCell(Record):
+    case: str
+    recipe: str
+    soc: str
+    sdk: str
+    base: int | None
+    """The result's id."""
+    candidate: int | None
+    flaky: bool
+
+
+class ChangeGroup(Record):
+    change: ChangeKind
+    cause: str | None
+    reason: str
+    """In the words of its first cell."""
+    count: int
+    failing_gate: int
+    flaky: int
+    known_issues: list[StoredIssue]
+    resolves: list[StoredIssue]
+    cases: list[str]
+    socs: list[str]
+    cells: list[ChangedCell]
+    """The first few."""
+
+
+class Comparison(Record):
+    base: str
+    candidate: str
+    counts: dict[ChangeKind, int]
+    only_in_base: int
+    """With `only_in_candidate`, it counts inconclusive cells too."""
+    only_in_candidate: int
+    failing_gate: int
+    known: int
+    flaky: int
+    groups: list[ChangeGroup]
+    """Worst first. Cells that stayed the same are here only with a note, or if they are flaky."""
+
+
+def summarize(
+    pairs: Sequence[Pair], in_full: Callable[[list[Pair]], Iterable[Change]], base: str, candidate: str
+) -> Comparison:
+    """`in_full` is asked for one pair of each group."""
+    by_cause = defaultdict(list)
+    for pair in pairs:
+        before, after = pair.base, pair.candidate
+        if pair.cause or pair.change is not ChangeKind.SAME or (before and before.flaky) or (after and after.flaky):
+            by_cause[pair.change, pair.cause].append(pair)
+    examples = in_full([members[0] for members in by_cause.values()])
+    groups = [_group(members, example) for members, example in zip(by_cause.values(), examples, strict=True)]
+    kinds = list(ChangeKind)
+    counts = Counter(pair.change for pair in pairs)
+    return Comparison(
+        base=base,
+        candidate=candidate,
+        counts={kind: counts[kind] for kind in kinds if kind in counts},
+        only_in_base=sum(pair.candidate is None for pair in pairs),
+        only_in_candidate=sum(pair.base is None for pair in pairs),
+        failing_gate=sum(group.failing_gate for group in groups),
+        known=sum(pair.known_issue is not None for pair in pairs),
+        flaky=sum(group.flaky for group in groups),
+        groups=sorted(groups, key=lambda g: (not g.failing_gate, kinds.index(g.change), -g.count, g.cause or "")),
+    )
+
+
+def summarize_changes(changes: Iterable[Change], base: str = "", candidate: str = "") -> Comparison:
+    made_from = [(_pair(change), change) for change in changes]
+    by_pair = {id(pair): change for pair, change in made_from}
+    pairs = [pair for pair, _ in made_from]
+    return summarize(pairs, lambda some: [by_pair[id(pair)] for pair in some], base, candidate)
+
+
+def _pair(change: Change) -> Pair:
+    base, candidate = (Standing.of(side) if side else None for side in (change.base, change.candidate))
+    return Pair(
+        base, candidate, change.change, change.cause, (), change.fails_gate, change.known_issue, change.resolves
+    )
+
+
+def _group(members: list[Pair], example: Change) -> ChangeGroup:
+    return ChangeGroup(
+        change=example.change,
+        cause=example.cause,
+        reason=_reason(example),
+        count=len(members),
+        failing_gate=sum(pair.fails_gate for pair in members),
+        flaky=sum(pair.flaky for pair in members),
+        known_issues=list(dict.fromkeys(pair.known_issue for pair in members if pair.known_issue)),
+        resolves=list(dict.fromkeys(pair.resolves for pair in members if pair.resolves)),
+        cases=sorted({pair.either.case for pair in members}),
+        socs=sorted({pair.either.soc for pair in members}, key=soc_order),
+        cells=[_cell(pair) for pair in members[:LISTED_CELLS]],
+    )
+
+
+def _reason(example: Change) -> str:
+    if example.cause is not None:
+        return example.reason or example.notes[0]
+    without_cause = {
+        ChangeKind.ADDED: "Only the candidate has a result, and nothing is wrong with it.",
+        ChangeKind.REMOVED: "Only the base has a result.",
+        ChangeKind.SAME: "The result is the same, but runs of the cell disagree.",
+    }
+    return without_cause.get(example.change, example.reason or "")
+
+
+def _cell(pair: Pair) -> ChangedCell:
+    base, candidate = (side.id if side else None for side in (pair.base, pair.candidate))
+    cell = pair.either
+    return ChangedCell(
+        case=cell.case, recipe=cell.recipe, soc=cell.soc, sdk=cell.sdk, base=base, candidate=candidate, flaky=pair.flaky
+    )

@@ -1,0 +1,132 @@
+"""Reads the result that stands for each cell that a selector picks, without parsing a judgement."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, case, func, select
+
+from hexrig.known_issue_rules import IssueMatcher
+from hexrig.observation import Executor
+from hexrig.result import RunOn, Verdict
+from hexrig.sdks import version_order
+from hexrig.selector import Selector
+from hexrig.socs import soc_order
+from hexrig.standing import Standing
+from hexrig_service import issues_in_force
+from hexrig_service.database import Transaction
+from hexrig_service.outcomes import CONCLUSIVE, IDENTITY
+from hexrig_service.schema import builds, jobs, labels
+from hexrig_service.schema.change_tables import outcomes
+
+# A standing's fields, with the job in place of its known issue.
+COLUMNS = [outcomes.c.result_id, *(outcomes.c[name] for name in Standing._fields[1:-1]), outcomes.c.job_id]
+_VERDICT_AT = Standing._fields.index("verdict")
+_VERDICTS = {verdict.value: verdict for verdict in Verdict}
+
+
+class Dimensions(NamedTuple):
+    sdks: list[str]
+    recipes: list[str]
+    socs: list[str]
+
+
+def picked(
+    tx: Transaction,
+    selector: Selector,
+    until: float | None = None,
+    *,
+    precision: str | None = None,
+    cases: Collection[str] | None = None,
+) -> list[Standing]:
+    """Each cell's latest result for its case's latest definition; a conclusive one if there is any. In no order."""
+    which = list(conditions(tx, selector))
+    if precision is not None:
+        which.append((outcomes.c.recipe == precision) | outcomes.c.recipe.startswith(f"{precision}[", autoescape=True))
+    if cases is not None:
+        which.append(outcomes.c.case.in_(cases))
+    if until is not None:
+        which.append(outcomes.c.finished_at <= until)
+
+    if "job" in selector.terms:
+        # A job has each cell once.
+        query = select(*COLUMNS).where(*which)
+    elif selector.labels or until is not None:
+        query = select(*COLUMNS).where(outcomes.c.result_id.in_(_latest_among(which)))
+    else:
+        query = select(*COLUMNS).where(outcomes.c.is_standing, *which)
+    rows = tx.all(query)
+    return _one_for_each_cell(from_rows(rows, issues_in_force.matchers(tx, {row[-1] for row in rows})))
+
+
+def from_rows(rows: Iterable[Sequence[Any]], matchers: Mapping[int, IssueMatcher]) -> list[Standing]:
+    found = []
+    for row in rows:
+        fields = list(row)
+        fields[_VERDICT_AT] = _VERDICTS[fields[_VERDICT_AT]]
+        job_id, fields[-1] = fields[-1], None
+        cell = Standing._make(fields)
+        issue = cell.signature and matchers[job_id].covering(cell)
+        found.append(cell._replace(known_issue=issue) if issue else cell)
+    return found
+
+
+def has_any(tx: Transaction, selector: Selector) -> bool:
+    which = [] if selector.labels or "job" in selector.terms else [outcomes.c.is_standing]
+    return tx.first(select(outcomes.c.result_id).where(*which, *conditions(tx, selector)).limit(1)) is not None
+
+
+def dimensions(tx: Transaction) -> Dimensions:
+    """What the default view has results for."""
+    query = select(outcomes.c.sdk, outcomes.c.recipe, outcomes.c.soc).distinct()
+    rows = tx.all(query.where(outcomes.c.is_standing, *conditions(tx, Selector())))
+    sdks, recipes, socs = ({row[at] for row in rows} for at in range(3))
+    return Dimensions(sorted(sdks, key=version_order), sorted(recipes), sorted(socs, key=soc_order))
+
+
+def conditions(tx: Transaction, selector: Selector) -> Iterator[ColumnElement[bool]]:
+    terms = selector.terms
+    yield from (outcomes.c[kind] == terms[kind] for kind in ("sdk", "soc", "build") if kind in terms)
+    if executor := terms.get("executor"):
+        # A cell that failed to compile never reached its executor, yet belongs with those that did.
+        run_on = RunOn.DEVICE if executor == Executor.VIRTUAL else executor
+        yield (outcomes.c.run_on == run_on) & outcomes.c.executor.in_((executor, Executor.NONE))
+    for key, value in selector.labels.items():
+        yield outcomes.c.job_id.in_(select(labels.c.job_id).where(labels.c.key == key, labels.c.value == value))
+    if "job" in terms:
+        yield outcomes.c.job_id == tx.value(select(jobs.c.id).where(jobs.c.public_id == terms["job"]))
+        return
+    if "build" not in terms:
+        yield outcomes.c.build.in_(tx.run(select(builds.c.name).where(builds.c.kind == "release")).scalars().all())
+    # No term tells these from the cells that ran on their own SDK.
+    yield outcomes.c.runtime_sdk == outcomes.c.sdk
+
+
+def _latest_among(which: list[ColumnElement[bool]]) -> Select[Any]:
+    cell = [outcomes.c[name] for name in IDENTITY]
+    newest_first = [outcomes.c.finished_at.desc(), outcomes.c.result_id.desc()]
+    among = (
+        select(
+            *cell,
+            outcomes.c.result_id,
+            outcomes.c.finished_at,
+            outcomes.c.case_digest,
+            func.first_value(outcomes.c.case_digest).over(partition_by=cell, order_by=newest_first).label("latest"),
+            case((outcomes.c.verdict.in_(CONCLUSIVE), 0), else_=1).label("inconclusive"),
+        )
+        .where(*which)
+        .subquery()
+    )
+    rank = func.row_number().over(
+        partition_by=[among.c[name] for name in IDENTITY],
+        order_by=[among.c.inconclusive, among.c.finished_at.desc(), among.c.result_id.desc()],
+    )
+    ranked = select(among.c.result_id, rank.label("rank")).where(among.c.case_digest == among.c.latest).subquery()
+    return select(ranked.c.result_id).where(ranked.c.rank == 1)
+
+
+def _one_for_each_cell(cells: list[Standing]) -> list[Standing]:
+    """A cell that has run on a virtual target has two standings."""
+    if Executor.VIRTUAL not in {cell.executor for cell in cells}:
+        return cells
+    in_order = sorted(cells, key=lambda cell: (cell.verdict.is_conclusive, cell.id))
+    return list({tuple(getattr(cell, name) for name in IDENTITY): cell for cell in in_order}.values())
