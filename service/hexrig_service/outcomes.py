@@ -8,15 +8,17 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Boolean, bindparam, insert, select, update
+from sqlalchemy import Boolean, bindparam, exists, insert, select, update
 
+from hexrig.job import Purpose
 from hexrig.observation import Executor
 from hexrig.result import Judgement, Verdict
 from hexrig.standing import FLAKY_WINDOW, Earlier, conditions_of, marks_after, sqnr_of
 from hexrig.traits import traits_of
+from hexrig.triage.findings import TRIAGE_LABEL
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.lab_phone import LabPhone
-from hexrig_service.schema import batches, builds, cases, cells, jobs, phones, steps
+from hexrig_service.schema import batches, builds, cases, cells, jobs, labels, phones, steps
 from hexrig_service.schema.change_tables import outcomes
 
 CELLS_AT_ONCE = 1000
@@ -48,6 +50,8 @@ _CELLS = (
         cases.c.digest,
         builds.c.kind.label("build_kind"),
         jobs.c.plan,
+        jobs.c.purpose,
+        exists().where(labels.c.job_id == cells.c.job_id, labels.c.key == TRIAGE_LABEL).label("is_triage"),
         steps.c.reuse_key,
         *(_earlier.c[name] for name in ("result_id", "conditions", "flaky", *Earlier._fields)),
     )
@@ -102,9 +106,13 @@ def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool) -> d
     run = {name: getattr(cell, name) for name in IDENTITY} | {"conditions": conditions}
     is_as_before = (cell.verdict, cell.conditions, cell.flaky) == (judgement.verdict, conditions, False)
     cannot_be_flaky = earlier is None or not judgement.verdict.is_conclusive or (is_as_before and reused)
+    marks = marks_after(earlier, cell.digest, judgement, confirms=cell.purpose == Purpose.CONFIRMATION)
+    is_experiment = cell.is_triage and cell.case_digest != cell.digest
     return {
         **run,
-        **marks_after(earlier, cell.digest, judgement)._asdict(),
+        **marks._asdict(),
+        "is_standing": marks.is_standing and not is_experiment,
+        "is_experiment": is_experiment,
         "result_id": cell.id,
         "job_id": cell.job_id,
         "case_digest": cell.digest,

@@ -1,10 +1,12 @@
 """Reads the result that stands for each cell that a selector picks, without parsing a judgement."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, case, func, select
 
+from hexrig.job import Purpose
 from hexrig.known_issue_rules import IssueMatcher
 from hexrig.observation import Executor
 from hexrig.result import RunOn, Verdict
@@ -12,6 +14,7 @@ from hexrig.sdks import version_order
 from hexrig.selector import Selector
 from hexrig.socs import soc_order
 from hexrig.standing import Standing
+from hexrig.triage.findings import TRIAGE_LABEL
 from hexrig_service import issues_in_force
 from hexrig_service.database import Transaction
 from hexrig_service.outcomes import CONCLUSIVE, IDENTITY
@@ -48,14 +51,17 @@ def picked(
         which.append(outcomes.c.finished_at <= until)
 
     if "job" in selector.terms:
-        # A job has each cell once.
         query = select(*COLUMNS).where(*which)
     elif selector.labels or until is not None:
         query = select(*COLUMNS).where(outcomes.c.result_id.in_(_latest_among(which)))
     else:
         query = select(*COLUMNS).where(outcomes.c.is_standing, *which)
     rows = tx.all(query)
-    return _one_for_each_cell(from_rows(rows, issues_in_force.matchers(tx, {row[-1] for row in rows})))
+    job_ids = {row[-1] for row in rows}
+    cells = from_rows(rows, issues_in_force.matchers(tx, job_ids))
+    # A confirming run repeats a job's cell, and a cell that has run on a virtual target has two standings.
+    has_repeats = len(job_ids) > 1 if "job" in selector.terms else Executor.VIRTUAL in {c.executor for c in cells}
+    return _one_for_each_cell(cells) if has_repeats else cells
 
 
 def from_rows(rows: Iterable[Sequence[Any]], matchers: Mapping[int, IssueMatcher]) -> list[Standing]:
@@ -93,8 +99,12 @@ def conditions(tx: Transaction, selector: Selector) -> Iterator[ColumnElement[bo
     for key, value in selector.labels.items():
         yield outcomes.c.job_id.in_(select(labels.c.job_id).where(labels.c.key == key, labels.c.value == value))
     if "job" in terms:
-        yield outcomes.c.job_id == tx.value(select(jobs.c.id).where(jobs.c.public_id == terms["job"]))
+        job = tx.value(select(jobs.c.id).where(jobs.c.public_id == terms["job"])) or 0
+        confirmations = select(jobs.c.id).where(jobs.c.parent_id == job, jobs.c.purpose == Purpose.CONFIRMATION)
+        yield outcomes.c.job_id.in_([job, *tx.run(confirmations).scalars()])
         return
+    if TRIAGE_LABEL not in selector.labels:
+        yield ~outcomes.c.is_experiment
     if "build" not in terms:
         yield outcomes.c.build.in_(tx.run(select(builds.c.name).where(builds.c.kind == "release")).scalars().all())
     # No term tells these from the cells that ran on their own SDK.
@@ -125,8 +135,8 @@ def _latest_among(which: list[ColumnElement[bool]]) -> Select[Any]:
 
 
 def _one_for_each_cell(cells: list[Standing]) -> list[Standing]:
-    """A cell that has run on a virtual target has two standings."""
-    if Executor.VIRTUAL not in {cell.executor for cell in cells}:
-        return cells
-    in_order = sorted(cells, key=lambda cell: (cell.verdict.is_conclusive, cell.id))
-    return list({tuple(getattr(cell, name) for name in IDENTITY): cell for cell in in_order}.values())
+    kept: dict[object, Standing] = {}
+    for key, cell in zip(map(attrgetter(*IDENTITY), cells), cells, strict=True):
+        if (other := kept.setdefault(key, cell)) is not cell:
+            kept[key] = max(cell, other, key=lambda each: (each.verdict.is_conclusive, each.id))
+    return list(kept.values())

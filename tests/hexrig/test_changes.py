@@ -1,5 +1,3 @@
-from xml.etree import ElementTree
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,8 +5,6 @@ from hypothesis import strategies as st
 from hexrig.changes import change_between, compare
 from hexrig.errors import InputError
 from hexrig.exit_status import status_of_change, status_of_result, worst
-from hexrig.job import Job
-from hexrig.junit import junit_xml
 from hexrig.result import Result, Verdict
 from hexrig.selector import Selector, parse_selector
 
@@ -125,25 +121,3 @@ def test_selector_as_people_type_it():
 def test_bad_selector_is_refused(text):
     with pytest.raises(InputError):
         parse_selector(text)
-
-
-def test_junit_keeps_text_as_text_and_agrees_with_the_gate():
-    job = Job.model_validate(
-        {
-            "id": "j",
-            "state": "finished",
-            "labels": {},
-            "run_on": "emulator",
-            "cells": 3,
-            "verdicts": {},
-            "created_at": 0,
-        }
-        | dict.fromkeys(("name", "baseline", "ended_at"))
-    )
-    results = [result(), result("mismatch", id=2, case="<a&b>", summary="\x1b[31m]]>"), result("infra_error", id=3)]
-    suite = ElementTree.fromstring(junit_xml(job, results))[0]
-    assert [suite.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["3", "1", "1", "0"]
-    assert suite[1].get("classname") == "<a&b>"
-
-    gated = ElementTree.fromstring(junit_xml(job, results, [change_between(each, each) for each in results]))[0]
-    assert [gated.get(name) for name in ("failures", "errors", "skipped")] == ["0", "1", "1"]

@@ -46,6 +46,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_known_issues_job_id", "known_issues", ["job_id"])
 
+    flags = ("reused", "is_standing", "is_experiment", "is_new", "flaky")
     required_texts = (*IDENTITY, "case_digest", "executor", "verdict", "traits", "conditions")
     outcomes = op.create_table(
         "outcomes",
@@ -54,7 +55,7 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.Double(), nullable=False),
         sa.Column("sqnr_db", sa.Double()),
         sa.Column("program_bytes", sa.BigInteger()),
-        *(sa.Column(name, sa.Boolean(), nullable=False) for name in ("reused", "is_standing", "is_new", "flaky")),
+        *(sa.Column(name, sa.Boolean(), nullable=False) for name in flags),
         *(sa.Column(name, sa.Text(), nullable=False) for name in required_texts),
         *(sa.Column(name, sa.Text()) for name in ("phone_model", "signature", "last_failure")),
         sa.PrimaryKeyConstraint("result_id", name="pk_outcomes"),
@@ -106,6 +107,7 @@ def _replayed(results: Iterable[Any], limits: dict[int, Any], models: dict[Any, 
             "traits": traits_of(judgement, models.get(judgement.serial)),
             "conditions": conditions_of(judgement, result.digest, limits[result.job_id], result.build_content),
             "reused": bool(result.reused),
+            "is_experiment": False,
             "flaky": False,
         }
         rows.append(row)

@@ -29,6 +29,8 @@ outcomes = Table(
     Column("reused", Boolean, nullable=False),
     Column("finished_at", Double, nullable=False),
     Column("is_standing", Boolean, nullable=False),
+    # A triage's run of a cell that no other job has run. It never stands.
+    Column("is_experiment", Boolean, nullable=False),
     Column("is_new", Boolean, nullable=False),
     Column("flaky", Boolean, nullable=False),
     Column("last_failure", Text),
