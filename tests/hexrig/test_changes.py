@@ -3,35 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hexrig.changes import change_between, compare
+from hexrig.comparison import summarize_changes
 from hexrig.errors import InputError
 from hexrig.exit_status import status_of_change, status_of_result, worst
 from hexrig.result import Result, Verdict
 from hexrig.selector import Selector, parse_selector
+from tests.made_results import result
 
 SCALES = {"kind": "scale_mismatch", "blame": "program", "message": "view", "signature": "scale_mismatch:view"}
-
-
-def result(verdict="pass", sqnr_db=None, fused=None, cpu_ops=(), **changes):
-    fields = {
-        **dict.fromkeys(("job", "case", "case_digest", "summary"), "x"),
-        "id": 1,
-        "precision": "8a8w",
-        "recipe": "8a8w",
-        "options": {},
-        "soc": "SM8650",
-        "build": "1.6.0",
-        "sdk": "2.51.0",
-        "runtime_sdk": "2.51.0",
-        "run_on": "emulator",
-        "finished_at": 0,
-        "rules_version": 1,
-        "verdict": verdict,
-        "signature": None if Verdict(verdict).is_good else verdict,
-        "accuracy": sqnr_db and {"sqnr_db": sqnr_db, "sqnr_float_db": 30, "max_abs_error": 0},
-        "fusions": [{"pattern": "conv+relu", "fused": fused, "expected": False}],
-        "delegation": {"partitions": 1, "cpu_ops": cpu_ops},
-    }
-    return Result.model_validate(fields | changes)
 
 
 @pytest.mark.parametrize(
@@ -121,3 +100,83 @@ def test_selector_as_people_type_it():
 def test_bad_selector_is_refused(text):
     with pytest.raises(InputError):
         parse_selector(text)
+
+
+def timed(ms, phone_model="SM-S928B", mode="burst"):
+    samples = [ms * (1 + n / 1000) for n in range(30)]
+    rest = dict.fromkeys(("load_ms", "temperature_before_c", "temperature_after_c"))
+    latency = {"samples_ms": samples, "median_ms": ms, "p90_ms": ms, "warm_up": 5, "performance_mode": mode}
+    return result(latency=latency | rest, phone_model=phone_model)
+
+
+WARNING = {"kind": "spill", "blame": "program", "message": "It spills", "signature": "spill:1"}
+
+
+@pytest.mark.parametrize(
+    ("base", "candidate", "change", "cause", "words"),
+    [
+        (result(fused=True), result(fused=False), "regressed", "fusion_lost:conv+relu", "is no longer fused."),
+        (result(fused=False), result(fused=True), "same", "fusion_gained:conv+relu", "is now fused."),
+        (result(), result(cpu_ops=["a"]), "regressed", "more_cpu_ops:a", "More ops are on the CPU: a."),
+        (result(cpu_ops=["a"]), result(cpu_ops=["b"]), "same", "other_cpu_ops:b", "Now on the CPU: b."),
+        (result(), result(delegation={"partitions": 3, "cpu_ops": []}), "same", "partitions:more", "from 1 to 3."),
+        (result(), result(diagnostics=[WARNING]), "same", "spill:1", "Another diagnostic: It spills."),
+        (result(), result(diagnostics=[SCALES]), "regressed", "scale_mismatch:view", "A new scale mismatch: view."),
+        (result(program_bytes=10**6), result(program_bytes=2 * 10**6), "same", "program_size:larger", "(+100%)."),
+        (result(program_bytes=10**6), result(program_bytes=10**6 + 50_000), "same", None, ""),
+        (result(program_bytes=40_000), result(program_bytes=48_192), "same", None, ""),
+        (timed(2), timed(2.2), "drifted", "latency:slower", "on SM-S928B went from 2.03 to 2.23 ms (+10%)."),
+        (timed(2), timed(1), "drifted", "latency:faster", "(-50%)."),
+        (timed(2), timed(2.08), "same", None, ""),
+        (timed(2), timed(4, phone_model="CPH2581"), "same", None, ""),
+        (timed(2), timed(4, mode="power_saver"), "same", None, ""),
+        (timed(2, phone_model=None), timed(4, phone_model=None), "same", None, ""),
+        (result(sqnr_db=50, fused=True), result(sqnr_db=40, fused=False), "regressed", "fusion_lost:conv+relu", "dB."),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_difference_within_a_verdict_is_named(base, candidate, change, cause, words):
+    found = change_between(base, candidate)
+    said = " ".join(filter(None, [found.reason, *found.notes]))
+    assert (found.change, found.cause, found.fails_gate) == (change, cause, change == "regressed")
+    assert said.endswith(words)
+    assert bool(said) == bool(words)
+
+
+def test_drift_fails_the_gate_only_when_asked():
+    base, candidate = result(sqnr_db=53), result(sqnr_db=46.9)
+    assert status_of_change(change_between(base, candidate)) == 0
+    assert status_of_change(change_between(base, candidate, fail_on_drift=True)) == 1
+    assert status_of_change(change_between(base, base, fail_on_drift=True)) == 0
+
+
+def test_flakiness_is_shown_and_excuses_nothing():
+    found = change_between(result(), result("mismatch", flaky=True))
+    assert (found.flaky, found.fails_gate) == (True, True)
+
+
+def test_one_cause_is_one_entry_and_missing_cells_are_counted():
+    changes = [
+        *(change_between(result(), result("mismatch", case=case, soc="SM8550")) for case in "ab"),
+        change_between(result(), result("mismatch", case="a")),
+        change_between(result(), result("run_error")),
+        change_between(result("fallback"), result()),
+        change_between(result(), result()),
+        change_between(result(), result(flaky=True)),
+        change_between(result(), None),
+        change_between(result("infra_error"), None),
+        change_between(None, result()),
+    ]
+    summary = summarize_changes(changes)
+    assert [(group.change, group.cause, group.count) for group in summary.groups] == [
+        ("regressed", "mismatch", 3),
+        ("regressed", "run_error", 1),
+        ("fixed", "fallback", 1),
+        ("inconclusive", "infra_error", 1),
+        ("added", None, 1),
+        ("removed", None, 1),
+        ("same", None, 1),
+    ]
+    assert (summary.groups[0].cases, summary.groups[0].socs) == (["a", "b"], ["SM8550", "SM8650"])
+    assert (summary.only_in_base, summary.only_in_candidate, summary.failing_gate, summary.flaky) == (2, 1, 4, 1)
+    assert summary.counts["same"] == 2

@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 from hexrig.etdump import op_cycles
-from hexrig.latency import Latency, LatencyRequest, latency_in
+from hexrig.latency import Latency, LatencyRequest, Timings, latency_in, latency_shift, rank_test
 
 ON_STDERR = "I 00:00:{} executorch:qnn_executor_runner.cpp:215] {}\n"
 IN_LOGCAT = "12-25 14:03:{}  4242  4242 I ExecuTorch: {}\n"
@@ -44,3 +45,38 @@ def test_log_that_lacks_a_run_gives_no_figures():
 @pytest.mark.parametrize("data", [b"", b"not an ETDump at all", b"\x10\0\0\0\xff\xff\0\0ED00\0\0\0\0"])
 def test_damaged_etdump_has_no_ops(data):
     assert op_cycles(data) == []
+
+
+def noisy_run(draw, ms):
+    """Thirty samples with a long right tail and stalls, from a run that is 1% off as a whole."""
+    samples = ms * draw.lognormal(0, 0.01) * (1 + 0.04 * draw.lognormal(0, 0.8, 30))
+    samples *= np.where(draw.random(30) < 0.05, draw.uniform(1.5, 5, 30), 1)
+    return Timings(phone_model="a phone", mode="burst", samples_ms=samples.round(3).tolist())
+
+
+def share_of_alarms(slowdown):
+    draw, cells = np.random.default_rng(0), 2000
+    return sum(bool(latency_shift(noisy_run(draw, 2), noisy_run(draw, 2 * slowdown))) for _ in range(cells)) / cells
+
+
+def test_under_one_percent_of_unchanged_cells_raise_an_alarm():
+    assert share_of_alarms(1) < 0.01
+
+
+def test_slowdown_of_ten_percent_is_found():
+    assert share_of_alarms(1.1) > 0.97
+
+
+def test_large_shift_in_too_few_samples_is_no_alarm():
+    before, after = (Timings(phone_model="a phone", mode="burst", samples_ms=ms) for ms in ([1, 2, 3], [4, 5, 6]))
+    assert latency_shift(before, after) is None
+
+
+def test_rank_test_agrees_with_scipy():
+    from scipy.stats import mannwhitneyu
+
+    draw = np.random.default_rng(0)
+    for _ in range(50):
+        one, other = (draw.lognormal(shift, 0.3, draw.integers(1, 40)).round(1).tolist() for shift in (0, 0.2))
+        assert rank_test(one, other) == pytest.approx(mannwhitneyu(one, other, method="asymptotic").pvalue)
+    assert rank_test([1, 1], [1, 1]) == 1

@@ -1,0 +1,26 @@
+"""Results made from a few facts, for tests of the rules."""
+
+from hexrig.result import Result, Verdict
+
+
+def result(verdict="pass", sqnr_db=None, fused=None, cpu_ops=(), **changes):
+    fields = {
+        **dict.fromkeys(("job", "case", "case_digest", "summary"), "x"),
+        "id": 1,
+        "precision": "8a8w",
+        "recipe": "8a8w",
+        "options": {},
+        "soc": "SM8650",
+        "build": "1.6.0",
+        "sdk": "2.51.0",
+        "runtime_sdk": "2.51.0",
+        "run_on": "emulator",
+        "finished_at": 0,
+        "rules_version": 1,
+        "verdict": verdict,
+        "signature": None if Verdict(verdict).is_good else verdict,
+        "accuracy": sqnr_db and {"sqnr_db": sqnr_db, "sqnr_float_db": 30, "max_abs_error": 0},
+        "fusions": [{"pattern": "conv+relu", "fused": fused, "expected": False}],
+        "delegation": {"partitions": 1, "cpu_ops": cpu_ops},
+    }
+    return Result.model_validate(fields | changes)
