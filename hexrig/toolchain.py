@@ -11,6 +11,7 @@ from hexrig.record import Record, UserRecord
 
 BuildName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.+-]*$", max_length=80)]
 SdkVersion = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}$")]
+Commit = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[0-9a-fA-F]{7,64}$")]
 
 HOST_LIBRARIES = "lib/x86_64-linux-clang"
 RUNNER = "qnn_executor_runner"
@@ -33,12 +34,27 @@ class Build(UserRecord):
     """The release's version, the interpreter's path on the workers, or the wheel's file name."""
     wheel: Blob | None = None
     android_files: dict[str, Blob] = {}
+    runner_commit: Commit | None = None
+    """The commit of ExecuTorch that the Android files were built from."""
 
     @model_validator(mode="after")
     def _wheel_has_its_file(self) -> "Build":
         if (self.kind == "wheel") != (self.wheel is not None):
             raise InputError("a build of the kind `wheel`, and no other, names an uploaded wheel")
         return self
+
+    def runner_warning(self, commit: str | None) -> str | None:
+        """What is amiss with its Android runner, given the commit that its ExecuTorch says it is."""
+        if not (self.android_files and commit):
+            return None
+        if self.runner_commit is None:
+            what = "is from an unknown commit" if self.kind == "wheel" else None
+        else:
+            what = None if commit.startswith(self.runner_commit) else f"is from the commit {self.runner_commit[:10]}"
+        return what and (
+            f"The Android runner of the build {self.name} {what}, and its ExecuTorch from {commit[:10]}:"
+            " results on phones may not show what that commit does."
+        )
 
 
 class Sdk(UserRecord):
@@ -75,6 +91,8 @@ class Toolchain(Record):
     progress: Progress | None = None
     waiting: str | None = None
     """Why nobody can prove it at present."""
+    warning: str | None = None
+    """That the build's Android runner is not from the commit of its ExecuTorch."""
 
 
 class ProofRequest(UserRecord):

@@ -6,6 +6,7 @@ from hexrig.observation import Cause, Stage
 from hexrig.result import Judgement, Verdict
 from hexrig.work import PROOF_PRECISION, PROOF_SOC, ProofReport, Report
 from hexrig_service import jobs, leases, toolchains
+from hexrig_service.nightly import schedules
 from hexrig_service.service import Service
 
 
@@ -21,6 +22,7 @@ def take_proofs(service: Service, lease_id: int, report: Report) -> None:
                 toolchains.give_back(tx, build, proof.sdk, outcome)
             elif outcome.verdict is Verdict.PASS:
                 toolchains.accept(tx, build, proof.sdk, proof.compiled.toolchain)
+                schedules.notice_toolchain(service, tx, build, proof.sdk)
             else:
                 toolchains.refuse(tx, build, proof.sdk, proof.compiled.toolchain, outcome.summary)
         jobs.follow_toolchains(tx)

@@ -15,7 +15,7 @@ from hexrig.errors import InputError
 from hexrig.observation import ToolchainFacts
 from hexrig.sdks import SDK_WHEELS, resolve_sdk, version_order
 from hexrig.toolchain import Build, Progress, Toolchain, ToolchainState
-from hexrig_service import inventory, presence
+from hexrig_service import inventory, presence, schema
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.schema import leases, toolchains
 from hexrig_service.states import MAX_ATTEMPTS
@@ -24,13 +24,15 @@ NO_WORKER = "No worker is connected: start one with `hexrig worker`, or use `hex
 
 Pair = tuple[str, str]
 
+_WITH_BUILDS = toolchains.join(schema.builds).outerjoin(leases)
+
 
 def _is(build: str, sdk: str) -> ColumnElement[bool]:
     return (toolchains.c.build == build) & (toolchains.c.sdk == sdk)
 
 
 def listed(tx: Transaction, pairs: Iterable[Pair] | None = None) -> list[Toolchain]:
-    rows = tx.all(select(toolchains, leases.c.progress).outerjoin(leases))
+    rows = tx.all(select(toolchains, leases.c.progress, schema.builds.c.definition).select_from(_WITH_BUILDS))
     wanted = None if pairs is None else set(pairs)
     rows = [row for row in rows if wanted is None or (row.build, row.sdk) in wanted]
     is_unserved = any(row.state == ToolchainState.UNPROVEN for row in rows) and not presence.worker_slots(tx)
@@ -39,12 +41,14 @@ def listed(tx: Transaction, pairs: Iterable[Pair] | None = None) -> list[Toolcha
 
 
 def _toolchain(row: AnyRow, is_unserved: bool) -> Toolchain:
+    facts = row.facts and ToolchainFacts.model_validate_json(row.facts)
     return Toolchain(
         build=row.build,
         sdk=row.sdk,
         state=row.state,
         reason=row.reason,
-        facts=row.facts and ToolchainFacts.model_validate_json(row.facts),
+        facts=facts,
+        warning=Build.model_validate_json(row.definition).runner_warning(facts and facts.executorch_commit),
         progress=row.progress and Progress.model_validate_json(row.progress),
         waiting=NO_WORKER if is_unserved and row.state == ToolchainState.UNPROVEN else None,
     )
@@ -52,16 +56,22 @@ def _toolchain(row: AnyRow, is_unserved: bool) -> Toolchain:
 
 def resolve_sdk_for(tx: Transaction, text: str, builds: Iterable[Build]) -> str:
     """As `resolve_sdk`, but `latest` passes over the SDKs that these builds are not expected to work with."""
-    known = inventory.all_sdks(tx)
+    known = set(inventory.all_sdks(tx))
     if text.strip().lower() != "latest":
         return resolve_sdk(text, known)
-    usable = set(known)
-    for build in builds:
-        refused = {each.sdk for each in listed(tx) if each.build == build.name and each.state is ToolchainState.REFUSED}
-        added = {sdk.version for sdk in known.values() if sdk.root}
-        advised = _advised_sdks(build.source)
-        usable &= ((advised | added) if advised else usable) - refused
-    return resolve_sdk(text, usable or known)
+    return resolve_sdk(text, known.intersection(*(usable_sdks(tx, build) for build in builds)) or known)
+
+
+def usable_sdks(tx: Transaction, build: Build) -> list[str]:
+    """Those that work with the build, or are expected to and have not been tried; in version order."""
+    states = {each.sdk: each.state for each in listed(tx) if each.build == build.name}
+    advised = _advised_sdks(build.source)
+    return [
+        version
+        for version, sdk in inventory.all_sdks(tx).items()
+        if states.get(version) is not ToolchainState.REFUSED
+        and (not advised or version in advised or sdk.root or states.get(version) is ToolchainState.READY)
+    ]
 
 
 def _advised_sdks(release: str) -> set[str]:
@@ -90,6 +100,11 @@ def request(tx: Transaction, builds: Iterable[Build], sdks: list[str], again: bo
         elif toolchain.state is ToolchainState.REFUSED:
             raise InputError(toolchain.reason or "refused", "sdks")
     return listed(tx, pairs)
+
+
+def runner_warnings(tx: Transaction) -> dict[str, str]:
+    """By build."""
+    return {each.build: each.warning for each in listed(tx) if each.warning}
 
 
 def held_by(tx: Transaction, lease_id: int) -> list[Pair]:

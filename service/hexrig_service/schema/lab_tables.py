@@ -30,6 +30,8 @@ builds = Table(
     Column("name", Text, primary_key=True),
     Column("kind", Text, nullable=False),
     Column("definition", Text, nullable=False),
+    # The name of the token that may replace it, besides an admin's.
+    Column("owner", Text),
 )
 
 sdks = Table(

@@ -1,0 +1,140 @@
+"""A sweep: one run of a schedule, and its news."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+from enum import StrEnum
+
+from hexrig.record import Record
+from hexrig.result import RunOn, Verdict
+
+
+class NewsKind(StrEnum):
+    """The most pressing first."""
+
+    PROBLEM = "problem"
+    """The sweep could not run, or left out an SDK."""
+    REGRESSED = "regressed"
+    FAILING = "failing"
+    """A cell that is new and fails, fails in another way, or is no longer covered by a known issue."""
+    MISSING = "missing"
+    FLAKY = "flaky"
+    KNOWN_ISSUE_PASSES = "known_issue_passes"
+    FIXED = "fixed"
+    DRIFTED = "drifted"
+
+    @property
+    def is_new_failure(self) -> bool:
+        return self in (NewsKind.REGRESSED, NewsKind.FAILING)
+
+    @property
+    def words(self) -> str:
+        longer = {NewsKind.FAILING: "newly failing", NewsKind.KNOWN_ISSUE_PASSES: "fixed (known issue)"}
+        return longer.get(self, self.value)
+
+    def counted(self, count: int) -> str:
+        return f"{count:,} {self.words}{'s' if self is NewsKind.PROBLEM and count > 1 else ''}"
+
+
+class NewsCell(Record):
+    case: str
+    recipe: str
+    soc: str
+    sdk: str
+    run_on: RunOn
+    result: int | None = None
+    """None for a cell that is no longer in the sweep."""
+    verdict: Verdict | None = None
+    base_result: int | None = None
+    base_sdk: str | None = None
+    """Another than `sdk` where the change is one between SDKs."""
+    reason: str | None = None
+
+    def __str__(self) -> str:
+        sdk = f"{self.base_sdk} → {self.sdk}" if self.base_sdk not in (None, self.sdk) else self.sdk
+        return f"{self.case} ({self.recipe}, {self.soc}, SDK {sdk}, {self.run_on})"
+
+
+class NewsItem(Record):
+    """The cells with one kind of news and one cause."""
+
+    kind: NewsKind
+    summary: str
+    signature: str | None = None
+    count: int = 0
+    cells: tuple[NewsCell, ...] = ()
+    """The first few of `count`."""
+    link: str | None = None
+    """The known issue's."""
+    triage: int | None = None
+    """The id of the triage that was started for it."""
+
+
+def headline(news: Iterable[NewsItem]) -> str:
+    counts: Counter[NewsKind] = Counter()
+    for item in news:
+        counts[item.kind] += item.count or 1
+    return ", ".join(kind.counted(counts[kind]) for kind in NewsKind if kind in counts) or "no news"
+
+
+class SdkComparison(Record):
+    """How two neighbouring SDKs of a sweep differ, whether or not that is news."""
+
+    job: str
+    run_on: RunOn
+    base_sdk: str
+    sdk: str
+    changes: dict[str, int]
+    """Cells by kind of change. `/compare` has them, for `job:JOB,sdk:BASE_SDK` and `job:JOB,sdk:SDK`."""
+
+
+class SweepJob(Record):
+    id: str
+    run_on: RunOn
+    sdks: tuple[str, ...]
+    cells: int
+    verdicts: dict[Verdict, int] = {}
+    """Filled in when the sweep ends."""
+
+
+class SweepState(StrEnum):
+    QUEUED = "queued"
+    PROVING = "proving"
+    RUNNING = "running"
+    FINISHED = "finished"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def has_ended(self) -> bool:
+        return self in (SweepState.FINISHED, SweepState.FAILED, SweepState.CANCELLED)
+
+
+class Trigger(StrEnum):
+    CRON = "cron"
+    MANUAL = "manual"
+    TOOLCHAIN = "toolchain"
+
+
+class Sweep(Record):
+    id: int
+    schedule: str
+    trigger: Trigger
+    state: SweepState
+    build: str
+    due_at: datetime | None = None
+    """The schedule's time that it stands for."""
+    started_at: datetime
+    ended_at: datetime | None = None
+    reason: str | None = None
+    """Why it failed or was cancelled."""
+    jobs: tuple[SweepJob, ...] = ()
+    """One for each place to run on."""
+    left_out: dict[str, str] = {}
+    """The SDKs that it should have used, and why it could not."""
+    headline: str | None = None
+    """The news in a line, such as `2 regressed, 1 fixed` or `no news`."""
+    news: tuple[NewsItem, ...] = ()
+    between_sdks: tuple[SdkComparison, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """About the build."""

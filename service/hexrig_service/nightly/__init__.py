@@ -1,0 +1,1 @@
+"""Schedules, the sweeps that they start, and the webhooks that tell their news."""

@@ -1,0 +1,121 @@
+"""The scheduler's part: it fires schedules and moves sweeps on. Whatever one of them raises, the others go on."""
+
+import logging
+
+from sqlalchemy import select, update
+from sqlalchemy.exc import OperationalError
+
+from hexrig.errors import InputError
+from hexrig.job import JobState
+from hexrig.news import Memory, new_problems
+from hexrig.sweep import NewsItem, Sweep, SweepState, headline
+from hexrig.triage.findings import TriageRequest
+from hexrig_service import jobs, triage
+from hexrig_service.database import Transaction
+from hexrig_service.nightly import deliveries, launching, schedules, sweeps
+from hexrig_service.nightly.gathering import gather
+from hexrig_service.schema import nightly_tables
+from hexrig_service.service import Service
+
+MAX_TRIAGES = 10
+
+log = logging.getLogger(__name__)
+_SCHEDULES = nightly_tables.schedules
+
+
+def fire_schedules(service: Service) -> None:
+    with service.database.read() as tx:
+        names = schedules.needing_attention(tx)
+    for name in names:
+        try:
+            with service.database.write() as tx:
+                schedules.fire(service, tx, name)
+        except Exception:
+            log.exception("the schedule %s could not fire", name)
+
+
+def advance_sweeps(service: Service) -> None:
+    with service.database.read() as tx:
+        active = sweeps.active(tx)
+    for sweep in reversed(active.values()):
+        try:
+            (_conclude if sweep.state is SweepState.RUNNING else _launch)(service, sweep)
+        except InputError as error:
+            _fail(service, sweep, str(error))
+        except OperationalError:
+            log.exception("the database failed on the sweep %s, which will be tried again", sweep.id)
+        except Exception as error:
+            log.exception("the sweep %s failed", sweep.id)
+            _fail(service, sweep, f"the scheduler failed with {type(error).__name__}; see its log")
+    if active:
+        service.dispatcher.nudge()
+
+
+def _is_unmoved(tx: Transaction, sweep: Sweep) -> bool:
+    """Another scheduler, or a user, may have moved it on since it was read."""
+    return sweeps.view(tx, sweep.id).state is sweep.state
+
+
+def _launch(service: Service, sweep: Sweep) -> None:
+    with service.database.write() as tx:
+        if _is_unmoved(tx, sweep):
+            launching.launch(service, tx, sweep)
+
+
+def _conclude(service: Service, sweep: Sweep) -> None:
+    with service.database.read() as tx:
+        rows = [jobs.find(tx, job.id) for job in sweep.jobs]
+        cancelled = next((row for row in rows if row.state == JobState.CANCELLED), None)
+        if not _is_unmoved(tx, sweep) or not (cancelled or all(row.state == JobState.FINISHED for row in rows)):
+            return
+        memory = _memory(tx, sweep)
+        desk = None if cancelled else gather(tx, sweep, memory)
+        counted = tuple(
+            job.model_copy(update={"verdicts": jobs.verdict_counts(tx, row.id)})
+            for job, row in zip(sweep.jobs, rows, strict=True)
+        )
+    if cancelled and cancelled.reason:
+        raise InputError(cancelled.reason)
+
+    problems = list(sweep.left_out.values())
+    with service.database.write() as tx:
+        if not _is_unmoved(tx, sweep):
+            return
+        if desk is None:
+            sweeps.cancel(tx, sweep.id, "One of its jobs was cancelled.")
+            return
+        news = new_problems(problems, memory) + desk.news()
+        if sweeps.definition_of(tx, sweep).triage:
+            news = _with_triages(service, tx, sweep, news)
+        ended = sweep.model_copy(update={"jobs": counted, "between_sdks": tuple(desk.between_sdks())})
+        _end(tx, ended, SweepState.FINISHED, news, Memory(rows=desk.rows, problems=problems))
+
+
+def _with_triages(service: Service, tx: Transaction, sweep: Sweep, news: list[NewsItem]) -> list[NewsItem]:
+    started = {}
+    for index, item in enumerate(news):
+        cell = next((cell for cell in item.cells if cell.verdict and triage.can_triage(cell.verdict)), None)
+        if item.kind.is_new_failure and cell and cell.result and len(started) < MAX_TRIAGES:
+            triage_id = triage.start_in(tx, service, cell.result, TriageRequest(), f"schedule:{sweep.schedule}")
+            started[index] = item.model_copy(update={"triage": triage_id})
+    return [started.get(index, item) for index, item in enumerate(news)]
+
+
+def _fail(service: Service, sweep: Sweep, reason: str) -> None:
+    with service.database.write() as tx:
+        if _is_unmoved(tx, sweep):
+            sweeps.cancel_jobs(tx, sweep, reason)
+            memory = _memory(tx, sweep)
+            news, problems = new_problems([reason], memory), list(dict.fromkeys([*memory.problems, reason]))
+            failed = sweep.model_copy(update={"reason": reason})
+            _end(tx, failed, SweepState.FAILED, news, memory.model_copy(update={"problems": problems}))
+
+
+def _memory(tx: Transaction, sweep: Sweep) -> Memory:
+    return Memory.model_validate_json(tx.value(select(_SCHEDULES.c.memory).where(_SCHEDULES.c.name == sweep.schedule)))
+
+
+def _end(tx: Transaction, sweep: Sweep, state: SweepState, news: list[NewsItem], memory: Memory) -> None:
+    line = headline(news) if state is SweepState.FINISHED else "it could not run"
+    deliveries.announce(tx, sweeps.move(tx, sweep, state, news=tuple(news), headline=line))
+    tx.run(update(_SCHEDULES).where(_SCHEDULES.c.name == sweep.schedule).values(memory=memory.model_dump_json()))

@@ -1,0 +1,104 @@
+"""From a schedule to a sweep's jobs.
+
+Toolchains are proved before the jobs are submitted, since one that fails would cancel a whole job.
+"""
+
+from hexrig.errors import InputError
+from hexrig.job import JobRequest
+from hexrig.result import RunOn
+from hexrig.schedule import ALL_SDKS, ScheduleRequest
+from hexrig.sdks import resolve_sdk, version_order
+from hexrig.sweep import Sweep, SweepJob, SweepState
+from hexrig.toolchain import Build, Toolchain, ToolchainState
+from hexrig_service import inventory, submission, toolchains
+from hexrig_service.database import Transaction
+from hexrig_service.fields import in_field
+from hexrig_service.job_cases import check_uploads
+from hexrig_service.job_view import job_view
+from hexrig_service.nightly import sweeps
+from hexrig_service.service import Service
+
+
+def build_name(service: Service, definition: ScheduleRequest) -> str:
+    return (definition.job.builds or [service.default_build])[0]
+
+
+def _sdks_of(tx: Transaction, job: JobRequest, build: Build) -> list[str]:
+    known, usable = inventory.all_sdks(tx), toolchains.usable_sdks(tx, build)
+    if job.run_on is RunOn.DEVICE and not job.runtime_sdk:
+        usable = [version for version in usable if known[version].android_files] or usable
+    by_word = {ALL_SDKS: usable, "latest": usable[-1:]}
+    versions: set[str] = set()
+    for text in job.sdks:
+        word = text.strip().lower()
+        with in_field("sdks"):
+            versions.update(by_word[word] if word in by_word else [resolve_sdk(text, known)])
+    if not versions:
+        raise InputError(f"no SDK works with the build {build.name}; see `hexrig toolchain list`")
+    return sorted(versions, key=version_order)
+
+
+def would_use(service: Service, tx: Transaction, definition: ScheduleRequest, build: str, sdk: str) -> bool:
+    return build == build_name(service, definition) and any(
+        sdk in _sdks_of(tx, job, inventory.build_named(tx, build)) for job in definition.jobs()
+    )
+
+
+def _resolved(job: JobRequest, build: Build, sdks: list[str]) -> JobRequest:
+    # In a concurrency group, the sweep's job for phones would cancel its job for the emulator.
+    changes = {"builds": [build.name], "sdks": sdks, "concurrency_group": None, "confirm": job.confirm is not False}
+    return job.model_copy(update=changes)
+
+
+def rehearse(service: Service, tx: Transaction, definition: ScheduleRequest) -> None:
+    """Raise now what its jobs would raise in the night."""
+    check_uploads(definition.job, service.artifacts)
+    with in_field("builds"):
+        build = inventory.build_named(tx, build_name(service, definition))
+    with tx.connection.begin_nested() as savepoint:
+        for job in definition.jobs():
+            submission.submit_in(tx, service, _resolved(job, build, _sdks_of(tx, job, build)), "rehearsal")
+        savepoint.rollback()
+
+
+def launch(service: Service, tx: Transaction, sweep: Sweep) -> None:
+    """Take a sweep that is queued or proving as far as it can go. An InputError says why it cannot run."""
+    definition, build = sweeps.definition_of(tx, sweep), inventory.build_named(tx, sweep.build)
+    wanted = [(job, _sdks_of(tx, job, build)) for job in definition.jobs()]
+    proofs = _proofs(tx, sweep, build, {sdk for _, sdks in wanted for sdk in sdks})
+    if unproven := [each for each in proofs if each.state is ToolchainState.UNPROVEN]:
+        patience_s = definition.job.unserved_timeout_s or service.settings.unserved_timeout_s
+        if unproven[0].waiting and tx.now - sweep.started_at.timestamp() > patience_s:
+            raise InputError(unproven[0].waiting)
+        if sweep.state is SweepState.QUEUED:
+            sweeps.move(tx, sweep, SweepState.PROVING)
+        return
+
+    left_out = {each.sdk: each.reason or each.state for each in proofs if each.state is not ToolchainState.READY}
+    submitted = []
+    for job, sdks in wanted:
+        if not (ready := [sdk for sdk in sdks if sdk not in left_out]):
+            raise InputError(left_out[sdks[-1]])
+        submitted.append(_submit(service, tx, sweep, _resolved(job, build, ready)))
+    warnings = tuple(dict.fromkeys(each.warning for each in proofs if each.warning))
+    sweeps.move(tx, sweep, SweepState.RUNNING, jobs=tuple(submitted), left_out=left_out, warnings=warnings)
+
+
+def _proofs(tx: Transaction, sweep: Sweep, build: Build, sdks: set[str]) -> list[Toolchain]:
+    pairs = [(build.name, sdk) for sdk in sdks]
+    is_first_look = sweep.state is SweepState.QUEUED
+    tried = {
+        each.sdk
+        for each in toolchains.listed(tx, pairs)
+        if not (is_first_look and each.state is ToolchainState.UNAVAILABLE)
+    }
+    if untried := sorted(sdks - tried):
+        toolchains.request(tx, [build], untried)
+    return toolchains.listed(tx, pairs)
+
+
+def _submit(service: Service, tx: Transaction, sweep: Sweep, request: JobRequest) -> SweepJob:
+    labels = request.labels | {"schedule": sweep.schedule, "sweep": str(sweep.id)}
+    request = request.model_copy(update={"name": request.name or f"{sweep.schedule} #{sweep.id}", "labels": labels})
+    job = job_view(tx, submission.submit_in(tx, service, request, f"schedule:{sweep.schedule}"))
+    return SweepJob(id=job.id, run_on=job.run_on, sdks=tuple(request.sdks), cells=job.cells)

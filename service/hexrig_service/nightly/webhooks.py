@@ -1,0 +1,47 @@
+"""The webhooks that admins have set. Their addresses and secrets leave this module only to be sent to."""
+
+import secrets
+
+import httpx
+from sqlalchemy import delete, insert, select
+
+from hexrig.errors import NotFoundError, unknown_value
+from hexrig.webhook import Webhook, WebhookRequest
+from hexrig_service.database import Transaction
+from hexrig_service.schema.nightly_tables import webhooks
+
+
+def definitions(tx: Transaction) -> dict[str, WebhookRequest]:
+    rows = tx.all(select(webhooks).order_by(webhooks.c.name))
+    return {row.name: WebhookRequest.model_validate_json(row.definition) for row in rows}
+
+
+def find(tx: Transaction, name: str) -> WebhookRequest:
+    known = definitions(tx)
+    if name not in known:
+        raise NotFoundError(unknown_value("webhook", name, known))
+    return known[name]
+
+
+def _view(name: str, definition: WebhookRequest, secret: str | None = None) -> Webhook:
+    host = httpx.URL(definition.url).netloc.decode()
+    return Webhook(name=name, form=definition.form, host=host, schedules=definition.schedules, secret=secret)
+
+
+def listed(tx: Transaction) -> list[Webhook]:
+    return [_view(name, definition) for name, definition in definitions(tx).items()]
+
+
+def put(tx: Transaction, name: str, request: WebhookRequest) -> Webhook:
+    before = definitions(tx).get(name)
+    kept = request.secret or (before and before.secret)
+    made = None if kept else secrets.token_urlsafe(32)
+    definition = request.model_copy(update={"secret": kept or made})
+    tx.run(delete(webhooks).where(webhooks.c.name == name))
+    tx.run(insert(webhooks).values(name=name, definition=definition.model_dump_json()))
+    return _view(name, definition, made)
+
+
+def remove(tx: Transaction, name: str) -> None:
+    find(tx, name)
+    tx.run(delete(webhooks).where(webhooks.c.name == name))
