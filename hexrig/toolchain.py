@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Literal
 
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from pydantic import StringConstraints, model_validator
 
 from hexrig.errors import InputError
@@ -25,6 +26,15 @@ def sdk_android_files(htp_arch: int) -> dict[str, str]:
     return {name: f"lib/aarch64-android/{name}" for name in on_cpu} | {skel: f"lib/hexagon-v{htp_arch}/unsigned/{skel}"}
 
 
+def executorch_wheel_version(file_name: str) -> str | None:
+    """None for what is not the name of such a wheel."""
+    try:
+        name, version, _, _ = parse_wheel_filename(file_name)
+    except InvalidWheelFilename:
+        return None
+    return str(version) if name == "executorch" and "/" not in file_name else None
+
+
 class Build(UserRecord):
     """A named ExecuTorch installation."""
 
@@ -43,17 +53,17 @@ class Build(UserRecord):
             raise InputError("a build of the kind `wheel`, and no other, names an uploaded wheel")
         return self
 
-    def runner_warning(self, commit: str | None) -> str | None:
-        """What is amiss with its Android runner, given the commit that its ExecuTorch says it is."""
-        if not (self.android_files and commit):
+    def runner_warning(self, facts: ToolchainFacts | None) -> str | None:
+        """What is amiss with its Android runner. Only a wheel's runner must say where it is from."""
+        if not (self.android_files and facts and (self.runner_commit or self.kind == "wheel")):
             return None
-        if self.runner_commit is None:
-            what = "is from an unknown commit" if self.kind == "wheel" else None
-        else:
-            what = None if commit.startswith(self.runner_commit) else f"is from the commit {self.runner_commit[:10]}"
-        return what and (
-            f"The Android runner of the build {self.name} {what}, and its ExecuTorch from {commit[:10]}:"
-            " results on phones may not show what that commit does."
+        commits = (self.runner_commit, facts.executorch_commit)
+        if self.runner_commit and (facts.executorch_commit or "").startswith(self.runner_commit):
+            return None
+        runner, own = (f"the commit {commit[:10]}" if commit else "an unknown commit" for commit in commits)
+        return (
+            f"The Android runner of the build {self.name} is from {runner}, and its ExecuTorch from {own}:"
+            " results on phones may be of a mix of the two."
         )
 
 

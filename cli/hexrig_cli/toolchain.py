@@ -15,12 +15,14 @@ def add(
     executorch: Annotated[str | None, typer.Option(help="An ExecuTorch release's version, or a wheel.")] = None,
     python: Annotated[Path | None, typer.Option(help="An environment, or interpreter, that has ExecuTorch.")] = None,
     android_build: Annotated[Path | None, typer.Option(help="ExecuTorch's build-android folder.")] = None,
+    android_commit: Annotated[str | None, typer.Option(help="The commit that it was built from.")] = None,
     build: Annotated[str | None, typer.Option("--build", "--name", help="The build's name.")] = None,
 ) -> None:
     """Add an SDK, a build or both, and prove the pair on a tiny model."""
     from hexrig_cli.toolchain_add import BuildArguments, add_toolchain
 
-    raise typer.Exit(add_toolchain(sdk, sdk_root, BuildArguments(build, executorch, python, android_build)))
+    arguments = BuildArguments(build, executorch, python, android_build, android_commit)
+    raise typer.Exit(add_toolchain(sdk, sdk_root, arguments))
 
 
 @app.command("list")

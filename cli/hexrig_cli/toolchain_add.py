@@ -24,10 +24,11 @@ STATUS_BY_STATE = {ToolchainState.READY: ExitStatus.OK, ToolchainState.REFUSED: 
 
 @dataclass(frozen=True)
 class BuildArguments:
-    name: str | None
-    executorch: str | None
-    python: Path | None
-    android_build: Path | None
+    name: str | None = None
+    executorch: str | None = None
+    python: Path | None = None
+    android_build: Path | None = None
+    android_commit: str | None = None
 
     def source(self) -> dict[str, Any] | None:
         """A new build's fields, with a name for it where none was given."""
@@ -37,26 +38,30 @@ class BuildArguments:
             return {
                 "name": "local",
                 "kind": "python",
-                "source": str(toolchain_files.interpreter_in(self.python)),
+                "source": str(toolchain_files.interpreter_in(self.python, "--python")),
             }
         if self.executorch and RELEASE.fullmatch(self.executorch):
             return {"name": self.executorch, "kind": "release", "source": self.executorch}
         if self.executorch:
-            version = toolchain_files.executorch_wheel_version(Path(self.executorch))
+            version = toolchain_files.wheel_version(Path(self.executorch), "--executorch")
             return {"name": f"wheel-{version}", "kind": "wheel", "source": Path(self.executorch).name}
         return None
 
+    def runner_files(self) -> dict[str, Path]:
+        if self.android_commit and not self.android_build:
+            raise InputError("it names the commit of --android-build, which is not given", "--android-commit")
+        return toolchain_files.android_build_files(self.android_build) if self.android_build else {}
+
 
 def add_toolchain(version: str | None, sdk_root: Path | None, arguments: BuildArguments) -> ExitStatus:
-    source = arguments.source()
-    if not (version or sdk_root or source or arguments.name or arguments.android_build):
+    if not (version or sdk_root or arguments.source() or arguments.name or arguments.android_build):
         raise InputError("say what to add: --sdk, --sdk-root, --executorch, --python or --android-build")
     folder = sdk_root and toolchain_files.SdkFolder.at(sdk_root, version)
-    runner_files = toolchain_files.android_build_files(arguments.android_build) if arguments.android_build else {}
+    arguments.runner_files()
 
     with connect() as connection:
         client = connection.client
-        build_name = _add_build(client, arguments, source, runner_files)
+        build_name = add_build(client, arguments)
         if folder:
             version = folder.version
             client.add_sdk(
@@ -67,15 +72,14 @@ def add_toolchain(version: str | None, sdk_root: Path | None, arguments: BuildAr
                 )
             )
         request = validated(ProofRequest, {"builds": [build_name], "sdks": [version] if version else []})
-        toolchains = _proven(client, client.prove(request))
+        toolchains = proven(client, client.prove(request))
     print_toolchains(toolchains)
     return worst(STATUS_BY_STATE.get(toolchain.state, ExitStatus.LAB_FAILED) for toolchain in toolchains)
 
 
-def _add_build(
-    client: Client, arguments: BuildArguments, source: dict[str, Any] | None, runner_files: dict[str, Path]
-) -> str:
-    inventory = client.inventory()
+def add_build(client: Client, arguments: BuildArguments) -> str:
+    """The build's name. One that is only named is left as it is."""
+    source, runner_files, inventory = arguments.source(), arguments.runner_files(), client.inventory()
     known = {build.name: build for build in inventory.builds}
     name: str = arguments.name or (source["name"] if source else inventory.default_build)
     if source is None and not runner_files:
@@ -85,21 +89,22 @@ def _add_build(
 
     fields = source or dict(known[name])
     if source and source["kind"] == "wheel":
-        fields["wheel"] = client.upload(Path(arguments.executorch or ""))
+        fields["wheel"] = client.upload(Path(arguments.executorch or ""), "uploads")
     before = known.get(name)
-    if runner_files:
+    if arguments.android_build:
         fields["android_files"] = _uploaded(client, runner_files)
+        fields["runner_commit"] = arguments.android_commit or toolchain_files.runner_commit(arguments.android_build)
     elif before and (before.source, before.wheel) == (fields["source"], fields.get("wheel")):
-        fields["android_files"] = before.android_files
+        fields |= {"android_files": before.android_files, "runner_commit": before.runner_commit}
     client.add_build(validated(Build, fields | {"name": name}))
     return name
 
 
 def _uploaded(client: Client, files: Mapping[str, Path]) -> dict[str, Blob]:
-    return {name: client.upload(path) for name, path in files.items()}
+    return {name: client.upload(path, "uploads") for name, path in files.items()}
 
 
-def _proven(client: Client, toolchains: list[Toolchain]) -> list[Toolchain]:
+def proven(client: Client, toolchains: list[Toolchain]) -> list[Toolchain]:
     pairs = {(toolchain.build, toolchain.sdk) for toolchain in toolchains}
     delays_s, served_at = polling_delays(), time.monotonic()
     with ProgressDisplay() as display:
@@ -127,6 +132,6 @@ def print_toolchains(toolchains: Sequence[Toolchain]) -> None:
         ]
 
     print_table(["build", "SDK", "state", "ExecuTorch", "SDK build"], map(row, toolchains))
-    for note in dict.fromkeys(toolchain.reason or toolchain.waiting for toolchain in toolchains):
+    for note in dict.fromkeys(note for each in toolchains for note in (each.reason or each.waiting, each.warning)):
         if note:
             say(f"\n{note}")

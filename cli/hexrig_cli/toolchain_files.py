@@ -6,16 +6,16 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-
 from hexrig.errors import InputError
 from hexrig.sdks import RELEASE
 from hexrig.socs import HTP_ARCH_BY_SOC
-from hexrig.toolchain import BUILD_ANDROID_FILES, HOST_LIBRARIES, RUNNER, sdk_android_files
+from hexrig.toolchain import BUILD_ANDROID_FILES, HOST_LIBRARIES, RUNNER, executorch_wheel_version, sdk_android_files
+from hexrig_cli.checkouts import Checkout
 
 # Where an SDK folder states its version: Qualcomm's full SDK, and an unpacked wheel.
 VERSION_FILES = ("sdk.yaml", "onnxruntime_qnn/build_and_package_info.py")
 STATED_VERSION = re.compile(rf"^(?:qnn_)?version\s*[:=]\s*['\"]?({RELEASE.pattern})", re.MULTILINE)
+CMAKE_SOURCE = re.compile(r"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)$", re.MULTILINE)
 ANDROID_BUILD_FOLDERS = {
     RUNNER: "examples/qualcomm/executor_runner",
     BUILD_ANDROID_FILES[1]: "backends/qualcomm",
@@ -53,23 +53,21 @@ def _sdk_version(root: Path, given: str | None) -> str:
     raise InputError(f"{root} has no sdk.yaml to tell its version; give it in full, as in --sdk 2.37.0")
 
 
-def interpreter_in(path: Path) -> Path:
+def interpreter_in(path: Path, option: str) -> Path:
     # Links are not followed: a virtual environment's interpreter is a link out of it.
     path = path.expanduser().absolute()
     python = path / "bin" / "python" if path.is_dir() else path
     if not (python.is_file() and os.access(python, os.X_OK)):
-        raise InputError(f"there is no Python interpreter at {python}", "--python")
+        raise InputError(f"there is no Python interpreter at {python}", option)
     return python
 
 
-def executorch_wheel_version(path: Path) -> str:
-    try:
-        name, version, _, _ = parse_wheel_filename(path.name)
-    except InvalidWheelFilename as error:
-        raise InputError(f"{path} is neither a version such as 1.6.0 nor a wheel", "--executorch") from error
-    if name != "executorch" or not zipfile.is_zipfile(path):
-        raise InputError(f"{path} is not a readable wheel of ExecuTorch", "--executorch")
-    return str(version)
+def wheel_version(path: Path, option: str) -> str:
+    if (version := executorch_wheel_version(path.name)) is None:
+        raise InputError(f"{path} is neither a version such as 1.6.0 nor a wheel of ExecuTorch", option)
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not a readable wheel of ExecuTorch", option)
+    return version
 
 
 def android_build_files(folder: Path) -> dict[str, Path]:
@@ -81,3 +79,11 @@ def android_build_files(folder: Path) -> dict[str, Path]:
             raise InputError(f"{folder} has no {subfolder}/{name}", "--android-build")
         files[name] = found
     return files
+
+
+def runner_commit(folder: Path) -> str | None:
+    """The commit that a build-android's sources are at, unless they have moved since the runner was built."""
+    cache = folder.expanduser() / "CMakeCache.txt"
+    source = CMAKE_SOURCE.search(cache.read_text(errors="replace")) if cache.is_file() else None
+    built_at = android_build_files(folder)[RUNNER].stat().st_mtime
+    return Checkout(Path(source[1])).commit_since(built_at) if source else None

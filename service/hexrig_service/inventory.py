@@ -45,7 +45,8 @@ def put_build(tx: Transaction, build: Build) -> None:
     tx.run(
         update(builds).where(builds.c.name == build.name).values(values) if before else insert(builds).values(values)
     )
-    if before and Build.model_validate_json(before).model_copy(update={"android_files": build.android_files}) != build:
+    runner = {"android_files": build.android_files, "runner_commit": build.runner_commit}
+    if before and Build.model_validate_json(before).model_copy(update=runner) != build:
         _forget_proofs(tx, "build", build.name)
 
 
@@ -63,7 +64,8 @@ def put_sdk(tx: Transaction, sdk: Sdk) -> None:
 def _forget_proofs(tx: Transaction, column: str, name: str) -> None:
     known_good.forget(tx, schema.known_good.c[column] == name)
     which = toolchains.c[column] == name
-    tx.run(update(toolchains).where(which).values(state=ToolchainState.UNPROVEN, reason=None, lease_id=None, faults=0))
+    blank = {"reason": None, "facts": None, "lease_id": None, "faults": 0}
+    tx.run(update(toolchains).where(which).values(state=ToolchainState.UNPROVEN, **blank))
 
 
 def android_files(build: Build, sdk: Sdk, soc: str) -> dict[str, Blob]:

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, insert, select, update
 
 from hexrig.errors import InputError
 from hexrig.observation import ToolchainFacts
+from hexrig.result import Blame, Diagnostic, Judgement
 from hexrig.sdks import SDK_WHEELS, resolve_sdk, version_order
 from hexrig.toolchain import Build, Progress, Toolchain, ToolchainState
 from hexrig_service import inventory, presence, schema
@@ -20,6 +21,7 @@ from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.schema import leases, toolchains
 from hexrig_service.states import MAX_ATTEMPTS
 
+RUNNER_COMMIT = "runner_commit"
 NO_WORKER = "No worker is connected: start one with `hexrig worker`, or use `hexrig up`."
 
 Pair = tuple[str, str]
@@ -48,7 +50,7 @@ def _toolchain(row: AnyRow, is_unserved: bool) -> Toolchain:
         state=row.state,
         reason=row.reason,
         facts=facts,
-        warning=Build.model_validate_json(row.definition).runner_warning(facts and facts.executorch_commit),
+        warning=Build.model_validate_json(row.definition).runner_warning(facts),
         progress=row.progress and Progress.model_validate_json(row.progress),
         waiting=NO_WORKER if is_unserved and row.state == ToolchainState.UNPROVEN else None,
     )
@@ -105,6 +107,16 @@ def request(tx: Transaction, builds: Iterable[Build], sdks: list[str], again: bo
 def runner_warnings(tx: Transaction) -> dict[str, str]:
     """By build."""
     return {each.build: each.warning for each in listed(tx) if each.warning}
+
+
+def flagged(tx: Transaction, judgement: Judgement, build: str, sdk: str) -> Judgement:
+    """A phone's result keeps the warning about its runner, whatever becomes of the build."""
+    warnings = [
+        Diagnostic(kind=RUNNER_COMMIT, signature=RUNNER_COMMIT, blame=Blame.LAB, severity="warning", message=warning)
+        for each in listed(tx, [(build, sdk)])
+        if (warning := each.warning)
+    ]
+    return judgement.model_copy(update={"diagnostics": (*judgement.diagnostics, *warnings)})
 
 
 def held_by(tx: Transaction, lease_id: int) -> list[Pair]:

@@ -1,20 +1,27 @@
 """A build's Python interpreter on this worker: its own, an engineer's, or one that uv sets up on first use."""
 
+import functools
 import os
 import platform
+import re
 import subprocess
 import sys
+import zipfile
 from collections.abc import Callable
+from email import message_from_bytes
+from importlib import metadata
 from pathlib import Path
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.requirements import InvalidRequirement, Requirement
 from uv import find_uv_bin
 
 from hexrig.cache import cached
 from hexrig.errors import LabError
+from hexrig.record import digest_of
 from hexrig.sdks import installed_release
-from hexrig.toolchain import Build, Progress
+from hexrig.toolchain import Build, Progress, executorch_wheel_version
 from hexrig.transport import Transport
+from hexrig_workers.linked_environments import Packages, empty_environment, link_other_packages
 
 # Releases before 1.6 accept any later torch, but work only with the one they were built against,
 # and their QNN backend imports packages that they do not ask for.
@@ -32,27 +39,52 @@ def interpreter(build: Build, cache: Path, service: Transport, on_progress: Call
         return Path(sys.executable)
 
     def install_into(folder: Path) -> None:
-        on_progress(Progress(task=f"Installing ExecuTorch for the build {build.name} (several GB, once)"))
-        requirement, version = f"executorch=={build.source}", build.source
-        if build.wheel:
-            wheel = folder / Path(build.source).name
-            requirement, version = str(wheel), _wheel_version(wheel.name)
-            service.download(build.wheel, wheel)
+        version = executorch_wheel_version(build.source) or build.source
         torch = TORCH_BY_SERIES.get(".".join(version.split(".")[:2]))
-        requirements = [requirement, f"torch=={torch}" if torch else "torch", *UNDECLARED_REQUIREMENTS]
-        _uv("venv", "--python", sys.executable, str(folder / "env"))
+        others = [f"torch=={torch}" if torch else "torch", *UNDECLARED_REQUIREMENTS]
+        wheel = folder / Path(build.source).name
+        if build.wheel:
+            service.download(build.wheel, wheel)
+        is_linked = build.wheel is not None and all(map(_is_installed, [*_requirements(wheel), *others]))
+        size = "" if is_linked else " (several GB, once)"
+        on_progress(Progress(task=f"Installing ExecuTorch for the build {build.name}{size}"))
+        packages = empty_environment(Path(sys.executable), folder / "env")
         # Without bytecode, each start takes twice as long.
-        _uv("pip", "install", "--python", str(folder / "env/bin/python"), "--compile-bytecode", *requirements)
+        install = ("pip", "install", "--python", str(folder / "env/bin/python"), "--compile-bytecode")
+        if is_linked:
+            _uv(*install, "--no-deps", "--no-cache", str(wheel))
+            link_other_packages(Packages.of(Path(sys.executable)), packages)
+        else:
+            _uv(*install, str(wheel) if build.wheel else f"executorch=={version}", *others)
+        wheel.unlink(missing_ok=True)
 
-    identity = f"wheel-{build.wheel.digest[:16]}" if build.wheel else f"executorch-{build.source}"
+    identity = f"wheel-{build.wheel.digest[:16]}-{_own_packages()}" if build.wheel else f"executorch-{build.source}"
     return cached(cache / "builds" / f"{identity}-{sys.implementation.cache_tag}", install_into) / "env/bin/python"
 
 
-def _wheel_version(file_name: str) -> str:
+@functools.cache
+def _own_packages() -> str:
+    """A wheel's environment may link to these, and then lasts no longer than they do."""
+    return digest_of([sys.prefix, sorted(f"{each.name} {each.version}" for each in metadata.distributions())])[:8]
+
+
+def _requirements(wheel: Path) -> list[str]:
     try:
-        return str(parse_wheel_filename(file_name)[1])
-    except InvalidWheelFilename as error:
-        raise LabError(str(error)) from error
+        with zipfile.ZipFile(wheel) as archive:
+            name = next(name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
+            return [str(each) for each in message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])]
+    except (zipfile.BadZipFile, StopIteration) as error:
+        raise LabError(f"{wheel.name} is not a wheel: its metadata cannot be read") from error
+
+
+def _is_installed(text: str) -> bool:
+    try:
+        wanted = Requirement(text)
+        if wanted.marker and not wanted.marker.evaluate({"extra": ""}):
+            return True
+        return not wanted.url and wanted.specifier.contains(metadata.version(wanted.name), prereleases=True)
+    except (InvalidRequirement, metadata.PackageNotFoundError):
+        return False
 
 
 def _uv(*arguments: str) -> None:

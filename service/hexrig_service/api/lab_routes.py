@@ -10,7 +10,8 @@ from hexrig.job import Page
 from hexrig.observation import blobs_in
 from hexrig.toolchain import Build, Inventory, ProofRequest, Sdk, Toolchain
 from hexrig_service import inventory, tokens, toolchains
-from hexrig_service.api.auth import TheService, needs
+from hexrig_service.api import own_builds
+from hexrig_service.api.auth import TheCaller, TheService, needs
 from hexrig_service.api.paging import Id
 from hexrig_service.fields import each_of
 from hexrig_service.service import Service
@@ -28,12 +29,12 @@ def get_inventory(service: TheService) -> Inventory:
     return Inventory(default_build=service.default_build, builds=list(builds.values()), sdks=list(sdks.values()))
 
 
-@router.post("/builds", status_code=HTTPStatus.NO_CONTENT, dependencies=ADMIN)
-def add_build(service: TheService, build: Build) -> None:
-    """Add a build, or replace the one of its name."""
+@router.post("/builds", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.SUBMIT_CODE))
+def add_build(service: TheService, caller: TheCaller, build: Build) -> None:
+    """Add a build, or replace the one of its name. Without the scope admin: only a wheel, and only one's own."""
     _check_uploaded(service, build)
     with service.database.write() as tx:
-        inventory.put_build(tx, build)
+        own_builds.add(service, tx, caller, build)
 
 
 @router.post("/sdks", status_code=HTTPStatus.NO_CONTENT, dependencies=ADMIN)
@@ -47,7 +48,7 @@ def add_sdk(service: TheService, sdk: Sdk) -> None:
 def _check_uploaded(service: Service, record: Build | Sdk) -> None:
     for blob in blobs_in(record):
         if not service.artifacts.has(blob):
-            raise InputError(f"the artifact {blob.digest} must be stored first, with PUT /artifacts/{{digest}}")
+            raise InputError(f"the artifact {blob.digest} must be stored first, with PUT /uploads/{{digest}}")
 
 
 @router.get("/toolchains")
@@ -57,11 +58,13 @@ def list_toolchains(service: TheService) -> Page[Toolchain]:
         return Page(items=toolchains.listed(tx))
 
 
-@router.post("/toolchains", status_code=HTTPStatus.ACCEPTED, dependencies=ADMIN)
-def prove_toolchains(service: TheService, request: ProofRequest) -> Page[Toolchain]:
-    """Have each pair run the tiny model, whatever came of it before."""
+@router.post("/toolchains", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.SUBMIT_CODE))
+def prove_toolchains(service: TheService, caller: TheCaller, request: ProofRequest) -> Page[Toolchain]:
+    """Have each pair run the tiny model, whatever came of it before. Without the scope admin: only one's own builds."""
     with service.database.write() as tx:
         builds = each_of("builds", request.builds or [service.default_build], lambda n: inventory.build_named(tx, n))
+        for build in builds:
+            own_builds.check_owner(tx, caller, build.name)
         sdks = each_of("sdks", request.sdks or ["latest"], lambda text: toolchains.resolve_sdk_for(tx, text, builds))
         requested = toolchains.request(tx, builds, sdks, again=True)
     service.dispatcher.nudge()

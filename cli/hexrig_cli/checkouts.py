@@ -1,0 +1,58 @@
+"""What git knows of a checkout of ExecuTorch."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from hexrig.errors import InputError
+
+MAIN_BRANCHES = ("upstream/main", "origin/main", "main")
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: Path
+
+    def _git(self, *arguments: str) -> bytes | None:
+        try:
+            done = subprocess.run(["git", "-C", self.root, *arguments], capture_output=True, check=False)
+        except OSError:
+            return None
+        return None if done.returncode else done.stdout
+
+    def _line(self, *arguments: str) -> str | None:
+        return (self._git(*arguments) or b"").decode(errors="replace").strip() or None
+
+    def commit(self, revision: str = "HEAD") -> str | None:
+        return self._line("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+
+    def commit_since(self, moment: float) -> str | None:
+        """HEAD, if it has not moved since then."""
+        moved = re.search(r"@\{(\d+)\}", self._line("log", "-g", "-1", "--format=%gd", "--date=unix", "HEAD") or "")
+        return self.commit() if moved and int(moved[1]) <= moment else None
+
+    def base(self, revision: str | None) -> str:
+        """Without a revision: where the checkout left the main branch."""
+        if (head := self.commit()) is None:
+            raise InputError(f"git finds no commit in {self.root}", "--patched")
+        if revision is None:
+            return next(filter(None, (self._line("merge-base", "HEAD", branch) for branch in MAIN_BRANCHES)), head)
+        if (commit := self.commit(revision)) is None:
+            raise InputError(f"for a checkout it is a git revision, and {self.root} has no {revision!r}", "--base")
+        return commit
+
+    def changed_since(self, commit: str) -> list[PurePosixPath]:
+        """With what has not been committed, or even added."""
+        tracked = self._git("diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--")
+        untracked = self._git("ls-files", "--others", "--exclude-standard", "-z")
+        if tracked is None or untracked is None:
+            raise InputError(f"git cannot compare {self.root} with {commit}", "--patched")
+        return sorted({PurePosixPath(os.fsdecode(name)) for name in (tracked + untracked).split(b"\0") if name})
+
+    def file_at(self, commit: str, path: PurePosixPath) -> bytes | None:
+        return self._git("cat-file", "blob", f"{commit}:./{path}")
+
+    def file_now(self, path: PurePosixPath) -> bytes | None:
+        return (self.root / path).read_bytes() if (self.root / path).is_file() else None

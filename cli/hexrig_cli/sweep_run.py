@@ -1,0 +1,46 @@
+"""Starts a sweep, waits for it, and reports its news."""
+
+import time
+from pathlib import Path
+
+from hexrig.client import Client
+from hexrig.errors import InputError
+from hexrig.exit_status import ExitStatus
+from hexrig.sweep import Sweep, SweepState
+from hexrig_cli.connection import connect
+from hexrig_cli.output_files import check_writable
+from hexrig_cli.progress import ProgressDisplay, polling_delays
+from hexrig_cli.schedule_output import print_sweep, show_or_write
+
+
+def run_sweep(name: str, wait: bool, json: Path | None) -> ExitStatus:
+    check_writable(json)
+    with connect() as connection:
+        if connection.is_transient and not wait:
+            raise InputError("no service is up, and this command's own would end with it", "--no-wait")
+        sweep = connection.client.run_schedule(name)
+        if wait:
+            sweep = _follow(connection.client, sweep)
+    show_or_write(sweep, print_sweep, json)
+    return _status(sweep) if wait else ExitStatus.OK
+
+
+def _follow(client: Client, sweep: Sweep) -> Sweep:
+    delays_s = polling_delays()
+    with ProgressDisplay() as display:
+        while not sweep.state.has_ended:
+            time.sleep(next(delays_s))
+            sweep = client.sweep(sweep.id)
+            if sweep.state is SweepState.PROVING:
+                display.show_toolchains([each for each in client.toolchains() if each.build == sweep.build])
+            elif jobs := [client.job(job.id) for job in sweep.jobs]:
+                display.show_waiting(tuple(reason for job in jobs for reason in job.waiting))
+                display.show_cells(sum(sum(job.verdicts.values()) for job in jobs), sum(job.cells for job in jobs))
+    return sweep
+
+
+def _status(sweep: Sweep) -> ExitStatus:
+    if any(item.kind.is_new_failure for item in sweep.news):
+        return ExitStatus.FAILED
+    has_gaps = sweep.left_out or any(not verdict.is_conclusive for job in sweep.jobs for verdict in job.verdicts)
+    return ExitStatus.LAB_FAILED if has_gaps or sweep.state is not SweepState.FINISHED else ExitStatus.OK

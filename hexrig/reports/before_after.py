@@ -1,0 +1,86 @@
+"""What a patch changes, as Markdown for its pull request."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hexrig.changes import Change, ChangeKind
+from hexrig.reports.markdown import code, escape, table
+from hexrig.result import EXACT_DB, Result, RunOn
+from hexrig.toolchain import Toolchain
+
+# GitHub takes 65,536 characters in a comment.
+MAX_ROWS = 60
+MAX_REASON_CHARS = 240
+MAX_FILES = 10
+PLACES = {
+    RunOn.EMULATOR: "Run on the QNN SDK's x86 HTP emulator, not on a phone.",
+    RunOn.DEVICE: "Run through adb; each cell names its executor.",
+    RunOn.NONE: "Compiled only; nothing was run.",
+}
+
+
+class BuildUnderTest(NamedTuple):
+    words: str
+    toolchain: Toolchain
+
+    def __str__(self) -> str:
+        facts = self.toolchain.facts
+        commit = f" ({facts.executorch_commit[:10]})" if facts and facts.executorch_commit else ""
+        return f"ExecuTorch {facts.executorch}{commit}, {self.words}" if facts else self.words
+
+
+def before_after_markdown(
+    changes: Sequence[Change], before: BuildUnderTest, after: BuildUnderTest, not_covered: Sequence[str] = ()
+) -> str:
+    ordered = sorted(changes, key=lambda change: list(ChangeKind).index(change.change))
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in Counter(each.change for each in ordered).items())
+    differing = [each for each in ordered if each.change is not ChangeKind.SAME or each.notes]
+    same = [each for each in ordered if each.change is ChangeKind.SAME and not each.notes]
+    place = PLACES[_either(ordered[0]).run_on]
+    parts = [
+        f"### Before and after: {counts}",
+        f"- Before: {escape(str(before))}\n- After: {escape(str(after))}\n- {place}",
+        *(f"**Warning:** {escape(side.toolchain.warning)}" for side in (before, after) if side.toolchain.warning),
+    ]
+    if len({facts.executorch for side in (before, after) if (facts := side.toolchain.facts)}) > 1:
+        parts.append("**Warning:** the two are different versions, so a change may not be the patch's.")
+    if not_covered:
+        files = ", ".join(map(code, not_covered[:MAX_FILES])) + (", …" if not_covered[MAX_FILES:] else "")
+        parts.append(f"**Not covered,** since they take effect only when ExecuTorch is built: {files}")
+    if differing:
+        parts.append(_table(differing))
+    if same:
+        parts.append(f"<details><summary>{len(same):,} the same</summary>\n\n{_table(same)}\n\n</details>")
+    return "\n\n".join(parts) + "\n"
+
+
+def _either(change: Change) -> Result:
+    either = change.candidate or change.base
+    assert either
+    return either
+
+
+def _table(changes: Sequence[Change]) -> str:
+    def row(change: Change) -> list[str]:
+        target = f"{change.recipe}, {change.soc}, SDK {_either(change).sdk}"
+        why = " ".join(filter(None, (change.reason, *change.notes)))
+        why = why if len(why) <= MAX_REASON_CHARS else f"{why[:MAX_REASON_CHARS]}…"
+        outcomes = map(_outcome, (change.base, change.candidate))
+        return [code(change.case), escape(target), *outcomes, change.change, escape(why)]
+
+    more = f"\n\n… and {len(changes) - MAX_ROWS:,} more." if len(changes) > MAX_ROWS else ""
+    return table(["case", "target", "before", "after", "change", "why"], map(row, changes[:MAX_ROWS])) + more
+
+
+def _outcome(result: Result | None) -> str:
+    if result is None:
+        return "not run"
+    facts = [result.verdict.value]
+    if result.accuracy and (sqnr_db := result.accuracy.sqnr_db) is not None:
+        facts.append("exact" if sqnr_db == EXACT_DB else f"{sqnr_db:.1f} dB")
+    if result.delegation and result.delegation.cpu_ops:
+        facts.append(f"{len(result.delegation.cpu_ops)} on the CPU")
+    if result.run_on is RunOn.DEVICE:
+        facts.append(f"executor {result.executor}")
+    return ", ".join(facts)

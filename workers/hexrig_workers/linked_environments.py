@@ -1,0 +1,75 @@
+"""An environment that has its own ExecuTorch, and links to all other packages of another: it needs no second torch."""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from hexrig.errors import LabError
+
+BYTECODE = "__pycache__"
+DESCRIBE_PACKAGES = """
+import importlib.util, json, site, sys
+spec = importlib.util.find_spec("executorch")
+folders = [path for path in sys.path if path in site.getsitepackages()]
+print(json.dumps([folders, spec and list(spec.submodule_search_locations)]))
+"""
+
+
+class Packages(NamedTuple):
+    folders: list[Path]
+    executorch: list[Path]
+    """It is a namespace package, and an editable install spreads it over several folders."""
+
+    @classmethod
+    def of(cls, python: Path) -> "Packages":
+        folders, executorch = json.loads(_run(python, "-c", DESCRIBE_PACKAGES).splitlines()[-1])
+        return cls([*map(Path, folders)], [folder for folder in map(Path, executorch or ()) if folder.is_dir()])
+
+
+def _run(python: Path, *arguments: str) -> str:
+    try:
+        return subprocess.run([python, "-I", *arguments], capture_output=True, text=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise LabError(f"{python} does not run as a Python interpreter") from error
+
+
+def empty_environment(python: Path, folder: Path) -> Path:
+    """Its folder of packages."""
+    _run(python, "-m", "venv", "--without-pip", str(folder))
+    return next(folder.glob("lib/python*/site-packages"))
+
+
+def link_other_packages(source: Packages, packages: Path) -> None:
+    for entry in (entry for folder in source.folders for entry in folder.iterdir()):
+        is_left_out = entry.name == BYTECODE or any(name in entry.name for name in ("executorch", "hexrig"))
+        if not (is_left_out or (packages / entry.name).exists()):
+            (packages / entry.name).symlink_to(entry)
+
+
+def patched_environment(python: Path, folder: Path, files: Mapping[PurePosixPath, bytes | None]) -> Path:
+    """The interpreter of an environment like `python`'s, with these files of ExecuTorch replaced or, for None, gone."""
+    source, packages = Packages.of(python), empty_environment(python, folder)
+    link_other_packages(source, packages)
+    for entry in (entry for each in source.folders for entry in each.glob("executorch-*.dist-info")):
+        if not (packages / entry.name).exists():
+            (packages / entry.name).symlink_to(entry)
+    _overlay(source.executorch, packages / "executorch", {path.parts: data for path, data in files.items()})
+    return folder / "bin" / "python"
+
+
+def _overlay(sources: list[Path], target: Path, files: Mapping[tuple[str, ...], bytes | None]) -> None:
+    """Only the folders on the way to a changed file are real, so nothing is written through a link."""
+    target.mkdir()
+    names = {entry.name for source in sources for entry in source.iterdir()} | {parts[0] for parts in files}
+    for name in names - {BYTECODE}:
+        found = [source / name for source in sources if (source / name).exists()]
+        folders = [each for each in found if each.is_dir()]
+        below = {parts[1:]: data for parts, data in files.items() if parts[0] == name}
+        if (data := below.pop((), None)) is not None:
+            (target / name).write_bytes(data)
+        elif below or len(folders) > 1:
+            _overlay(folders, target / name, below)
+        elif found and (name,) not in files:
+            (target / name).symlink_to(found[0])
