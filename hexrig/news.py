@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from hexrig.changes import Change, ChangeKind, change_between
+from hexrig.changes import Change, ChangeKind, in_words, pair_of
+from hexrig.known_issue_rules import IssueMatcher
 from hexrig.record import Record
 from hexrig.result import Result, RunOn
 from hexrig.sdks import version_order
+from hexrig.standing import Standing
 from hexrig.sweep import NewsCell, NewsItem, NewsKind, SdkComparison
 
 SHOWN_CELLS = 20
@@ -66,9 +68,12 @@ class _Group:
 class NewsDesk:
     """Takes a sweep row by row, so that its results need not all be in memory."""
 
-    def __init__(self, left_out_sdks: Collection[str] = ()) -> None:
+    def __init__(self, left_out_sdks: Collection[str] = (), issues: IssueMatcher | None = None) -> None:
         self.rows: list[tuple[Row, list[Seen]]] = []
         """For the next sweep's memory."""
+        self.unconfirmed: list[int] = []
+        """The new failures that have had no rerun."""
+        self._issues = issues or IssueMatcher(())
         self._left_out_sdks = left_out_sdks
         self._groups: dict[tuple[object, ...], _Group] = {}
         self._between: defaultdict[tuple[str, RunOn, str, str], Counter[str]] = defaultdict(Counter)
@@ -100,7 +105,10 @@ class NewsDesk:
             self.rows.append((row, kept))
         for lower, upper in pairwise(tonight[sdk] for sdk in sorted(tonight, key=version_order)):
             key = (lower.first.job, row.run_on, lower.first.sdk, upper.first.sdk)
-            self._between[key][change_between(lower.latest, upper.latest).change.value] += 1
+            self._between[key][self._change(lower.latest, upper.latest).change.value] += 1
+
+    def _change(self, base: Result | None, result: Result) -> Change:
+        return in_words(pair_of(base and Standing.of(base), Standing.of(result), self._issues, False), base, result)
 
     def _follow(self, row: Row, run: Run, was: Seen, bases: list[Result | None]) -> Seen:
         result = run.latest
@@ -114,8 +122,11 @@ class NewsDesk:
         if is_flaky and not was.flaky_for:
             reason = f"A {run.first.verdict}, then a {result.verdict} when it was run again. {run.first.summary}"
             self._tell_of(NewsKind.FLAKY, reason, run.first.signature, row, run.first)
-        has_told = any(self._tell_change(row, change_between(base, result)) for base in bases)
-        if not has_told and was.was_known_issue and result.verdict.is_failure and not result.known_issue:
+        changes = (self._change(base, result) for base in bases)
+        told = next((change for change in changes if self._tell_change(row, change)), None)
+        if told and told.fails_gate and run.first.id == result.id:
+            self.unconfirmed.append(result.id)
+        if not told and was.was_known_issue and result.verdict.is_failure and not result.known_issue:
             self._tell_of(NewsKind.FAILING, f"{UNCOVERED} {result.summary}", result.signature, row, result)
         flaky_for = CALM_SWEEPS if is_flaky else max(0, was.flaky_for - 1)
         return Seen(was.sdk, result.id, was_known_issue=result.known_issue is not None, flaky_for=flaky_for)
@@ -123,14 +134,14 @@ class NewsDesk:
     def _tell_change(self, row: Row, change: Change) -> bool:
         base, result, reason = change.base, change.candidate, change.reason or ""
         assert result
-        issue = (base and base.known_issue) or result.passes_despite
+        issue = change.resolves or (None if base and base.verdict.is_good else result.passes_despite)
         if change.fails_gate:
             kind = NewsKind.REGRESSED if change.change is ChangeKind.REGRESSED else NewsKind.FAILING
             self._tell_of(kind, reason, change.cause, row, result, base)
-        elif issue and result.verdict.is_good and not (base and base.verdict.is_good):
+        elif issue:
             cell = _cell(row, result, base, reason)
             self._tell(NewsKind.KNOWN_ISSUE_PASSES, issue.reason, issue.reason, cell, issue.link)
-        elif change.change in (ChangeKind.FIXED, ChangeKind.DRIFTED):
+        elif change.change is ChangeKind.FIXED or (change.change is ChangeKind.DRIFTED and not change.known_issue):
             self._tell_of(NewsKind(change.change.value), reason, change.cause, row, result, base)
         else:
             return False

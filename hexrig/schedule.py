@@ -45,8 +45,10 @@ class ScheduleRequest(UserRecord):
     def _job_suits_a_sweep(self) -> "ScheduleRequest":
         if len(self.job.builds or ()) > 1:
             raise InputError("a schedule sweeps one build; make a schedule for each")
-        if self.job.baseline:
-            raise InputError("a sweep is compared with the schedule's last, so its job takes no baseline")
+        if self.job.baseline or self.job.fail_on_drift:
+            raise InputError(
+                "a sweep is compared with the schedule's last, so its job takes no baseline and no fail_on_drift"
+            )
         if self.also_on_emulator and self.job.run_on is not RunOn.DEVICE:
             raise InputError(f"also_on_emulator is for a job on phones, but run_on is {self.job.run_on}")
         return self

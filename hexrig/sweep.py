@@ -101,9 +101,14 @@ class SweepState(StrEnum):
     QUEUED = "queued"
     PROVING = "proving"
     RUNNING = "running"
+    CONFIRMING = "confirming"
     FINISHED = "finished"
     FAILED = "failed"
     CANCELLED = "cancelled"
+
+    @property
+    def is_starting(self) -> bool:
+        return self in (SweepState.QUEUED, SweepState.PROVING)
 
     @property
     def has_ended(self) -> bool:
@@ -130,6 +135,8 @@ class Sweep(Record):
     """Why it failed or was cancelled."""
     jobs: tuple[SweepJob, ...] = ()
     """One for each place to run on."""
+    confirmations: tuple[str, ...] = ()
+    """The jobs that ran its new failures again."""
     left_out: dict[str, str] = {}
     """The SDKs that it should have used, and why it could not."""
     headline: str | None = None
@@ -138,3 +145,7 @@ class Sweep(Record):
     between_sdks: tuple[SdkComparison, ...] = ()
     warnings: tuple[str, ...] = ()
     """About the build."""
+
+    @property
+    def job_ids(self) -> list[str]:
+        return [*(job.id for job in self.jobs), *self.confirmations]

@@ -98,6 +98,8 @@ def signature(secret: str, delivery: str, timestamp: str, body: bytes) -> str:
 def is_authentic(secret: str, headers: Mapping[str, str], body: bytes, now: float) -> bool:
     """For a receiver: whether a request was signed with this secret, and within five minutes of `now`."""
     folded = {name.lower(): value for name, value in headers.items()}
-    delivery, timestamp, given = (folded.get(n.lower(), "") for n in (DELIVERY_HEADER, TIMESTAMP_HEADER, SIGNATURE_HEADER))
+    delivery, timestamp, given = (
+        folded.get(n.lower(), "") for n in (DELIVERY_HEADER, TIMESTAMP_HEADER, SIGNATURE_HEADER)
+    )
     is_signed = hmac.compare_digest(signature(secret, delivery, timestamp, body).encode(), given.encode())
     return is_signed and abs(now - int(timestamp)) <= MAX_AGE_S

@@ -41,6 +41,6 @@ def _follow(client: Client, sweep: Sweep) -> Sweep:
 
 def _status(sweep: Sweep) -> ExitStatus:
     if any(item.kind.is_new_failure for item in sweep.news):
-        return ExitStatus.FAILED
+        return ExitStatus.FAILURE
     has_gaps = sweep.left_out or any(not verdict.is_conclusive for job in sweep.jobs for verdict in job.verdicts)
     return ExitStatus.LAB_FAILED if has_gaps or sweep.state is not SweepState.FINISHED else ExitStatus.OK

@@ -16,7 +16,10 @@ from hexrig_service.tokens import Caller
 
 
 def check_owner(tx: Transaction, caller: Caller, name: str) -> None:
-    if Scope.ADMIN not in caller.scopes and tx.value(select(builds.c.owner).where(builds.c.name == name)) != caller.name:
+    if (
+        Scope.ADMIN not in caller.scopes
+        and tx.value(select(builds.c.owner).where(builds.c.name == name)) != caller.name
+    ):
         raise _needs_admin(caller, f"the build {name} is not its own")
 
 

@@ -7,7 +7,7 @@ from sqlalchemy.exc import OperationalError
 
 from hexrig.errors import InputError
 from hexrig.job import JobState
-from hexrig.news import Memory, new_problems
+from hexrig.news import Memory, NewsDesk, new_problems
 from hexrig.sweep import NewsItem, Sweep, SweepState, headline
 from hexrig.triage.findings import TriageRequest
 from hexrig_service import jobs, triage
@@ -39,7 +39,7 @@ def advance_sweeps(service: Service) -> None:
         active = sweeps.active(tx)
     for sweep in reversed(active.values()):
         try:
-            (_conclude if sweep.state is SweepState.RUNNING else _launch)(service, sweep)
+            (_launch if sweep.state.is_starting else _conclude)(service, sweep)
         except InputError as error:
             _fail(service, sweep, str(error))
         except OperationalError:
@@ -53,7 +53,7 @@ def advance_sweeps(service: Service) -> None:
 
 def _is_unmoved(tx: Transaction, sweep: Sweep) -> bool:
     """Another scheduler, or a user, may have moved it on since it was read."""
-    return sweeps.view(tx, sweep.id).state is sweep.state
+    return sweeps.view(tx, sweep.id) == sweep
 
 
 def _launch(service: Service, sweep: Sweep) -> None:
@@ -63,32 +63,37 @@ def _launch(service: Service, sweep: Sweep) -> None:
 
 
 def _conclude(service: Service, sweep: Sweep) -> None:
+    """Comparing takes too long for a writer's turn, so it is done on a snapshot."""
     with service.database.read() as tx:
-        rows = [jobs.find(tx, job.id) for job in sweep.jobs]
+        rows = [jobs.find(tx, job_id) for job_id in sweep.job_ids]
         cancelled = next((row for row in rows if row.state == JobState.CANCELLED), None)
         if not _is_unmoved(tx, sweep) or not (cancelled or all(row.state == JobState.FINISHED for row in rows)):
             return
+        if cancelled and cancelled.reason:
+            raise InputError(cancelled.reason)
         memory = _memory(tx, sweep)
         desk = None if cancelled else gather(tx, sweep, memory)
-        counted = tuple(
-            job.model_copy(update={"verdicts": jobs.verdict_counts(tx, row.id)})
-            for job, row in zip(sweep.jobs, rows, strict=True)
-        )
-    if cancelled and cancelled.reason:
-        raise InputError(cancelled.reason)
-
-    problems = list(sweep.left_out.values())
     with service.database.write() as tx:
         if not _is_unmoved(tx, sweep):
             return
         if desk is None:
             sweeps.cancel(tx, sweep.id, "One of its jobs was cancelled.")
-            return
-        news = new_problems(problems, memory) + desk.news()
-        if sweeps.definition_of(tx, sweep).triage:
-            news = _with_triages(service, tx, sweep, news)
-        ended = sweep.model_copy(update={"jobs": counted, "between_sdks": tuple(desk.between_sdks())})
-        _end(tx, ended, SweepState.FINISHED, news, Memory(rows=desk.rows, problems=problems))
+        elif desk.unconfirmed:
+            launching.confirm(tx, sweep, desk.unconfirmed)
+        else:
+            _finish(service, tx, sweep, desk, memory)
+
+
+def _finish(service: Service, tx: Transaction, sweep: Sweep, desk: NewsDesk, memory: Memory) -> None:
+    problems = list(sweep.left_out.values())
+    news = new_problems(problems, memory) + desk.news()
+    if sweeps.definition_of(tx, sweep).triage:
+        news = _with_triages(service, tx, sweep, news)
+    counted = tuple(
+        job.model_copy(update={"verdicts": jobs.verdict_counts(tx, jobs.find(tx, job.id).id)}) for job in sweep.jobs
+    )
+    ended = sweep.model_copy(update={"jobs": counted, "between_sdks": tuple(desk.between_sdks())})
+    _end(tx, ended, SweepState.FINISHED, news, Memory(rows=desk.rows, problems=problems))
 
 
 def _with_triages(service: Service, tx: Transaction, sweep: Sweep, news: list[NewsItem]) -> list[NewsItem]:

@@ -86,9 +86,13 @@ def record(tx: Transaction, delivery_id: str, attempt: DeliveryAttempt, may_retr
         state = DeliveryState.DELIVERED
     else:
         state = DeliveryState.PENDING if delays_s else DeliveryState.FAILED
-    statement = update(deliveries).where(which).values(
-        state=state,
-        attempts=_ATTEMPTS.dump_json((*before.attempts, attempt)).decode(),
-        next_attempt_at=tx.now + delays_s[0] if state is DeliveryState.PENDING else None,
+    statement = (
+        update(deliveries)
+        .where(which)
+        .values(
+            state=state,
+            attempts=_ATTEMPTS.dump_json((*before.attempts, attempt)).decode(),
+            next_attempt_at=tx.now + delays_s[0] if state is DeliveryState.PENDING else None,
+        )
     )
     return _view(tx.run(statement.returning(deliveries)).one())

@@ -4,11 +4,10 @@ from collections import defaultdict
 
 from sqlalchemy import select
 
-from hexrig.job import Purpose
 from hexrig.news import Memory, NewsDesk, Row, Run, Seen
 from hexrig.result import RunOn
 from hexrig.sweep import Sweep
-from hexrig_service import jobs, results
+from hexrig_service import issues_in_force, jobs, results
 from hexrig_service.database import Transaction
 from hexrig_service.schema import batches, cases, cells
 
@@ -16,7 +15,7 @@ ROWS_AT_ONCE = 200
 
 
 def gather(tx: Transaction, sweep: Sweep, memory: Memory) -> NewsDesk:
-    desk = NewsDesk(sweep.left_out)
+    desk = NewsDesk(sweep.left_out, issues_in_force.matcher(tx, jobs.find(tx, sweep.jobs[0].id).id))
     tonight, remembered = _result_ids(tx, sweep), defaultdict[Row, list[Seen]](list, memory.rows)
     rows = sorted(tonight.keys() | remembered.keys())
     for start in range(0, len(rows), ROWS_AT_ONCE):
@@ -32,12 +31,11 @@ def gather(tx: Transaction, sweep: Sweep, memory: Memory) -> NewsDesk:
 
 def _result_ids(tx: Transaction, sweep: Sweep) -> defaultdict[Row, defaultdict[str, list[int]]]:
     """By row and SDK: the cell's result, and then its rerun's."""
-    job_ids = [jobs.find(tx, job.id).id for job in sweep.jobs]
-    reruns = [each.id for job in job_ids for each in jobs.follow_ups_of(tx, job) if each.purpose == Purpose.CONFIRMATION]
+    job_ids = [jobs.find(tx, job_id).id for job_id in sweep.job_ids]
     query = (
         select(cells.c.id, cases.c.name, batches.c.recipe, cells.c.soc, cells.c.run_on, cells.c.sdk)
         .select_from(cells.join(batches).join(cases))
-        .where(cells.c.job_id.in_(job_ids + reruns), cells.c.verdict.is_not(None))
+        .where(cells.c.job_id.in_(job_ids), cells.c.verdict.is_not(None))
         .order_by(cells.c.id)
     )
     found: defaultdict[Row, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))

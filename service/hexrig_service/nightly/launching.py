@@ -4,13 +4,13 @@ Toolchains are proved before the jobs are submitted, since one that fails would 
 """
 
 from hexrig.errors import InputError
-from hexrig.job import JobRequest
+from hexrig.job import JobRequest, Purpose
 from hexrig.result import RunOn
 from hexrig.schedule import ALL_SDKS, ScheduleRequest
 from hexrig.sdks import resolve_sdk, version_order
 from hexrig.sweep import Sweep, SweepJob, SweepState
 from hexrig.toolchain import Build, Toolchain, ToolchainState
-from hexrig_service import inventory, submission, toolchains
+from hexrig_service import inventory, job_rows, jobs, known_issues, submission, toolchains
 from hexrig_service.database import Transaction
 from hexrig_service.fields import in_field
 from hexrig_service.job_cases import check_uploads
@@ -45,8 +45,8 @@ def would_use(service: Service, tx: Transaction, definition: ScheduleRequest, bu
 
 
 def _resolved(job: JobRequest, build: Build, sdks: list[str]) -> JobRequest:
-    # In a concurrency group, the sweep's job for phones would cancel its job for the emulator.
-    changes = {"builds": [build.name], "sdks": sdks, "concurrency_group": None, "confirm": job.confirm is not False}
+    # The sweep confirms its news itself. In a concurrency group, its second job would cancel its first.
+    changes = {"builds": [build.name], "sdks": sdks, "concurrency_group": None, "confirm": False}
     return job.model_copy(update=changes)
 
 
@@ -102,3 +102,25 @@ def _submit(service: Service, tx: Transaction, sweep: Sweep, request: JobRequest
     request = request.model_copy(update={"name": request.name or f"{sweep.schedule} #{sweep.id}", "labels": labels})
     job = job_view(tx, submission.submit_in(tx, service, request, f"schedule:{sweep.schedule}"))
     return SweepJob(id=job.id, run_on=job.run_on, sdks=tuple(request.sdks), cells=job.cells)
+
+
+def confirm(tx: Transaction, sweep: Sweep, result_ids: list[int]) -> None:
+    """Run these cells afresh, as follow-ups of their jobs."""
+    started = []
+    for job in (jobs.find(tx, each.id) for each in sweep.jobs):
+        choices = job_rows.choices_of(tx, job.id)
+        if chosen := [choices[each] for each in result_ids if each in choices]:
+            rerun = job_rows.add_job_of(
+                tx,
+                chosen,
+                jobs.plan_of(job).model_copy(update={"fresh": True}),
+                jobs.labels_of(tx, job.id),
+                name=f"{Purpose.CONFIRMATION} of {job.name}",
+                submitter=job.submitter,
+                priority=job.priority,
+                parent_id=job.id,
+                purpose=Purpose.CONFIRMATION,
+            )
+            known_issues.add_for_job(tx, rerun.id, known_issues.of_job(tx, job.id), job.submitter)
+            started.append(rerun.public_id)
+    sweeps.move(tx, sweep, SweepState.CONFIRMING, confirmations=(*sweep.confirmations, *started))

@@ -14,7 +14,7 @@ from sqlalchemy import delete, insert, select, update
 from hexrig.cron import latest_due, times_after
 from hexrig.errors import InputError, NotFoundError, unknown_value
 from hexrig.schedule import Schedule, ScheduleRequest
-from hexrig.sweep import Sweep, SweepState, Trigger
+from hexrig.sweep import Sweep, Trigger
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.fields import in_field
 from hexrig_service.nightly import launching, sweeps
@@ -139,7 +139,7 @@ def fire(service: Service, tx: Transaction, name: str) -> None:
 def notice_toolchain(service: Service, tx: Transaction, build: str, sdk: str) -> None:
     """The pair has just proved itself."""
     # A sweep that has yet to submit its jobs will take the pair, and may be what asked for the proof.
-    starting = {name for name, sweep in sweeps.active(tx).items() if sweep.state is not SweepState.RUNNING}
+    starting = {name for name, sweep in sweeps.active(tx).items() if sweep.state.is_starting}
     for row in tx.all(_ROWS.where(~schedules.c.paused, schedules.c.name.not_in(starting))):
         # A schedule that no longer makes sense says so in its own sweep, and must not undo a proof.
         with suppress(ValueError):

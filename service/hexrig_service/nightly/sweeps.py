@@ -1,8 +1,8 @@
 """Sweeps. A schedule has at most one that has not ended.
 
-    queued ─▶ proving ─▶ running ─▶ finished    its jobs have ended, new failures confirmed
-       └─────────┴──────────┴─────▶ failed      it could not run
-       └─────────┴──────────┴─────▶ cancelled   somebody cancelled it, or one of its jobs
+    queued ─▶ proving ─▶ running ─▶ confirming ─▶ finished    each new failure has been run again
+       └─────────┴──────────┴────────────┴──────▶ failed      it could not run
+                                         └──────▶ cancelled   somebody cancelled it, or one of its jobs
 
 A sweep's end, its news, the schedule's memory and the deliveries commit together. A cancelled sweep tells nothing
 and changes no memory, so what it saw is news of the next.
@@ -83,8 +83,8 @@ def move(tx: Transaction, sweep: Sweep, state: SweepState, **changes: object) ->
 
 
 def cancel_jobs(tx: Transaction, sweep: Sweep, reason: str) -> None:
-    for job in sweep.jobs:
-        jobs.cancel(tx, jobs.find(tx, job.id), reason)
+    for job_id in sweep.job_ids:
+        jobs.cancel(tx, jobs.find(tx, job_id), reason)
 
 
 def cancel(tx: Transaction, sweep_id: int, reason: str = "The sweep was cancelled.") -> Sweep:
