@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from hexrig.case import CaseEntry
 from hexrig.devices import Tag
 from hexrig.errors import InputError
+from hexrig.known_issue import MAX_ISSUES, KnownIssue
 from hexrig.latency import LatencyRequest
 from hexrig.recipe import Precision, Recipe
 from hexrig.record import Record, UserRecord
@@ -56,6 +57,7 @@ class JobRequest(UserRecord):
         None, description="Run each new failure again before the job ends. The default with a baseline."
     )
     fail_on_drift: bool = Field(False, description="A drifted cell fails the gate too.")
+    known_issues: list[KnownIssue] = Field([], max_length=MAX_ISSUES, description="They hold for this job alone.")
     concurrency_group: Text | None = Field(
         None, min_length=1, description="Cancel this submitter's older jobs of the same group."
     )

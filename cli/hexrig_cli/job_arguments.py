@@ -43,13 +43,15 @@ def validated(kind: type[R], fields: dict[str, Any]) -> R:
 
 
 def job_request(from_files: dict[str, Any], typed: dict[str, Any], options: dict[str, str]) -> JobRequest:
-    """What was typed outranks a job file. Labels add up, and recipe options apply to every recipe."""
+    """What was typed outranks a job file. Labels and known issues add up, and recipe options apply to every recipe."""
     typed = {name: value for name, value in typed.items() if value is not None and value is not False}
     fields = from_files | typed
     if "precisions" in typed:
         fields.pop("recipes", None)
     if isinstance(from_files.get("labels"), dict):
         fields["labels"] = from_files["labels"] | typed.get("labels", {})
+    if isinstance(from_files.get("known_issues"), list):
+        fields["known_issues"] = [*from_files["known_issues"], *typed.get("known_issues", [])]
     if isinstance(fields.get("run_on"), str):
         fields["run_on"] = fields["run_on"].strip().lower()
     request = validated(JobRequest, fields)

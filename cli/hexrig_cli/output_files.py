@@ -3,11 +3,15 @@
 import json
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from hexrig.errors import InputError
 
 STDOUT = Path("-")
+
+Form = TypeVar("Form", bound=str)
 
 
 def check_writable(*paths: Path | None) -> None:
@@ -20,13 +24,26 @@ def check_writable(*paths: Path | None) -> None:
             raise InputError(f"can't write {path}: {existing} is in the way, or is read-only")
 
 
+def asked_for(paths: Mapping[Form, Path | None]) -> dict[Form, Path]:
+    """The reports to write, by format."""
+    given = {form: path for form, path in paths.items() if path is not None}
+    check_writable(*given.values())
+    first_to: dict[Path, Form] = {}
+    for form, path in given.items():
+        if (first := first_to.setdefault(path.absolute(), form)) != form and not path.is_char_device():
+            raise InputError(f"--{first} and --{form} would both be written to {path}")
+    return given
+
+
 def write_text(path: Path, text: str) -> None:
     if path == STDOUT:
-        sys.stdout.write(text)
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
         return
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        path.write_text(text, encoding="utf-8", newline="")
     except OSError as error:
         raise InputError(f"can't write {path}: {error.strerror}") from error
 

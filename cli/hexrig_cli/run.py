@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from hexrig_cli.report_options import Csv, FailOnDrift, Json, Junit, Markdown, NoWait
+
 Repeated = list[str] | None
 
 
@@ -18,6 +20,12 @@ def run(
     option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
     run_on: Annotated[str | None, typer.Option(help="emulator, device or none. [default: emulator]")] = None,
     baseline: Annotated[str | None, typer.Option(help="A selector. Fail only on what is worse than there.")] = None,
+    fill_baseline: Annotated[bool, typer.Option("--fill-baseline", help="Run the cells that it lacks.")] = False,
+    known_issues: Annotated[list[Path] | None, typer.Option(help="A file of known issues, for this job.")] = None,
+    fail_on_drift: FailOnDrift = False,
+    confirm: Annotated[bool | None, typer.Option(help="Run new failures again. [default: with a baseline]")] = None,
+    concurrency_group: Annotated[str | None, typer.Option(help="Cancel your older jobs of this group.")] = None,
+    idempotency_key: Annotated[str | None, typer.Option(help="Join the job that has this key, if any.")] = None,
     name: Annotated[str | None, typer.Option(help="The job's name.")] = None,
     label: Annotated[Repeated, typer.Option(help="KEY=VALUE.")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no earlier result.")] = False,
@@ -33,17 +41,21 @@ def run(
     runtime_sdk: Annotated[str | None, typer.Option(help="The SDK that phones run the programs with.")] = None,
     latency: Annotated[bool, typer.Option("--latency", help="Time the programs on phones.")] = False,
     latency_option: Annotated[Repeated, typer.Option(help="NAME=VALUE, such as per_op=true.")] = None,
-    json: Annotated[Path | None, typer.Option(help="Write the job and its results here.")] = None,
-    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
+    no_wait: NoWait = False,
+    json: Json = None,
+    junit: Junit = None,
+    csv: Csv = None,
+    markdown: Markdown = None,
 ) -> None:
     """Run cases and wait for their verdicts. Options that take a value repeat.
 
     Exit status: 0 all is well, 1 a failure, 2 bad input or an invalid case, 3 the lab failed.
     """
+    from hexrig.known_issue_file import load_known_issues
     from hexrig_cli.case_arguments import case_arguments
     from hexrig_cli.connection import connect
     from hexrig_cli.job_arguments import job_request, key_values, listed
-    from hexrig_cli.job_run import run_job
+    from hexrig_cli.job_run import job_files, run_job
 
     given = case_arguments(cases)
     fields = {
@@ -56,6 +68,10 @@ def run(
         "builds": listed(build),
         "run_on": run_on,
         "baseline": baseline,
+        "fill_baseline": fill_baseline,
+        "known_issues": known_issues and [issue for path in known_issues for issue in load_known_issues(path)],
+        "fail_on_drift": fail_on_drift,
+        "concurrency_group": concurrency_group,
         "fresh": fresh,
         "rerun_every": rerun_every,
         "plain": plain,
@@ -69,12 +85,14 @@ def run(
         "runtime_sdk": runtime_sdk,
         "latency": key_values(latency_option, "--latency-option") if latency or latency_option else None,
     }
-    request = job_request(given.job_fields, fields, key_values(option, "--option"))
+    defaults = given.job_fields | ({} if confirm is None else {"confirm": confirm})
+    request = job_request(defaults, fields, key_values(option, "--option"))
+    files = job_files(json, junit, csv, markdown, no_wait)
     with ExitStack() as stack:
         if given.uploads:
             # Held until the job ends, so that an embedded service starts only once.
             client = stack.enter_context(connect()).client
             for path in given.uploads:
                 client.upload(path, "uploads")
-        status = run_job(request, json, junit)
+        status = run_job(request, files, no_wait, idempotency_key)
     raise typer.Exit(status)

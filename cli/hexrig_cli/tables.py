@@ -1,29 +1,17 @@
-"""Results and changes in a terminal."""
+"""Results in a terminal."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from rich.text import Text
 
-from hexrig.changes import Change, ChangeKind
 from hexrig.matrix import Matrix
-from hexrig.observation import Executor
+from hexrig.reports.phrases import places
 from hexrig.result import Result, Verdict
 from hexrig_cli.terminal import print_table, say
 
 MAX_ROWS = 200
 MAX_CAUSES = 40
-WHERE = {
-    Executor.DEVICE: "on a phone",
-    Executor.EMULATOR: "on the emulator",
-    Executor.VIRTUAL: "on a virtual target (no Snapdragon)",
-    Executor.NONE: "not run",
-}
-CHANGE_STYLES = {
-    ChangeKind.REGRESSED: "bold red",
-    ChangeKind.FIXED: "bold green",
-    ChangeKind.DRIFTED: "yellow",
-}
 
 
 def _verdict(result: Result | None) -> Text:
@@ -32,10 +20,11 @@ def _verdict(result: Result | None) -> Text:
     style = "green" if result.verdict.is_good else "red" if result.verdict.is_failure else "magenta"
     sqnr_db = result.accuracy.sqnr_db if result.accuracy else None
     has_figure = sqnr_db is not None and result.verdict in (Verdict.PASS, Verdict.MISMATCH)
-    return Text.assemble((result.verdict.value, style), (f" {sqnr_db:.0f} dB" if has_figure else "", "dim"))
+    marks = [f" {sqnr_db:.0f} dB" if has_figure else "", " known" * bool(result.known_issue), " flaky" * result.flaky]
+    return Text.assemble((result.verdict.value, style), ("".join(marks), "dim"))
 
 
-def print_results(results: Sequence[Result]) -> None:
+def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
     if not results:
         return
     matrix = Matrix.of(results)
@@ -49,13 +38,13 @@ def print_results(results: Sequence[Result]) -> None:
     )
     _print_latencies(results)
     _print_task_figures(results)
-    _print_causes(results)
+    if with_causes:
+        _print_causes(results)
     verdicts = Counter(result.verdict for result in results)
-    executors = Counter(WHERE[result.executor] for result in results)
     reused = sum(result.reused for result in results)
     counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in reversed(Verdict) if verdict in verdicts)
-    places = ", ".join(f"{count} {where}" for where, count in executors.items())
-    say(f"\n{counts} ({places}{f'; {reused} reused, see --fresh' if reused else ''})", "bold")
+    where = places(Counter(result.executor.value for result in results))
+    say(f"\n{counts} ({where}{f'; {reused} reused, see --fresh' if reused else ''})", "bold")
 
 
 def _print_latencies(results: Sequence[Result]) -> None:
@@ -83,35 +72,14 @@ def _print_causes(results: Sequence[Result]) -> None:
     """One entry for a case's failure, on however many targets it is the same."""
     groups = defaultdict(list)
     for result in results:
-        if not result.verdict.is_good:
+        if not (result.verdict.is_good or result.known_issue):
             groups[result.case, result.signature].append(result)
     for first, *others in list(groups.values())[:MAX_CAUSES]:
         more = f" and {len(others)} more" if others else ""
         say(f"\n{first.case}: {first.verdict} at {first.recipe}, {first.soc}, SDK {first.sdk}{more}", "bold")
         say(f"  {first.summary}")
+        say(f"  signature: {first.signature}", "dim")
         if first.verdict is Verdict.INVALID and first.traceback:
             say("\n".join(f"  {line}" for line in first.traceback.splitlines()), "dim")
     if len(groups) > MAX_CAUSES:
         say(f"\n{len(groups) - MAX_CAUSES} more failures; --json has all.", "dim")
-
-
-def print_changes(changes: Sequence[Change]) -> None:
-    news = sorted(
-        (c for c in changes if c.change is not ChangeKind.SAME),
-        key=lambda c: list(ChangeKind).index(c.change),
-    )
-    if news:
-        print_table(
-            ["change", "case", "recipe", "SoC", "base", "candidate", "why"],
-            (
-                [
-                    Text(change.change.value, CHANGE_STYLES.get(change.change, "")),
-                    *(change.case, change.recipe, change.soc),
-                    *(_verdict(change.base), _verdict(change.candidate), change.reason or ""),
-                ]
-                for change in news[:MAX_ROWS]
-            ),
-        )
-    counts = Counter(change.change for change in changes)
-    more = f" ({MAX_ROWS} shown; --json has all)" if len(news) > MAX_ROWS else ""
-    say("\n" + ", ".join(f"{counts[kind]} {kind}" for kind in ChangeKind if kind in counts) + more, "bold")

@@ -1,4 +1,4 @@
-"""The client's calls for jobs."""
+"""The client's calls for jobs, the gate and reports."""
 
 import math
 import time
@@ -11,8 +11,10 @@ from hexrig.case import CaseSummary
 from hexrig.changes import Change
 from hexrig.client.listing import Listing
 from hexrig.errors import InputError
+from hexrig.gate import Gate
 from hexrig.job import Job, JobFilter, JobRequest, RerunRequest
 from hexrig.record import Record
+from hexrig.reports.formats import ComparisonFormat, JobFormat
 from hexrig.result import Result
 
 # Shorter than the time that a stopping service gives its requests, and than any proxy's patience.
@@ -64,6 +66,21 @@ class JobCalls(Listing):
     def changes(self, job_id: str) -> list[Change]:
         """The job's results against its baseline."""
         return list(self._items(Change, f"{_job_path(job_id)}/changes"))
+
+    def gate(self, job_id: str) -> Gate:
+        """Its exit status is 3 until the job has ended."""
+        return Gate.model_validate_json(self._request("GET", f"{_job_path(job_id)}/gate").content)
+
+    def report(self, job_id: str, form: JobFormat) -> str:
+        return self._request("GET", f"{_job_path(job_id)}/report", params={"format": form}).text
+
+    def comparison_gate(self, base: str, candidate: str, fail_on_drift: bool = False) -> Gate:
+        params = {"base": base, "candidate": candidate, "fail_on_drift": fail_on_drift}
+        return Gate.model_validate_json(self._request("GET", "/compare/gate", params=params).content)
+
+    def comparison_report(self, base: str, candidate: str, form: ComparisonFormat, fail_on_drift: bool = False) -> str:
+        params = {"base": base, "candidate": candidate, "format": form, "fail_on_drift": fail_on_drift}
+        return self._request("GET", "/compare/report", params=params).text
 
     def cases(self) -> list[CaseSummary]:
         return list(self._items(CaseSummary, "/cases"))

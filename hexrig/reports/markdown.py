@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from urllib.parse import quote
 
 WORD_JOINER = "\u2060"
 _SPACE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 # An underscore inside a word is no markup, and op names are full of them.
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
+_MARKUP = re.compile(r"[\\`*\[\]<>~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 # GitHub finds mentions, references, addresses and emoji in the rendered text, so a backslash does not stop it.
 _LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
@@ -14,7 +15,7 @@ _LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.)|\bGH(?=-\d)"
 
 def escape(text: str) -> str:
     plain = _LINKED.sub(rf"\g<0>{WORD_JOINER}", _one_line(text))
-    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", plain))
+    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", plain)).replace("|", "&#124;")
 
 
 def code(text: str) -> str:
@@ -22,6 +23,10 @@ def code(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", plain)), default=0))
     padding = " " if "`" in plain else ""
     return f"{fence}{padding}{plain}{padding}{fence}" if plain else ""
+
+
+def link(text: str, address: str) -> str:
+    return f"[{escape(text)}]({quote(address, safe=':/?#=%@+,;&').replace('&', '&amp;')})"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -32,7 +37,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _in_table(cell: str) -> str:
     """A bar ends a cell even inside a code span."""
-    return re.sub(r"(?<!\\)\|", r"\\|", cell)
+    return cell.replace("|", r"\|")
 
 
 def _one_line(text: str) -> str:

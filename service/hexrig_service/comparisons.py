@@ -9,7 +9,7 @@ from hexrig.errors import InputError
 from hexrig.pairing import pair_up
 from hexrig.sdks import resolve_sdk
 from hexrig.selector import Selector, parse_selector
-from hexrig_service import inventory, issues_in_force, jobs, results, standings
+from hexrig_service import inventory, issues_in_force, job_baselines, jobs, results, standings
 from hexrig_service.database import AnyRow, Transaction
 
 
@@ -47,14 +47,8 @@ def paired(tx: Transaction, base_text: str, candidate_text: str, fail_on_drift: 
 
 def paired_with_baseline(tx: Transaction, job: AnyRow, fail_on_drift: bool = False) -> list[Pair]:
     """The baseline is what its selector picked when the job was submitted."""
-    baseline = jobs.plan_of(job).baseline
-    if baseline is None:
-        raise InputError(f"the job {job.public_id} was submitted without a baseline; use /compare")
-    base, candidate = parse_selector(baseline), Selector({"job": job.public_id})
-    bases = standings.picked(tx, base, until=job.created_at)
-    cells = pair_up(base, bases, candidate, standings.picked(tx, candidate), for_gate=True)
-    issues = issues_in_force.matcher(tx, job.id)
-    return [pair_of(before, after, issues, fail_on_drift) for before, after in cells]
+    issues, fail_on_drift = issues_in_force.matcher(tx, job.id), fail_on_drift or jobs.plan_of(job).fail_on_drift
+    return [pair_of(before, after, issues, fail_on_drift) for before, after in job_baselines.with_bases(tx, job)]
 
 
 def in_full(tx: Transaction, pairs: Sequence[Pair]) -> list[Change]:

@@ -6,14 +6,13 @@ snapshot, and written only if nobody else has moved the job on meanwhile.
 """
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import exists, select
 
 from hexrig.errors import InputError
 from hexrig.job import Purpose
-from hexrig_service import comparisons, job_rows, jobs, schema
+from hexrig_service import gates, job_baselines, job_rows, jobs, known_issues, schema
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.job_rows import Choice
 from hexrig_service.service import Service
@@ -74,21 +73,31 @@ def _purposes(tx: Transaction, job: AnyRow) -> list[str]:
 
 def _next(tx: Transaction, job: AnyRow, done: list[str]) -> _Wanted | None:
     plan = jobs.plan_of(job)
-    if plan.confirm and plan.baseline and Purpose.CONFIRMATION not in done:
-        # A baseline that cannot be paired has no news to confirm, and the gate says why.
-        with suppress(InputError):
-            changes = comparisons.against_baseline(tx, job)
-            if failures := [change.candidate.id for change in changes if change.fails_gate and change.candidate]:
-                choices = job_rows.choices_of(tx, job.id)
-                afresh = plan.model_copy(update={"fresh": True})
-                return _Wanted(Purpose.CONFIRMATION, [choices[cell] for cell in failures], afresh)
+    if plan.fill_baseline and not done:
+        missing, its_plan = job_baselines.missing(tx, job)
+        if missing:
+            return _Wanted(Purpose.BASELINE, missing, its_plan)
+    if plan.confirm and Purpose.CONFIRMATION not in done and (failures := _new_failures(tx, job, plan)):
+        choices = job_rows.choices_of(tx, job.id)
+        afresh = plan.model_copy(update={"fresh": True})
+        return _Wanted(Purpose.CONFIRMATION, [choices[cell] for cell in failures], afresh)
     return None
+
+
+def _new_failures(tx: Transaction, job: AnyRow, plan: jobs.Plan) -> list[int]:
+    """Without a baseline, a failure is new if its cell's previous result was another."""
+    try:
+        pairs = gates.pairs_of(tx, job)
+    except InputError:
+        # The baseline cannot be paired, and the gate will say why.
+        return []
+    return [pair.either.id for pair in pairs if pair.fails_gate and (plan.baseline or pair.either.is_new)]
 
 
 def _start(tx: Transaction, job: AnyRow, wanted: _Wanted) -> None:
     # A rerun is a later result of the same branch or commit. A baseline's cells are not of that commit.
     labels = jobs.labels_of(tx, job.id) if wanted.purpose is Purpose.CONFIRMATION else {}
-    job_rows.add_job_of(
+    follow_up = job_rows.add_job_of(
         tx,
         wanted.cells,
         wanted.plan.model_copy(update=NO_GATE),
@@ -99,3 +108,4 @@ def _start(tx: Transaction, job: AnyRow, wanted: _Wanted) -> None:
         parent_id=job.id,
         purpose=wanted.purpose,
     )
+    known_issues.add_for_job(tx, follow_up.id, known_issues.of_job(tx, job.id), job.submitter)

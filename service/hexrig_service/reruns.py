@@ -2,10 +2,11 @@
 
 from sqlalchemy import select
 
+from hexrig.changes import ChangeKind
 from hexrig.errors import InputError
 from hexrig.job import Job, JobState, RerunRequest
 from hexrig.result import Verdict
-from hexrig_service import cell_facts, idempotency, job_rows, jobs
+from hexrig_service import cell_facts, gates, idempotency, job_rows, jobs, known_issues
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.job_cases import CASES_WITH_CODE
 from hexrig_service.schema import batches, cases, cells
@@ -39,11 +40,17 @@ def rerun(service: Service, public_id: str, request: RerunRequest, submitter: st
     def make(tx: Transaction) -> AnyRow:
         # It joins no concurrency group, as an old commit's rerun must not cancel a new commit's job.
         columns = {"name": job.name, "submitter": submitter, "priority": job.priority}
-        return job_rows.add_job_of(tx, chosen, plan.model_copy(update=changes), jobs.labels_of(tx, job.id), **columns)
+        new = job_rows.add_job_of(tx, chosen, plan.model_copy(update=changes), jobs.labels_of(tx, job.id), **columns)
+        known_issues.add_for_job(tx, new.id, known_issues.of_job(tx, job.id), submitter)
+        return new
 
     return idempotency.once(service, submitter, key, _Rerun(job=public_id, **request.model_dump()), make)
 
 
 def _failures(tx: Transaction, job: AnyRow) -> set[int]:
     is_not_good = cells.c.verdict.is_(None) | cells.c.verdict.in_([each for each in Verdict if not each.is_good])
-    return set(tx.run(select(cells.c.id).where(cells.c.job_id == job.id, is_not_good)).scalars())
+    found = set(tx.run(select(cells.c.id).where(cells.c.job_id == job.id, is_not_good)).scalars())
+    # A cell that passes can fail the gate too, or lack an answer for its base.
+    first_runs = gates.first_runs_of(tx, job)
+    stuck = (pair for pair in gates.pairs_of(tx, job) if pair.fails_gate or pair.change is ChangeKind.INCONCLUSIVE)
+    return found | {first_runs.get(pair.either.id, pair.either).id for pair in stuck}

@@ -7,7 +7,17 @@ from hexrig.errors import InputError
 from hexrig.job import MAX_CELLS, Job, JobRequest
 from hexrig.recipe import Recipe
 from hexrig.work import Limits
-from hexrig_service import comparisons, idempotency, inventory, job_rows, jobs, phones, toolchains
+from hexrig_service import (
+    comparisons,
+    idempotency,
+    inventory,
+    job_baselines,
+    job_rows,
+    jobs,
+    known_issues,
+    phones,
+    toolchains,
+)
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.fields import each_of, in_field
 from hexrig_service.job_cases import requested_cases, stored_case_ids
@@ -36,6 +46,9 @@ def _submit(
     plan = _plan(tx, service, request, len(its_cases))
     if plan.cells > MAX_CELLS:
         raise InputError(f"this job has {plan.cells:,} cells, and the limit is {MAX_CELLS:,}; split it")
+    if plan.fill_baseline:
+        with in_field("baseline"):
+            job_baselines.prepare_filling(tx, plan)
     job = job_rows.add_job(
         tx,
         plan,
@@ -46,6 +59,7 @@ def _submit(
         concurrency_group=request.concurrency_group,
     )
     job_rows.add_every_combination(tx, job, stored_case_ids(tx, its_cases), _recipe_keys(tx, request.all_recipes()))
+    known_issues.add_for_job(tx, job.id, request.known_issues, submitter)
     if request.concurrency_group:
         jobs.supersede(tx, job)
     return job

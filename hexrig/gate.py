@@ -1,0 +1,119 @@
+"""The gate's answer for a job or a comparison: an exit status, and what a reader should know, by topic and cause."""
+
+from collections import Counter
+from enum import StrEnum
+
+from hexrig.changes import ChangeKind
+from hexrig.exit_status import ExitStatus
+from hexrig.known_issue import StoredIssue
+from hexrig.record import Record
+from hexrig.result import Verdict
+
+
+class Topic(StrEnum):
+    """In the order in which they are told. Only the first three decide the exit status."""
+
+    INVALID = "invalid"
+    FAILING = "failing"
+    UNANSWERED = "unanswered"
+    FLAKY = "flaky"
+    RESOLVED = "resolved"
+    FIXED = "fixed"
+    DRIFTED = "drifted"
+    KNOWN = "known"
+    OTHER = "other"
+    ONE_SIDED = "one_sided"
+
+
+TITLES = {
+    Topic.INVALID: "Invalid cases",
+    Topic.FAILING: "Fails the gate",
+    Topic.UNANSWERED: "No answer",
+    Topic.FLAKY: "Flaky",
+    Topic.RESOLVED: "Known issues that now pass",
+    Topic.FIXED: "Fixed",
+    Topic.DRIFTED: "Drifted",
+    Topic.KNOWN: "Known issues",
+    Topic.OTHER: "Other changes",
+    Topic.ONE_SIDED: "On one side only",
+}
+
+
+class Side(Record):
+    result: int
+    verdict: Verdict
+    sqnr_db: float | None
+
+    def __str__(self) -> str:
+        has_figure = self.sqnr_db is not None and self.verdict in (Verdict.PASS, Verdict.MISMATCH)
+        return f"{self.verdict} {self.sqnr_db:.1f} dB" if has_figure else self.verdict.value
+
+
+class ToldCell(Record):
+    case: str
+    recipe: str
+    soc: str
+    sdk: str
+    build: str
+    run_on: str
+    base: Side | None
+    candidate: Side | None
+    first_run: Side | None = None
+    """Where `candidate` is the run that was to confirm this one."""
+    details: tuple[str, ...] = ()
+    """What differs beside the verdict."""
+    flaky: bool = False
+
+    @property
+    def outcome(self) -> str:
+        if self.first_run and self.candidate:
+            is_alike = str(self.first_run) == str(self.candidate)
+            return f"{self.candidate}, twice" if is_alike else f"{self.first_run}, then {self.candidate}"
+        return f"{self.candidate or '-'}{' (flaky)' if self.flaky else ''}"
+
+
+class Finding(Record):
+    """The cells of a topic that have one cause."""
+
+    topic: Topic
+    change: ChangeKind
+    cause: str | None
+    reason: str
+    """In the words of its first cell."""
+    count: int
+    one_sided: int
+    """How many of them the other side lacks."""
+    known_issue: StoredIssue | None
+    cells: list[ToldCell]
+    """The first few."""
+
+
+class Gate(Record):
+    exit_status: ExitStatus
+    headline: str
+    base: str | None
+    """None for a job without a baseline, whose cells are all `added`."""
+    candidate: str
+    problem: str | None = None
+    """Why the job as a whole has no answer."""
+    warnings: list[str] = []
+    counts: dict[ChangeKind, int]
+    verdicts: dict[Verdict, int]
+    """The candidate's, as are `executors`."""
+    executors: dict[str, int]
+    only_in_base: int
+    only_in_candidate: int
+    failing_as_before: int
+    findings: list[Finding]
+
+    def about(self, topic: Topic) -> list[Finding]:
+        return [finding for finding in self.findings if finding.topic is topic]
+
+    @property
+    def cells_by_topic(self) -> Counter[Topic]:
+        return Counter({topic: n for topic in Topic if (n := sum(each.count for each in self.about(topic)))})
+
+    def toolchain_fields(self) -> list[str]:
+        """Those of `sdk`, `build` and `run_on` that tell its cells apart."""
+        cells = [cell for finding in self.findings for cell in finding.cells]
+        return [name for name in ("sdk", "build", "run_on") if len({getattr(cell, name) for cell in cells}) > 1]

@@ -1,0 +1,46 @@
+"""One row for each cell: its result, and how that stands against its base."""
+
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+
+from hexrig.changes import Change
+from hexrig.reports.spreadsheet import csv_text
+from hexrig.result import Result
+
+IDENTITY = ("case", "recipe", "soc", "sdk", "runtime_sdk", "build", "run_on")
+FACTS: dict[str, Callable[[Result], object]] = {
+    "executor": attrgetter("executor"),
+    "verdict": attrgetter("verdict"),
+    "sqnr_db": lambda result: result.accuracy and result.accuracy.sqnr_db,
+    "sqnr_float_db": lambda result: result.accuracy and result.accuracy.sqnr_float_db,
+    "max_abs_error": lambda result: result.accuracy and result.accuracy.max_abs_error,
+    "partitions": lambda result: result.delegation and result.delegation.partitions,
+    "cpu_ops": lambda result: result.delegation and " ".join(result.delegation.cpu_ops),
+    "median_ms": lambda result: result.latency and result.latency.median_ms,
+    "program_bytes": attrgetter("program_bytes"),
+    "signature": attrgetter("signature"),
+    "summary": attrgetter("summary"),
+    "result": attrgetter("id"),
+}
+OF_BASE = {name: attrgetter(name) for name in ("soc", "sdk", "build")} | {
+    name: FACTS[name] for name in ("executor", "verdict", "sqnr_db", "median_ms", "result")
+}
+
+
+def changes_csv(changes: Iterable[Change], has_base: bool) -> str:
+    header = [*IDENTITY, *FACTS, "fails_gate", "flaky", "known_issue"]
+    against_base = ["change", "reason", *(f"base_{name}" for name in OF_BASE)] if has_base else []
+    return csv_text([*header, *against_base], (_row(change, has_base) for change in changes))
+
+
+def _row(change: Change, has_base: bool) -> list[object]:
+    candidate, base = change.candidate, change.base
+    row = [
+        *(getattr(candidate or base, name) for name in IDENTITY),
+        *(candidate and fact(candidate) for fact in FACTS.values()),
+        *(change.fails_gate, change.flaky, change.known_issue and change.known_issue.reason),
+    ]
+    if has_base:
+        reason = " ".join(filter(None, (change.reason, *change.notes)))
+        row += [change.change, reason, *(base and fact(base) for fact in OF_BASE.values())]
+    return row

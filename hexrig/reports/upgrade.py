@@ -1,0 +1,34 @@
+"""The upgrade report: one HTML file that needs nothing else, and has no script."""
+
+from datetime import datetime
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from hexrig.gate import TITLES, Gate
+from hexrig.reports import phrases
+from hexrig.reports.advice import advise
+
+OPEN_ROWS = 6
+
+
+def upgrade_html(gate: Gate, made_at: datetime) -> str:
+    fields = phrases.cell_fields(gate)
+    return _template().render(
+        gate=gate,
+        advice=advise(gate),
+        made_at=made_at,
+        fields=fields,
+        titles=TITLES,
+        phrases=phrases,
+        open_rows=OPEN_ROWS,
+    )
+
+
+@cache
+def _template() -> Template:
+    loader = PackageLoader("hexrig.reports", "templates")
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.get_template("upgrade.html")
