@@ -155,8 +155,6 @@ class StudyBatch(Record):
     sdk: Sdk
     soc: str
     limits: Limits
-    emulate: bool
-    """Whether the failure needs a run to show."""
     failed: Judgement
     known: Study
 

@@ -3,14 +3,15 @@
 from sqlalchemy import select, update
 
 from hexrig.toolchain import ToolchainState
-from hexrig.work import Claim, Lease, Limits, ProofBatch
-from hexrig_service import inventory, jobs, known_good, leases, offers, phones, schema, turns
+from hexrig.work import Claim, Lease, Limits, ProofBatch, StudyBatch
+from hexrig_service import inventory, jobs, known_good, leases, offers, phones, schema, studies, turns
 from hexrig_service.database import Transaction
 from hexrig_service.offers import Granted
 from hexrig_service.phone_claims import PhoneClaim
 from hexrig_service.schema import toolchains
 from hexrig_service.service import Service
 from hexrig_service.states import WORKER_QUEUE
+from hexrig_service.triage.origin import Origin
 
 HEARTBEATS_IN_PERIOD = 10
 
@@ -27,6 +28,7 @@ def claim_work(service: Service, claim: Claim) -> Lease | None:
                 _proofs(tx, claim, limits, period_s)
                 or _known_good(tx, claim, limits, period_s)
                 or _steps(tx, claim, period_s)
+                or _study(tx, claim, period_s)
             )
         elif (phone := phones.sight(tx, claim.holder, claim.phone)).soc:
             phone_claim = PhoneClaim(tx, claim, phone, phone.soc, period_s, limits)
@@ -65,3 +67,21 @@ def _steps(tx: Transaction, claim: Claim, period_s: float) -> Granted | None:
         if chosen := offers.choose(tx, job.id, jobs.plan_of(job), WORKER_QUEUE):
             return offers.lease_steps(tx, claim, job, chosen, WORKER_QUEUE, period_s)
     return None
+
+
+def _study(tx: Transaction, claim: Claim, period_s: float) -> Granted | None:
+    if (triage := studies.next_wanted(tx)) is None:
+        return None
+    lease, origin = leases.grant(tx, claim, None, period_s), Origin.of(tx, triage.cell_id)
+    studies.take(tx, triage, lease.id)
+    result = origin.result
+    return lease, StudyBatch(
+        case=origin.case,
+        recipe=origin.recipe,
+        build=inventory.build_named(tx, result.build),
+        sdk=inventory.all_sdks(tx)[result.sdk],
+        soc=result.soc,
+        limits=origin.plan.limits,
+        failed=result,
+        known=studies.study_of(triage),
+    )

@@ -8,7 +8,7 @@ from sqlalchemy import exists, func, select
 from hexrig.broker import WAKE_TASK, celery_app
 from hexrig.settings import Settings
 from hexrig.toolchain import ToolchainState
-from hexrig_service import known_good, presence
+from hexrig_service import known_good, presence, studies
 from hexrig_service.database import Database, Transaction
 from hexrig_service.schema import jobs, leases, steps, toolchains
 from hexrig_service.states import ACTIVE_JOB_STATES, WORKER_QUEUE, LeaseState, StepState
@@ -56,7 +56,8 @@ def slots_to_wake(tx: Transaction) -> int:
     )
     has_steps = exists().where(jobs.c.state.in_(ACTIVE_JOB_STATES), jobs.c.toolchains_ready, queued)
     has_proofs = exists().where(toolchains.c.state == ToolchainState.UNPROVEN, toolchains.c.lease_id.is_(None))
-    if not tx.value(select(has_steps | has_proofs | exists().where(known_good.IS_WANTED))):
+    has_work = tx.value(select(has_steps | has_proofs | exists().where(known_good.IS_WANTED)))
+    if not has_work and studies.next_wanted(tx) is None:
         return 0
     held = (
         select(leases.c.holder, func.count().label("held"))

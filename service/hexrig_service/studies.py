@@ -4,24 +4,41 @@ queued ─▶ leased ─▶ done    all is found, the triage has stopped, or the
    ▲─────────┘              the lease ended first; what it had reported is kept
 """
 
-from sqlalchemy import select, update
+from sqlalchemy import func, select, update
 
 from hexrig.errors import InputError
+from hexrig.triage.findings import TriageState
 from hexrig.triage.study import Study
+from hexrig_service import presence
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.schema import leases
 from hexrig_service.schema.triage_tables import triages
 from hexrig_service.states import MAX_ATTEMPTS, LeaseState, StepState
 
-IS_WANTED = triages.c.study_state == StepState.QUEUED
+_IS_STUDYING = triages.c.state.in_((TriageState.QUEUED, TriageState.RUNNING))
 
 
 def study_of(triage: AnyRow) -> Study:
     return Study.model_validate_json(triage.study)
 
 
+def next_wanted(tx: Transaction) -> AnyRow | None:
+    """A study keeps its slot for minutes, so studies get at most half of the slots, and at least one."""
+    wanted = tx.first(
+        select(triages).where(_IS_STUDYING).filter_by(study_state=StepState.QUEUED).order_by(triages.c.id).limit(1)
+    )
+    if wanted is None:
+        return None
+    held = tx.value(select(func.count()).where(_IS_STUDYING, triages.c.study_state == StepState.LEASED))
+    return wanted if held < max(1, presence.worker_slots(tx) // 2) else None
+
+
+def take(tx: Transaction, triage: AnyRow, lease_id: int) -> None:
+    tx.run(update(triages).filter_by(id=triage.id).values(study_state=StepState.LEASED, lease_id=lease_id))
+
+
 def held_by(tx: Transaction, lease_id: int) -> AnyRow | None:
-    return tx.first(select(triages).where(triages.c.lease_id == lease_id))
+    return tx.first(select(triages).where(_IS_STUDYING, triages.c.lease_id == lease_id))
 
 
 def take_news(tx: Transaction, lease_id: int, news: Study) -> None:

@@ -3,6 +3,7 @@
 import os
 import socket
 import tempfile
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import executorch.version
@@ -13,6 +14,7 @@ from hexrig_pipeline.emulate import emulate
 from hexrig_pipeline.graphs import Json
 from hexrig_pipeline.known_builds import is_audited
 from hexrig_pipeline.plain import compile_plainly
+from hexrig_pipeline.shortcuts import lowering_shortcuts
 from hexrig_pipeline.state import Batch
 from hexrig_pipeline.subject import Subject
 from hexrig_pipeline.targets import Target, load_sdk
@@ -33,7 +35,26 @@ def run(request: Json, channel: socket.socket) -> None:
             "torch": torch.__version__,
             "torchao": torchao.__version__,
         }
-        batch.isolated(batch.targets, partial(_compile, batch))
+        work = {"compile": _compile, "study": _study, "trial": _trial}[request["kind"]]
+        batch.isolated(batch.targets, partial(work, batch))
+
+
+def _shortcuts() -> AbstractContextManager[None]:
+    return lowering_shortcuts() if is_audited() else nullcontext()
+
+
+def _study(batch: Batch) -> None:
+    # It reaches into the backend's builders, which no ordinary batch should depend on.
+    from hexrig_pipeline.study import study
+
+    with _shortcuts():
+        study(batch)
+
+
+def _trial(batch: Batch) -> None:
+    """A cut's own quantizer would keep it from the fast path. The last cut gets an ordinary run too."""
+    with _shortcuts():
+        compile_plainly(Subject(batch), batch.targets[0])
 
 
 def _compile(batch: Batch) -> None:

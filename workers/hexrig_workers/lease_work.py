@@ -1,10 +1,11 @@
-"""Does the work of one lease: a compile batch, a batch of runs on the emulator, or a toolchain's proof."""
+"""Does the work of one lease: a compile batch, runs on the emulator, a toolchain's proof, or a triage's study."""
 
 import tempfile
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from hexrig.work import (
     ProofBatch,
     ProofReport,
     StepReport,
+    StudyBatch,
     Target,
 )
 from hexrig.work_client import HeldLease
@@ -29,6 +31,7 @@ from hexrig_workers.batch_process import StoppedError, files_of, run_batch
 from hexrig_workers.builds import interpreter
 from hexrig_workers.fusion_rules import FUSION_RULES
 from hexrig_workers.sdks import sdk_root
+from hexrig_workers.studying import Studying
 from hexrig_workers.warm import WarmPool
 
 PROOF_CASE = OpCase(id="proof", op="aten.mul.Tensor", args=[TensorSpec(shape=(4, 64)), TensorSpec(shape=(4, 64))])
@@ -52,6 +55,8 @@ def work_on(held: HeldLease, host: Host) -> None:
                 work.compile(batch)
             elif isinstance(batch, ExecuteBatch):
                 work.execute(batch)
+            elif isinstance(batch, StudyBatch):
+                work.study(batch)
             else:
                 work.prove(batch)
         except StoppedError:
@@ -110,7 +115,7 @@ class _Work:
         self._show(Progress(task=f"Proving the build {batch.build.name} with SDK {', '.join(self._roots)}"))
         targets = [Target(cell=at, soc=batch.soc, sdk=sdk, emulate=True) for at, sdk in enumerate(self._roots)]
         request = _compile_request(PROOF_CASE, Recipe(precision=PROOF_PRECISION), plain=False)
-        for reports in self._run(request, targets) if targets else ():
+        for reports in self._run(request, targets, self._scratch) if targets else ():
             for report in reports:
                 if isinstance(report.observation, CompileObservation):
                     compiled[targets[report.cell].sdk] = report.observation
@@ -118,6 +123,21 @@ class _Work:
                     executed[targets[report.cell].sdk] = report.observation
         proofs = [ProofReport(sdk=sdk, compiled=each, executed=executed.get(sdk)) for sdk, each in compiled.items()]
         self._held.report(files_of(proofs, self._artifacts), proofs=proofs)
+
+    def study(self, batch: StudyBatch) -> None:
+        self._install(batch.sdk)
+        for blob in set(blobs_in(batch.case)):
+            self._held.client.download(blob, self._artifacts / blob.digest)
+
+        def run(case: Case, folder: Path, emulate: list[bool], changes: dict[str, Any]) -> Iterator[StepReport]:
+            targets = [
+                Target(cell=at, soc=batch.soc, sdk=batch.sdk.version, emulate=each) for at, each in enumerate(emulate)
+            ]
+            request = _compile_request(case, batch.recipe, plain=False) | changes
+            with closing(self._run(request, targets, folder)) as batches_of_reports:
+                yield from chain.from_iterable(batches_of_reports)
+
+        Studying(batch, self._scratch, run, self._held.report_study, lambda task: self._show(Progress(task=task))).run()
 
     def _install(self, sdk: Sdk) -> Path:
         root = self._roots[sdk.version] = sdk_root(sdk, self._host.cache, self._show)
@@ -129,13 +149,15 @@ class _Work:
         self._held.progress = progress.model_copy(update={"notice": progress.notice or (earlier and earlier.notice)})
 
     def _report_all(self, request: dict[str, Any], targets: Sequence[Target]) -> None:
-        with closing(self._run(request, targets)) as batches_of_reports:
+        with closing(self._run(request, targets, self._scratch)) as batches_of_reports:
             for reports in batches_of_reports:
                 self._held.report(files_of(reports, self._artifacts), steps=reports)
 
-    def _run(self, request: dict[str, Any], targets: Sequence[Target]) -> Generator[list[StepReport], None, None]:
+    def _run(
+        self, request: dict[str, Any], targets: Sequence[Target], scratch: Path
+    ) -> Generator[list[StepReport], None, None]:
         request |= {
-            "scratch": str(self._scratch),
+            "scratch": str(scratch),
             "limits": self._held.lease.batch.limits.model_dump(),
             "targets": [target.model_dump() | {"sdk_root": str(self._roots[target.sdk])} for target in targets],
         }

@@ -8,6 +8,7 @@ from hexrig.access import Scope
 from hexrig.errors import NotFoundError
 from hexrig.job import Page
 from hexrig.triage.findings import Triage, TriageRequest
+from hexrig.triage.plot import sqnr_svg
 from hexrig.work import StudyReport
 from hexrig_service import leases, results, studies, triage
 from hexrig_service.api.auth import TheCaller, TheService, needs
@@ -50,6 +51,37 @@ def list_triages(service: TheService, request: Request, cursor: Cursor = 0, limi
 def get_triage(service: TheService, triage_id: Id) -> Triage:
     with service.database.read() as tx:
         return triage.read(tx, triage_id)
+
+
+@router.get("/triages/{triage_id}/sqnr.svg", response_class=Response, dependencies=needs(Scope.READ))
+def get_plot(service: TheService, triage_id: Id) -> Response:
+    """SQNR node by node."""
+    found = get_triage(service, triage_id)
+    if found.location is None:
+        raise NotFoundError(
+            f"the triage {triage_id} has no SQNR by node. {found.location_note or 'It is not there yet.'}"
+        )
+    return Response(sqnr_svg(found.location), media_type="image/svg+xml")
+
+
+@router.get("/triages/{triage_id}/case.py", response_class=Response, dependencies=needs(Scope.READ))
+def get_reduced_case(service: TheService, triage_id: Id) -> Response:
+    found = get_triage(service, triage_id)
+    if found.reduced is None:
+        raise NotFoundError(
+            f"the triage {triage_id} has no reduced case. {found.reduced_note or 'It is not there yet.'}"
+        )
+    return _download(found.reduced.source.encode(), f"reduced_{found.result}.py", "text/plain; charset=utf-8")
+
+
+@router.get("/results/{result_id}/repro.zip", response_class=Response, dependencies=needs(Scope.READ))
+def get_repro(service: TheService, result_id: Id) -> Response:
+    """A script that needs only torch and ExecuTorch, the case, its evidence, and a report that is ready to file."""
+    return _download(triage.repro_archive(service, result_id), f"repro-{result_id}.zip", "application/zip")
+
+
+def _download(content: bytes, name: str, media_type: str) -> Response:
+    return Response(content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})
 
 
 @router.post("/triages/{triage_id}/cancel", dependencies=needs(Scope.SUBMIT))

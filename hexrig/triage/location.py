@@ -1,0 +1,125 @@
+"""Where the numbers go wrong: a pure function of each node's errors."""
+
+from collections.abc import Iterator
+from math import log10
+from typing import Literal
+
+from hexrig.accuracy import Thresholds
+from hexrig.record import Record
+from hexrig.result import EXACT_DB
+from hexrig.triage.findings import Location, NodeAccuracy, Place
+from hexrig.triage.outline import Outline, OutlineNode
+
+# Near-ties go either way, so integers are wrong only where they are far off.
+MIN_INTEGER_DB = 10.0
+# A node that is only a little under the threshold does not explain a far worse one.
+EXPLAINS_WITHIN_DB = 10.0
+MAX_SUSPECTS = 8
+
+Kind = Literal["own", "accumulated", "quantizer"]
+
+
+class Distance(Record):
+    """Root mean squares."""
+
+    signal: float
+    noise: float
+
+    @property
+    def db(self) -> float | None:
+        if self.noise == 0 or self.signal == 0:
+            return None if self.noise else EXACT_DB
+        return round(max(-EXACT_DB, min(EXACT_DB, 20 * (log10(self.signal) - log10(self.noise)))), 1)
+
+
+class NodeError(Record):
+    partition: int | None = None
+    total: Distance | None = None
+    own: Distance | None = None
+    quantizer: Distance | None = None
+
+
+class NodeErrors(Record):
+    nodes: dict[str, NodeError]
+
+
+def locate(outline: Outline, errors: NodeErrors, limits: Thresholds, is_quantizers: bool) -> Location:
+    """`is_quantizers` says that the quantized graph is already wrong in PyTorch."""
+    shown = [node for node in outline.nodes if node.value and node.kind not in ("parameter", "buffer")]
+    measured = [(node, errors.nodes.get(node.name, NodeError())) for node in shown]
+    kinds: tuple[Kind, ...] = ("quantizer",) if is_quantizers else ("own", "accumulated")
+    kind, bad = next(((kind, bad) for kind in kinds if (bad := dict(_bad(measured, kind, limits)))), (None, {}))
+    nodes = tuple(
+        NodeAccuracy(
+            **dict(outline.place(node.name)),
+            partition=error.partition,
+            sqnr_db=error.total and error.total.db,
+            own_sqnr_db=error.own and error.own.db,
+            quantizer_sqnr_db=error.quantizer and error.quantizer.db,
+            is_bad=node.name in bad,
+        )
+        for node, error in measured
+    )
+    threshold_db = limits.min_sqnr_float_db if is_quantizers else limits.min_sqnr_db
+    if kind is None:
+        summary = "No node that could be read is wrong. Dumping keeps the HTP from fusing ops, which can hide a fault."
+        return Location(nodes=nodes, summary=summary, threshold_db=threshold_db)
+    bar_db = max(min(bad.values()), 0) + EXPLAINS_WITHIN_DB if kind == "own" else EXACT_DB
+    first = next(name for name, db in bad.items() if db <= bar_db)
+    unread = _unread_before(outline, errors, first) if kind == "own" else []
+    return Location(
+        nodes=nodes,
+        summary=_summary(kind, outline.place(first), bad[first], [outline.place(name) for name in unread]),
+        kind=kind,
+        first_bad=first,
+        suspects=(*unread, first),
+        threshold_db=threshold_db,
+    )
+
+
+def _bad(measured: list[tuple[OutlineNode, NodeError]], kind: Kind, limits: Thresholds) -> Iterator[tuple[str, float]]:
+    for node, error in measured:
+        distance = {"own": error.own, "accumulated": error.total, "quantizer": error.quantizer}[kind]
+        if distance is None or node.value is None:
+            continue
+        allowed_noise, min_db = (
+            node.encoding.scale * limits.max_rms_steps * 1.001 if node.encoding else 0,
+            limits.min_sqnr_db,
+        )
+        if kind == "quantizer":
+            allowed_noise, min_db = 0, limits.min_sqnr_float_db
+        elif "float" not in node.value.dtype:
+            min_db = MIN_INTEGER_DB
+        # Without a signal, any noise is all that there is.
+        db = distance.db or 0.0
+        if db < min_db and distance.noise > allowed_noise:
+            yield node.name, db
+
+
+def _unread_before(outline: Outline, errors: NodeErrors, name: str) -> list[str]:
+    """The ops whose error would first show in this node: constants, and those that lowering merged into it."""
+    found: set[str] = set()
+    waiting = list(outline.maker(name).reads)
+    while waiting and len(found) < MAX_SUSPECTS:
+        node = outline.by_name[waiting.pop(0)]
+        is_read = (error := errors.nodes.get(node.name)) and error.own
+        if node.kind in ("call", "item") and not is_read and node.name not in found:
+            found.add(node.name)
+            waiting += node.reads
+    return [name for name in outline.calls if name in found]
+
+
+def described(place: Place) -> str:
+    line = f", {place.source.file}:{place.source.line}" if place.source else ""
+    return f"{place.name} ({place.op}{line})"
+
+
+def _summary(kind: Kind, first: Place, db: float, unread: list[Place]) -> str:
+    if kind == "quantizer":
+        return f"The first bad node is {described(first)}: quantized, it is {db:g} dB from float in PyTorch itself."
+    if kind == "accumulated":
+        return f"No node is wrong by itself. Their errors add up, and pass the limit at {described(first)}: {db:g} dB."
+    summary = f"The first bad node is {described(first)}: {db:g} dB from PyTorch on the same inputs."
+    if unread:
+        summary += f" It reads {', '.join(map(described, unread))}, which the HTP gives no tensor for."
+    return summary

@@ -1,0 +1,67 @@
+"""Tensors as Python text."""
+
+import base64
+import math
+import textwrap
+import zlib
+
+import numpy as np
+
+from hexrig.accuracy.metrics import Array
+from hexrig.triage.outline import Spread
+
+LINE_CHARS = 112
+UNPACK = """
+
+def unpacked(text, dtype):
+    return torch.frombuffer(bytearray(zlib.decompress(base64.b64decode(text))), dtype=dtype)
+"""
+
+
+def number(value: float) -> str:
+    return repr(value) if math.isfinite(value) else f'float("{value}")'
+
+
+def _dtype_argument(dtype: str) -> str:
+    return "" if dtype == "float32" else f", dtype=torch.{dtype}"
+
+
+def literal(array: Array, dtype: str) -> str:
+    flat = array.ravel()
+    # The shortest text that gives the same float32.
+    items = [number(float(str(each))) if array.dtype.kind == "f" else repr(each.item()) for each in flat]
+    if len(set(items)) == 1:
+        return f"torch.full({list(array.shape)}, {items[0]}{_dtype_argument(dtype)})"
+    text = f"torch.tensor([{', '.join(items)}]{_dtype_argument(dtype)})"
+    return text if array.ndim == 1 else f"{text}.reshape({list(array.shape)})"
+
+
+def is_uniform(array: Array) -> bool:
+    return bool((array == array.flat[0]).all())
+
+
+def drawn(shape: tuple[int, ...], dtype: str, spread: Spread) -> str:
+    size = list(shape)
+    if dtype == "bool":
+        return f"torch.rand({size}) < {spread.mean:.3g}"
+    if "float" not in dtype:
+        return f"torch.randint({int(spread.low)}, {int(spread.high) + 1}, {size}, dtype=torch.{dtype})"
+    normal = f"torch.normal({spread.mean:.3g}, {spread.std:.3g}, {size}{_dtype_argument(dtype)})"
+    return f"{normal}.clamp({spread.low:.4g}, {spread.high:.4g})"
+
+
+def packed(array: Array) -> str:
+    """A string literal of many lines, for `UNPACK`."""
+    text = base64.b64encode(zlib.compress(np.ascontiguousarray(array).tobytes(), 1)).decode()
+    return '"""\n' + "".join(f"{text[at : at + LINE_CHARS]}\n" for at in range(0, len(text), LINE_CHARS)) + '"""'
+
+
+def wrapped(line: str) -> str:
+    """Breaks only inside brackets: what comes before the first one is short."""
+    indent = line[: len(line) - len(line.lstrip())] + "    "
+    return textwrap.fill(line, LINE_CHARS, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+
+def comment(text: str) -> str:
+    """Anyone's text, as one line that can't end its comment."""
+    return "# " + "".join(char if char.isprintable() else " " for char in text)

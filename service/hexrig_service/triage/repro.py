@@ -1,0 +1,164 @@
+"""The folder that reproduces a result without hexrig, as a zip archive.
+
+It holds the case, and the artifacts that the result's own observations name. An SDK's files are never among those.
+"""
+
+import io
+import json
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from hexrig import __version__
+from hexrig.attempt import Attempt
+from hexrig.case import ExportedCase, OpCase, ProgramCase, SourceCase
+from hexrig.graph import Graph
+from hexrig.observation import Blob, CompileObservation, ExecuteObservation
+from hexrig.reports import markdown
+from hexrig.sdks import RELEASE, SDK_WHEELS
+from hexrig.socs import HTP_ARCH_BY_SOC
+from hexrig.toolchain import sdk_android_files
+from hexrig.triage.findings import Triage
+from hexrig.triage.op_case_text import op_case_text
+from hexrig.triage.plot import sqnr_svg
+from hexrig_service import results
+from hexrig_service.artifacts import ArtifactStore
+from hexrig_service.database import Transaction
+from hexrig_service.service import Service
+from hexrig_service.triage import view
+from hexrig_service.triage.origin import Origin
+from hexrig_service.triage.repro_script import script_facts
+
+MAX_SHOWN_SOURCE_CHARS = 6000
+MAX_SHOWN_ERRORS = 5
+VERSION = re.compile(r"[0-9][0-9A-Za-z.]*")
+
+Files = Iterator[tuple[str, str | Blob]]
+
+
+def _block(text: str, language: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("hexrig_service.triage"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {"py": repr, "escape": markdown.escape, "code": markdown.code, "block": _block}
+
+
+def repro_archive(service: Service, result_id: int) -> bytes:
+    with service.database.read() as tx:
+        triage = view.of_result(tx, result_id)
+        folders = {"": _Folder(tx, service.artifacts, result_id, triage)}
+        if triage and triage.reduced and triage.reduced.result:
+            folders["reduced/"] = _Folder(tx, service.artifacts, triage.reduced.result, None)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for prefix, folder in folders.items():
+            for name, content in folder.files():
+                archive.writestr(
+                    prefix + name, content if isinstance(content, str) else service.artifacts.read(content)
+                )
+    return buffer.getvalue()
+
+
+class _Folder:
+    def __init__(self, tx: Transaction, store: ArtifactStore, result_id: int, triage: Triage | None) -> None:
+        self._store = store
+        self._triage = triage
+        self._origin = Origin.of(tx, result_id)
+        attempts: list[Attempt] = results.attempts_of(tx, result_id)
+        newest_first = [attempt.observation for attempt in reversed(attempts)]
+        self._compiled = next((o for o in newest_first if isinstance(o, CompileObservation)), CompileObservation())
+        self._executed = next((o for o in newest_first if isinstance(o, ExecuteObservation)), None)
+
+    def files(self) -> Files:
+        of_case = dict(self._case_files())
+        yield from of_case.items()
+        yield from self._evidence()
+        facts = self._facts(of_case.get("case.py"))
+        yield "versions.json", json.dumps(facts["versions"], indent=2) + "\n"
+        for name in ("repro.py", "REPORT.md", *["phone.sh"] * facts["has_phone_script"]):
+            yield name, _TEMPLATES.get_template(f"{name}.jinja").render(facts)
+        if self._triage and self._triage.location:
+            yield "sqnr.svg", sqnr_svg(self._triage.location)
+
+    def _case_files(self) -> Files:
+        case = self._origin.case
+        if isinstance(case, OpCase):
+            yield "case.py", op_case_text(case)
+        elif isinstance(case, SourceCase):
+            yield "case.py", case.source
+        elif isinstance(case, ExportedCase):
+            named = {"model.pt2": case.pt2, "inputs.npz": case.inputs, "calibration.npz": case.calibration}
+            yield from ((name, blob) for name, blob in named.items() if blob)
+        if program := case.pte if isinstance(case, ProgramCase) else self._compiled.program:
+            yield "program.pte", program
+
+    def _evidence(self) -> Files:
+        """Tensors are named as qnn_executor_runner reads and writes them."""
+        compiled, executed = self._compiled, self._executed
+        lines = []
+        for number, sample in enumerate(compiled.samples):
+            names = [f"input_{number}_{at}.raw" for at in range(len(sample.inputs))]
+            lines.append(" ".join(names) + "\n")
+            yield from ((f"inputs/{name}", each.data) for name, each in zip(names, sample.inputs, strict=True))
+            for output, reference in zip(compiled.outputs, sample.references, strict=False):
+                expected = reference.quantized_value or reference.float_value
+                yield f"expected/output_{number}_{output.position}.raw", expected.data
+        if lines:
+            yield "inputs/input_list.txt", "".join(lines)
+        for number, outputs in enumerate(executed.outputs if executed else ()):
+            yield from ((f"observed/output_{number}_{at}.raw", each.data) for at, each in enumerate(outputs))
+        for observation in (compiled, executed):
+            if observation and observation.log:
+                yield f"logs/{observation.step}.log", observation.log
+
+    def _facts(self, source: str | Blob | None) -> dict[str, Any]:
+        origin, compiled, triage = self._origin, self._compiled, self._triage
+        result, toolchain = origin.result, compiled.toolchain
+        failure = compiled.failure or (self._executed.failure if self._executed else None)
+        graph = compiled.exported_graph and Graph.model_validate_json(self._store.read(compiled.exported_graph))
+        source = triage.reduced.source if triage and triage.reduced else source
+        torch = toolchain and VERSION.match(toolchain.torch)
+        return script_facts(origin, compiled, failure, graph) | {
+            "result": result,
+            "recipe": origin.recipe,
+            "case": origin.case,
+            "triage": triage,
+            "versions": self._versions(),
+            "errors": [each for each in result.diagnostics if each.severity == "error"][:MAX_SHOWN_ERRORS],
+            "shown_source": source if isinstance(source, str) and len(source) <= MAX_SHOWN_SOURCE_CHARS else None,
+            "is_release": bool(RELEASE.fullmatch(result.build)),
+            "requirements": [f"executorch=={result.build}", *([f"torch=={torch[0]}"] if torch else [])],
+            "wheel": SDK_WHEELS[result.sdk].version if result.sdk in SDK_WHEELS else None,
+            "wheels": [
+                f"{w.version} is SDK {sdk}" for sdk, w in SDK_WHEELS.items() if w.works_with == result.executorch
+            ]
+            or ["see onnxruntime-qnn's releases"],
+            "has_phone_script": bool(compiled.program and compiled.samples),
+            "sdk_files": sdk_android_files(HTP_ARCH_BY_SOC[result.soc]).values(),
+        }
+
+    def _versions(self) -> dict[str, str | None]:
+        result, toolchain = self._origin.result, self._compiled.toolchain
+        return {
+            "ExecuTorch": result.executorch or result.build,
+            "ExecuTorch commit": result.executorch_commit,
+            "torch": toolchain and toolchain.torch,
+            "torchao": toolchain and toolchain.torchao,
+            "QNN SDK": result.sdk,
+            "QNN SDK build": result.sdk_build_id,
+            "QNN SDK at run time": result.runtime_sdk if result.runtime_sdk != result.sdk else None,
+            "SoC": f"{result.soc} (HTP v{HTP_ARCH_BY_SOC[result.soc]})",
+            "recipe": result.recipe,
+            "executor": result.executor,
+            "hexrig": __version__,
+        }

@@ -1,0 +1,164 @@
+"""A triage's study: one batch looks inside the failing cell, then each cut of it runs as an ordinary case file."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hexrig.accuracy import Thresholds
+from hexrig.accuracy.metrics import Read
+from hexrig.case import Case, Expectation, SourceCase
+from hexrig.errors import LabError
+from hexrig.judge import judge, lab_fault
+from hexrig.observation import Blob, CompileObservation, ExecuteObservation, Executor, Failure
+from hexrig.record import Record
+from hexrig.result import Verdict
+from hexrig.triage import trials
+from hexrig.triage.case_text import case_text
+from hexrig.triage.cut import Cut
+from hexrig.triage.findings import ReducedCase
+from hexrig.triage.likeness import is_quantizers_loss, is_same_fault
+from hexrig.triage.location import NodeErrors, locate
+from hexrig.triage.outline import Outline
+from hexrig.triage.reduction import ever_smaller, first_guess
+from hexrig.triage.study import Study
+from hexrig.work import StepReport, StudyBatch
+from hexrig_workers.batch_process import files_of
+
+MAX_CASE_CHARS = 2**20
+MAX_STEM_CHARS = 180
+
+Run = Callable[[Case, Path, list[bool], dict[str, Any]], Iterator[StepReport]]
+"""Runs a case in a scratch folder: a target for each flag, emulated or not, with these changes to the request."""
+R = TypeVar("R", bound=Record)
+
+
+class Studying:
+    def __init__(
+        self, batch: StudyBatch, scratch: Path, run: Run, report: Callable[[Study], None], show: Callable[[str], None]
+    ) -> None:
+        self._batch = batch
+        self._failed = batch.failed
+        self._scratch = scratch
+        self._run = run
+        self._send = report
+        self._show = show
+        self._known = batch.known
+        self._expect = batch.case.expect or Expectation()
+        self._limits = Thresholds.of(batch.recipe.precision, self._expect)
+        self._is_quantizers = is_quantizers_loss(batch.failed, self._limits.min_sqnr_float_db)
+        self._read = _reader(scratch)
+        self._id = f"{batch.case.id[:MAX_STEM_CHARS]}-reduced"
+        self._trials = 0
+
+    def run(self) -> None:
+        failure = self._look_inside()
+        if self._known.is_reduced:
+            return
+        if (outline := self._written("outline", Outline)) is None:
+            self._report(reduced_note=f"Its graph could not be read: {failure.message if failure else 'no reason'}")
+        elif note := trials.why_irreducible(self._failed):
+            self._report(reduced_note=note)
+        else:
+            self._reduce(outline)
+
+    def _report(self, **news: Any) -> None:
+        self._send(study := Study(**news))
+        self._known = self._known.with_news(study)
+
+    def _written(self, name: str, kind: type[R]) -> R | None:
+        path = self._scratch / f"{name}.json"
+        return kind.model_validate_json(path.read_bytes()) if path.is_file() and not path.is_symlink() else None
+
+    def _look_inside(self) -> Failure | None:
+        """Gives what went wrong before the graph was outlined and quantized."""
+        wanted = {"outline": True, "errors": not self._known.is_located, "portable": not self._known.portable}
+        parts = [name for name, is_wanted in wanted.items() if is_wanted]
+        self._show("Recording the value of each node")
+        changes = {"kind": "study", "parts": parts, "sample": trials.worst_sample(self._failed)}
+        compiled: dict[str, CompileObservation] = {}
+        for report in self._run(self._batch.case, self._scratch, [name == "portable" for name in parts], changes):
+            part, observation = parts[report.cell], _sound(report, self._read)
+            if isinstance(observation, CompileObservation):
+                compiled[part] = observation
+            executed = observation if isinstance(observation, ExecuteObservation) else None
+            if part == "errors":
+                self._locate(observation.failure)
+            elif part == "portable" and (executed or observation.failure):
+                found = trials.portable_experiment(self._failed, compiled[part], executed, self._limits, self._read)
+                self._report(portable=found)
+        return compiled["outline"].failure
+
+    def _locate(self, failure: Failure | None) -> None:
+        outline, errors = self._written("outline", Outline), self._written("errors", NodeErrors)
+        if outline and errors:
+            self._report(location=locate(outline, errors, self._limits, self._is_quantizers))
+        else:
+            reason = " ".join(failure.message.split())[: trials.MAX_MESSAGE_CHARS] if failure else "no reason"
+            self._report(location_note=f"Its tensors could not be dumped: {reason}")
+
+    def _reduce(self, outline: Outline) -> None:
+        guess = first_guess(outline, self._failed, self._known.location)
+        last = None
+        # Fixed encodings would keep a fault of the quantizer in the file after the quantizer was mended.
+        for last in ever_smaller(outline, guess, not self._is_quantizers, self._fails):
+            if reduced := self._as_case(last, is_minimal=False):
+                self._report(reduced=reduced)
+        if last is None:
+            on_phone = " It ran on a phone, and cuts run on the emulator." if self._failed.serial else ""
+            self._report(reduced_note=f"No cut shows the fault, not even the whole graph as a case file.{on_phone}")
+        elif reduced := self._as_case(last, is_minimal=True):
+            self._report(reduced=reduced)
+        else:
+            names = ", ".join(name for name in outline.calls if name in last.calls)
+            self._report(reduced_note=f"It comes down to {names}, but only with tensors too large for a case file.")
+
+    def _source(self, cut: Cut) -> str:
+        batch = self._batch
+        cell = f"{batch.recipe.key} for {batch.soc} with ExecuTorch {batch.build.name} and QNN SDK {batch.sdk.version}"
+        heading = f"Reduced from {batch.case.id}: {self._failed.verdict} at {cell}."
+        return case_text(cut, heading, trials.expectation_of_part(self._expect, self._failed), self._read)
+
+    def _as_case(self, cut: Cut, is_minimal: bool) -> ReducedCase | None:
+        if len(source := self._source(cut)) > MAX_CASE_CHARS:
+            return None
+        outline = cut.outline
+        return ReducedCase(
+            id=self._id,
+            source=source,
+            nodes=tuple(outline.place(name) for name in outline.calls if name in cut.calls),
+            original_ops=len(outline.calls),
+            trials=self._trials,
+            keeps_encodings=cut.keeps_encodings,
+            keeps_values=not cut.seeded,
+            is_minimal=is_minimal,
+        )
+
+    def _fails(self, cut: Cut) -> bool:
+        self._trials += 1
+        self._show(f"Reducing: trial {self._trials}, with {len(cut.calls)} of {len(cut.outline.calls)} ops")
+        batch, failed = self._batch, self._failed
+        expect = Expectation.model_validate(trials.expectation_of_part(self._expect, failed))
+        emulate = failed.executor is not Executor.NONE and failed.verdict in (Verdict.MISMATCH, Verdict.RUN_ERROR)
+        with tempfile.TemporaryDirectory(prefix="hexrig-trial-", ignore_cleanup_errors=True) as name:
+            (folder := Path(name)).joinpath("artifacts").mkdir()
+            read, case = _reader(folder), SourceCase(id=self._id, source=self._source(cut))
+            reports = self._run(case, folder, [emulate], {"kind": "trial"})
+            compiled, *executed = [_sound(report, read) for report in reports]
+            assert isinstance(compiled, CompileObservation)
+            run = next((each for each in executed if isinstance(each, ExecuteObservation)), None)
+            judgement = judge(batch.recipe.precision, batch.soc, expect, compiled, run, read)
+        return is_same_fault(failed, judgement, self._limits.min_sqnr_float_db)
+
+
+def _reader(scratch: Path) -> Read:
+    def read(blob: Blob) -> bytes:
+        return files_of(blob, scratch / "artifacts")[blob.digest].read_bytes()
+
+    return read
+
+
+def _sound(report: StepReport, read: Read) -> CompileObservation | ExecuteObservation:
+    if fault := lab_fault(report.observation, read):
+        raise LabError(fault)
+    return report.observation
