@@ -54,9 +54,13 @@ class Comparison(Record):
 
 
 def summarize(
-    pairs: Sequence[Pair], in_full: Callable[[list[Pair]], Iterable[Change]], base: str, candidate: str
+    pairs: Sequence[Pair],
+    in_full: Callable[[list[Pair]], Iterable[Change]],
+    base: str,
+    candidate: str,
+    more_same: int = 0,
 ) -> Comparison:
-    """`in_full` is asked for one pair of each group."""
+    """`in_full` is asked for one pair of each group. `more_same` counts unchanged cells that `pairs` leaves out."""
     by_cause = defaultdict(list)
     for pair in pairs:
         before, after = pair.base, pair.candidate
@@ -65,7 +69,7 @@ def summarize(
     examples = in_full([members[0] for members in by_cause.values()])
     groups = [_group(members, example) for members, example in zip(by_cause.values(), examples, strict=True)]
     kinds = list(ChangeKind)
-    counts = Counter(pair.change for pair in pairs)
+    counts = Counter(pair.change for pair in pairs) + Counter({ChangeKind.SAME: more_same})
     return Comparison(
         base=base,
         candidate=candidate,

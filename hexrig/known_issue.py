@@ -109,6 +109,8 @@ class KnownIssue(IssueNote):
         return self
 
     def has_sdk(self, sdk: str) -> bool:
+        if not (self.sdk_from or self.sdk_to):
+            return True
         version, first, last = (version_order(text or "") for text in (sdk, self.sdk_from, self.sdk_to))
         return version >= first and version[: len(last)] <= last
 

@@ -2,7 +2,8 @@
 
 import glob
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from fnmatch import translate
 from functools import lru_cache
@@ -120,7 +121,20 @@ def issue_for(
         raise field_errors(error.errors())[0] from error
 
 
-def _status(issue: StoredIssue, cells: Sequence[Standing], today: date) -> IssueStatus:
+def statuses_of(issues: Iterable[StoredIssue], cells: Iterable[Standing], today: date) -> list[IssueStatus]:
+    by_case, by_failure = defaultdict(list), defaultdict(list)
+    for cell in cells:
+        by_case[cell.case].append(cell)
+        by_failure[cell.last_failure or ""].append(cell)
+    statuses = []
+    for issue in issues:
+        groups = [by_failure[each] for each in filter(_pattern(issue.signatures).match, by_failure)]
+        groups += [by_case[case] for case in issue.cases]
+        statuses.append(_status(issue, {cell.id: cell for group in groups for cell in group}.values(), today))
+    return statuses
+
+
+def _status(issue: StoredIssue, cells: Collection[Standing], today: date) -> IssueStatus:
     matcher = IssueMatcher([issue])
     passing = [
         CellRef(result=cell.id, case=cell.case, recipe=cell.recipe, soc=cell.soc, sdk=cell.sdk, flaky=cell.flaky)
@@ -128,13 +142,3 @@ def _status(issue: StoredIssue, cells: Sequence[Standing], today: date) -> Issue
     ]
     covers = sum(matcher.covering(cell) is not None for cell in cells)
     return IssueStatus(issue=issue, expired=issue.has_expired(today), covers=covers, passing=passing)
-
-
-def statuses_of(issues: Iterable[StoredIssue], cells: Iterable[Standing], today: date) -> list[IssueStatus]:
-    by_case: dict[str, list[Standing]] = {}
-    for cell in cells:
-        by_case.setdefault(cell.case, []).append(cell)
-    return [
-        _status(issue, [cell for case in filter(_pattern(issue.cases).match, by_case) for cell in by_case[case]], today)
-        for issue in issues
-    ]

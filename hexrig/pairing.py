@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import Protocol
 
 from hexrig.errors import InputError
 from hexrig.selector import Selector
@@ -11,12 +12,37 @@ from hexrig.standing import Standing
 DIMENSIONS = {"soc": ("soc",), "build": ("build",), "sdk": ("sdk", "runtime_sdk"), "executor": ("run_on",)}
 
 
+class Tooled(Protocol):
+    @property
+    def sdk(self) -> str: ...
+    @property
+    def build(self) -> str: ...
+
+
+def key_fields(base: Selector, bases: Sequence[Tooled], candidate: Selector, candidates: Sequence[Tooled]) -> list[str]:
+    """What a pair has in common: every dimension but those that the selectors vary."""
+    varied = {kind for kind in DIMENSIONS if base.terms.get(kind) != candidate.terms.get(kind)}
+    # Two jobs or labels vary the toolchain without naming it, when they have none in common.
+    if (base.terms.get("job"), base.labels) != (candidate.terms.get("job"), candidate.labels):
+        for kind in ("sdk", "build"):
+            if set(map(attrgetter(kind), bases)).isdisjoint(map(attrgetter(kind), candidates)):
+                varied.add(kind)
+    return ["case", "recipe", *(name for kind in DIMENSIONS if kind not in varied for name in DIMENSIONS[kind])]
+
+
 def pair_up(
-    base: Selector, bases: Sequence[Standing], candidate: Selector, candidates: Sequence[Standing], for_gate: bool
+    base: Selector,
+    bases: Sequence[Standing],
+    candidate: Selector,
+    candidates: Sequence[Standing],
+    for_gate: bool,
+    fields: Sequence[str] = (),
 ) -> list[tuple[Standing | None, Standing | None]]:
-    """For a gate, each candidate is set against its one base, and a base that the job did not run is left out."""
-    varied = _varied(base, bases, candidate, candidates)
-    key_of = attrgetter("case", "recipe", *(n for kind in DIMENSIONS if kind not in varied for n in DIMENSIONS[kind]))
+    """For a gate, each candidate is set against its one base, and a base that the job did not run is left out.
+
+    Where these are only some of the selectors' cells, `fields` are the key fields of all.
+    """
+    key_of = attrgetter(*fields or key_fields(base, bases, candidate, candidates))
     base_keys, candidate_keys = list(map(key_of, bases)), list(map(key_of, candidates))
     before = dict(zip(base_keys, bases, strict=True))
     after = dict(zip(candidate_keys, candidates, strict=True))
@@ -30,16 +56,6 @@ def pair_up(
         key = next(key for key, cell in zip(candidate_keys, candidates, strict=True) if after[key] is not cell)
         _refuse_ambiguity("candidate", candidate, [each for each in candidates if key_of(each) == key])
     return [(before.get(key), after.get(key)) for key in sorted(before | after)]
-
-
-def _varied(base: Selector, bases: Sequence[Standing], candidate: Selector, candidates: Sequence[Standing]) -> set[str]:
-    varied = {kind for kind in DIMENSIONS if base.terms.get(kind) != candidate.terms.get(kind)}
-    # Two jobs or labels vary the toolchain without naming it, when they have none in common.
-    if (base.terms.get("job"), base.labels) != (candidate.terms.get("job"), candidate.labels):
-        for kind in ("sdk", "build"):
-            if set(map(attrgetter(kind), bases)).isdisjoint(map(attrgetter(kind), candidates)):
-                varied.add(kind)
-    return varied
 
 
 def _refuse_ambiguity(side: str, selector: Selector, cells: list[Standing]) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from hexrig.changes import Change, Pair, in_words, pair_of
 from hexrig.comparison import Comparison, summarize
 from hexrig.errors import InputError
+from hexrig.known_issue_rules import IssueMatcher
 from hexrig.pairing import pair_up
 from hexrig.sdks import resolve_sdk
 from hexrig.selector import Selector, parse_selector
@@ -40,9 +41,12 @@ def with_results(tx: Transaction, text: str, field: str) -> Selector:
 def paired(tx: Transaction, base_text: str, candidate_text: str, fail_on_drift: bool = False) -> list[Pair]:
     base, candidate = with_results(tx, base_text, "base"), with_results(tx, candidate_text, "candidate")
     cells = pair_up(base, standings.picked(tx, base), candidate, standings.picked(tx, candidate), for_gate=False)
-    job_id = jobs.find(tx, candidate.terms["job"]).id if "job" in candidate.terms else None
-    issues = issues_in_force.matcher(tx, job_id)
+    issues = issues_for(tx, candidate)
     return [pair_of(before, after, issues, fail_on_drift) for before, after in cells]
+
+
+def issues_for(tx: Transaction, candidate: Selector) -> IssueMatcher:
+    return issues_in_force.matcher(tx, jobs.find(tx, candidate.terms["job"]).id if "job" in candidate.terms else None)
 
 
 def paired_with_baseline(tx: Transaction, job: AnyRow, fail_on_drift: bool = False) -> list[Pair]:

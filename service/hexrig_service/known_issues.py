@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import delete, insert
+from sqlalchemy import delete, insert, select
 
 from hexrig.errors import InputError, NotFoundError
 from hexrig.known_issue import MAX_ISSUES, KnownIssue, StoredIssue
@@ -11,7 +11,7 @@ from hexrig.selector import Selector
 from hexrig_service import standings
 from hexrig_service.database import Transaction
 from hexrig_service.issues_in_force import IS_SHARED, issue_of, issue_rows, today
-from hexrig_service.schema.change_tables import known_issues
+from hexrig_service.schema.change_tables import known_issues, outcomes
 
 
 def listed(tx: Transaction) -> list[StoredIssue]:
@@ -21,7 +21,13 @@ def listed(tx: Transaction) -> list[StoredIssue]:
 def statuses(tx: Transaction, issues: Sequence[StoredIssue] | None = None) -> list[IssueStatus]:
     """Against the default view. Without `issues`, of the service's own."""
     issues = listed(tx) if issues is None else issues
-    return statuses_of(issues, standings.picked(tx, Selector()) if issues else [], today(tx))
+    if not issues:
+        return []
+    # No issue bears on a cell that has never failed, unless it names the case in full.
+    named = {case for issue in issues for case in issue.cases}
+    is_relevant = outcomes.c.last_failure.is_not(None) | outcomes.c.case.in_(named)
+    query = select(*standings.COLUMNS).where(standings.is_picked(tx, Selector(), narrowed=[is_relevant]))
+    return statuses_of(issues, standings.of_rows(tx, Selector(), tx.all(query)), today(tx))
 
 
 def add(tx: Transaction, issue: KnownIssue, author: str) -> StoredIssue:

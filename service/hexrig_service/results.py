@@ -18,8 +18,6 @@ from hexrig_service.database import AnyRow, Transaction, as_datetime
 from hexrig_service.schema import attempts, cells, jobs, leases, observations, recipes
 from hexrig_service.schema.change_tables import outcomes
 
-IDS_AT_ONCE = 5000
-
 _RESULTS: Select[Any] = (
     select(
         *standings.COLUMNS,
@@ -64,13 +62,7 @@ def of_job(tx: Transaction, job_id: int, after: int = 0, limit: int | None = Non
 
 
 def by_ids(tx: Transaction, ids: Iterable[int]) -> dict[int, Result]:
-    wanted = sorted(set(ids))
-    rows = [
-        row
-        for start in range(0, len(wanted), IDS_AT_ONCE)
-        for row in tx.all(_RESULTS.where(outcomes.c.result_id.in_(wanted[start : start + IDS_AT_ONCE])))
-    ]
-    return {result.id: result for result in _results(tx, rows)}
+    return {result.id: result for result in _results(tx, standings.with_ids(tx, _RESULTS, ids))}
 
 
 def by_id(tx: Transaction, cell_id: int) -> Result:

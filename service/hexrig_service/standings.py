@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, case, func, select
+from sqlalchemy import ColumnElement, FromClause, Select, and_, bindparam, case, exists, func, select, union_all
 
 from hexrig.job import Purpose
 from hexrig.known_issue_rules import IssueMatcher
@@ -16,13 +16,14 @@ from hexrig.socs import soc_order
 from hexrig.standing import Standing
 from hexrig.triage.findings import TRIAGE_LABEL
 from hexrig_service import issues_in_force
-from hexrig_service.database import Transaction
+from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.outcomes import CONCLUSIVE, IDENTITY
 from hexrig_service.schema import builds, jobs, labels
 from hexrig_service.schema.change_tables import outcomes
 
 # A standing's fields, with the job in place of its known issue.
 COLUMNS = [outcomes.c.result_id, *(outcomes.c[name] for name in Standing._fields[1:-1]), outcomes.c.job_id]
+IDS_AT_ONCE = 5000
 _VERDICT_AT = Standing._fields.index("verdict")
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
@@ -42,26 +43,49 @@ def picked(
     cases: Collection[str] | None = None,
 ) -> list[Standing]:
     """Each cell's latest result for its case's latest definition; a conclusive one if there is any. In no order."""
-    which = list(conditions(tx, selector))
+    narrowed: list[ColumnElement[bool]] = []
     if precision is not None:
-        which.append((outcomes.c.recipe == precision) | outcomes.c.recipe.startswith(f"{precision}[", autoescape=True))
+        narrowed.append(
+            (outcomes.c.recipe == precision) | outcomes.c.recipe.startswith(f"{precision}[", autoescape=True)
+        )
     if cases is not None:
-        which.append(outcomes.c.case.in_(cases))
-    if until is not None:
-        which.append(outcomes.c.finished_at <= until)
+        narrowed.append(outcomes.c.case.in_(cases))
+    return of_rows(tx, selector, tx.all(select(*COLUMNS).where(is_picked(tx, selector, until, narrowed))))
 
+
+def is_picked(
+    tx: Transaction, selector: Selector, until: float | None = None, narrowed: Sequence[ColumnElement[bool]] = ()
+) -> ColumnElement[bool]:
+    """It may hold for two rows of a cell, of which `of_rows` keeps one."""
+    which = and_(*conditions(tx, selector), *narrowed, *([] if until is None else [outcomes.c.finished_at <= until]))
     if "job" in selector.terms:
-        query = select(*COLUMNS).where(*which)
-    elif selector.labels or until is not None:
-        query = select(*COLUMNS).where(outcomes.c.result_id.in_(_latest_among(which)))
-    else:
-        query = select(*COLUMNS).where(outcomes.c.is_standing, *which)
-    rows = tx.all(query)
+        return which
+    if not selector.labels and until is None:
+        return which & outcomes.c.is_standing
+    if TRIAGE_LABEL in selector.labels:
+        return outcomes.c.result_id.in_(_latest_among(which))
+    # A standing that fits is its cell's latest result that fits. Only the other cells' history need be read.
+    other = outcomes.alias("other")
+    fits = and_(*_in_labelled_jobs(other, selector), *([] if until is None else [other.c.finished_at <= until]))
+    has_other = exists().where(other.c.is_standing, ~fits, *(other.c[name] == outcomes.c[name] for name in IDENTITY))
+    fitting = select(outcomes.c.result_id).where(which, outcomes.c.is_standing).correlate(None)
+    return outcomes.c.result_id.in_(union_all(fitting, _latest_among(which & has_other)))
+
+
+def of_rows(tx: Transaction, selector: Selector, rows: Sequence[Sequence[Any]]) -> list[Standing]:
     job_ids = {row[-1] for row in rows}
     cells = from_rows(rows, issues_in_force.matchers(tx, job_ids))
     # A confirming run repeats a job's cell, and a cell that has run on a virtual target has two standings.
-    has_repeats = len(job_ids) > 1 if "job" in selector.terms else Executor.VIRTUAL in {c.executor for c in cells}
-    return _one_for_each_cell(cells) if has_repeats else cells
+    is_plain = len(job_ids) == 1 or not ("job" in selector.terms or RunOn.DEVICE in {cell.run_on for cell in cells})
+    return cells if is_plain else _one_for_each_cell(cells)
+
+
+def with_ids(tx: Transaction, query: Select[Any], ids: Iterable[int]) -> list[AnyRow]:
+    wanted = sorted(set(ids))
+    chunks = (wanted[start : start + IDS_AT_ONCE] for start in range(0, len(wanted), IDS_AT_ONCE))
+    # Written into the statement: binding thousands of numbers takes longer than running it.
+    query = query.where(outcomes.c.result_id.in_(bindparam("ids", expanding=True, literal_execute=True)))
+    return [row for chunk in chunks for row in tx.all(query, {"ids": chunk})]
 
 
 def from_rows(rows: Iterable[Sequence[Any]], matchers: Mapping[int, IssueMatcher]) -> list[Standing]:
@@ -77,8 +101,11 @@ def from_rows(rows: Iterable[Sequence[Any]], matchers: Mapping[int, IssueMatcher
 
 
 def has_any(tx: Transaction, selector: Selector) -> bool:
-    which = [] if selector.labels or "job" in selector.terms else [outcomes.c.is_standing]
-    return tx.first(select(outcomes.c.result_id).where(*which, *conditions(tx, selector)).limit(1)) is not None
+    # In an index's order, or PostgreSQL may read from the oldest result on, in the hope of an early match.
+    query = select(outcomes.c.result_id).where(*conditions(tx, selector)).limit(1)
+    if selector.labels or "job" in selector.terms:
+        return tx.first(query.order_by(outcomes.c.job_id)) is not None
+    return tx.first(query.where(outcomes.c.is_standing).order_by(outcomes.c.sdk, outcomes.c.recipe)) is not None
 
 
 def dimensions(tx: Transaction) -> Dimensions:
@@ -96,8 +123,7 @@ def conditions(tx: Transaction, selector: Selector) -> Iterator[ColumnElement[bo
         # A cell that failed to compile never reached its executor, yet belongs with those that did.
         run_on = RunOn.DEVICE if executor == Executor.VIRTUAL else executor
         yield (outcomes.c.run_on == run_on) & outcomes.c.executor.in_((executor, Executor.NONE))
-    for key, value in selector.labels.items():
-        yield outcomes.c.job_id.in_(select(labels.c.job_id).where(labels.c.key == key, labels.c.value == value))
+    yield from _in_labelled_jobs(outcomes, selector)
     if "job" in terms:
         job = tx.value(select(jobs.c.id).where(jobs.c.public_id == terms["job"])) or 0
         confirmations = select(jobs.c.id).where(jobs.c.parent_id == job, jobs.c.purpose == Purpose.CONFIRMATION)
@@ -111,7 +137,12 @@ def conditions(tx: Transaction, selector: Selector) -> Iterator[ColumnElement[bo
     yield outcomes.c.runtime_sdk == outcomes.c.sdk
 
 
-def _latest_among(which: list[ColumnElement[bool]]) -> Select[Any]:
+def _in_labelled_jobs(table: FromClause, selector: Selector) -> Iterator[ColumnElement[bool]]:
+    for key, value in selector.labels.items():
+        yield table.c.job_id.in_(select(labels.c.job_id).where(labels.c.key == key, labels.c.value == value))
+
+
+def _latest_among(which: ColumnElement[bool]) -> Select[Any]:
     cell = [outcomes.c[name] for name in IDENTITY]
     newest_first = [outcomes.c.finished_at.desc(), outcomes.c.result_id.desc()]
     among = (
@@ -123,7 +154,7 @@ def _latest_among(which: list[ColumnElement[bool]]) -> Select[Any]:
             func.first_value(outcomes.c.case_digest).over(partition_by=cell, order_by=newest_first).label("latest"),
             case((outcomes.c.verdict.in_(CONCLUSIVE), 0), else_=1).label("inconclusive"),
         )
-        .where(*which)
+        .where(which)
         .subquery()
     )
     rank = func.row_number().over(

@@ -16,10 +16,11 @@ from typer.testing import CliRunner
 from benchmarks.postgresql import postgresql
 from benchmarks.stored_results import fill
 from hexrig.client import Client
+from hexrig.errors import InputError
 from hexrig.selector import Selector
 from hexrig.standing import FLAKY_WINDOW, Standing, failure_groups
 from hexrig_cli.main import app
-from hexrig_service import results, standings
+from hexrig_service import comparisons, overviews, results, standings
 from hexrig_service.schema.change_tables import known_issues, outcomes
 from tests.evidence import SIGNAL
 from tests.service.fixtures import Bench
@@ -252,4 +253,14 @@ def test_benchmark_fills_a_database_as_the_service_would(either):
     by_job = either.get("/compare/summary", base=f"job:{stored.jobs[-2]}", candidate=f"job:{stored.jobs[-1]}")
     by_sdk = either.get("/compare/summary", base=f"sdk:{stored.sdks[-2]}", candidate=f"sdk:{stored.sdks[-1]}")
     assert by_job["groups"] == by_sdk["groups"] != []
-    assert run(either)["id"] > stored.results
+    with either.service.database.read() as tx:
+        for sides in [(f"sdk:{stored.sdks[0]}", "sdk:latest"), ("soc:SM8550", "soc:SM8650,label:branch=main")]:
+            assert overviews.between(tx, *sides).comparison == comparisons.summary(
+                tx, comparisons.paired(tx, *sides), *sides
+            )
+        with pytest.raises(InputError, match="more than once; add sdk:"):
+            overviews.between(tx, "soc:SM8550", "soc:SM8650,sdk:latest")
+    assert (
+        run(either, cases=[{"id": cells[0].case, "op": "aten.relu", "args": [{"shape": [1]}]}])["id"] > stored.results
+    )
+    assert {cell.id for cell in picked(either, Selector(labels={"branch": "main"}))} == {cell.id for cell in cells}

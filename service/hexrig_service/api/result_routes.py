@@ -17,7 +17,7 @@ from hexrig.observation import blobs_in
 from hexrig.recipe import Precision
 from hexrig.result import Result
 from hexrig.selector import Selector
-from hexrig_service import comparisons, histories, results
+from hexrig_service import comparisons, histories, overviews, results
 from hexrig_service.api.auth import TheService, needs
 from hexrig_service.api.paging import DEFAULT_LIMIT, Cursor, Id, Limit, page, slice_of
 
@@ -41,7 +41,10 @@ def compare(
 ) -> Page[Change]:
     """What changed between the latest results of two selectors."""
     with service.database.read() as tx:
-        pairs = comparisons.paired(tx, base, candidate, fail_on_drift)
+        if cause or (change and ChangeKind.SAME not in change):
+            pairs = overviews.between(tx, base, candidate, fail_on_drift).pairs
+        else:
+            pairs = comparisons.paired(tx, base, candidate, fail_on_drift)
         wanted = [pair for pair in pairs if (not change or pair.change in change) and cause in (None, pair.cause)]
         end = cursor + limit
         return page(request, comparisons.in_full(tx, wanted[cursor:end]), end if end < len(wanted) else None)
@@ -53,7 +56,7 @@ def summarize_comparison(
 ) -> Comparison:
     """The same comparison in counts, with one entry for each cause."""
     with service.database.read() as tx:
-        return comparisons.summary(tx, comparisons.paired(tx, base, candidate, fail_on_drift), base, candidate)
+        return overviews.between(tx, base, candidate, fail_on_drift).comparison
 
 
 @router.get("/history")
