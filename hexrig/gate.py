@@ -7,7 +7,7 @@ from hexrig.changes import ChangeKind
 from hexrig.exit_status import ExitStatus
 from hexrig.known_issue import StoredIssue
 from hexrig.record import Record
-from hexrig.result import Verdict
+from hexrig.result import EXACT_DB, Verdict
 
 
 class Topic(StrEnum):
@@ -45,8 +45,11 @@ class Side(Record):
     sqnr_db: float | None
 
     def __str__(self) -> str:
-        has_figure = self.sqnr_db is not None and self.verdict in (Verdict.PASS, Verdict.MISMATCH)
-        return f"{self.verdict} {self.sqnr_db:.1f} dB" if has_figure else self.verdict.value
+        if self.sqnr_db is None or self.verdict not in (Verdict.PASS, Verdict.MISMATCH):
+            return self.verdict.value
+        if self.sqnr_db == EXACT_DB:
+            return "pass (exact)" if self.verdict is Verdict.PASS else self.verdict.value
+        return f"{self.verdict} {self.sqnr_db:.1f} dB"
 
 
 class ToldCell(Record):
@@ -85,7 +88,7 @@ class Finding(Record):
     """How many of them the other side lacks."""
     known_issue: StoredIssue | None
     cells: list[ToldCell]
-    """The first few."""
+    """The first few, with every case once before any comes twice."""
 
 
 class Gate(Record):

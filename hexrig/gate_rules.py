@@ -1,7 +1,8 @@
 """How pairs of results become the gate's answer."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from hexrig.changes import Change, ChangeKind, Pair
@@ -137,12 +138,18 @@ def _findings(
             count=len(members),
             one_sided=sum(None in (each.pair.base, each.pair.candidate) for each in members) if has_base else 0,
             known_issue=issue,
-            cells=[_told(each) for each in members[:LISTED_CELLS]],
+            cells=[_told(each) for each in _cases_first(members)[:LISTED_CELLS]],
         )
         for ((topic, change, cause, issue), members), example in zip(groups.items(), examples, strict=True)
     ]
     topics, kinds = list(Topic), list(ChangeKind)
     return sorted(findings, key=lambda f: (topics.index(f.topic), kinds.index(f.change), -f.count, f.cause or ""))
+
+
+def _cases_first(members: list[Entry]) -> list[Entry]:
+    """So that one case on many SoCs does not fill a short list."""
+    turns: defaultdict[str, Iterator[int]] = defaultdict(count)
+    return sorted(members, key=lambda each: next(turns[each.pair.either.case]))
 
 
 def _reason(topic: Topic, example: Change) -> str:

@@ -49,6 +49,6 @@ def _print_finding(gate: Gate, finding: Finding) -> None:
         say(f"signature: {finding.cause}", "dim")
     if issue := finding.known_issue:
         say(f"known issue: {issue.reason} {issue.link or ''}".rstrip(), "dim")
-    print_table(*phrases.cell_table(gate, finding.cells[:MAX_ROWS]))
+    print_table(*phrases.cell_table(gate, finding, MAX_ROWS))
     if finding.count > MAX_ROWS:
         say(f"and {finding.count - MAX_ROWS:,} more", "dim")

@@ -38,8 +38,8 @@ def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
     )
     _print_latencies(results)
     _print_task_figures(results)
-    if with_causes:
-        _print_causes(results)
+    # Only this shows an invalid case's traceback.
+    _print_causes([result for result in results if with_causes or result.verdict is Verdict.INVALID])
     verdicts = Counter(result.verdict for result in results)
     reused = sum(result.reused for result in results)
     counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in reversed(Verdict) if verdict in verdicts)

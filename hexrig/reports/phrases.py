@@ -1,8 +1,8 @@
 """Words that every report shares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from hexrig.gate import Finding, Gate, ToldCell
+from hexrig.gate import Finding, Gate
 from hexrig.observation import Executor
 
 WHERE = {
@@ -54,9 +54,10 @@ def cell_fields(gate: Gate) -> list[str]:
     return ["case", "recipe", "soc", *gate.toolchain_fields()]
 
 
-def cell_table(gate: Gate, cells: Sequence[ToldCell]) -> tuple[list[str], list[list[str]]]:
+def cell_table(gate: Gate, finding: Finding, limit: int) -> tuple[list[str], list[list[str]]]:
     """A header and rows. The case comes first."""
-    fields, has_details = cell_fields(gate), any(cell.details for cell in cells)
+    fields, cells = cell_fields(gate), finding.cells[:limit]
+    has_details = any(detail not in finding.reason for cell in cells for detail in cell.details)
     header = [*(FIELD_TITLES[name] for name in fields), *(["before", "after"] if gate.base else ["verdict"])]
     rows = [
         [

@@ -53,7 +53,7 @@ def _topic(gate: Gate, topic: Topic, limit: int) -> str:
 
 
 def _finding(gate: Gate, finding: Finding) -> str:
-    header, rows = phrases.cell_table(gate, finding.cells[:MAX_ROWS])
+    header, rows = phrases.cell_table(gate, finding, MAX_ROWS)
     blocks = [f"**{phrases.finding_label(gate, finding)}.** {_text(finding.reason)}"]
     blocks += [_issue(finding.known_issue)] if finding.known_issue else []
     blocks.append(table(header, ([_name(case), *map(_text, rest)] for case, *rest in rows)))

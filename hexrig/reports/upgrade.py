@@ -5,23 +5,25 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from hexrig.gate import TITLES, Gate
+from hexrig.gate import TITLES, Gate, Topic
 from hexrig.reports import phrases
-from hexrig.reports.advice import advise
+from hexrig.reports.advice import Stance, advise
 
 OPEN_ROWS = 6
+OPENING_CAUSES = 3
 
 
 def upgrade_html(gate: Gate, made_at: datetime) -> str:
-    fields = phrases.cell_fields(gate)
+    advice, fields = advise(gate), phrases.cell_fields(gate)
     return _template().render(
         gate=gate,
-        advice=advise(gate),
+        advice=advice,
         made_at=made_at,
         fields=fields,
-        titles=TITLES,
+        titles=TITLES | {Topic.FAILING: "New failures"},
         phrases=phrases,
         open_rows=OPEN_ROWS,
+        worst=gate.about(Topic.FAILING)[:OPENING_CAUSES] if advice.stance is Stance.HOLD else [],
     )
 
 

@@ -49,10 +49,12 @@ def of_job(tx: Transaction, job: AnyRow) -> Decided:
     def entry(pair: Pair) -> Entry:
         first = first_runs.get(pair.either.id)
         first_pair = pair_of(pair.base, Standing.of(first), issues, plan.fail_on_drift) if first else None
-        return Entry(pair, first_pair, issues.outdated_by(pair.either))
+        return Entry(
+            pair, first_pair if first_pair and first_pair.fails_gate else None, issues.outdated_by(pair.either)
+        )
 
     warnings = [*_runner_warnings(tx, pairs), *_expiries(tx, pairs, job.id)]
-    if job.state == JobState.FINISHED and (lost := len(first_runs.keys() - {pair.either.id for pair in pairs})):
+    if plan.confirm and not problem and (lost := len(first_runs.keys() - {pair.either.id for pair in pairs})):
         warnings.append(f"The lab could not run {counted(lost, 'failure')} again, so the first run stands.")
     in_words = partial(comparisons.in_full, tx)
     gate = decide([*map(entry, pairs)], in_words, plan.baseline, f"job:{job.public_id}", problem, warnings)

@@ -9,7 +9,7 @@ from hexrig_service.database import AnyRow, Transaction, as_datetime
 
 def job_view(tx: Transaction, job: AnyRow) -> Job:
     plan = jobs.plan_of(job)
-    follow_ups = jobs.follow_ups_of(tx, job.id) if job.is_judged else []
+    follow_ups = jobs.follow_ups_of(tx, job.id)
     active = [each for each in (job, *follow_ups) if not JobState(each.state).has_ended]
     waiting = [reason for each in active for reasons in unserved.reasons(tx, each).values() for reason in reasons]
     return Job(
