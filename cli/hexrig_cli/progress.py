@@ -61,11 +61,11 @@ class ProgressDisplay:
     def show_job(self, job: Job) -> None:
         self.show_toolchains(job.toolchains)
         self.show_waiting(job.waiting)
-        self._show_cells(OWN_CELLS, sum(job.verdicts.values()), job.cells)
+        self.show_cells(sum(job.verdicts.values()), job.cells)
         for follow_up in job.follow_ups:
-            self._show_cells(FOLLOW_UP_CELLS[follow_up.purpose], follow_up.judged, follow_up.cells)
+            self.show_cells(follow_up.judged, follow_up.cells, FOLLOW_UP_CELLS[follow_up.purpose])
 
-    def _show_cells(self, task: str, done: int, total: int) -> None:
+    def show_cells(self, done: int, total: int, task: str = OWN_CELLS) -> None:
         if done or task != OWN_CELLS or not self._bars.disable:
             self._show(task, done, total, f"{done}/{total}")
 

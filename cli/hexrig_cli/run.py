@@ -69,7 +69,7 @@ def run(
         "run_on": run_on,
         "baseline": baseline,
         "fill_baseline": fill_baseline,
-        "known_issues": known_issues and [issue for path in known_issues for issue in load_known_issues(path)],
+        "known_issues": [issue for path in known_issues or () for issue in load_known_issues(path)] or None,
         "fail_on_drift": fail_on_drift,
         "concurrency_group": concurrency_group,
         "fresh": fresh,

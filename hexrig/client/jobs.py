@@ -41,7 +41,7 @@ class JobCalls(Listing):
 
     def jobs(self, which: JobFilter | None = None) -> Iterator[Job]:
         """Newest first, fetched as they are needed."""
-        return self._items(Job, "/jobs", which and which.model_dump(mode="json", exclude_defaults=True))
+        return self._items(Job, "/jobs", (which or JobFilter()).model_dump(mode="json", exclude_defaults=True))
 
     def wait(
         self, job_id: str, timeout_s: float | None = None, on_progress: Callable[[Job], None] | None = None

@@ -49,9 +49,8 @@ def of_job(tx: Transaction, job: AnyRow) -> Decided:
     def entry(pair: Pair) -> Entry:
         first = first_runs.get(pair.either.id)
         first_pair = pair_of(pair.base, Standing.of(first), issues, plan.fail_on_drift) if first else None
-        return Entry(
-            pair, first_pair if first_pair and first_pair.fails_gate else None, issues.outdated_by(pair.either)
-        )
+        failed_first = first_pair if first_pair and first_pair.fails_gate else None
+        return Entry(pair, failed_first, issues.outdated_by(pair.either))
 
     warnings = [*_runner_warnings(tx, pairs), *_expiries(tx, pairs, job.id)]
     if plan.confirm and not problem and (lost := len(first_runs.keys() - {pair.either.id for pair in pairs})):

@@ -73,7 +73,7 @@ def prepare_filling(tx: Transaction, plan: jobs.Plan) -> None:
             f"{base} names past runs, not what to run with, so its missing cells can't be run; "
             "use a baseline of sdk:, build:, soc: or executor: alone, or do without filling it"
         )
-    own = {"sdk": plan.sdks, "build": plan.builds, "soc": plan.socs, "executor": [plan.run_on]}
+    own = {"sdk": plan.sdks, "build": plan.builds, "soc": plan.socs, "executor": [plan.run_on.value]}
     if not plan.runtime_sdk and all(value in own[kind] for kind, value in terms.items()):
         raise InputError(f"the job itself runs {base}, so those cells would be set against themselves")
     for name, sdk in plan.baseline_pairs:
