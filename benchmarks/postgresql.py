@@ -3,18 +3,23 @@
 import os
 import pwd
 import shutil
+import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
+from typing import IO, Any
 
 from hexrig.cache import cached
 from hexrig.sdks import version_order
 from hexrig.settings import load_settings
 
 USER = "hexrig"
+# It only names the socket.
+PORT = 5432
+POLL_INTERVAL_S = 0.05
 DEBIAN_FOLDER = Path("/usr/lib/postgresql")
 # Nothing in it need outlive a crash. All that bears on reading keeps its default.
 SETTINGS = {"listen_addresses": "''", "fsync": "off", "full_page_writes": "off", "max_wal_size": "'1GB'"}
@@ -29,17 +34,29 @@ def postgresql() -> Iterator[str]:
         account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         if account:
             os.chown(folder, account.pw_uid, account.pw_gid)
-        run = partial(_run, account=account, folder=folder)
+        who: dict[str, Any] = {"account": account, "folder": folder}
         data = Path(folder) / "data"
-        run(programs / "initdb", data, f"--username={USER}", "--auth=trust", "--encoding=UTF8", "--locale=C", "-N")
+        options = (f"--username={USER}", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
+        _run(programs / "initdb", data, *options, **who)
         with (data / "postgresql.conf").open("a") as file:
-            settings = SETTINGS | {"unix_socket_directories": f"'{folder}'"}
+            settings = SETTINGS | {"unix_socket_directories": f"'{folder}'", "port": str(PORT)}
             file.writelines(f"{name} = {value}\n" for name, value in settings.items())
-        run(programs / "pg_ctl", "start", "--wait", "--pgdata", data, "--log", Path(folder) / "log")
-        try:
-            yield f"postgresql+psycopg://{USER}@/postgres?host={folder}"
-        finally:
-            run(programs / "pg_ctl", "stop", "--wait", "--pgdata", data, "--mode", "immediate")
+        # A child in this process group, so that what interrupts this process also stops the server.
+        log = Path(folder) / "log"
+        with log.open("w") as output, _start(programs / "postgres", "-D", data, output=output, **who) as server:
+            try:
+                while not _is_ready(programs, folder):
+                    if server.poll() is not None:
+                        raise RuntimeError(f"PostgreSQL did not start:\n{log.read_text()}")
+                    time.sleep(POLL_INTERVAL_S)
+                yield f"postgresql+psycopg://{USER}@/postgres?host={folder}&port={PORT}"
+            finally:
+                server.send_signal(signal.SIGQUIT)
+
+
+def _is_ready(programs: Path, folder: str) -> bool:
+    command = [str(programs / "pg_isready"), "--quiet", f"--host={folder}", f"--port={PORT}", f"--username={USER}"]
+    return subprocess.run([*command, "--dbname=postgres"]).returncode == 0
 
 
 def _programs() -> Path:
@@ -68,16 +85,23 @@ def _install_from_conda_forge(folder: Path) -> None:
 
 
 def _run(*command: str | Path, account: pwd.struct_passwd | None = None, folder: str | None = None) -> None:
-    done = subprocess.run(
+    process = _start(*command, output=subprocess.PIPE, account=account, folder=folder)
+    output, _ = process.communicate()
+    if process.returncode != 0:
+        raise RuntimeError(f"{command[0]} exited with {process.returncode}:\n{output}")
+
+
+def _start(
+    *command: str | Path, output: IO[str] | int, account: pwd.struct_passwd | None, folder: str | None
+) -> subprocess.Popen[str]:
+    return subprocess.Popen(
         command,
         cwd=folder,
-        capture_output=True,
+        stdout=output,
+        stderr=subprocess.STDOUT,
         text=True,
         user=account.pw_uid if account else None,
         group=account.pw_gid if account else None,
         extra_groups=[] if account else None,
         env={name: value for name, value in os.environ.items() if not name.startswith("PG")},
     )
-    if done.returncode != 0:
-        log = Path(folder, "log").read_text() if folder and Path(folder, "log").exists() else ""
-        raise RuntimeError(f"{command[0]} exited with {done.returncode}:\n{done.stdout}{done.stderr}{log}")

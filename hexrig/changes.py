@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 from hexrig.known_issue import StoredIssue
 from hexrig.known_issue_rules import IssueMatcher
-from hexrig.pairing import pair_up
 from hexrig.record import Record
 from hexrig.result import EXACT_DB, Result, Verdict
-from hexrig.selector import Selector
 from hexrig.standing import Standing
 from hexrig.traits import Difference, trait_differences
 
@@ -80,25 +78,6 @@ class Pair(NamedTuple):
     @property
     def flaky(self) -> bool:
         return any(side and side.flaky for side in (self.base, self.candidate))
-
-
-def compare(
-    base: Selector,
-    base_results: Sequence[Result],
-    candidate: Selector,
-    candidate_results: Sequence[Result],
-    for_gate: bool = False,
-    fail_on_drift: bool = False,
-) -> list[Change]:
-    """Pair results that are each their cell's latest."""
-    # By position, since results from two services may share an id.
-    found = [*base_results, *candidate_results]
-    cells = [Standing.of(result)._replace(id=at) for at, result in enumerate(found)]
-    pairs = pair_up(base, cells[: len(base_results)], candidate, cells[len(base_results) :], for_gate)
-    return [
-        change_between(before and found[before.id], after and found[after.id], fail_on_drift=fail_on_drift)
-        for before, after in pairs
-    ]
 
 
 def change_between(

@@ -7,7 +7,6 @@ from hexrig.changes import Change, ChangeKind, Pair
 from hexrig.known_issue import StoredIssue
 from hexrig.record import Record
 from hexrig.socs import soc_order
-from hexrig.standing import Standing
 
 LISTED_CELLS = 20
 
@@ -80,20 +79,6 @@ def summarize(
         known=sum(pair.known_issue is not None for pair in pairs),
         flaky=sum(group.flaky for group in groups),
         groups=sorted(groups, key=lambda g: (not g.failing_gate, kinds.index(g.change), -g.count, g.cause or "")),
-    )
-
-
-def summarize_changes(changes: Iterable[Change], base: str = "", candidate: str = "") -> Comparison:
-    made_from = [(_pair(change), change) for change in changes]
-    by_pair = {id(pair): change for pair, change in made_from}
-    pairs = [pair for pair, _ in made_from]
-    return summarize(pairs, lambda some: [by_pair[id(pair)] for pair in some], base, candidate)
-
-
-def _pair(change: Change) -> Pair:
-    base, candidate = (Standing.of(side) if side else None for side in (change.base, change.candidate))
-    return Pair(
-        base, candidate, change.change, change.cause, (), change.fails_gate, change.known_issue, change.resolves
     )
 
 

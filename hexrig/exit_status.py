@@ -27,9 +27,7 @@ def status_of_result(result: Result) -> ExitStatus:
     return ExitStatus.BAD_INPUT if result.verdict is Verdict.INVALID else ExitStatus.LAB_FAILED
 
 
-def status_of_change(change: Change, fail_on_drift: bool = False) -> ExitStatus:
-    if fail_on_drift and change.change is ChangeKind.DRIFTED and not change.known_issue:
-        return ExitStatus.FAILURE
+def status_of_change(change: Change) -> ExitStatus:
     if change.change is not ChangeKind.INCONCLUSIVE:
         return ExitStatus.FAILURE if change.fails_gate else ExitStatus.OK
     is_invalid = change.candidate is not None and change.candidate.verdict is Verdict.INVALID

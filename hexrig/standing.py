@@ -46,8 +46,8 @@ class Standing(NamedTuple):
 
     @classmethod
     def of(cls, result: Result) -> "Standing":
-        derived = {"sqnr_db": sqnr_of(result), "traits": traits_of(result, result.phone_model)}
-        return cls(**{name: getattr(result, name) for name in cls._fields if name in Result.model_fields}, **derived)
+        shared = {name: getattr(result, name) for name in cls._fields if name in Result.model_fields}
+        return cls(**shared, sqnr_db=sqnr_of(result), traits=traits_of(result, result.phone_model))
 
 
 def sqnr_of(judgement: Judgement) -> float | None:

@@ -91,10 +91,6 @@ def attempts_of(tx: Transaction, cell_id: int) -> list[Attempt]:
     ]
 
 
-def has_any(tx: Transaction, selector: Selector) -> bool:
-    return standings.has_any(tx, selector)
-
-
 def latest(tx: Transaction, selector: Selector, until: float | None = None) -> list[Result]:
     """All that `standings.picked` picks, in full."""
     return list(by_ids(tx, (cell.id for cell in standings.picked(tx, selector, until))).values())

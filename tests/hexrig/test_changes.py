@@ -2,12 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hexrig.changes import change_between, compare
-from hexrig.comparison import summarize_changes
+from hexrig.changes import change_between, in_words, pair_of
+from hexrig.comparison import summarize
 from hexrig.errors import InputError
 from hexrig.exit_status import status_of_change, status_of_result, worst
+from hexrig.known_issue_rules import IssueMatcher
+from hexrig.pairing import pair_up
 from hexrig.result import Result, Verdict
 from hexrig.selector import Selector, parse_selector
+from hexrig.standing import Standing
 from tests.made_results import result
 
 SCALES = {"kind": "scale_mismatch", "blame": "program", "message": "view", "signature": "scale_mismatch:view"}
@@ -71,8 +74,9 @@ def test_exit_status_is_the_most_urgent(verdicts, status):
 
 
 def kinds(base, base_results, candidate, candidate_results):
-    changes = compare(parse_selector(base), base_results, parse_selector(candidate), candidate_results)
-    return sorted(change.change for change in changes)
+    bases, candidates = (list(map(Standing.of, side)) for side in (base_results, candidate_results))
+    cells = pair_up(parse_selector(base), bases, parse_selector(candidate), candidates, for_gate=False)
+    return sorted(pair_of(*pair, IssueMatcher(), fail_on_drift=False).change for pair in cells)
 
 
 @pytest.mark.parametrize(
@@ -156,18 +160,19 @@ def test_flakiness_is_shown_and_excuses_nothing():
 
 
 def test_one_cause_is_one_entry_and_missing_cells_are_counted():
-    changes = [
-        *(change_between(result(), result("mismatch", case=case, soc="SM8550")) for case in "ab"),
-        change_between(result(), result("mismatch", case="a")),
-        change_between(result(), result("run_error")),
-        change_between(result("fallback"), result()),
-        change_between(result(), result()),
-        change_between(result(), result(flaky=True)),
-        change_between(result(), None),
-        change_between(result("infra_error"), None),
-        change_between(None, result()),
+    sides = [
+        *((result(), result("mismatch", case=case, soc="SM8550")) for case in "ab"),
+        (result(), result("mismatch", case="a")),
+        (result(), result("run_error")),
+        (result("fallback"), result()),
+        (result(), result()),
+        (result(), result(flaky=True)),
+        (result(), None),
+        (result("infra_error"), None),
+        (None, result()),
     ]
-    summary = summarize_changes(changes)
+    pairs = [pair_of(*(each and Standing.of(each) for each in two), IssueMatcher(), False) for two in sides]
+    summary = summarize(pairs, lambda some: [in_words(pair, *sides[pairs.index(pair)]) for pair in some], "a", "b")
     assert [(group.change, group.cause, group.count) for group in summary.groups] == [
         ("regressed", "mismatch", 3),
         ("regressed", "run_error", 1),

@@ -91,7 +91,7 @@ def _backfill(connection: sa.Connection, outcomes: sa.Table) -> None:
 def _replayed(results: Iterable[Any], limits: dict[int, Any], models: dict[Any, str | None]) -> list[dict[str, Any]]:
     """One cell's rows, as they would have been written with each verdict."""
     rows: list[dict[str, Any]] = []
-    real_runs = defaultdict(list)
+    real_runs: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     standing: dict[str, Any] = {}
     for result in results:
         judgement = Judgement.model_validate_json(result.judgement)
