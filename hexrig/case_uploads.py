@@ -7,13 +7,14 @@ from pathlib import Path
 from hexrig.errors import InputError
 
 MAX_UPLOAD_BYTES = 2 * 2**30
+UPLOAD_LIMIT = f"{MAX_UPLOAD_BYTES // 2**30} GB ({MAX_UPLOAD_BYTES:,} bytes)"
 PTE_IDENTIFIER_AT = slice(4, 6)
 
 
 def check_upload(field: str, path: Path) -> None:
     """`field` is the case's field that names the file."""
     if (size := path.stat().st_size) > MAX_UPLOAD_BYTES:
-        raise InputError(f"it has {size / 2**30:.1f} GB, and the limit is {MAX_UPLOAD_BYTES // 2**30} GB", field)
+        raise InputError(f"it has {size:,} bytes, and the limit is {UPLOAD_LIMIT}", field)
     if fault := _CHECKS.get(field, _npz_fault)(path):
         raise InputError(fault, field)
 

@@ -59,8 +59,12 @@ def coverage(
 
 
 @app.command()
-def support(files: Annotated[list[Path], typer.Argument(help="Files that `hexrig run --json` wrote.")]) -> None:
+def support(
+    files: Annotated[list[Path], typer.Argument(help="Files that `hexrig run --json` wrote.")],
+    failures: Annotated[bool, typer.Option("--failures", help="Name the cases that fail, in place of counts.")] = False,
+) -> None:
     """Print a Markdown table of verdicts, op by op."""
-    from hexrig_cli.support_table import read_results, support_table
+    from hexrig_cli.support_table import failure_table, read_results, support_table
 
-    typer.echo(support_table([result for path in files for result in read_results(path)]), nl=False)
+    results = [result for path in files for result in read_results(path)]
+    typer.echo((failure_table if failures else support_table)(results), nl=False)

@@ -1,7 +1,8 @@
-"""A Markdown table of what works, op by op, from the results of one or more jobs."""
+"""Markdown tables of what works, op by op, from the results of one or more jobs."""
 
+import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -28,21 +29,86 @@ def read_results(path: Path) -> list[Result]:
 
 
 def support_table(results: Sequence[Result]) -> str:
-    """A row is a case's id without its last part. Where a cell was run twice, the later result counts."""
-    in_order = sorted(results, key=lambda result: result.finished_at)
-    latest = {(result.case, _column(result)): result.verdict for result in in_order}
-    columns = sorted({column for _, column in latest}, key=lambda c: (c[0], c[1], version_order(c[2]), c[3:]))
+    """A row is a case's id without its last part."""
+    verdicts = _latest(results)
+    columns = _columns(verdicts)
     rows: dict[str, dict[Column, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
-    for (case, column), verdict in sorted(latest.items()):
-        rows[case.rpartition("/")[0] or case][column].append(verdict)
+    for case, by_column in verdicts.items():
+        for column, verdict in by_column.items():
+            rows[_op_and_variant(case)[0]][column].append(verdict)
     totals = {column: [verdict for row in rows.values() for verdict in row[column]] for column in columns}
+    return _counts(columns, {"**all**": totals} | rows)
 
-    varies = [len(set(parts)) > 1 for parts in zip(*columns, strict=True)]
-    same = [part for part, differs in zip(next(iter(columns), ()), varies, strict=True) if not differs]
-    titles = [", ".join(part for part, differs in zip(c, varies, strict=True) if differs) for c in columns]
-    lines = [_row([", ".join(same), *(title or "result" for title in titles)]), _row(["---"] * (len(columns) + 1))]
-    lines += [_row([name, *(_cell(row[c]) for c in columns)]) for name, row in [("**all**", totals), *rows.items()]]
-    return "\n".join(lines) + "\n"
+
+def failure_table(results: Sequence[Result]) -> str:
+    """The totals, the cases that fail by their op, and the ops that never do."""
+    verdicts = _latest(results)
+    columns = _columns(verdicts)
+    totals = {column: [each[column] for each in verdicts.values() if column in each] for column in columns}
+    failures = [v for v in reversed(Verdict) if not v.is_good and any(v in each for each in totals.values())]
+    ops: dict[str, dict[str, dict[Column, Verdict]]] = defaultdict(dict)
+    for case, by_column in verdicts.items():
+        op, variant = _op_and_variant(case)
+        ops[op][variant] = by_column
+    failing = {op: [_variants_with(verdict, cases, columns) for verdict in failures] for op, cases in ops.items()}
+
+    parts = [_counts(columns, {"**all**": totals})]
+    if rows := [[op, str(len(ops[op])), *cells] for op, cells in failing.items() if any(cells)]:
+        parts.append(_table(["op", "cases", *failures], rows))
+    if sound := [f"{op} ({len(ops[op])})" for op, cells in failing.items() if not any(cells)]:
+        parts.append(textwrap.fill(f"No case fails of: {', '.join(sound)}.", 120, break_on_hyphens=False) + "\n")
+    return "\n".join(parts)
+
+
+def _latest(results: Sequence[Result]) -> dict[str, dict[Column, Verdict]]:
+    """Where a cell was run twice, the later result counts."""
+    verdicts: dict[str, dict[Column, Verdict]] = defaultdict(dict)
+    for result in sorted(results, key=lambda result: (result.case, result.finished_at)):
+        verdicts[result.case][_column(result)] = result.verdict
+    return verdicts
+
+
+def _columns(verdicts: dict[str, dict[Column, Verdict]]) -> list[Column]:
+    columns = {column for by_column in verdicts.values() for column in by_column}
+    return sorted(columns, key=lambda c: (c[0], c[1], version_order(c[2]), c[3:]))
+
+
+def _op_and_variant(case: str) -> tuple[str, str]:
+    op, _, variant = case.rpartition("/")
+    return op or case, variant
+
+
+def _variants_with(verdict: Verdict, cases: dict[str, dict[Column, Verdict]], columns: list[Column]) -> str:
+    places = {
+        variant: _where(found, columns)
+        for variant, by_column in cases.items()
+        if (found := [column for column in columns if by_column.get(column) == verdict])
+    }
+    if len(places) == len(cases) > 1 and len(set(places.values())) == 1:
+        return f"**all**{places.popitem()[1]}"
+    return ", ".join(variant + place for variant, place in places.items())
+
+
+def _where(found: list[Column], columns: list[Column]) -> str:
+    """What sets `found` apart from the other columns, in brackets: a precision, say, or an SDK."""
+    if found == columns:
+        return ""
+    shared = [part for part in _titles(columns)[found[0]] if all(part in column for column in found)]
+    if found == [column for column in columns if all(part in column for part in shared)]:
+        return f" ({', '.join(shared)})"
+    return f" ({'; '.join(', '.join(_titles(columns)[column]) for column in found)})"
+
+
+def _titles(columns: list[Column]) -> dict[Column, list[str]]:
+    """Each column's parts, without those that all have."""
+    return {column: [part for part in column if not all(part in other for other in columns)] for column in columns}
+
+
+def _counts(columns: list[Column], rows: dict[str, dict[Column, list[Verdict]]]) -> str:
+    titles = _titles(columns)
+    same = [part for column in columns[:1] for part in column if part not in titles[column]]
+    header = [", ".join(same), *(", ".join(title) or "result" for title in titles.values())]
+    return _table(header, [[name, *(_cell(row[column]) for column in columns)] for name, row in rows.items()])
 
 
 def _column(result: Result) -> Column:
@@ -54,5 +120,6 @@ def _cell(verdicts: list[Verdict]) -> str:
     return ", ".join(f"{counts[verdict]} {verdict}" for verdict in reversed(Verdict) if verdict in counts) or "not run"
 
 
-def _row(cells: Iterable[str]) -> str:
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [" | ".join(cell.replace("|", "\\|") for cell in row) for row in (header, ["---"] * len(header), *rows)]
+    return "".join(f"| {line} |\n" for line in lines)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Path, Request
 from starlette.concurrency import run_in_threadpool
 
 from hexrig.access import Scope
-from hexrig.case_uploads import MAX_UPLOAD_BYTES
+from hexrig.case_uploads import MAX_UPLOAD_BYTES, UPLOAD_LIMIT
 from hexrig_service.api.auth import TheService, needs
 
 router = APIRouter()
@@ -28,5 +28,4 @@ async def put_upload(
 
 def _check_size(size: int) -> None:
     if size > MAX_UPLOAD_BYTES:
-        detail = f"the file is over the limit of {MAX_UPLOAD_BYTES // 2**30} GB"
-        raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+        raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the file is over the limit of {UPLOAD_LIMIT}")
