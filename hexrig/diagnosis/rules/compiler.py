@@ -60,6 +60,7 @@ RAISED_IN_STAGE = {
 
 _EARLIER = frozenset({Area.COMPILER, Area.MEMORY, Area.SETUP, Area.DSP})
 _AFTER_REJECTION = frozenset({Area.REJECTION})
+_SAME_RANK = "After a convolution the backend moves the channels last. Give all of the op's operands one rank."
 
 RULES = (
     Rule(
@@ -78,6 +79,30 @@ RULES = (
         GRAPH_PREPARE,
         ("could not create op: {htp_op}",),
         constraint="the HTP must have an implementation of {htp_op} for these types and shapes",
+    ),
+    Rule(
+        GRAPH_PREPARE,
+        ("no properties registered for {htp_op}",),
+        constraint="the HTP must have an implementation of {htp_op} for these types and shapes",
+    ),
+    # With these two the compiler still gives a program, and its numbers are wrong.
+    Rule(
+        GRAPH_PREPARE,
+        ("elementwise op applied to mismatched shapes",),
+        constraint="an elementwise op's operands must broadcast in the layout that they have on the HTP",
+        advice=_SAME_RANK,
+    ),
+    Rule(
+        GRAPH_PREPARE,
+        ("required_h_before = {padding:n} and filt_h = {kernel:n}",),
+        constraint="a convolution's padding ({padding}) must not exceed its kernel's height ({kernel})",
+        advice="Pad with an op of its own before the convolution.",
+    ),
+    Rule(
+        LOWERING_ERROR,
+        ("permute(sparse_coo): * input.dim() = {rank:n} is not equal to len(dims) = {dims:n}",),
+        constraint="a tensor of rank {rank} can't be permuted in {dims} dims",
+        advice=_SAME_RANK,
     ),
     Rule(GRAPH_PREPARE, ("has input with id 0",), Role.SYMPTOM, _EARLIER | _AFTER_REJECTION),
     Rule(GRAPH_PREPARE, ("Failed to add node",), Role.SYMPTOM, _EARLIER | _AFTER_REJECTION, codes=(3110, 6005)),
@@ -104,6 +129,7 @@ RULES = (
             '"{node}" generated: ',
             "could not create op",
             "graph prepare failed",
+            "graphMainFinalizePostPrepare: prepare failed",
             "Failed to finalize",
             "Finalize * failed",
             "Graph Finalize failure",

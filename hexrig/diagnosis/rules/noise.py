@@ -9,6 +9,7 @@ RULES = (
         (
             "unexpected GraphHtpSettings option",
             "expected magic number",
+            "^inDims is NULL$",
             "PrepareLib isn't loaded",
             "set by custom config is different from arch",
             "Overriding output data pointer allocated by memory plan",
@@ -46,11 +47,12 @@ RULES = (
         ),
         Role.NOISE,
     ),
-    # The rest of a message whose first line has been read.
+    # The rest of a message whose fault another line names.
     Rule(
         UNKNOWN,
         (
             "^arg {index:n} with type id",
+            "^failed while attempting to run meta for",
             "^Traceback (most recent call last)",
             "^dtype: {dtype:n} | dim order",
             "^{set:n}:$",

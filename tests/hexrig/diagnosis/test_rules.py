@@ -17,6 +17,11 @@ FAULTS = {
         'QnnDsp <E> "aten_gelu_default_3" generated: could not create op',
         "[trace] graph_prepare.cc:301:ERROR:could not create op: q::Gather.tcm",
         "<E> RouterWindows graph prepare failed 18",
+        "<E> graphMainFinalizePostPrepare: prepare failed (err=17), skipping post-prepare steps",
+    ],
+    ("lowering_error", "program"): [
+        "RuntimeError: permute(sparse_coo): number of dimensions in the tensor input does not match the length of "
+        "the desired ordering of dimensions i.e. input.dim() = 2 is not equal to len(dims) = 4"
     ],
     ("vtcm_exceeded", "program"): ["<E> Requires 0x900000 bytes of TCM, which is greater than the TCM size"],
     ("graph_too_large", "program"): [
@@ -53,6 +58,8 @@ FAULTS = {
 
 HARMLESS = [
     "[ERROR] [Qnn ExecuTorch]:  <E> unexpected GraphHtpSettings option 12",
+    "[ERROR] [Qnn ExecuTorch]:  <E> inDims is NULL",
+    "E0102 03:04:05.678000 9 torch/_subclasses/fake_tensor.py:32] failed while attempting to run meta for aten.t",
     "E 00:00:00.2 executorch:runner.cpp:26] ignoring error from set_output_data_ptr(): 0x2",
     "[WARNING] [Qnn ExecuTorch]:  <W> Failed to create new env handle with error 1100",
     "[INFO] [Qnn ExecuTorch]: Failed to load skel is what an error would say",
@@ -86,6 +93,11 @@ def test_limit_is_stated_with_its_values() -> None:
     )
     assert found.values == {"htp_op": "q::Pad", "required_bytes": "0x500000", "available_bytes": "0x400000"}
     assert found.constraint == "one op must fit in VTCM, but q::Pad needs 0x500000 bytes of 0x400000"
+
+
+def test_error_that_spoils_the_numbers_names_its_limit() -> None:
+    [found] = diagnose("fp16_conv.cc:516::ERROR:required_h_before > filt_h, required_h_before = 4 and filt_h = 3")
+    assert found.constraint == "a convolution's padding (4) must not exceed its kernel's height (3)"
 
 
 def example_of(template: str) -> str:
