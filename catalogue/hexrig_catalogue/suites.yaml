@@ -29,87 +29,79 @@ builders-fp16:
   - op/adaptive_max_pool2d/larger
   - op/amax/no-dim
   - op/amin/last-drop
-  - op/arange/added
-  - op/argmax/channels
-  - op/argmin/dim-last-drop
   - op/asin/rank4
-  - op/atan/rank3
-  - op/atanh/rank1
+  - op/atan2/right-half
   - op/avg_pool2d/padded
-  - op/avg_pool3d/ceil
-  - op/batch_norm/after-conv-no-affine
+  - op/avg_pool3d/plain
   - op/batch_norm/batch-statistics
+  - op/batch_norm/rank2-affine
   - op/batch_norm/training
   - op/bitwise_and/bool
   - op/bitwise_or/bool
-  - op/bitwise_xor/int32
-  - op/bmm/odd
-  - op/cat/constant
+  - op/bitwise_xor/bool
+  - op/cat/two-ranges
+  - op/cdist/euclidean
   - op/ceil/rank2
   - op/channel_shuffle/rank4-groups=2
-  - op/chunk/after-conv
-  - op/clamp_min/scalar
-  - op/clone/then-relu
-  - op/cos/after-conv
-  - op/cosh/rank2
-  - op/cumsum/dim-after-conv-channels
+  - op/chunk/rank3
+  - op/copy/same-shape
+  - op/cos/rank1
+  - op/cumsum/dim-last
   - op/div/trunc-positive
   - op/elu/rank3
   - op/embedding/rank2-int32
-  - op/eq/broadcast
-  - op/expand/rank0
+  - op/exp/rank1
+  - op/expand/middle
   - op/flip/rank3-dims=neg1
-  - op/floor_divide/signed
+  - op/floor_divide/positive
   - op/full_like/added
   - op/gather/rank3-dim=1
-  - op/ge/ties
-  - op/gelu/tanh-rank2
+  - op/gelu/exact
   - op/grid_sampler_2d/bilinear-zeros-centres
   - op/grid_sampler_3d/bilinear
-  - op/group_norm/after-conv-groups=2
-  - op/gt/broadcast
-  - op/hardsigmoid/after-conv
+  - op/group_norm/no-affine
+  - op/hardsigmoid/rank3
   - op/hardswish/rank3
   - op/hardtanh/rank3
   - op/im2col/2x2
-  - op/index/second-int32
-  - op/index_copy/middle
+  - op/index_put/first-replace
   - op/index_select/input-dim=0
   - op/instance_norm/rank4-affine
   - op/isinf/mixed
   - op/isnan/mixed
-  - op/layer_norm/rank1-no-affine
+  - op/layer_norm/affine
   - op/le/ties
-  - op/leaky_relu/slope-neg0.5
-  - op/linalg_vector_norm/order-1
-  - op/linear/hadamard
+  - op/linear/bias
+  - op/log/rank2
   - op/log_softmax/dim-last
-  - op/logical_and/bool
   - op/logical_not/bool
-  - op/matmul/broadcast-input
-  - op/max/dim-rank1-drop
-  - op/max_pool1d/padding-1
+  - op/matmul/matrices-input
+  - op/max/torch-dim
   - op/maximum/rank0
-  - op/mean/rank1-keepdim
-  - op/minimum/rank0-second
+  - op/mean/dim-none
+  - op/min/torch-dim
+  - op/minimum/rank0
   - op/mm/odd
+  - op/narrow/middle
   - op/ne/ties
-  - op/ones/added
-  - op/pad/circular-3d
+  - op/neg/rank1
   - op/pad/reflect-1d
   - op/pad/reflect-2d
   - op/pixel_shuffle/by2
   - op/pixel_unshuffle/by2
+  - op/prelu/one-slope
+  - op/quantize/per-channel
+  - op/quantize/weight-tensor-scale
   - op/rand/bounded
   - op/rand_like/bounded
   - op/randn/bounded
   - op/randn_like/bounded
   - op/reciprocal/in-place
+  - op/relu/rank4
   - op/repeat/rank3-times=1x2x1x3
-  - op/rms_norm/after-conv
+  - op/rms_norm/rank2-weight
   - op/round/rank2
-  - op/rsqrt/rank0
-  - op/scalar_tensor/added
+  - op/rsqrt/rank2
   - op/scatter/dim-0
   - op/scatter_add/dim-0
   - op/scatter_reduce/sum
@@ -117,25 +109,23 @@ builders-fp16:
   - op/select/rank3-dim=neg1-index=neg1
   - op/sigmoid/rank2
   - op/sin/rank3
-  - op/softmax/dim-after-conv-channels
-  - op/softmax/safe
-  - op/softplus/beta
+  - op/slice_scatter/middle
+  - op/softmax/last-dim
   - op/sort/dim-neg1-ascending
-  - op/sqrt/rank2
   - op/stack/rank3-dim=1
   - op/stft/plain
-  - op/tanh/rank6
-  - op/to/int64-to-int32
+  - op/tanh/rank3
   - op/topk/three-largest
   - op/unbind/rank3-dim=0
-  - op/upsample_bicubic2d/odd-corners
+  - op/upsample_bicubic2d/twice-centres
   - op/upsample_bilinear2d/default-overload
-  - op/upsample_bilinear2d/smaller-centres
+  - op/upsample_bilinear2d/twice-centres
   - op/upsample_nearest2d/default-overload
-  - op/upsample_nearest2d/odd-rank4
+  - op/upsample_nearest2d/twice-rank4
 builders-8a8w:
-  - op/add/after-conv-width
   - op/linear/hadamard
+  - op/max_pool2d/padding-after-conv
+  - op/scaled_dot_product_attention/causal
 reports:
   - report/*
 demo:

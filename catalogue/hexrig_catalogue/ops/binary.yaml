@@ -69,6 +69,18 @@ cases:
         broadcast: [{shape: [3, 1, 7]}, {shape: [5, 1]}]
         int32: [{shape: [4, 16], dtype: int32, range: [-2, 2]}, {shape: [4, 16], dtype: int32, range: [-2, 2]}]
         after-conv: [*conv, {shape: [9]}]
+  # Normal draws are never equal, so only these show a wrong broadcast in eq and ne.
+  - id: op/$op/$a-ties
+    op: aten.$op.Tensor
+    args: [$a, {values: [0.0, 1.0, 2.0, 3.0]}]
+    grid:
+      op: [eq, ne]
+      a:
+        broadcast: {shape: [3, 5, 1], range: [0, 3], step: 1}
+        after-conv:
+          op: aten.conv2d.default
+          args: [{shape: [1, 4, 5, 4], range: [0, 3], step: 1}, {shape: [4, 1, 1, 1], values: [1.0, 1.0, 1.0, 1.0], constant: true}]
+          kwargs: {groups: 4}
   - {id: op/$op/scalar, op: aten.$op.Scalar, args: [{shape: [4, 64], range: [0, 3], step: 1}, 1.0], grid: {op: [eq, ne, ge, gt, le, lt]}}
   - id: op/$op/$b
     op: $op

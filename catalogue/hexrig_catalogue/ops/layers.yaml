@@ -217,3 +217,4 @@ cases:
     args: [{shape: [1, 64]}, 16, 8, 16, {shape: [16], range: [0.2, 1], constant: true}]
     kwargs: $options
     grid: {options: {plain: {return_complex: false}, normalized: {normalized: true, return_complex: false}}}
+  - {id: op/pdist/euclidean, op: aten.pdist.default, args: [{shape: [5, 8]}]}

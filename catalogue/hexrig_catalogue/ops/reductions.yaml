@@ -30,6 +30,7 @@ cases:
       op: {argmax: aten.argmax.default, argmin: aten.argmin.default, max: aten.max.dim, min: aten.min.dim}
       "x, dim": {first: [*x, 0], last: [*x, -1], rank1: [{shape: [67]}, 0], after-conv: [*conv, 1]}
       keepdim: {drop: false, keepdim: true}
+  - {id: op/$op/dim-values-only, op: aten.neg.default, args: [{op: aten.$op.dim, args: [*x, -1], output: 0}], grid: {op: [max, min]}}
   - id: op/$op/dim-$x
     op: $op
     args: [$x, $dim]

@@ -175,3 +175,5 @@ cases:
         rand_like: {op: aten.rand_like.default, args: [*x]}
         randn: {op: aten.randn.default, args: [[3, 5, 7]]}
         randn_like: {op: aten.randn_like.default, args: [*x]}
+  - {id: op/as_strided/overlapping, op: aten.as_strided.default, args: [{shape: [4, 6]}, [3, 4], [5, 2], 1]}
+  - {id: op/fill/added, op: aten.add.Tensor, args: [*x, {op: aten.fill.Scalar, args: [*x, 1.5]}]}

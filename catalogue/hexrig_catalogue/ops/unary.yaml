@@ -82,3 +82,4 @@ cases:
   - {id: op/isnan/mixed, op: aten.isnan.default, args: [{values: [[1.0, nan, -2.0, 0.0], [nan, 3.0, 0.5, nan]]}]}
   - {id: op/isinf/mixed, op: aten.isinf.default, args: [{values: [[1.0, inf, -2.0, 0.0], [-inf, 3.0, 0.5, inf]]}]}
   - {id: op/$op/finite, op: aten.$op.default, args: [{shape: [4, 16]}], grid: {op: [isnan, isinf]}}
+  - {id: op/$op/rank2, op: aten.$op.default, args: [{shape: [5, 33], range: [1.2, 4]}], grid: {op: [asinh, acosh]}}

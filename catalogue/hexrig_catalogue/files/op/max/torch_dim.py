@@ -1,0 +1,13 @@
+"""The spelling `torch.max(x, dim)`: the only one whose indices the backend splits off into an argmax."""
+
+import torch
+
+
+class Model(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        values, indices = torch.max(x, dim=1)
+        return values, indices
+
+
+def inputs() -> tuple[torch.Tensor, ...]:
+    return (torch.randn(3, 5, 7),)
