@@ -30,7 +30,7 @@ from hexrig.result import (
 from hexrig.socs import HTP_ARCH_BY_SOC, SOCS_WITHOUT_FP16
 
 # Raise it with any change that can give the same observations another judgement.
-RULES_VERSION = 1
+RULES_VERSION = 2
 SQNR_BAND_DB = 10
 MAX_SUMMARY_CHARS = 400
 MAX_DIAGNOSTICS = 100
@@ -242,6 +242,8 @@ class _Cell:
 
     def _fallback(self, delegation: Delegation) -> Iterator[_Finding]:
         if left := [node for node in delegation.cpu_nodes if not node.allowed]:
+            # A node whose partition was dropped is most often a bystander of one that was refused.
+            left.sort(key=lambda node: node.cause == "partitioner")
             summary = f"{left[0].op} is left on the CPU{_more(left)}: {left[0].reason}"
             yield _Finding(Verdict.FALLBACK, summary, ",".join(sorted({f"{n.op}:{n.cause}" for n in left})))
         elif not delegation.partitions and not delegation.cpu_nodes:

@@ -21,6 +21,7 @@ _DIRECT_CAUSE = "\nThe above exception was the direct cause of the following exc
 _SIGNAL_ECHOES = tuple(
     f"Fatal Python error: {what}" for what in ("Segmentation", "Aborted", "Bus", "Illegal", "Floating")
 )
+_BACKEND_FRAME = re.compile(r'backends/qualcomm/(?:builders|_passes|quantizer)/(?:\w+/)*(\w+\.py)", line')
 _UNINDENTED = re.compile(r"^(?!Traceback )\S", re.MULTILINE)
 
 _UNLISTED = {
@@ -77,6 +78,9 @@ def _own_finding(failure: Failure) -> Finding:
     match = match_rule(text, Level.ERROR)
     if match is None or not _can_stand_for(match.rule, failure):
         match = Match(_unlisted_rule(failure), {}, None)
+        # "tuple index out of range" from two builders is two faults.
+        if files := _BACKEND_FRAME.findall((failure.traceback or "").partition(_DIRECT_CAUSE)[0]):
+            text = f"{text} (in {files[-1]})"
     return replace(Finding.of(match, text, 0), fatal=True)
 
 

@@ -77,8 +77,10 @@ class _Scanner:
             return True
         if line.origin is not Origin.UNSTATED or is_exception(line.text):
             return False
-        quoted = line.number == self._frame_line + 1 or _SOURCE_CODE.match(line.text)
-        return line.level is Level.UNSTATED and bool(quoted)
+        # torch's logger puts its level before each line of a traceback.
+        if line.number == self._frame_line + 1 or not line.text.strip("^~"):
+            return True
+        return line.level is Level.UNSTATED and bool(_SOURCE_CODE.match(line.text))
 
     def _add(self, finding: Finding, origin: Origin) -> None:
         kind = finding.rule.kind

@@ -100,6 +100,13 @@ def test_each_cpu_op_has_its_reason(cell, refusal, cause, words):
     assert (judgement.delegation.cpu_nodes[0].cause, words in judgement.summary) == (cause, True)
 
 
+def test_fallback_names_the_refused_op_before_those_that_it_took_along(cell):
+    nodes = (CpuNode(node="full", op="aten.full.default"), VIEW)
+    refusal = Refusal(node=VIEW.node, op=VIEW.op, has_builder=False, log="")
+    judgement = cell.judge(cell.compiled(lowering=Lowering(cpu_nodes=nodes, refusals=(refusal,))))
+    assert judgement.summary.startswith(f"{VIEW.op} is left on the CPU (and 1 more)")
+
+
 def test_mismatch_has_a_signature_by_op_output_check_and_band(cell):
     signatures = [cell.judge(executed=cell.executed(SIGNAL * gain)).signature for gain in (1.05, 1.04, -1)]
     assert signatures == [f"mismatch:aten.mul.Tensor:output:sqnr:{band}" for band in ("20-30dB", "20-30dB", "<10dB")]

@@ -134,3 +134,14 @@ Traceback (most recent call last):
     )
     assert found.message.startswith("KeyError: 'scale'")
     assert found.values == {"pass": "FoldQDQ"}
+
+
+def test_one_exception_from_two_builders_is_two_faults() -> None:
+    def raised_in(builder: str):
+        frames = ["partition/qnn_partitioner.py", f"builders/{builder}"]
+        traceback = "".join(f'  File "/e/backends/qualcomm/{frame}", line 9, in f\n' for frame in frames)
+        failure = Failure(stage=Stage.LOWER, cause=Cause.EXCEPTION, message="IndexError: tuple", traceback=traceback)
+        return diagnose_failure(failure, "")[0]
+
+    assert raised_in("op_pad.py").message == "IndexError: tuple (in op_pad.py)"
+    assert raised_in("op_pad.py").signature != raised_in("op_max_pool2d.py").signature

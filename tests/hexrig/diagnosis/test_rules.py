@@ -100,6 +100,12 @@ def test_error_that_spoils_the_numbers_names_its_limit() -> None:
     assert found.constraint == "a convolution's padding (4) must not exceed its kernel's height (3)"
 
 
+def test_traceback_behind_torchs_logger_gives_only_its_exception() -> None:
+    lines = ['  File "a.py", line 3, in f', "    r = func(*args)", "        ~~~~^^^^^^^", "KeyError: 'scale'"]
+    log = "".join(f"E0102 03:04:05.678000 9 torch/fake_tensor.py:32] {line}\n" for line in lines)
+    assert [found.message for found in diagnose(log)] == ["KeyError: 'scale'"]
+
+
 def example_of(template: str) -> str:
     fillers = {"n": "7", "aten": "aten.abs.default"}
     text = re.sub(r"\{\w+(?::(\w+))?\}", lambda field: fillers.get(field[1], "word1"), template)
