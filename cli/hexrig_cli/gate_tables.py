@@ -5,6 +5,7 @@ from collections.abc import Collection
 from hexrig.exit_status import ExitStatus
 from hexrig.gate import TITLES, Finding, Gate, Topic
 from hexrig.reports import phrases
+from hexrig_cli.tables import suggest_triage
 from hexrig_cli.terminal import print_table, say
 
 MAX_FINDINGS_IN_TOPIC = 20
@@ -47,6 +48,8 @@ def _print_finding(gate: Gate, finding: Finding) -> None:
     say(f"\n{phrases.finding_label(gate, finding)}. {finding.reason}")
     if finding.cause:
         say(f"signature: {finding.cause}", "dim")
+    if finding.topic is Topic.FAILING and (first := finding.cells[0].candidate):
+        suggest_triage(first.result, first.verdict)
     if issue := finding.known_issue:
         say(f"known issue: {issue.reason} {issue.link or ''}".rstrip(), "dim")
     print_table(*phrases.cell_table(gate, finding, MAX_ROWS))

@@ -14,7 +14,7 @@ SUFFIXES = (".yaml", ".yml", ".json")
 SHARED = "shared"
 LISTS = ("cases", "precisions", "recipes", "socs", "sdks", "builds")
 # Read as they were typed: as a number, 2.50 would be 2.5.
-TEXTS = ("name", "labels", "sdks", "builds")
+TEXTS = ("name", "labels", "sdks", "builds", "concurrency_group")
 MAX_VALUES = 1_000_000
 
 

@@ -68,6 +68,11 @@ def _print_task_figures(results: Sequence[Result]) -> None:
             say(f"{result.case} at {result.recipe}, {result.soc}, SDK {result.sdk}: {figures}")
 
 
+def suggest_triage(result_id: int, verdict: Verdict, indent: str = "") -> None:
+    if verdict.is_failure and verdict is not Verdict.UNSUPPORTED:
+        say(f"{indent}to look into it: hexrig triage {result_id}", "dim")
+
+
 def _print_causes(results: Sequence[Result]) -> None:
     """One entry for a case's failure, on however many targets it is the same."""
     groups = defaultdict(list)
@@ -79,6 +84,7 @@ def _print_causes(results: Sequence[Result]) -> None:
         say(f"\n{first.case}: {first.verdict} at {first.recipe}, {first.soc}, SDK {first.sdk}{more}", "bold")
         say(f"  {first.summary}")
         say(f"  signature: {first.signature}", "dim")
+        suggest_triage(first.id, first.verdict, indent="  ")
         if first.verdict is Verdict.INVALID and first.traceback:
             say("\n".join(f"  {line}" for line in first.traceback.splitlines()), "dim")
     if len(groups) > MAX_CAUSES:
