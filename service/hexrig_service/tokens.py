@@ -17,40 +17,44 @@ from hexrig_service.service import Service
 class Caller:
     name: str
     scopes: frozenset[Scope]
+    token_id: int | None = None
+    """None for a token that is not stored."""
 
     @classmethod
-    def of(cls, name: str, *scopes: Scope) -> "Caller":
-        return cls(name, frozenset(scopes).union(*(IMPLIED_SCOPES.get(scope, ()) for scope in scopes)))
+    def of(cls, name: str, *scopes: Scope, token_id: int | None = None) -> "Caller":
+        return cls(name, frozenset(scopes).union(*(IMPLIED_SCOPES.get(scope, ()) for scope in scopes)), token_id)
 
 
-def _hash(secret: str) -> str:
+def hashed(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def configured_caller(service: Service, secret: str) -> Caller | None:
     """The tokens that the service was started with, which are never stored."""
     for known, scope in ((service.settings.token, Scope.ADMIN), (service.worker_token, Scope.WORKER)):
-        if known and secrets.compare_digest(_hash(secret), _hash(known.strip())):
+        if known and secrets.compare_digest(hashed(secret), hashed(known.strip())):
             return Caller.of(scope.value, scope)
     return None
 
 
 def stored_caller(service: Service, secret: str) -> Caller | None:
     with service.database.read() as tx:
-        row = tx.first(select(tokens).where(tokens.c.secret_hash == _hash(secret)))
-        if row is None or (row.expires_at is not None and row.expires_at < tx.now):
-            return None
-    return Caller.of(row.name, *map(Scope, row.scopes))
+        row = tx.first(select(tokens).where(tokens.c.secret_hash == hashed(secret)))
+    return None if row is None else _caller(row)
 
 
-def create(tx: Transaction, request: TokenRequest, lifetime_s: float | None = None) -> Token:
-    tx.run(delete(tokens).where(tokens.c.expires_at < tx.now))
+def caller_by_id(tx: Transaction, token_id: int) -> Caller | None:
+    row = tx.first(select(tokens).where(tokens.c.id == token_id))
+    return None if row is None else _caller(row)
+
+
+def _caller(row: AnyRow) -> Caller:
+    return Caller.of(row.name, *map(Scope, row.scopes), token_id=row.id)
+
+
+def create(tx: Transaction, request: TokenRequest) -> Token:
     secret = f"hxr_{secrets.token_urlsafe(32)}"
-    values = request.model_dump(mode="json") | {
-        "secret_hash": _hash(secret),
-        "created_at": tx.now,
-        "expires_at": lifetime_s and tx.now + lifetime_s,
-    }
+    values = request.model_dump(mode="json") | {"secret_hash": hashed(secret), "created_at": tx.now}
     return _token(tx.run(insert(tokens).values(values).returning(tokens)).one(), secret)
 
 
@@ -59,6 +63,7 @@ def listed(tx: Transaction) -> list[Token]:
 
 
 def revoke(tx: Transaction, token_id: int) -> None:
+    """Its sessions go with it."""
     if not tx.run(delete(tokens).where(tokens.c.id == token_id)).rowcount:
         raise NotFoundError(f"there is no token {token_id}")
 

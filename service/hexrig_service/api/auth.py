@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from http import HTTPStatus
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.responses import RedirectResponse, Response
@@ -11,13 +12,14 @@ from starlette import types
 from starlette.concurrency import run_in_threadpool
 
 from hexrig.access import Scope
-from hexrig_service import tokens
+from hexrig_service import sessions, tokens
 from hexrig_service.api.problems import problem
 from hexrig_service.service import Service
 from hexrig_service.tokens import Caller
 
-SESSION_COOKIE = "hexrig_session"
 SIGN_IN_PATH = "/ui/sign-in"
+PUBLIC = Caller("public", frozenset())
+"""Whoever opens a page without signing in, where reading is public. It has no scope, so routes refuse it."""
 
 
 class Authentication:
@@ -30,27 +32,45 @@ class Authentication:
         app = self._app
         if scope["type"] == "http" and scope["path"] not in self._open_paths:
             request = Request(scope)
-            request.state.caller = await caller_with(self._service, _secret(request))
+            request.state.session = None
+            request.state.caller = await self._identify(request)
             if request.state.caller is None:
-                app = self._refusal(request)
+                app = refusal(request, can_sign_in=SIGN_IN_PATH in self._open_paths)
         await app(scope, receive, send)
 
-    def _refusal(self, request: Request) -> Response:
-        is_browser = request.headers.get("sec-fetch-mode") == "navigate" or "text/html" in request.headers.get(
-            "accept", ""
-        )
-        if is_browser and SIGN_IN_PATH in self._open_paths and "authorization" not in request.headers:
-            return RedirectResponse(SIGN_IN_PATH, HTTPStatus.SEE_OTHER)
-        detail = "the token is not valid" if _secret(request) else "send a token as `Authorization: Bearer TOKEN`"
-        return problem(HTTPStatus.UNAUTHORIZED, detail, headers={"WWW-Authenticate": "Bearer"})
+    async def _identify(self, request: Request) -> Caller | None:
+        if header := request.headers.get("authorization"):
+            scheme, _, secret = header.partition(" ")
+            return await caller_with(self._service, secret.strip()) if scheme.lower() == "bearer" else None
+        path, is_reading = request.scope["path"], request.method in ("GET", "HEAD")
+        is_page = path == "/" or path.startswith("/ui/")
+        if (is_reading or is_page) and (secret := request.cookies.get(session_cookie(request), "")):
+            request.state.session = await run_in_threadpool(sessions.find, self._service, secret)
+        if request.state.session:
+            # The dashboard's forms get the session's other scopes by showing its key.
+            return Caller.of(request.state.session.caller.name, Scope.READ)
+        return PUBLIC if is_reading and is_page and self._service.settings.public_reading else None
 
 
-def _secret(request: Request) -> str:
-    if header := request.headers.get("authorization"):
-        scheme, _, secret = header.partition(" ")
-        return secret.strip() if scheme.lower() == "bearer" else ""
-    # A browser sends its cookie with requests that other sites start, so it is good for reading only.
-    return request.cookies.get(SESSION_COOKIE, "") if request.method in ("GET", "HEAD") else ""
+def session_cookie(request: Request) -> str:
+    """Its name. Services on two ports of a host would otherwise sign each other out."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    return f"hexrig_session_{port}" if port.isascii() and port.isdigit() else "hexrig_session"
+
+
+def is_from_browser(request: Request) -> bool:
+    return request.headers.get("sec-fetch-mode") == "navigate" or "text/html" in request.headers.get("accept", "")
+
+
+def refusal(request: Request, can_sign_in: bool = True) -> Response:
+    """The answer to a request without a valid token."""
+    has_token = bool(request.headers.get("authorization"))
+    if can_sign_in and is_from_browser(request) and not has_token:
+        target = f"{request.url.path}?{request.url.query}".rstrip("?")
+        query = f"?{urlencode({'next': target})}" if request.method == "GET" and target != "/" else ""
+        return RedirectResponse(SIGN_IN_PATH + query, HTTPStatus.SEE_OTHER)
+    detail = "the token is not valid" if has_token else "send a token as `Authorization: Bearer TOKEN`"
+    return problem(HTTPStatus.UNAUTHORIZED, detail, headers={"WWW-Authenticate": "Bearer"})
 
 
 async def caller_with(service: Service, secret: str) -> Caller | None:
