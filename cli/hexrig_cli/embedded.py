@@ -46,7 +46,7 @@ def run_embedded(settings: Settings, port: int, transient: bool) -> None:
         service = Service.open(settings.model_copy(update={"token": token}), worker.token)
         stack.callback(service.close)
         stack.enter_context(serving(service, listener, stop))
-        stack.enter_context(_in_thread(lambda: run_scheduler(service, stop), stop))
+        stack.enter_context(_in_thread(lambda: run_scheduler(service, stop, fires_schedules=not transient), stop))
         # Again, so that it stops before the API does, and can give its leases back.
         stack.callback(worker.stop)
         if not transient:

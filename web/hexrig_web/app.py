@@ -1,24 +1,49 @@
 """The API together with the dashboard."""
 
 from fastapi import FastAPI
-from fastapi.responses import FileResponse
 
+from hexrig.errors import NotFoundError
 from hexrig_service.api.app import create_api
 from hexrig_service.api.auth import SIGN_IN_PATH
 from hexrig_service.service import Service
-from hexrig_web import pages, sign_in
-from hexrig_web.rendering import FOLDER
+from hexrig_web import assets, sign_in
+from hexrig_web.pages import compare, failures, jobs, lab, matrix, new_job, overview, result, schedules
+from hexrig_web.pass_rates import PassRates
+from hexrig_web.routing import public_router
 
-STYLE_PATH = "/ui/style.css"
+_unknown = public_router()
+ROUTERS = (
+    assets.router,
+    sign_in.router,
+    overview.router,
+    matrix.router,
+    compare.router,
+    failures.router,
+    failures.actions,
+    result.router,
+    result.files,
+    result.actions,
+    # Before the jobs' pages, one of which would take `new` for an id.
+    new_job.actions,
+    jobs.router,
+    jobs.actions,
+    lab.router,
+    lab.actions,
+    schedules.router,
+    schedules.actions,
+    schedules.admin_actions,
+    _unknown,
+)
+
+
+@_unknown.get("/ui/{rest:path}")
+def unknown_page() -> None:
+    raise NotFoundError("there is no such page")
 
 
 def create_app(service: Service) -> FastAPI:
-    app = create_api(service, open_paths=(SIGN_IN_PATH, STYLE_PATH))
-    for router in (pages.router, sign_in.router):
+    app = create_api(service, open_paths=(SIGN_IN_PATH, *assets.ASSETS))
+    app.state.pass_rates = PassRates()
+    for router in ROUTERS:
         app.include_router(router, include_in_schema=False)
-
-    @app.get(STYLE_PATH, include_in_schema=False)
-    def style() -> FileResponse:
-        return FileResponse(FOLDER / "static" / "style.css")
-
     return app

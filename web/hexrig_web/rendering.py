@@ -1,26 +1,107 @@
-"""Pages from templates. Everything is escaped, and no script runs."""
+"""Pages from templates. Everything is escaped, and only the dashboard's own script and style sheet apply."""
 
+from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlencode
 
-from fastapi.responses import HTMLResponse
+from fastapi import Depends, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-FOLDER = Path(__file__).parent
+from hexrig.access import Scope
+from hexrig.result import Result, Verdict
+from hexrig.socs import HTP_ARCH_BY_SOC
+from hexrig_service.api.auth import PUBLIC
+from hexrig_service.service import Service
+from hexrig_service.sessions import Session
+from hexrig_service.tokens import Caller
+from hexrig_web import assets, words
+from hexrig_web.drawing import charts
+
 HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'",
-    "Referrer-Policy": "no-referrer",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "private, no-cache",
 }
 
+
+def link(path: str, **query: object) -> str:
+    """Empty values are left out, and a list repeats its name."""
+    given = {name: value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given, doseq=True, safe='/:,*')}" if given else path
+
+
 _templates = Environment(
-    loader=FileSystemLoader(FOLDER / "templates"),
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_templates.filters |= {function.__name__: function for function in words.FILTERS}
+_templates.globals |= {
+    "link": link,
+    "charts": charts,
+    "assets_version": assets.VERSION,
+    "VERDICTS": list(reversed(Verdict)),
+    "ARCHS": HTP_ARCH_BY_SOC,
+}
 
 
-def render(template: str, status: int = HTTPStatus.OK, **values: object) -> HTMLResponse:
-    return HTMLResponse(_templates.get_template(template).render(values), status, HEADERS)
+@dataclass
+class Page:
+    """A request for a page: who asks, and the ways to answer."""
+
+    request: Request
+
+    @property
+    def service(self) -> Service:
+        service: Service = self.request.app.state.service
+        return service
+
+    @property
+    def session(self) -> Session | None:
+        return getattr(self.request.state, "session", None)
+
+    @property
+    def viewer(self) -> Caller:
+        """With the scopes that its forms would have. It decides which buttons show, and allows nothing."""
+        return self.session.caller if self.session else getattr(self.request.state, "caller", PUBLIC)
+
+    def can(self, scope: str) -> bool:
+        return Scope(scope) in self.viewer.scopes
+
+    def summary(self, result: Result) -> str:
+        """The reason for an inconclusive verdict names the lab's hosts and phones, or quotes a user's code."""
+        if result.verdict.is_conclusive or self.can(Scope.READ):
+            return result.summary
+        return "The case is broken." if result.verdict is Verdict.INVALID else "The lab failed."
+
+    @property
+    def origin(self) -> str:
+        return (self.service.settings.public_url or str(self.request.base_url)).rstrip("/")
+
+    def render(self, template: str, status: int = HTTPStatus.OK, **values: object) -> HTMLResponse:
+        return HTMLResponse(_templates.get_template(template).render(values, page=self), status, HEADERS)
+
+
+async def _page(request: Request) -> Page:
+    return Page(request)
+
+
+ThePage = Annotated[Page, Depends(_page)]
+
+
+def see(address: str) -> RedirectResponse:
+    return RedirectResponse(address, HTTPStatus.SEE_OTHER, HEADERS)
+
+
+def download(content: str | bytes, file_name: str, media_type: str) -> Response:
+    headers = HEADERS | {"Content-Disposition": f'attachment; filename="{file_name}"'}
+    return Response(content, headers=headers, media_type=media_type)

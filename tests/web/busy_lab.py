@@ -1,0 +1,73 @@
+"""A service with something on every page, and markup wherever a user can write."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from hexrig_service.nightly.advancing import advance_sweeps
+from tests.evidence import SIGNAL
+from tests.service.phone_rack import Rack
+
+MARKUP = '<img src=x onerror="alert(1)">'
+SECRET_SOURCE = "import torch  # our secret layer"
+SERIAL = "R5CX1234"
+
+
+@dataclass
+class BusyLab:
+    job: str
+    mismatch: dict
+    own_error: dict
+    on_phone: dict
+    pages: list[str]
+
+
+def fill(bench):
+    rack = Rack(bench, SERIAL)
+    rack.phones[SERIAL] |= {"executor": "device", "model": MARKUP, "vitals": {"temperature_c": 31.5}}
+    phone_job = rack.submit()
+    rack.check(SERIAL)
+    rack.run(SERIAL, bench.evidence.executed(executor="device", serial=SERIAL))
+
+    cases = ["op/mul/scalar", "op/mul/same-shape"]
+    job = bench.submit(cases=cases, socs=["SM8550", "SM8650"], sdks=["2.47.0", "2.51.0"])
+    bench.work(lambda target: -SIGNAL if (target.soc, target.sdk) == ("SM8550", "2.51.0") else SIGNAL)
+    mismatch = next(result for result in bench.results(job) if result["verdict"] == "mismatch")
+
+    own = [{"id": f"{MARKUP}/{name}", "source": f"{SECRET_SOURCE} {name} {MARKUP}"} for name in "ab"]
+    own_job = bench.submit(name=MARKUP, labels={"note": MARKUP}, cases=own, baseline="sdk:2.47.0", confirm=False)
+    log = f"a private line\n[ERROR] [Qnn ExecuTorch]:  <E> {MARKUP} has incorrect Rank 6.\n"
+    bench.work(compiled=bench.evidence.failed("lower", message=MARKUP, log=log))
+    own_error = bench.results(own_job)[0]
+    bench.post(f"/results/{own_error['id']}/known-issue", {"reason": MARKUP})
+
+    schedule = {"cron": "0 2 * * *", "job": {"cases": cases[:1], "precisions": ["8a8w"], "sdks": ["2.51.0"]}}
+    assert bench.http.put("/schedules/nightly", json=schedule).is_success
+    sweep = bench.post("/schedules/nightly/run")
+    for _ in range(4):
+        bench.work(lambda target: -SIGNAL)
+        bench.pass_time(0)
+        advance_sweeps(bench.service)
+    bench.post(f"/results/{mismatch['id']}/triage")
+    rack.announce()
+
+    on_phone = bench.results(phone_job)[0]
+    pages = [
+        "/",
+        "/ui/matrix",
+        "/ui/compare?base=sdk:2.47.0&candidate=sdk:2.51.0",
+        "/ui/failures?show=all",
+        f"/ui/failures/group?signature={quote(mismatch['signature'])}",
+        "/ui/known-issues",
+        "/ui/jobs",
+        "/ui/jobs/new",
+        f"/ui/jobs/{own_job}",
+        *(f"/ui/results/{result['id']}" for result in (mismatch, own_error, on_phone)),
+        f"/ui/results/{own_error['id']}/logs/1",
+        "/ui/devices",
+        f"/ui/devices/history?serial={SERIAL}",
+        "/ui/toolchains",
+        "/ui/schedules",
+        "/ui/schedules/new",
+        f"/ui/sweeps/{sweep['id']}",
+    ]
+    return BusyLab(job, mismatch, own_error, on_phone, pages)

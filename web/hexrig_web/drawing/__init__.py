@@ -1,0 +1,1 @@
+"""Geometry for the charts and graphs that templates draw as SVG. Pure."""

@@ -1,0 +1,72 @@
+"""The comparison of two selectors."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+from sqlalchemy import select
+
+from hexrig.changes import ChangeKind, Pair
+from hexrig.errors import InputError
+from hexrig_service import inventory, overviews, schema, toolchains
+from hexrig_service.database import Transaction
+from hexrig_web.change_list import change_list
+from hexrig_web.drawing import charts
+from hexrig_web.pages.matrix import Choices
+from hexrig_web.rendering import ThePage
+from hexrig_web.routing import public_router
+
+SUGGESTED_JOBS = 20
+
+router = public_router()
+SelectorText = Annotated[str, Query(max_length=2000)]
+
+
+@router.get("/ui/compare")
+def compare_page(page: ThePage, base: SelectorText = "", candidate: SelectorText = "") -> Response:
+    with page.service.database.read() as tx:
+        choices = Choices.load(tx)
+        values: dict[str, Any] = {"base": base, "candidate": candidate, "sdks": choices.sdks}
+        values["options"] = _options(tx, choices)
+        if not (base or candidate):
+            return page.render("compare.html", changes=None, error=None, **values)
+        try:
+            found = overviews.between(tx, base, candidate)
+        except InputError as refusal:
+            return page.render("compare.html", 422, changes=None, error=str(refusal), **values)
+        warnings = [text for build, text in toolchains.runner_warnings(tx).items() if build in found.builds]
+    changes, scatter = change_list(found.comparison, found.pairs), _scatter(found.pairs, found.set_aside_db)
+    return page.render("compare.html", changes=changes, error=None, scatter=scatter, warnings=warnings, **values)
+
+
+def _options(tx: Transaction, choices: Choices) -> dict[str, str]:
+    """What the pickers offer, and the words beside each."""
+    jobs = tx.all(
+        select(schema.jobs)
+        .where(schema.jobs.c.parent_id.is_(None))
+        .order_by(schema.jobs.c.id.desc())
+        .limit(SUGGESTED_JOBS)
+    )
+    labels = tx.all(select(schema.labels).where(schema.labels.c.job_id.in_([job.id for job in jobs])))
+    return {
+        **{f"sdk:{sdk}": "QNN SDK" for sdk in reversed(choices.sdks)},
+        **{f"build:{build}": "ExecuTorch build" for build in inventory.all_builds(tx)},
+        **{f"soc:{soc}": "SoC" for soc in choices.socs},
+        **{f"executor:{executor}": "Where it ran" for executor in ("emulator", "device")},
+        **{f"job:{job.public_id}": job.name or "Job" for job in jobs},
+        **{f"label:{label.key}={label.value}": "Label" for label in labels},
+    }
+
+
+def _scatter(pairs: Sequence[Pair], plainly_same: Iterable[tuple[float, float]]) -> charts.Scatter | None:
+    unchanged, changed = list(plainly_same), []
+    for pair in pairs:
+        before, after = pair.base, pair.candidate
+        if before is None or after is None or before.sqnr_db is None or after.sqnr_db is None:
+            continue
+        if pair.change is ChangeKind.SAME:
+            unchanged.append((before.sqnr_db, after.sqnr_db))
+        else:
+            label = f"{after.case}, {after.recipe}, {after.soc}"
+            changed.append(charts.Sample(before.sqnr_db, after.sqnr_db, pair.change, after.id, label))
+    return charts.scatter(unchanged, sorted(changed, key=lambda sample: sample.change != ChangeKind.REGRESSED))

@@ -1,0 +1,105 @@
+"""Failures grouped by cause, and the known issues that cover them."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from fastapi import Form, Query, Response
+from pydantic import TypeAdapter, ValidationError
+
+from hexrig.access import Scope
+from hexrig.errors import InputError, NotFoundError
+from hexrig.known_issue_rules import issue_for
+from hexrig.selector import Selector
+from hexrig.standing import FailureGroup, failure_groups
+from hexrig_service import comparisons, known_issues, standings
+from hexrig_service.api.auth import TheCaller
+from hexrig_service.api.paging import Cursor, Id
+from hexrig_service.database import Transaction
+from hexrig_web.causes import Cause, causes
+from hexrig_web.rendering import Page, ThePage, see
+from hexrig_web.routing import complaint, private_router, public_router
+
+PAGE_SIZE = 50
+_DATE = TypeAdapter[date | None](date | None)
+
+router = public_router()
+actions = private_router(Scope.SUBMIT)
+SelectorText = Annotated[str, Query(max_length=2000)]
+
+
+def _groups(tx: Transaction, select: str) -> list[FailureGroup]:
+    return failure_groups(standings.picked(tx, comparisons.resolved(tx, select) if select.strip() else Selector()))
+
+
+@router.get("/ui/failures")
+def failures_page(
+    page: ThePage,
+    select: SelectorText = "",
+    show: Literal["untriaged", "new", "all"] = "untriaged",
+    q: str = "",
+    cursor: Cursor = 0,
+) -> Response:
+    with page.service.database.read() as tx:
+        word = q.strip().casefold()
+        groups = [
+            group
+            for group in _groups(tx, select)
+            if word in group.signature.casefold() or any(word in cell.case.casefold() for cell in group.cells)
+        ]
+        tabs = {"untriaged": [g for g in groups if g.untriaged], "new": [g for g in groups if g.new], "all": groups}
+        shown = causes(tx, tabs[show][cursor : cursor + PAGE_SIZE])
+    following = cursor + PAGE_SIZE if cursor + PAGE_SIZE < len(tabs[show]) else None
+    return page.render("failures.html", causes=shown, tabs=tabs, show=show, select=select, q=q, following=following)
+
+
+def _cause(tx: Transaction, signature: str, select: str) -> Cause:
+    for group in _groups(tx, select):
+        if group.signature == signature:
+            return causes(tx, [group])[0]
+    raise NotFoundError(f"no cell fails with the signature {signature!r} any more")
+
+
+def _group_page(page: Page, signature: str, select: str, typed: dict[str, str], error: str | None = None) -> Response:
+    with page.service.database.read() as tx:
+        cause = _cause(tx, signature, select)
+    return page.render("failure.html", 422 if error else 200, cause=cause, select=select, typed=typed, error=error)
+
+
+@router.get("/ui/failures/group")
+def group_page(page: ThePage, signature: str, select: SelectorText = "") -> Response:
+    return _group_page(page, signature, select, {})
+
+
+@actions.post("/ui/failures/group")
+def mark_as_known(
+    page: ThePage,
+    caller: TheCaller,
+    signature: str,
+    select: SelectorText = "",
+    reason: Annotated[str, Form()] = "",
+    ticket: Annotated[str, Form()] = "",
+    expires: Annotated[str, Form()] = "",
+) -> Response:
+    with page.service.database.read() as tx:
+        cells = _cause(tx, signature, select).group.cells
+    try:
+        issue = issue_for(cells, reason.strip(), ticket.strip() or None, _DATE.validate_python(expires.strip() or None))
+    except (InputError, ValidationError) as error:
+        typed = {"reason": reason, "ticket": ticket, "expires": expires}
+        return _group_page(page, signature, select, typed, complaint(error))
+    with page.service.database.write() as tx:
+        stored = known_issues.add(tx, issue, caller.name)
+    return see(f"/ui/known-issues#issue-{stored.id}")
+
+
+@router.get("/ui/known-issues")
+def known_issues_page(page: ThePage) -> Response:
+    with page.service.database.read() as tx:
+        return page.render("known_issues.html", statuses=known_issues.statuses(tx))
+
+
+@actions.post("/ui/known-issues/{issue_id}/remove")
+def remove_known_issue(page: ThePage, issue_id: Id) -> Response:
+    with page.service.database.write() as tx:
+        known_issues.remove(tx, issue_id)
+    return see("/ui/known-issues")

@@ -1,0 +1,80 @@
+"""The list of jobs, a job's page, and what can be done to a job."""
+
+from typing import Annotated, Literal
+
+from fastapi import Form, Query, Response
+
+from hexrig.access import Scope
+from hexrig.job import JobFilter, JobState, RerunRequest
+from hexrig.selector import Selector
+from hexrig.standing import failure_groups
+from hexrig_service import comparisons, job_listing, jobs, results, standings
+from hexrig_service.api import job_routes
+from hexrig_service.api.auth import TheCaller
+from hexrig_service.api.paging import Cursor
+from hexrig_service.job_view import job_view
+from hexrig_web.causes import causes
+from hexrig_web.change_list import change_list
+from hexrig_web.matrix_view import MatrixQuery, MatrixView
+from hexrig_web.rendering import ThePage, see
+from hexrig_web.routing import private_router, public_router
+from hexrig_web.support_matrix import SupportMatrix
+
+PAGE_SIZE = 30
+MAX_CAUSES = 8
+MAX_UNANSWERED = 5
+
+router = public_router()
+actions = private_router(Scope.SUBMIT)
+
+
+@router.get("/ui/jobs")
+def jobs_page(
+    page: ThePage,
+    q: Annotated[str, Query(max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")] = "",
+    state: JobState | Literal[""] = "",
+    cursor: Cursor = 0,
+) -> Response:
+    """`q` is a part of a name, or a label as KEY=VALUE."""
+    text = q.strip()
+    wanted = JobFilter(state=[state] if state else [], **({"label": [text]} if "=" in text else {"name": text or None}))
+    with page.service.database.read() as tx:
+        found, following = job_listing.listed(tx, wanted, PAGE_SIZE, cursor)
+    return page.render("jobs.html", jobs=found, following=following, q=q, state=state, states=list(JobState))
+
+
+@router.get("/ui/jobs/{job_id}")
+def job_page(page: ThePage, job_id: str, query: Annotated[MatrixQuery, Query()]) -> Response:
+    with page.service.database.read() as tx:
+        row = jobs.find(tx, job_id)
+        job, found = job_view(tx, row), standings.picked(tx, Selector({"job": job_id}))
+        groups = failure_groups(found)
+        unanswered = [each.id for each in found if not each.verdict.is_conclusive]
+        changes = None
+        if job.baseline:
+            pairs = comparisons.paired_with_baseline(tx, row, jobs.plan_of(row).fail_on_drift)
+            changes = change_list(comparisons.summary(tx, pairs, job.baseline, f"job:{job.id}"), pairs)
+        return page.render(
+            "job.html",
+            job=job,
+            plan=jobs.plan_of(row),
+            view=MatrixView(SupportMatrix.of(found, "soc").only(query.keeps), query, f"/ui/jobs/{job.id}"),
+            groups=len(groups),
+            causes=causes(tx, groups[:MAX_CAUSES]),
+            unanswered=list(results.by_ids(tx, unanswered[:MAX_UNANSWERED]).values()),
+            unanswered_count=len(unanswered),
+            changes=changes,
+        )
+
+
+@actions.post("/ui/jobs/{job_id}/cancel")
+def cancel_job(page: ThePage, job_id: str) -> Response:
+    return see(f"/ui/jobs/{job_routes.cancel_job(page.service, job_id).id}")
+
+
+@actions.post("/ui/jobs/{job_id}/rerun")
+def rerun_job(
+    page: ThePage, caller: TheCaller, job_id: str, only: Annotated[Literal["all", "failures"], Form()] = "all"
+) -> Response:
+    job = job_routes.rerun_job(page.service, caller, job_id, Response(), RerunRequest(only=only))
+    return see(f"/ui/jobs/{job.id}")

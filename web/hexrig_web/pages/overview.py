@@ -1,0 +1,49 @@
+"""The first page: what broke, how much works where, and whether the lab is healthy."""
+
+from fastapi import Response
+from sqlalchemy import select as select_rows
+
+from hexrig.access import Scope
+from hexrig.job import JobFilter, JobState
+from hexrig.selector import Selector
+from hexrig.standing import Standing, failure_groups
+from hexrig_service import issues_in_force, job_listing, standings
+from hexrig_service.database import Transaction
+from hexrig_service.nightly import sweeps
+from hexrig_service.schema.change_tables import outcomes
+from hexrig_web.causes import causes
+from hexrig_web.lab_health import LabHealth
+from hexrig_web.rendering import ThePage, link, see
+from hexrig_web.routing import public_router
+
+MAX_CAUSES = 4
+MAX_JOBS = 5
+
+router = public_router()
+
+
+@router.get("/")
+def overview(page: ThePage, select: str = "") -> Response:
+    if select.strip():
+        return see(link("/ui/matrix", select=select))
+    with page.service.database.read() as tx:
+        groups = sorted((g for g in failure_groups(_failing(tx)) if g.untriaged), key=lambda group: not group.new)
+        active, _ = job_listing.listed(tx, JobFilter(state=[JobState.QUEUED, JobState.RUNNING]), MAX_JOBS)
+        ended, _ = job_listing.listed(tx, JobFilter(state=[JobState.FINISHED, JobState.CANCELLED]), MAX_JOBS)
+        return page.render(
+            "overview.html",
+            sweeps=sweeps.last_ended(tx) if page.can(Scope.READ) else [],
+            lab=LabHealth.load(tx) if page.can(Scope.READ) else None,
+            groups=groups,
+            causes=causes(tx, groups[:MAX_CAUSES]),
+            tables=page.request.app.state.pass_rates.tables(tx),
+            active=active,
+            jobs=[*active, *ended][:MAX_JOBS],
+        )
+
+
+def _failing(tx: Transaction) -> list[Standing]:
+    """Without reading the passes, which are most."""
+    which = (outcomes.c.is_standing, outcomes.c.signature.is_not(None), *standings.conditions(tx, Selector()))
+    rows = tx.all(select_rows(*standings.COLUMNS).where(*which))
+    return standings.from_rows(rows, issues_in_force.matchers(tx, {row.job_id for row in rows}))

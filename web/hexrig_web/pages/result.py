@@ -1,0 +1,129 @@
+"""A cell's page, with its logs, graphs and files."""
+
+import json
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from hexrig.access import Scope
+from hexrig.result import Result
+from hexrig.selector import Selector
+from hexrig.triage.conclusion import subject_of
+from hexrig.triage.findings import Triage, TriageRequest
+from hexrig.triage.plot import sqnr_svg
+from hexrig_service import histories, standings, toolchains, triage
+from hexrig_service.api import job_routes
+from hexrig_service.api.auth import TheCaller, check_scope
+from hexrig_service.api.paging import Id
+from hexrig_service.database import Transaction
+from hexrig_service.triage import lifecycle
+from hexrig_web.cell import Cell
+from hexrig_web.cell_graphs import CellGraphs
+from hexrig_web.rendering import Page, ThePage, download, see
+from hexrig_web.routing import private_router, public_router
+from hexrig_web.support_matrix import op_of
+
+PREVIEW_BOXES = 40
+MAX_BOXES = 1500
+LOG_REACH = 2500
+"""A log's page has this many lines either side of the one asked for."""
+
+router = public_router()
+files = private_router()
+actions = private_router(Scope.SUBMIT)
+Number = Annotated[int, Query(ge=0)]
+
+
+def _load(page: Page, result_id: int) -> tuple[Cell, Triage | None]:
+    with page.service.database.read() as tx:
+        cell = Cell.load(tx, page.service.artifacts, result_id)
+        return cell, triage.of_result(tx, result_id) if page.can(Scope.READ) else None
+
+
+def _graphs(cell: Cell, found: Triage | None) -> CellGraphs:
+    suspects = found.location.suspects if found and found.location else ()
+    return CellGraphs(cell.result, cell.compiled, cell.read, suspects)
+
+
+def _selector_of_kin(tx: Transaction, result: Result) -> str:
+    """Where the cells that fail like it are sought: among the latest, if it is one of them, or else in its job."""
+    latest = standings.picked(tx, Selector(), cases=[result.case])
+    return "" if any(cell.id == result.id for cell in latest) else f"job:{result.job}"
+
+
+@router.get("/ui/results/{result_id}")
+def result_page(page: ThePage, result_id: Id, partition: Number = 0) -> Response:
+    cell, found = _load(page, result_id)
+    with page.service.database.read() as tx:
+        history, warning = histories.of_result(tx, result_id), toolchains.runner_warnings(tx).get(cell.result.build)
+        selector = _selector_of_kin(tx, cell.result)
+    graphs = _graphs(cell, found)
+    return page.render(
+        "result.html",
+        cell=cell,
+        result=cell.result,
+        op=op_of(cell.result.case),
+        selector=selector,
+        history=history,
+        warning=warning,
+        shows_case=page.can(Scope.READ) or cell.is_built_in,
+        graphs=graphs,
+        partition=partition or next(iter(graphs.partitions), 0),
+        limit=PREVIEW_BOXES,
+        triage=found,
+        can_triage=triage.can_triage(cell.result.verdict),
+        plot=sqnr_svg(found.location) if found and found.location else None,
+        subject_of=subject_of,
+    )
+
+
+@router.get("/ui/results/{result_id}/graphs/{name}")
+def graph_page(page: ThePage, caller: TheCaller, result_id: Id, name: str, partition: Number = 1) -> Response:
+    cell, found = _load(page, result_id)
+    if not cell.is_built_in:
+        check_scope(caller, Scope.READ)
+    pane = _graphs(cell, found).named(name, partition)
+    return page.render("graph.html", result=cell.result, pane=pane, limit=MAX_BOXES)
+
+
+@files.get("/ui/results/{result_id}/logs/{number}")
+def log_page(page: ThePage, result_id: Id, number: int, line: Number = 0) -> Response:
+    cell, _ = _load(page, result_id)
+    log = cell.log(number)
+    lines = log.around(max(min(line, len(log.texts) - LOG_REACH), LOG_REACH), LOG_REACH)
+    attempt = cell.attempts[number - 1]
+    return page.render("log.html", result=cell.result, attempt=attempt, log=log, lines=lines, reach=LOG_REACH)
+
+
+@files.get("/ui/results/{result_id}/case.json")
+def job_file(page: ThePage, result_id: Id) -> Response:
+    """A job file keeps the case's id and what is expected of it, which a case file alone may not."""
+    case = _load(page, result_id)[0].case.model_dump(mode="json", exclude_defaults=True)
+    return download(json.dumps({"cases": [case]}, indent=2), f"result-{result_id}.json", "application/json")
+
+
+@actions.post("/ui/results/{result_id}/rerun")
+def rerun_cell(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
+    job = job_routes.submit_job(page.service, caller, _load(page, result_id)[0].rerun_request(), Response())
+    return see(f"/ui/jobs/{job.id}")
+
+
+@actions.post("/ui/results/{result_id}/triage")
+def start_triage(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
+    with page.service.database.write() as tx:
+        triage.start_in(tx, page.service, result_id, TriageRequest(again=True), caller.name)
+    page.service.dispatcher.nudge()
+    return see(f"/ui/results/{result_id}#triage")
+
+
+@actions.post("/ui/triages/{triage_id}/cancel")
+def cancel_triage(page: ThePage, triage_id: Id) -> Response:
+    with page.service.database.write() as tx:
+        lifecycle.cancel(tx, lifecycle.find(tx, triage_id))
+    return triage_page(page, triage_id)
+
+
+@files.get("/ui/triages/{triage_id}")
+def triage_page(page: ThePage, triage_id: Id) -> Response:
+    with page.service.database.read() as tx:
+        return see(f"/ui/results/{triage.read(tx, triage_id).result}#triage")

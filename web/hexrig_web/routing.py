@@ -1,0 +1,86 @@
+"""What holds for every route of the dashboard: who may see it, how its forms are checked, and how it fails."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlsplit
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from hexrig.access import Scope
+from hexrig.errors import InputError, NotFoundError
+from hexrig.record import field_errors
+from hexrig_service.api.auth import PUBLIC, TheCaller, check_scope, is_from_browser, needs, refusal
+from hexrig_web.rendering import Page
+
+
+class PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def answer(request: Request) -> Response:
+            try:
+                return await _checked(handle, request)
+            except (InputError, HTTPException, RequestValidationError) as error:
+                status, message = _described(error)
+                if status == HTTPStatus.FORBIDDEN and getattr(request.state, "caller", None) is PUBLIC:
+                    return refusal(request)
+                if not is_from_browser(request):
+                    raise
+                return Page(request).render("error.html", status, problem=status, message=message)
+
+        return answer
+
+
+async def _checked(handle: Callable[[Request], Awaitable[Response]], request: Request) -> Response:
+    if request.method == "POST":
+        page = Page(request)
+        if not _is_from_own_page(page):
+            raise HTTPException(HTTPStatus.FORBIDDEN, "this form was sent from another site")
+        if page.session and request.scope["path"] != "/ui/sign-out":
+            if not page.session.has_key(str((await request.form()).get("key", ""))):
+                advice = "sign out and in again, with JavaScript on"
+                raise HTTPException(HTTPStatus.FORBIDDEN, f"this browser did not send its session's key; {advice}")
+            request.state.caller = page.session.caller
+    return await handle(request)
+
+
+def _is_from_own_page(page: Page) -> bool:
+    """Browsers send Sec-Fetch-Site only to secure origins, and Origin with every form. Other clients send neither."""
+    headers = page.request.headers
+    if site := headers.get("sec-fetch-site"):
+        return site in ("same-origin", "none")
+    origin = headers.get("origin")
+    return origin is None or origin.partition("://")[2] in (headers.get("host"), urlsplit(page.origin).netloc)
+
+
+def _described(error: InputError | HTTPException | RequestValidationError) -> tuple[HTTPStatus, str]:
+    if isinstance(error, HTTPException):
+        return HTTPStatus(error.status_code), error.detail
+    if isinstance(error, RequestValidationError):
+        found = field_errors([each | {"loc": each["loc"][1:]} for each in error.errors()])
+        return HTTPStatus.UNPROCESSABLE_ENTITY, str(found[0])
+    return HTTPStatus.NOT_FOUND if isinstance(error, NotFoundError) else HTTPStatus.UNPROCESSABLE_ENTITY, str(error)
+
+
+def complaint(error: InputError | ValidationError) -> str:
+    """What a form says above its fields, when it comes back to be corrected."""
+    return "; ".join(map(str, field_errors(error.errors()))) if isinstance(error, ValidationError) else str(error)
+
+
+async def _reader_or_public(caller: TheCaller) -> None:
+    if caller is not PUBLIC:
+        check_scope(caller, Scope.READ)
+
+
+def public_router() -> APIRouter:
+    """For pages that the setting `public_reading` opens to everyone."""
+    return APIRouter(route_class=PageRoute, dependencies=[Depends(_reader_or_public)])
+
+
+def private_router(scope: Scope = Scope.READ) -> APIRouter:
+    return APIRouter(route_class=PageRoute, dependencies=needs(scope))

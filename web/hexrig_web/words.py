@@ -1,0 +1,93 @@
+"""How pages spell figures, times and states."""
+
+from datetime import datetime
+from math import floor
+
+import humanize
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from hexrig.result import EXACT_DB
+
+MAX_COLOURED_CHARS = 20_000
+PLACES = {
+    "device": "on a phone",
+    "emulator": "on the emulator",
+    "virtual": "on a virtual device",
+    "none": "never run",
+}
+_TONES = {
+    "good": "finished ready fixed delivered known_issue_passes",
+    "busy": "running checking proving confirming",
+    "info": "drifted",
+    "warn": "waiting suspect drained flaky changed missing inconclusive pending unavailable",
+    "bad": "failed refused quarantined regressed failing problem",
+}
+_TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
+
+
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def place(executor: str) -> str:
+    return PLACES[executor]
+
+
+def tone(state: str) -> str:
+    return _TONE_OF.get(state, "idle")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def abridged(count: int) -> str:
+    return str(count) if count < 10_000 else humanize.metric(count, precision=2).replace(" ", "")
+
+
+def figure(value: float | None, form: str = ".3g", unit: str = "") -> str:
+    return "—" if value is None else f"{value:{form}} {unit}".rstrip()
+
+
+def decibels(value: float | None, digits: int = 1) -> str:
+    return "exact" if value == EXACT_DB else figure(value, f"z.{digits}f", "dB")
+
+
+def percent(part: int, whole: int) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{floor(1000 * part / whole) / 10:g}%" if whole else "—"
+
+
+def size(count: int) -> str:
+    return humanize.naturalsize(count)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2g} s" if seconds < 90 else humanize.naturaldelta(seconds)
+
+
+def when(time: datetime) -> Markup:
+    relative = humanize.naturaltime(time, when=datetime.now(time.tzinfo))
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(
+        time.isoformat(timespec="seconds"), f"{time:%Y-%m-%d %H:%M:%S %Z}", relative
+    )
+
+
+def prose(text: str) -> Markup:
+    """A message of the service's, with its `quoted` parts as code."""
+    parts = text.split("`")
+    if len(parts) % 2 == 0:
+        return Markup.escape(text)
+    return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
+
+
+def coloured(code: str, language: str) -> Markup:
+    if len(code) > MAX_COLOURED_CHARS:
+        return Markup.escape(code)
+    return Markup(highlight(code, get_lexer_by_name(language), HtmlFormatter(nowrap=True)))
+
+
+FILTERS = (abridged, coloured, spaced, place, tone, counted, figure, decibels, percent, size, duration, when, prose)
