@@ -12,6 +12,8 @@ from hexrig_cli.output_files import check_writable
 from hexrig_cli.progress import ProgressDisplay, polling_delays
 from hexrig_cli.schedule_output import print_sweep, show_or_write
 
+DELIVERY_POLL_S = 0.3
+
 
 def run_sweep(name: str, wait: bool, json: Path | None) -> ExitStatus:
     check_writable(json)
@@ -21,6 +23,11 @@ def run_sweep(name: str, wait: bool, json: Path | None) -> ExitStatus:
         sweep = connection.client.run_schedule(name)
         if wait:
             sweep = _follow(connection.client, sweep)
+        # This command's own service ends with it.
+        while connection.is_transient and any(
+            not each.attempts for each in connection.client.deliveries(sweep=sweep.id)
+        ):
+            time.sleep(DELIVERY_POLL_S)
     show_or_write(sweep, print_sweep, json)
     return _status(sweep) if wait else ExitStatus.OK
 

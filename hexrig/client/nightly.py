@@ -59,9 +59,10 @@ class NightlyCalls(Listing):
         response = self._request("POST", f"{_path('webhooks', name)}/test", repeatable=False)
         return Delivery.model_validate_json(response.content)
 
-    def deliveries(self, webhook: str | None = None) -> Iterator[Delivery]:
+    def deliveries(self, webhook: str | None = None, sweep: int | None = None) -> Iterator[Delivery]:
         """Newest first."""
-        return self._items(Delivery, "/deliveries", {"webhook": webhook} if webhook else None)
+        given = {"webhook": webhook, "sweep": sweep}
+        return self._items(Delivery, "/deliveries", {name: value for name, value in given.items() if value})
 
 
 def _path(collection: str, name: str) -> str:

@@ -1,32 +1,36 @@
 """An engineer's own ExecuTorch, and releases that are installed on first use."""
 
-import shutil
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
+import zipfile
+from pathlib import Path, PurePosixPath
 
 import pytest
+
+from hexrig.access import TokenRequest
+from hexrig.toolchain import BUILD_ANDROID_FILES
+from hexrig_workers.linked_environments import patched_environment
+from tests.cli.repositories import commit, repository
+from tests.end_to_end.fixtures import hexrig
 
 pytestmark = pytest.mark.real
 
 SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
+AUDITED = ("backends/qualcomm", "backends/transforms", "exir")
+MUL = PurePosixPath("backends/qualcomm/builders/op_mul.py")
 
 
-def own_environment(folder):
-    """An environment with a copy of ExecuTorch that can be edited, and the rest of this one behind it."""
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    packages = next(folder.glob("lib/python*/site-packages"))
-    for entry in SITE_PACKAGES.iterdir():
-        if entry.name == "executorch":
-            shutil.copytree(entry, packages / entry.name)
-        elif "hexrig" not in entry.name:
-            (packages / entry.name).symlink_to(entry)
-    return packages / "executorch"
+def mul_builder(adds=False):
+    source = (SITE_PACKAGES / "executorch" / MUL).read_text()
+    return source.replace("OpElementWiseMultiply.op_name", '"ElementWiseAdd"') if adds else source
 
 
 def test_checkout_that_changed_is_another_build_and_takes_the_plain_path(lab, tmp_path):
-    package = own_environment(tmp_path / "env")
+    # The fingerprint of audited sources does not follow links to folders.
+    audited = [path for folder in AUDITED for path in (SITE_PACKAGES / "executorch" / folder).rglob("*.py")]
+    files = {PurePosixPath(path.relative_to(SITE_PACKAGES / "executorch")): path.read_bytes() for path in audited}
+    patched_environment(Path(sys.executable), tmp_path / "env", files)
     added = lab.hexrig("toolchain", "add", "--python", tmp_path / "env", "--name", "mine", "--sdk", "2.51.0")
     assert (added.returncode, "ready" in added.stdout) == (0, True), added.stderr
 
@@ -35,8 +39,7 @@ def test_checkout_that_changed_is_another_build_and_takes_the_plain_path(lab, tm
         return result.verdict, result.reused, lab.attempts(result)[0].observation.shared_lowering
 
     assert [run(), run()] == [("pass", False, True), ("pass", True, True)]
-    builder = package / "backends/qualcomm/builders/op_mul.py"
-    builder.write_text(builder.read_text().replace("OpElementWiseMultiply.op_name", '"ElementWiseAdd"'))
+    (next(tmp_path.glob("env/lib/*/site-packages/executorch")) / MUL).write_text(mul_builder(adds=True))
     assert run() == ("mismatch", False, False)
 
 
@@ -50,3 +53,48 @@ def test_other_release_is_installed_on_first_use_and_works_with_its_sdk(lab):
     (result,) = lab.run("op/conv2d/3x3-padded", builds=["1.4.1"], sdks=["2.49.40"])
     assert (result.verdict, result.executorch) == ("pass", "1.4.1")
     assert result.sdk_build_id.startswith("v2.49.40.")
+
+
+def test_before_after_shows_the_fix_in_a_checkout(lab, tmp_path):
+    root = repository(tmp_path / "executorch", {MUL: mul_builder(adds=True)})
+    commit(root, {MUL: mul_builder(), "backends/qualcomm/runtime/QnnManager.cpp": "// a change"}, branch="fix")
+    done = lab.hexrig(
+        "before-after", "op/mul/same-shape", "report/mean_dim_none", "--patched", root, "--precision", "fp16"
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("### Before and after: 1 fixed, 1 same\n")
+    (row,) = [line.split(" | ") for line in done.stdout.splitlines() if "op/mul/same-shape" in line]
+    assert [each.partition(",")[0] for each in row[2:5]] == ["mismatch", "pass", "fixed"]
+    assert ("QnnManager.cpp" in done.stdout, "not on a phone" in done.stdout) == (True, True)
+    assert str(tmp_path) not in done.stdout
+
+
+def patched_wheel(folder):
+    """The installed release, with a fault."""
+    (info,) = SITE_PACKAGES.glob("executorch-*.dist-info")
+    files = [path for path in (SITE_PACKAGES / "executorch").rglob("*") if path.is_file() and path.suffix != ".pyc"]
+    wheel = folder / f"{info.stem}-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for path in sorted([*files, info / "METADATA", info / "WHEEL"]):
+            name = str(path.relative_to(SITE_PACKAGES))
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = path.stat().st_mode << 16
+            archive.writestr(entry, mul_builder(adds=True) if name == f"executorch/{MUL}" else path.read_bytes())
+        archive.writestr(zipfile.ZipInfo(f"{info.name}/RECORD"), "")
+    return wheel
+
+
+def test_ci_uploads_a_wheel_with_a_stale_runner_and_before_after_finds_its_fault(lab, tmp_path):
+    token = lab.client.create_token(TokenRequest(name="ci", scopes=["submit_code"])).secret
+    for name in BUILD_ANDROID_FILES:
+        (tmp_path / name).write_text("never run")
+
+    def as_ci(*arguments):
+        return hexrig(*arguments, HEXRIG_URL=lab.url, HEXRIG_TOKEN=token)
+
+    runner = ["--android-build", tmp_path, "--android-commit", "0123abc"]
+    added = as_ci("toolchain", "add", "--executorch", patched_wheel(tmp_path), "--name", "pr-1", *runner)
+    assert (added.returncode, "is from the commit 0123abc" in added.stdout) == (0, True), added.stdout + added.stderr
+    done = as_ci("before-after", "op/mul/same-shape", "--patched", "pr-1", "--precision", "fp16")
+    assert (done.returncode, done.stdout.partition("\n")[0]) == (1, "### Before and after: 1 regressed"), done.stderr
+    assert "is from the commit 0123abc" in done.stdout
