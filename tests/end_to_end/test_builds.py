@@ -59,7 +59,7 @@ def test_before_after_shows_the_fix_in_a_checkout(lab, tmp_path):
     root = repository(tmp_path / "executorch", {MUL: mul_builder(adds=True)})
     commit(root, {MUL: mul_builder(), "backends/qualcomm/runtime/QnnManager.cpp": "// a change"}, branch="fix")
     done = lab.hexrig(
-        "before-after", "op/mul/same-shape", "report/mean_dim_none", "--patched", root, "--precision", "fp16"
+        "before-after", "op/mul/same-shape", "report/mean-dim-none", "--patched", root, "--precision", "fp16"
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("### Before and after: 1 fixed, 1 same\n")

@@ -12,7 +12,7 @@ from tests.nightly.listener import listening
 
 pytestmark = pytest.mark.real
 
-WHERE, LINEAR = "report/where_two_scalars", "report/linear_split_weight"
+WHERE, LINEAR = "report/where-two-scalars", "report/linear-split-weight"
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import logging
 
 from sqlalchemy import select, update
 from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from hexrig.errors import InputError
 from hexrig.job import JobState
@@ -39,16 +40,24 @@ def advance_sweeps(service: Service) -> None:
         active = sweeps.active(tx)
     for sweep in reversed(active.values()):
         try:
-            (_launch if sweep.state.is_starting else _conclude)(service, sweep)
-        except InputError as error:
-            _fail(service, sweep, str(error))
-        except OperationalError:
-            log.exception("the database failed on the sweep %s, which will be tried again", sweep.id)
-        except Exception as error:
-            log.exception("the sweep %s failed", sweep.id)
-            _fail(service, sweep, f"the scheduler failed with {type(error).__name__}; see its log")
+            _advance(service, sweep)
+        except Exception:
+            log.exception("the sweep %s could not be moved on, and will be tried again", sweep.id)
     if active:
         service.dispatcher.nudge()
+
+
+def _advance(service: Service, sweep: Sweep) -> None:
+    try:
+        (_launch if sweep.state.is_starting else _conclude)(service, sweep)
+    except InputError as error:
+        _fail(service, sweep, str(error))
+    except (OperationalError, PoolTimeoutError):
+        raise
+    except Exception as error:
+        # Left as it is, it would hold up its schedule for good.
+        log.exception("the sweep %s failed", sweep.id)
+        _fail(service, sweep, f"the scheduler failed with {type(error).__name__}; see its log")
 
 
 def _is_unmoved(tx: Transaction, sweep: Sweep) -> bool:
