@@ -108,9 +108,10 @@ class NewsDesk:
             self._between[key][self._change(lower.latest, upper.latest).change.value] += 1
 
     def _change(self, base: Result | None, result: Result) -> Change:
-        return in_words(pair_of(base and Standing.of(base), Standing.of(result), self._issues, False), base, result)
+        before = Standing.of(base) if base else None
+        return in_words(pair_of(before, Standing.of(result), self._issues, fail_on_drift=False), base, result)
 
-    def _follow(self, row: Row, run: Run, was: Seen, bases: list[Result | None]) -> Seen:
+    def _follow(self, row: Row, run: Run, was: Seen, bases: Iterable[Result | None]) -> Seen:
         result = run.latest
         if not result.verdict.is_conclusive:
             if not was.was_missing:

@@ -40,9 +40,8 @@ def _follow(client: Client, sweep: Sweep) -> Sweep:
             sweep = client.sweep(sweep.id)
             if sweep.state is SweepState.PROVING:
                 display.show_toolchains([each for each in client.toolchains() if each.build == sweep.build])
-            elif jobs := [client.job(job.id) for job in sweep.jobs]:
-                display.show_waiting(tuple(reason for job in jobs for reason in job.waiting))
-                display.show_cells(sum(sum(job.verdicts.values()) for job in jobs), sum(job.cells for job in jobs))
+            elif busy := [job for each in sweep.job_ids if not (job := client.job(each)).state.has_ended]:
+                display.show_job(busy[0])
     return sweep
 
 

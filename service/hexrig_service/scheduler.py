@@ -76,7 +76,11 @@ def run_scheduler(service: Service, stop: threading.Event, fires_schedules: bool
         for webhook in sending.webhooks_with_due_deliveries(service):
             lanes.start(f"webhook {webhook}", partial(sending.send_due, service, webhook))
 
-    periodic = {"tidy": partial(tidy, service), "sweep": partial(advancing.advance_sweeps, service), "deliver": deliver}
+    periodic: dict[str, Callable[[], None]] = {
+        "tidy": partial(tidy, service),
+        "sweep": partial(advancing.advance_sweeps, service),
+        "deliver": deliver,
+    }
     if fires_schedules:
         periodic["fire"] = partial(advancing.fire_schedules, service)
 

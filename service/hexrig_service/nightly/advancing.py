@@ -106,7 +106,7 @@ def _finish(service: Service, tx: Transaction, sweep: Sweep, desk: NewsDesk, mem
 
 
 def _with_triages(service: Service, tx: Transaction, sweep: Sweep, news: list[NewsItem]) -> list[NewsItem]:
-    started = {}
+    started: dict[int, NewsItem] = {}
     for index, item in enumerate(news):
         cell = next((cell for cell in item.cells if cell.verdict and triage.can_triage(cell.verdict)), None)
         if item.kind.is_new_failure and cell and cell.result and len(started) < MAX_TRIAGES:
