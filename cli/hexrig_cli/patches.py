@@ -43,8 +43,9 @@ def sides_of(patched: str, base: str | None, python: Path | None) -> Iterator[Si
     root = Path(patched).expanduser().absolute()
     if (root / "backends" / "qualcomm").is_dir():
         name = digest_of(str(root.resolve()))[:8]
-        folder = load_settings().cache / "checkouts" / name
-        folder.parent.mkdir(parents=True, exist_ok=True)
+        folder = load_settings().home / "checkouts" / name
+        folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.parent.mkdir(exist_ok=True)
         # Its environments are made anew for each run, under the same names, so that a warm process can stay.
         with FileLock(folder.with_suffix(".lock")):
             yield _from_checkout(Checkout(root), base, _environment_of(root, python), folder)

@@ -21,9 +21,8 @@ print(*(f"{name}={importlib.import_module(f'{qnn.__name__}.{name}').VALUE}" for 
 
 
 @pytest.fixture
-def checkout(tmp_path, monkeypatch):
+def checkout(tmp_path):
     """With an environment in which it is installed for editing."""
-    monkeypatch.setenv("HEXRIG_CACHE", str(tmp_path / "cache"))
     root = repository(tmp_path / "executorch", FILES | {".gitignore": ".venv\nsrc\n__pycache__\n"})
     packages = empty_environment(Path(sys.executable), root / ".venv")
     write(packages, {"other.py": "", "_executorch.pth": str(root / "src")})

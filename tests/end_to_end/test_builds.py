@@ -1,5 +1,6 @@
 """An engineer's own ExecuTorch, and releases that are installed on first use."""
 
+import json
 import subprocess
 import sys
 import sysconfig
@@ -18,12 +19,19 @@ pytestmark = pytest.mark.real
 
 SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
 AUDITED = ("backends/qualcomm", "backends/transforms", "exir")
-MUL = PurePosixPath("backends/qualcomm/builders/op_mul.py")
+# Not mul, with which a toolchain proves itself.
+SUB = PurePosixPath("backends/qualcomm/builders/op_sub.py")
+SUB_CASE = {"id": "my/sub", "op": "aten.sub.Tensor", "args": [{"shape": [4, 64]}, {"shape": [4, 64]}]}
 
 
-def mul_builder(adds=False):
-    source = (SITE_PACKAGES / "executorch" / MUL).read_text()
-    return source.replace("OpElementWiseMultiply.op_name", '"ElementWiseAdd"') if adds else source
+def case_file(folder):
+    (folder / "cases.json").write_text(json.dumps([SUB_CASE]))
+    return folder / "cases.json"
+
+
+def sub_builder(adds=False):
+    source = (SITE_PACKAGES / "executorch" / SUB).read_text()
+    return source.replace("OpElementWiseSubtract.op_name", '"ElementWiseAdd"') if adds else source
 
 
 def test_checkout_that_changed_is_another_build_and_takes_the_plain_path(lab, tmp_path):
@@ -35,11 +43,11 @@ def test_checkout_that_changed_is_another_build_and_takes_the_plain_path(lab, tm
     assert (added.returncode, "ready" in added.stdout) == (0, True), added.stderr
 
     def run():
-        (result,) = lab.run("op/mul/same-shape", builds=["mine"], precisions=["fp16"])
+        (result,) = lab.run(SUB_CASE, builds=["mine"], precisions=["fp16"])
         return result.verdict, result.reused, lab.attempts(result)[0].observation.shared_lowering
 
     assert [run(), run()] == [("pass", False, True), ("pass", True, True)]
-    (next(tmp_path.glob("env/lib/*/site-packages/executorch")) / MUL).write_text(mul_builder(adds=True))
+    (next(tmp_path.glob("env/lib/*/site-packages/executorch")) / SUB).write_text(sub_builder(adds=True))
     assert run() == ("mismatch", False, False)
 
 
@@ -56,14 +64,14 @@ def test_other_release_is_installed_on_first_use_and_works_with_its_sdk(lab):
 
 
 def test_before_after_shows_the_fix_in_a_checkout(lab, tmp_path):
-    root = repository(tmp_path / "executorch", {MUL: mul_builder(adds=True)})
-    commit(root, {MUL: mul_builder(), "backends/qualcomm/runtime/QnnManager.cpp": "// a change"}, branch="fix")
+    root = repository(tmp_path / "executorch", {SUB: sub_builder(adds=True)})
+    commit(root, {SUB: sub_builder(), "backends/qualcomm/runtime/QnnManager.cpp": "// a change"}, branch="fix")
     done = lab.hexrig(
-        "before-after", "op/mul/same-shape", "report/mean-dim-none", "--patched", root, "--precision", "fp16"
+        "before-after", case_file(tmp_path), "report/mean-dim-none", "--patched", root, "--precision", "fp16"
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("### Before and after: 1 fixed, 1 same\n")
-    (row,) = [line.split(" | ") for line in done.stdout.splitlines() if "op/mul/same-shape" in line]
+    (row,) = [line.split(" | ") for line in done.stdout.splitlines() if "`my/sub`" in line]
     assert [each.partition(",")[0] for each in row[2:5]] == ["mismatch", "pass", "fixed"]
     assert ("QnnManager.cpp" in done.stdout, "not on a phone" in done.stdout) == (True, True)
     assert str(tmp_path) not in done.stdout
@@ -79,7 +87,7 @@ def patched_wheel(folder):
             name = str(path.relative_to(SITE_PACKAGES))
             entry = zipfile.ZipInfo(name)
             entry.external_attr = path.stat().st_mode << 16
-            archive.writestr(entry, mul_builder(adds=True) if name == f"executorch/{MUL}" else path.read_bytes())
+            archive.writestr(entry, sub_builder(adds=True) if name == f"executorch/{SUB}" else path.read_bytes())
         archive.writestr(zipfile.ZipInfo(f"{info.name}/RECORD"), "")
     return wheel
 
@@ -95,6 +103,6 @@ def test_ci_uploads_a_wheel_with_a_stale_runner_and_before_after_finds_its_fault
     runner = ["--android-build", tmp_path, "--android-commit", "0123abc"]
     added = as_ci("toolchain", "add", "--executorch", patched_wheel(tmp_path), "--name", "pr-1", *runner)
     assert (added.returncode, "is from the commit 0123abc" in added.stdout) == (0, True), added.stdout + added.stderr
-    done = as_ci("before-after", "op/mul/same-shape", "--patched", "pr-1", "--precision", "fp16")
+    done = as_ci("before-after", case_file(tmp_path), "--patched", "pr-1", "--precision", "fp16")
     assert (done.returncode, done.stdout.partition("\n")[0]) == (1, "### Before and after: 1 regressed"), done.stderr
     assert "is from the commit 0123abc" in done.stdout
