@@ -47,8 +47,10 @@ def test_death_costs_one_cell(lab, plain, target, action, verdict, stage, cause,
 
 
 def test_hang_is_ended_at_the_limit(lab):
+    """A batch's last cell runs in the process that lowered for all of them."""
     sabotaged = case("hangs", "return x * x", before=SABOTAGE.format(target="Method.execute", action=HANG))
-    dead, neighbour = lab.run(sabotaged, precisions=["fp16"], sdks=["2.47.0", "2.51.0"], timeout_s=15)
+    job = {"precisions": ["fp16"], "sdks": ["2.51.0", "2.47.0"], "timeout_s": 15}
+    neighbour, dead, *_ = lab.run(sabotaged, "op/mul/same-shape", **job)
     assert (dead.verdict, dead.stage, neighbour.verdict) == ("run_error", "execute", "pass")
     assert lab.attempts(dead)[-1].observation.failure.cause is Cause.TIMEOUT
 

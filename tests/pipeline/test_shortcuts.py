@@ -22,6 +22,25 @@ assert _ops._edge_dialect_info == _ops._load_edge_dialect_info() != {}
 with lowering_shortcuts():
     quick = torch.export.exported_program._collect_all_valid_cia_ops()
 assert quick == torch.export.exported_program._collect_all_valid_cia_ops() != set()
+
+
+def decomposed():
+    exported = torch.export.export(torch.nn.GRU(2, 2), (torch.ones(3, 2),))
+    return [exported.run_decompositions(table).graph_module.code for table in ({}, None)]
+
+
+def kernels_while_overridden():
+    table = dict.fromkeys(quick, print)
+    with torch.export.exported_program._override_composite_implicit_decomp(table):
+        during = {op: {key: kernel is print for key, kernel in op.py_kernels.items()} for op in table}
+        fake_rules = set(torch._subclasses.fake_impls.op_implementations_dict)
+    return during, fake_rules, {op: op.py_kernels.copy() for op in table}
+
+
+original = decomposed(), kernels_while_overridden()
+with lowering_shortcuts():
+    first, remembered = ((decomposed(), kernels_while_overridden()) for _ in range(2))
+assert first == remembered == original
 """
 
 

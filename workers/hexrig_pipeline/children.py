@@ -15,7 +15,8 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NoReturn
@@ -73,6 +74,10 @@ class Death:
     message: str
     log: bytes
 
+    @property
+    def is_breach(self) -> bool:
+        return self.cause in ("timeout", "memory")
+
 
 class _Active(ctypes.Structure):
     _fields_ = (("pid", ctypes.c_int), ("since", ctypes.c_double), ("stage", ctypes.c_char * 16))
@@ -96,6 +101,14 @@ class Family:
         self._timings_s = self.timings_s()
         self.stage = stage
         self._become_active()
+
+    @contextmanager
+    def in_stage(self, stage: str) -> Iterator[None]:
+        """An exception leaves the stage as it is, so that it gets the blame."""
+        outer = self.stage
+        self.enter(stage)
+        yield
+        self.enter(outer)
 
     def timings_s(self) -> dict[str, float]:
         """The time that this process and its ancestors have spent in each stage, without waiting."""

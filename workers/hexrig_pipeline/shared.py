@@ -15,23 +15,24 @@ from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset, _s
 from executorch.exir._serialize._serialize import serialize_for_executorch
 from torch.export import ExportedProgram
 
-from hexrig_pipeline.children import MAX_LOG_BYTES
+from hexrig_pipeline.children import MAX_LOG_BYTES, Death
 from hexrig_pipeline.graphs import Json, graph_data
 from hexrig_pipeline.lower import Lowering, backend_config
 from hexrig_pipeline.shortcuts import lowering_shortcuts
-from hexrig_pipeline.state import failure_of
+from hexrig_pipeline.state import Batch, failure_of
 from hexrig_pipeline.subject import Subject
 from hexrig_pipeline.tape import Playback, Tape, is_older, play, start_sdk
 from hexrig_pipeline.targets import Target, chipset, compiler_spec
 
 FIRST_BLOCKWISE_ARCH = 69
+# From here on, an SDK pays for its first context again once its last backend is destroyed.
+FIRST_FORGETFUL_SDK = "2.50"
 
 
 def compile_together(subject: Subject, targets: list[Target]) -> None:
-    graph = graph_data(subject.exported)
     shareable = [target for target in targets if _can_share(target)]
-    for group in _grouped(shareable, lambda target: _differences(graph, subject.recipe, target)):
-        _attempt(subject, group, _Group(subject, group).lower)
+    for group in _grouped(shareable, lambda target: _differences(subject.exported_graph, subject.recipe, target)):
+        _attempt(subject.batch, group, _Group(subject, group).lower)
 
 
 def _can_share(target: Target) -> bool:
@@ -60,11 +61,23 @@ def _grouped(targets: Iterable[Target], key: Callable[[Target], Hashable]) -> li
     return list(groups.values())
 
 
-def _attempt(subject: Subject, targets: list[Target], work: Callable[[], None]) -> None:
-    death = subject.batch.family.run(work)
+def _attempt(batch: Batch, targets: list[Target], work: Callable[[], None]) -> None:
+    batch.take_in_hand(targets)
+    _settle(batch, batch.family.run(work))
+
+
+def _finish_with(batch: Batch, groups: list[list[Target]], work: Callable[[list[Target]], None]) -> None:
+    """A process's last work. The last group needs no child, and a fork costs as much as a small compile."""
+    for targets in groups[:-1]:
+        _attempt(batch, targets, partial(work, targets))
+    batch.take_in_hand(groups[-1])
+    work(groups[-1])
+
+
+def _settle(batch: Batch, death: Death | None) -> None:
     # Any other crash is left to the plain path, so that sharing cannot be its cause.
-    if death and (death.cause in ("timeout", "memory") or death.stage == "execute"):
-        subject.batch.fail_by(death, targets)
+    if death and (death.is_breach or death.stage == "execute"):
+        batch.fail_by(death, batch.in_hand())
 
 
 class _Group:
@@ -116,12 +129,12 @@ class _Group:
         self._family.finish()
 
     def _split(self, targets: list[Target], support: list[bool]) -> bool:
+        self._batch.take_in_hand(targets)
         is_child, death = self._family.split()
         if is_child:
             self._targets = targets
             self._tape.assume_support(support)
-        elif death and death.cause in ("timeout", "memory"):
-            self._batch.fail_by(death, targets)
+        _settle(self._batch, death)
         return is_child
 
     def _answers(self, target: Target) -> Path:
@@ -135,15 +148,15 @@ class _Group:
         profiled_socs = socs if subject.wants_schematics(self._lowering) else ()
         self._profiled_specs = {soc: compiler_spec(subject.recipe, soc, profiled=True) for soc in profiled_socs}
         self._batch.facts["shared_lowering"] = True
-        for targets in _grouped(self._targets, lambda target: target.sdk):
-            _attempt(subject, targets, partial(self._on_one_sdk, targets))
+        if self._family.stage == "lower":
+            subject.note_graph(self._lowering)
+        _finish_with(self._batch, _grouped(self._targets, lambda target: target.sdk), self._on_one_sdk)
 
     def _on_one_sdk(self, targets: list[Target]) -> None:
         self._subject.load_sdk(targets[0])
-        if len(targets) > 1 or self._profiled_specs:
+        if is_older(targets[0].sdk, FIRST_FORGETFUL_SDK) and (len(targets) > 1 or self._profiled_specs):
             start_sdk(self._specs[targets[0].soc][0].value)
-        for target in targets:
-            _attempt(self._subject, [target], partial(self._cell, target))
+        _finish_with(self._batch, [[target] for target in targets], lambda alone: self._cell(*alone))
 
     def _play(self, option: bytes) -> Playback:
         return play(self._tape, self._log, option, self._family)
@@ -158,7 +171,7 @@ class _Group:
             return
         if self._family.stage == "lower":
             log = self._family.log
-            subject.note_lowering(self._lowering, lambda *span: log.read(*map(playback.log_position, span)))
+            subject.note_refusals(self._lowering, lambda *span: log.read(*map(playback.log_position, span)))
         if self._failure:
             self._batch.fail([target], self._failure)
             return

@@ -31,6 +31,14 @@ class Batch:
         """The compile observation so far."""
         self._slot = {target.cell: slot for slot, target in enumerate(self.targets)}
         self._states = mmap.mmap(-1, len(self.targets))
+        self._in_hand = mmap.mmap(-1, len(self.targets))
+
+    def take_in_hand(self, targets: list[Target]) -> None:
+        """Tell this process's ancestors which targets it now works for, in case it dies."""
+        self._in_hand[:] = bytes(target in targets for target in self.targets)
+
+    def in_hand(self) -> list[Target]:
+        return [target for target in self.targets if self._in_hand[self._slot[target.cell]]]
 
     def waiting(self, targets: Iterable[Target]) -> list[Target]:
         return [target for target in targets if self._state(target) == WAITING]

@@ -1,7 +1,6 @@
 """The subject of a compile batch: its case, loaded and exported, and the stages that both paths share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -42,7 +41,8 @@ class Subject:
         self.exported = torch.export.export(
             self.case.module, copied(case.samples[0]), dynamic_shapes=case.dynamic_shapes, strict=True
         )
-        batch.facts["exported_graph"] = batch.outbox.json_blob(graph_data(self.exported))
+        self.exported_graph = graph_data(self.exported)
+        batch.facts["exported_graph"] = batch.outbox.json_blob(self.exported_graph)
 
     def quantized(self, soc: str) -> GraphModule | None:
         """The quantized graph, or None at fp16. Its references join the batch's facts."""
@@ -60,7 +60,7 @@ class Subject:
     def _own_quantizer(self, standard: Any) -> Any:
         if self.case.quantizer is None:
             return standard
-        with self._in_the_case():
+        with self.batch.family.in_stage("case"):
             quantizer = self.case.quantizer(standard)
             if not hasattr(quantizer, "annotate"):
                 raise CaseError(f"quantizer() must give a quantizer, not {type(quantizer).__name__}")
@@ -71,30 +71,32 @@ class Subject:
         options = {"dynamic_shapes": self.case.dynamic_shapes} if self.case.dynamic_shapes else {}
         if self.case.lowering_options is None:
             return options
-        with self._in_the_case():
+        with self.batch.family.in_stage("case"):
             return options | checked_options(self.case.lowering_options())
 
-    @contextmanager
-    def _in_the_case(self) -> Iterator[None]:
-        """An exception leaves the stage as it is, so that the case is blamed and not the backend."""
-        stage = self.batch.family.stage
-        self.batch.family.enter("case")
-        yield
-        self.batch.family.enter(stage)
-
     def load_sdk(self, target: Target) -> None:
-        stage = self.batch.family.stage
-        self.batch.family.enter("setup")
-        build_id = load_sdk(target.sdk_root, self.batch.scratch)
+        with self.batch.family.in_stage("setup"):
+            build_id = load_sdk(target.sdk_root, self.batch.scratch)
         self.batch.facts["toolchain"] = self.batch.facts["toolchain"] | {"sdk_build_id": build_id}
-        self.batch.family.enter(stage)
 
     def wants_schematics(self, lowering: Lowering) -> bool:
         rules = self.batch.request["fusion_rules"]
         return bool(lowering.program and lowering.graph and has_fusion_candidate(lowering.graph, rules))
 
     def note_lowering(self, lowering: Lowering, log_between: Callable[[int, int], bytes]) -> None:
-        refusals = [
+        self.note_graph(lowering)
+        self.note_refusals(lowering, log_between)
+
+    def note_graph(self, lowering: Lowering) -> None:
+        self.batch.facts["lowering"] = {
+            "graph": lowering.graph and self.batch.outbox.json_blob(lowering.graph),
+            "partitions": lowering.partitions,
+            "cpu_nodes": lowering.cpu_nodes,
+            "builders": self.batch.outbox.json_blob(lowering.builders()),
+        }
+
+    def note_refusals(self, lowering: Lowering, log_between: Callable[[int, int], bytes]) -> None:
+        self.batch.facts["lowering"]["refusals"] = [
             {
                 "node": refusal.node,
                 "op": refusal.op,
@@ -103,13 +105,6 @@ class Subject:
             }
             for refusal in lowering.refusals.values()
         ]
-        self.batch.facts["lowering"] = {
-            "graph": lowering.graph and self.batch.outbox.json_blob(lowering.graph),
-            "partitions": lowering.partitions,
-            "cpu_nodes": lowering.cpu_nodes,
-            "refusals": refusals,
-            "builders": self.batch.outbox.json_blob(lowering.builders()),
-        }
 
     def deliver(self, target: Target, lowering: Lowering, program: bytes, schematics: list[Json | None]) -> None:
         """Report the compile step, then run the program if the cell asks for the emulator."""

@@ -112,7 +112,7 @@ class Playback:
 def start_sdk(option: bytes) -> None:
     """A process's first context takes several times as long as a small compile, so make one before forking.
 
-    Some SDKs pay that again once their last backend is destroyed, but cells forked from a live one hang.
+    The backend can't be kept: it has threads, without which a forked cell hangs.
     """
     manager = PyQnnManagerAdaptor.QnnManager(option)
     if manager.InitBackend().value == 0:

@@ -15,6 +15,8 @@ from typing import NoReturn
 from hexrig_pipeline.children import die_with_parent
 
 READY = b"r"
+# At Python's 700, a lowering spends a twentieth of its time looking for garbage.
+ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def serve(control_fd: int) -> None:
@@ -26,6 +28,7 @@ def serve(control_fd: int) -> None:
 
     warm_up()
     gc.freeze()
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS, 2, 2)
     gc.enable()
 
     # Nobody waits for a batch's process: the worker sees its socket close.

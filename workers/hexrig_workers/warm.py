@@ -25,6 +25,9 @@ PASSED_VARIABLES = {
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
 }
 PASSED_PREFIXES = ("HF_HUB_", "LC_", "OPENBLAS_")
+# A third of a small cell's time is the kernel's, for page faults and forks. Huge pages and a heap that
+# keeps what was freed spare most of them.
+MALLOC_TUNABLES = {"hugetlb": 1, "mmap_threshold": 32 << 20, "trim_threshold": 256 << 20, "top_pad": 16 << 20}
 
 
 def build_environment(own: Mapping[str, str]) -> dict[str, str]:
@@ -41,6 +44,7 @@ def build_environment(own: Mapping[str, str]) -> dict[str, str]:
         "PYTHONHASHSEED": "0",
         "PYTHONUTF8": "1",
         "CUDA_VISIBLE_DEVICES": "",
+        "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in MALLOC_TUNABLES.items()),
     }
 
 
