@@ -11,6 +11,8 @@ from typing import Any
 from kombu.transport import filesystem
 from kombu.utils.json import dumps
 
+MAX_WAIT_S = 0.05
+
 
 class WholeMessageChannel(filesystem.Channel):  # type: ignore[misc]
     def _put(self, queue: str, payload: Any, **_: Any) -> None:
@@ -21,3 +23,7 @@ class WholeMessageChannel(filesystem.Channel):  # type: ignore[misc]
 
 class FolderTransport(filesystem.Transport):  # type: ignore[misc]
     Channel = WholeMessageChannel
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        # Celery acknowledges only between these waits, of 2 s each, and takes no further message until it has.
+        super().drain_events(connection, min(timeout or MAX_WAIT_S, MAX_WAIT_S))
