@@ -9,7 +9,7 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -32,6 +32,8 @@ flock -n 0 <&9; case $? in 0) echo held;; 1) echo busy; exit;; *) exit;; esac
 read line
 """
 SHELL_STDIN, SHELL_STDOUT, SHELL_EXIT = 0, 1, 3
+MAX_SYNC_CHUNK_BYTES = 64 * 1024
+EXECUTABLE_FILE_MODE = 0o100755
 
 # adbutils lets its parsing of a cut stream fail in all of these ways.
 BROKEN_CALL = (AdbError, OSError, EOFError, AssertionError, ValueError, struct.error)
@@ -160,8 +162,9 @@ class Link:
     def shell(self, action: str, script: str, takes_s: float = 0.0) -> bytes:
         """Run a script that must succeed, and return its standard output."""
         with self._call(action, takes_s) as call:
-            # The older protocol cannot tell a lost phone from the end of the output.
-            result = call.device(self.serial).shell2(script, v2=True, encoding=None)
+            # The older protocol cannot tell a lost phone from the end of the output. Every Snapdragon with
+            # an HTP has this one, which the public `shell2` would ask about over a connection of its own.
+            result = call.device(self.serial)._shell_v2(script)
         if result.returncode != 0:
             output = result.output.decode(errors="replace").strip()[-MAX_QUOTED_OUTPUT_CHARS:]
             raise PhoneError(f"adb: {action} on {self.serial} exited with {result.returncode}: {output}")
@@ -190,9 +193,15 @@ class Link:
             stream.sendall(struct.pack("<BIc", SHELL_STDIN, 1, b"\n"))
             stream.recv(1)
 
-    def push(self, local: Path, remote: str) -> None:
-        with self._call(f"pushing {remote}", local.stat().st_size / MIN_BYTES_PER_S) as call:
-            call.device(self.serial).sync.push(local, remote, mode=0o755)
+    def push(self, files: Mapping[str, Path], folder: str) -> None:
+        """Over one connection: adbutils takes two for each file, and sends 4 KB at a time."""
+        takes_s = sum(path.stat().st_size for path in files.values()) / MIN_BYTES_PER_S
+        with self._call(f"pushing to {folder}", takes_s) as call:
+            connection = call.device(self.serial).open_transport()
+            connection.send_command("sync:")
+            connection.check_okay()
+            for name, path in files.items():
+                _send_file(connection, path, f"{folder}/{name}")
 
     def pull(self, remote: str, local: Path, expected_bytes: int) -> None:
         with self._call(f"pulling {remote}", expected_bytes / MIN_BYTES_PER_S) as call:
@@ -215,6 +224,20 @@ class Link:
         check()
         with self.server.call(f"{action} on {self.serial}", patience_s + takes_s, check) as call:
             yield call
+
+
+def _send_file(sync: _Connection, local: Path, remote: str) -> None:
+    def packet(kind: bytes, data: bytes) -> bytes:
+        return struct.pack("<4sI", kind, len(data)) + data
+
+    sync.conn.sendall(packet(b"SEND", f"{remote},{EXECUTABLE_FILE_MODE}".encode()))
+    with local.open("rb") as file:
+        while chunk := file.read(MAX_SYNC_CHUNK_BYTES):
+            sync.conn.sendall(packet(b"DATA", chunk))
+    sync.conn.sendall(struct.pack("<4sI", b"DONE", int(time.time())))
+    status, _ = struct.unpack("<4sI", sync.read_exact(8))
+    if status != b"OKAY":
+        raise AdbError(status.decode(errors="replace"))
 
 
 def _answer(shell: _Connection) -> str:

@@ -28,8 +28,7 @@ class HostFile:
 def push_incoming(link: Link, folder: str, files: Mapping[str, HostFile]) -> None:
     """Push files to their temporary place in a folder, and check them there."""
     incoming = f"{folder}/{scripts.INCOMING}"
-    for name, file in files.items():
-        link.push(file.path, f"{incoming}/{name}")
+    link.push({name: file.path for name, file in files.items()}, incoming)
     if damaged := differing(link, incoming, files):
         raise PhoneError(f"{', '.join(damaged)} arrived damaged on {link.serial}")
 

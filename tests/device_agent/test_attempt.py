@@ -232,6 +232,6 @@ def test_stale_pid_of_another_process_is_left_alone(bench: Bench) -> None:
 def test_frozen_adbd_does_not_hang_a_transfer(impatient: Bench, tmp_path: Path) -> None:
     impatient.phone.freeze()
     with pytest.raises(PhoneError, match="no answer"):
-        impatient.link.push(impatient.store.put(b"data").path, "/data/local/tmp/file")
+        impatient.link.push({"file": impatient.store.put(b"data").path}, "/data/local/tmp")
     with pytest.raises(PhoneError, match="no answer"):
         impatient.link.pull("/etc/passwd", tmp_path / "file", 1)
