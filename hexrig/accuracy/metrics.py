@@ -1,5 +1,6 @@
 """Tensors as arrays, and measures of the distance between two."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ Read = Callable[[Blob], bytes]
 
 STEP_EDGES = (0.0, 0.5, 1.5, 2.5, 4.5, 8.5, 16.5, 32.5, 64.5, 128.5)
 ABSOLUTE_EDGES = (0.0, *(10.0**power for power in range(-6, 3)))
+SAFE_SQUARES = (1e-200, 1e200)
 
 
 def load(tensor: Tensor, read: Read) -> Array:
@@ -36,6 +38,8 @@ def as_real(array: Array) -> Array:
 def rms(array: Array) -> float:
     if array.size == 0:
         return 0.0
+    if array.dtype == np.float64 and SAFE_SQUARES[0] < (squares := float(np.vdot(array, array))) < SAFE_SQUARES[1]:
+        return math.sqrt(squares / array.size)
     # Scaled first, so that squares neither overflow nor vanish.
     peak = float(np.abs(array).max())
     return peak and peak * float(np.sqrt(np.mean(np.square(array / peak))))
@@ -48,18 +52,22 @@ def sqnr_db(reference: Array, error: Array) -> float | None:
         return EXACT_DB
     if signal == 0:
         return None
-    return float(np.clip(20 * (np.log10(signal) - np.log10(noise)), -EXACT_DB, EXACT_DB))
+    return _clipped(20 * (math.log10(signal) - math.log10(noise)), EXACT_DB)
 
 
 def amplitude(decibels_below: float) -> float:
-    return float(10 ** (-np.clip(decibels_below, -2 * EXACT_DB, 2 * EXACT_DB) / 20))
+    return math.pow(10, -_clipped(decibels_below, 2 * EXACT_DB) / 20)
+
+
+def _clipped(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
 
 
 def cosine(reference: Array, actual: Array) -> float | None:
     reference_rms, actual_rms = rms(reference), rms(actual)
     if reference_rms == 0 or actual_rms == 0:
         return None
-    return float(np.clip(np.mean((reference / reference_rms) * (actual / actual_rms)), -1, 1))
+    return _clipped(float(np.vdot(reference / reference_rms, actual / actual_rms)) / reference.size, 1.0)
 
 
 def histogram(errors: Array, step: float | None) -> Histogram:

@@ -104,8 +104,9 @@ def read_lines(log: str) -> Iterator[Line]:
         # adb on Windows ends its lines with two CRs.
         log = log.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     for number, raw in enumerate(log.split("\n"), start=1):
-        if raw and (line := _read_line(number, plain_text(raw[:MAX_LINE_CHARS]))).text:
-            yield line
+        text, level, origin = _message_in(raw[:MAX_LINE_CHARS])
+        if text:
+            yield Line(number, text, level, origin)
 
 
 def plain_text(line: str) -> str:
@@ -115,7 +116,10 @@ def plain_text(line: str) -> str:
     return _CONTROL.sub("", _ESCAPE.sub("", line)).replace("\xa0", " ")
 
 
-def _read_line(number: int, text: str) -> Line:
+# The cells of a batch share most of their lines.
+@lru_cache(maxsize=1024)
+def _message_in(raw: str) -> tuple[str, Level, Origin]:
+    text = plain_text(raw)
     level, origin, position = Level.UNSTATED, Origin.UNSTATED, 0
     while True:
         if prefix := _PREFIX.match(text, position):
@@ -132,9 +136,9 @@ def _read_line(number: int, text: str) -> Line:
             position, origin = mark, Origin.QNN
         elif ":ERROR:" in text and ".cc:" in text:
             # The HTP compiler's errors: other frameworks pass them on at any level.
-            return Line(number, text[position:].strip(), Level.ERROR, Origin.QNN)
+            return text[position:].strip(), Level.ERROR, Origin.QNN
         else:
-            return Line(number, text[position:].strip(), level, origin)
+            return text[position:].strip(), level, origin
 
 
 def _find_qnn_mark(text: str, start: int) -> int | None:

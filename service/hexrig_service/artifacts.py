@@ -1,10 +1,13 @@
 """The artifact store: files in a folder, named by their SHA-256. A file is whole and durable, or absent."""
 
+# Every cell names a dozen artifacts, and a Path costs more than the system call.
+# ruff: noqa: PTH103, PTH108, PTH116, PTH120, PTH123
+
 import hashlib
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
@@ -14,6 +17,7 @@ from hexrig.observation import Blob
 
 MAX_CACHED_BYTES = 64 * 1024
 CACHED_ARTIFACTS = 256
+FILES_AT_ONCE = 32
 
 
 class ArtifactStore:
@@ -21,6 +25,7 @@ class ArtifactStore:
         self._folder = folder
         self._incoming = folder / "incoming"
         self._incoming.mkdir(parents=True, exist_ok=True)
+        self._durable_folders: set[str] = set()
         # The cells of a batch share their references and graphs.
         self._read_small = lru_cache(maxsize=CACHED_ARTIFACTS)(self._read)
 
@@ -28,55 +33,72 @@ class ArtifactStore:
         return Path(self._file_name(digest))
 
     def _file_name(self, digest: str) -> str:
-        # Every cell names a dozen artifacts, and a Path costs more than the system call.
         return f"{self._folder}/{digest[:2]}/{digest}"
 
     def has(self, blob: Blob) -> bool:
+        return self._size(blob.digest) == blob.size
+
+    def _size(self, digest: str) -> int | None:
         try:
-            return os.stat(self._file_name(blob.digest)).st_size == blob.size  # noqa: PTH116
+            return os.stat(self._file_name(digest)).st_size
         except FileNotFoundError:
-            return False
+            return None
 
     def read(self, blob: Blob) -> bytes:
         return (self._read_small if blob.size <= MAX_CACHED_BYTES else self._read)(blob.digest)
 
     def _read(self, digest: str) -> bytes:
-        with open(self._file_name(digest), "rb", buffering=0) as file:  # noqa: PTH123
+        with open(self._file_name(digest), "rb", buffering=0) as file:
             return file.readall()
 
-    def put(self, digest: str, data: bytes) -> None:
-        if not self.has(Blob(digest=digest, size=len(data))):
-            with self.incoming() as file:
-                file.write(data)
-                self._commit(file, digest, hashlib.sha256(data).hexdigest())
+    def put(self, contents: Mapping[str, bytes]) -> None:
+        """Store these, by their digests. Together, they share the file system's commits."""
+        new = [digest for digest, data in contents.items() if self._size(digest) != len(data)]
+        for start in range(0, len(new), FILES_AT_ONCE):
+            with ExitStack() as stack:
+                files = {digest: stack.enter_context(self.incoming()) for digest in new[start : start + FILES_AT_ONCE]}
+                for digest, file in files.items():
+                    _check(digest, hashlib.sha256(contents[digest]).hexdigest())
+                    file.write(contents[digest])
+                    file.flush()
+                self._commit(files)
 
     @contextmanager
     def incoming(self) -> Iterator[IO[bytes]]:
         """A file to fill and then `keep`; otherwise it is removed."""
-        with tempfile.NamedTemporaryFile(dir=self._incoming) as file:
-            yield file
+        name = f"{self._incoming}/{secrets.token_hex(16)}"
+        with open(name, "x+b") as file:
+            try:
+                yield file
+            finally:
+                os.unlink(name)
 
     def keep(self, file: IO[bytes], digest: str) -> None:
         file.seek(0)
-        self._commit(file, digest, hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
+        _check(digest, hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
+        self._commit({digest: file})
 
-    def _commit(self, file: IO[bytes], digest: str, actual: str) -> None:
-        if actual != digest:
-            raise InputError(f"the content's SHA-256 is {actual}, not {digest}")
-        file.flush()
-        os.fsync(file.fileno())
-        path = self.path(digest)
-        if not path.parent.exists():
-            path.parent.mkdir(exist_ok=True)
-            _sync_folder(self._folder)
-        try:
-            os.link(file.name, path)
-        except FileExistsError:
-            return
-        _sync_folder(path.parent)
+    def _commit(self, files: Mapping[str, IO[bytes]]) -> None:
+        for file in files.values():
+            os.fsync(file.fileno())
+        folders = {os.path.dirname(self._file_name(digest)) for digest in files}
+        for folder in folders - self._durable_folders:
+            os.makedirs(folder, exist_ok=True)
+            _sync_folder(str(self._folder))
+            self._durable_folders.add(folder)
+        for digest, file in files.items():
+            with suppress(FileExistsError):
+                os.link(file.name, self._file_name(digest))
+        for folder in folders:
+            _sync_folder(folder)
 
 
-def _sync_folder(folder: Path) -> None:
+def _check(digest: str, actual: str) -> None:
+    if actual != digest:
+        raise InputError(f"the content's SHA-256 is {actual}, not {digest}")
+
+
+def _sync_folder(folder: str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

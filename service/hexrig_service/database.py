@@ -5,7 +5,7 @@ reason about another. They are kept short: judging and files stay outside them.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
@@ -49,6 +49,10 @@ class Transaction:
 
     def run(self, statement: Executable, parameters: Any = None) -> CursorResult[Any]:
         return self.connection.execute(statement, parameters)
+
+    def run_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self.connection.execute(statement, rows)
 
     def all(self, statement: Executable, parameters: Any = None) -> Sequence[AnyRow]:
         return self.run(statement, parameters).all()

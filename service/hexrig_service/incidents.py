@@ -150,8 +150,8 @@ def _has_two_phones(tx: Transaction, cell_id: int) -> bool:
 
 
 def _give(tx: Transaction, lease: AnyRow, step: steps.Step, run: int, judgement: Judgement) -> None:
-    steps.complete(tx, lease, step, run, AttemptOutcome.OBSERVED)
-    steps.give_verdict(tx, step.cell_id, judgement)
+    steps.complete(tx, lease, {step: run}, AttemptOutcome.OBSERVED)
+    steps.give_verdicts(tx, {step.cell_id: judgement})
     if judgement.verdict is Verdict.RUN_ERROR:
         return
     phones.change_health(tx, lease.serial, lambda health: health.after_good_run(tx.now))

@@ -6,6 +6,7 @@ their own, so that they never displace a phone's. Only `is_standing` and `flaky`
 
 import json
 from collections.abc import Sequence
+from itertools import groupby, islice
 from typing import Any
 
 from sqlalchemy import Boolean, bindparam, exists, insert, select, update
@@ -16,9 +17,9 @@ from hexrig.result import Judgement, Verdict
 from hexrig.standing import FLAKY_WINDOW, Earlier, conditions_of, marks_after, sqnr_of
 from hexrig.traits import traits_of
 from hexrig.triage.findings import TRIAGE_LABEL
+from hexrig_service import phones
 from hexrig_service.database import AnyRow, Transaction
-from hexrig_service.lab_phone import LabPhone
-from hexrig_service.schema import batches, builds, cases, cells, jobs, labels, phones, steps
+from hexrig_service.schema import batches, builds, cases, cells, jobs, labels, steps
 from hexrig_service.schema.change_tables import outcomes
 
 CELLS_AT_ONCE = 1000
@@ -76,24 +77,27 @@ _UPDATE = update(outcomes).where(outcomes.c.result_id == bindparam("result"))
 _INSERT = insert(outcomes)
 
 
-def record(tx: Transaction, cell_ids: Sequence[int], judgement: Judgement, reused: bool) -> None:
-    """For cells of one job that have just been given this judgement."""
-    phone_model = _phone_model(tx, judgement.serial) if judgement.serial else None
-    facts = judgement.model_dump(include={"executor", "verdict", "signature", "program_bytes"}) | {
+def record(tx: Transaction, judged: Sequence[tuple[int, Judgement]], reused: bool) -> None:
+    """For cells of one job that have just been given these judgements."""
+    for is_virtual, alike in groupby(judged, lambda each: each[1].executor is Executor.VIRTUAL):
+        while some := dict(islice(alike, CELLS_AT_ONCE)):
+            found = tx.all(_CELLS, {"cells": list(some), "is_virtual": is_virtual})
+            rows = [_facts(tx, some[cell.id], reused) | _row(tx, cell, some[cell.id], reused) for cell in found]
+            displaced = [cell for cell, row in zip(found, rows, strict=True) if cell.result_id and row["is_standing"]]
+            if displaced:
+                tx.run(_UPDATE, [{"result": cell.result_id, "is_standing": False} for cell in displaced])
+            tx.run(_INSERT, rows)
+
+
+def _facts(tx: Transaction, judgement: Judgement, reused: bool) -> dict[str, Any]:
+    phone_model = phones.find(tx, judgement.serial).seen.model if judgement.serial else None
+    return {name: getattr(judgement, name) for name in ("executor", "verdict", "signature", "program_bytes")} | {
         "phone_model": phone_model,
         "sqnr_db": sqnr_of(judgement),
         "traits": traits_of(judgement, phone_model),
         "reused": reused,
         "finished_at": tx.now,
     }
-    is_virtual = judgement.executor is Executor.VIRTUAL
-    for start in range(0, len(cell_ids), CELLS_AT_ONCE):
-        found = tx.all(_CELLS, {"cells": cell_ids[start : start + CELLS_AT_ONCE], "is_virtual": is_virtual})
-        rows = [facts | _row(tx, cell, judgement, reused) for cell in found]
-        displaced = [cell for cell, row in zip(found, rows, strict=True) if cell.result_id and row["is_standing"]]
-        if displaced:
-            tx.run(_UPDATE, [{"result": cell.result_id, "is_standing": False} for cell in displaced])
-        tx.run(_INSERT, rows)
 
 
 def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool) -> dict[str, Any]:
@@ -129,8 +133,3 @@ def _mark_disagreement(tx: Transaction, run: dict[str, str], judgement: Judgemen
     if disagree := any(each.verdict != judgement.verdict for each in runs):
         tx.run(_UPDATE, [{"result": each.result_id, "flaky": True} for each in runs])
     return disagree
-
-
-def _phone_model(tx: Transaction, serial: str) -> str | None:
-    definition = tx.value(select(phones.c.definition).where(phones.c.serial == serial))
-    return LabPhone.model_validate_json(definition).seen.model if definition else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import bindparam, insert, select, update
 
 from hexrig.devices import Device, DeviceEvent
 from hexrig.errors import NotFoundError, unknown_value
@@ -13,6 +13,11 @@ from hexrig_service.health import Health
 from hexrig_service.lab_phone import LabPhone
 from hexrig_service.schema import leases, phone_events, phones
 from hexrig_service.states import LeaseState
+
+# Built once: every run on a phone changes its health.
+_IS_IT = phones.c.serial == bindparam("phone")
+_STORED = select(phones.c.state, phones.c.definition).where(_IS_IT)
+_UPDATE = update(phones).where(_IS_IT)
 
 
 def listed(tx: Transaction) -> list[LabPhone]:
@@ -27,17 +32,19 @@ def find(tx: Transaction, serial: str) -> LabPhone:
 
 
 def _stored(tx: Transaction, serial: str) -> LabPhone | None:
-    definition = tx.value(select(phones.c.definition).where(phones.c.serial == serial))
-    return LabPhone.model_validate_json(definition) if definition else None
+    row = tx.first(_STORED, {"phone": serial})
+    return LabPhone.model_validate_json(row.definition) if row else None
 
 
 def save(tx: Transaction, phone: LabPhone, note: str | None = None) -> LabPhone:
     """`note` goes into the history, whether or not the state changes."""
     state, reason = phone.status(tx.now)
-    is_it = phones.c.serial == phone.serial
-    before = tx.value(select(phones.c.state).where(is_it))
-    values = {"serial": phone.serial, "state": state, "definition": phone.model_dump_json()}
-    tx.run(update(phones).where(is_it).values(values) if before else insert(phones).values(values))
+    before = tx.value(_STORED, {"phone": phone.serial})
+    values = {"state": state, "definition": phone.model_dump_json()}
+    if before:
+        tx.run(_UPDATE, values | {"phone": phone.serial})
+    else:
+        tx.run(insert(phones), values | {"serial": phone.serial})
     if note or state != before:
         tx.run(insert(phone_events).values(serial=phone.serial, at=tx.now, state=state, reason=note or reason))
     return phone

@@ -10,7 +10,19 @@ from hexrig.judge import Observed, diagnostics_of, lab_fault
 from hexrig.observation import CompileObservation, ExecuteObservation, Executor, blobs_in
 from hexrig.result import Diagnostic, Judgement, RunOn
 from hexrig.work import Report, StepReport
-from hexrig_service import cell_facts, check_reports, incidents, jobs, known_good, leases, phones, proofs, reuse, steps
+from hexrig_service import (
+    cell_facts,
+    check_reports,
+    incidents,
+    jobs,
+    known_good,
+    leases,
+    phones,
+    proofs,
+    reuse,
+    steps,
+    toolchains,
+)
 from hexrig_service.artifacts import ArtifactStore
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.schema import attempts
@@ -36,8 +48,7 @@ def take_report(service: Service, lease_id: int, report: Report) -> None:
         cells = cell_facts.cells_by_id(tx, {step.cell for step in news})
         compiled = cell_facts.compile_observations(tx, cells)
 
-    for digest, data in report.artifacts.items():
-        service.artifacts.put(digest, data)
+    service.artifacts.put(report.artifacts)
     for blob in set(blobs_in([report.steps, report.proofs])):
         if not service.artifacts.has(blob):
             raise InputError(f"the artifact {blob.digest} of {blob.size} bytes must be stored before its report")
@@ -53,9 +64,8 @@ def take_report(service: Service, lease_id: int, report: Report) -> None:
     assessed = [_assess(service.artifacts, lease, cells[step.cell], step.observation, compiled) for step in news]
     with service.database.write() as tx:
         leases.fenced(tx, lease_id, report.token)
-        held = {cell: (steps.Step.of(row), row.reuse_key) for cell, row in steps.held_by(tx, lease_id).items()}
-        for each in assessed:
-            _commit(tx, lease, held, each)
+        for kind in ("compile", "execute"):
+            _commit(tx, lease, kind, assessed)
         jobs.finish_if_complete(tx, lease.job_id)
     if any(each.fault for each in assessed):
         service.dispatcher.nudge()
@@ -115,28 +125,33 @@ def _incomplete(observation: Observed, compiled: CompileObservation) -> str | No
     return observation.incompleteness(compiled)
 
 
-def _commit(tx: Transaction, lease: AnyRow, held: dict[int, tuple[steps.Step, str | None]], each: _Assessed) -> None:
-    cell, observation = each.cell, each.observation
-    if cell.id not in held or held[cell.id][0].kind != observation.step:
-        return
-    step, key = held.pop(cell.id)
-    key = key if not each.fault and reuse.is_reusable(observation) else None
-    observation_id = steps.store_observation(tx, observation, key)
-    if each.fault:
-        _commit_fault(tx, lease, step, observation_id, each.fault, each)
-        return
-    if lease.serial and each.judgement:
-        incidents.take_verdict(tx, lease, cell, step, observation_id, each.judgement)
-        return
-    steps.complete(tx, lease, step, observation_id, AttemptOutcome.OBSERVED)
-    if each.judgement:
-        steps.give_verdict(tx, cell.id, each.judgement)
-        return
-    joins_lease = cell.run_on == RunOn.EMULATOR
-    run_key = reuse.emulator_key(observation_id) if key and joins_lease else None
-    steps.open_execute_step(tx, lease, cell, run_key, joins_lease)
-    if joins_lease:
-        held[cell.id] = (steps.Step(cell.id, "execute"), run_key)
+def _commit(tx: Transaction, lease: AnyRow, kind: str, assessed: list[_Assessed]) -> None:
+    """Those of one kind of step that the lease still holds."""
+    of_kind = [each for each in assessed if each.observation.step == kind]
+    held = steps.held_by(tx, lease.id) if of_kind else {}
+    observed, judgements, openings = {}, {}, []
+    for each in of_kind:
+        cell, row = each.cell, held.get(each.cell.id)
+        if row is None or row.kind != kind:
+            continue
+        step = steps.Step.of(row)
+        key = row.reuse_key if not each.fault and reuse.is_reusable(each.observation) else None
+        observation_id = steps.store_observation(tx, each.observation, key)
+        if lease.serial and each.judgement:
+            each.judgement = toolchains.flagged(tx, each.judgement, cell.build, cell.runtime_sdk)
+        if each.fault:
+            _commit_fault(tx, lease, step, observation_id, each.fault, each)
+        elif lease.serial and each.judgement:
+            incidents.take_verdict(tx, lease, cell, step, observation_id, each.judgement)
+        elif each.judgement:
+            observed[step], judgements[cell.id] = observation_id, each.judgement
+        else:
+            observed[step], joins_lease = observation_id, cell.run_on == RunOn.EMULATOR
+            run_key = reuse.emulator_key(observation_id) if key and joins_lease else None
+            openings.append(steps.Opening(cell, run_key, joins_lease))
+    steps.complete(tx, lease, observed, AttemptOutcome.OBSERVED)
+    steps.give_verdicts(tx, judgements)
+    steps.open_execute_steps(tx, lease, openings)
 
 
 def _commit_fault(tx: Transaction, lease: AnyRow, step: steps.Step, run: int, fault: str, each: _Assessed) -> None:

@@ -22,6 +22,8 @@ from hexrig_service.service import Service
 
 DAY_S = 86_400
 
+_SET_KEY = update(schema.steps).where(schema.steps.c.cell_id == bindparam("cell"), schema.steps.c.kind == "compile")
+
 
 def is_reusable(observation: Observed) -> bool:
     would_recur = observation.failure is None or observation.failure.cause is Cause.EXCEPTION
@@ -70,13 +72,8 @@ def reuse_stored(service: Service, lease_id: int, environment: Environment) -> R
     with service.database.write() as tx:
         leases.fenced(tx, lease_id, environment.token)
         held = _compile_steps(tx, lease_id)
-        for hit in hits:
-            if hit and held.pop(hit.cell.id, None):
-                _commit(tx, lease, hit)
-        if held:
-            step = schema.steps.c
-            with_key = update(schema.steps).where(step.cell_id == bindparam("cell"), step.kind == "compile")
-            tx.run(with_key, [{"cell": cell, "reuse_key": keys[cell]} for cell in held])
+        _commit(tx, lease, [hit for hit in hits if hit and held.pop(hit.cell.id, None)])
+        tx.run_each(_SET_KEY, [{"cell": cell, "reuse_key": keys[cell]} for cell in held])
         jobs.finish_if_complete(tx, lease.job_id)
     return Remaining(to_compile=tuple(held))
 
@@ -104,14 +101,17 @@ def _hit(service: Service, cell: AnyRow, stored: AnyRow, runs: dict[str, AnyRow]
     )
 
 
-def _commit(tx: Transaction, lease: AnyRow, hit: _Hit) -> None:
-    cell = hit.cell
-    steps.complete(tx, lease, steps.Step(cell.id, "compile"), hit.compiled_id, AttemptOutcome.REUSED)
-    if hit.judgement is None:
-        key = emulator_key(hit.compiled_id) if cell.run_on == RunOn.EMULATOR else None
-        steps.open_execute_step(tx, lease, cell, key, joins_lease=False)
-        return
-    if hit.executed_id is not None:
-        steps.open_execute_step(tx, lease, cell, None, joins_lease=True)
-        steps.complete(tx, lease, steps.Step(cell.id, "execute"), hit.executed_id, AttemptOutcome.REUSED)
-    steps.give_verdict(tx, cell.id, hit.judgement, reused=True)
+def _commit(tx: Transaction, lease: AnyRow, hits: list[_Hit]) -> None:
+    compiles = {steps.Step(hit.cell.id, "compile"): hit.compiled_id for hit in hits}
+    runs = {steps.Step(hit.cell.id, "execute"): hit.executed_id for hit in hits if hit.executed_id is not None}
+    steps.complete(tx, lease, compiles, AttemptOutcome.REUSED)
+    steps.open_execute_steps(tx, lease, filter(None, map(_opening, hits)))
+    steps.complete(tx, lease, runs, AttemptOutcome.REUSED)
+    steps.give_verdicts(tx, {hit.cell.id: hit.judgement for hit in hits if hit.judgement}, reused=True)
+
+
+def _opening(hit: _Hit) -> steps.Opening | None:
+    if hit.judgement:
+        return None if hit.executed_id is None else steps.Opening(hit.cell, None, joins_lease=True)
+    key = emulator_key(hit.compiled_id) if hit.cell.run_on == RunOn.EMULATOR else None
+    return steps.Opening(hit.cell, key, joins_lease=False)

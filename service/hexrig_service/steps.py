@@ -12,7 +12,9 @@ A step that has had a fault is leased by itself.
 Nothing here judges, reads artifacts or checks a lease.
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, bindparam, insert, select, update
 
@@ -44,6 +46,14 @@ class Step:
         return cls(row.cell_id, row.kind, row.faults)
 
 
+class Opening(NamedTuple):
+    """A cell's execute step."""
+
+    cell: AnyRow
+    reuse_key: str | None
+    joins_lease: bool
+
+
 def store_observation(
     tx: Transaction, observation: CompileObservation | ExecuteObservation, reuse_key: str | None
 ) -> int:
@@ -51,27 +61,34 @@ def store_observation(
     return int(tx.value(_INSERT_OBSERVATION, {"facts": facts, "reuse_key": reuse_key}))
 
 
-def complete(tx: Transaction, lease: AnyRow, step: Step, observation_id: int, outcome: AttemptOutcome) -> None:
-    _append_attempt(tx, lease, step, outcome, observation_id)
-    _set(tx, step, state=StepState.DONE, observation_id=observation_id)
+def complete(tx: Transaction, lease: AnyRow, observed: Mapping[Step, int], outcome: AttemptOutcome) -> None:
+    """`observed` has each step's observation. Steps come together, since a statement costs more than a row."""
+    tx.run_each(_INSERT_ATTEMPT, [_attempt(tx, lease, step, outcome, seen) for step, seen in observed.items()])
+    done = [_key(step) | {"state": StepState.DONE, "observation_id": seen} for step, seen in observed.items()]
+    tx.run_each(_UPDATE_STEP, done)
 
 
-def open_execute_step(tx: Transaction, lease: AnyRow, cell: AnyRow, reuse_key: str | None, joins_lease: bool) -> None:
-    row = {
-        "cell_id": cell.id,
-        "kind": "execute",
-        "job_id": cell.job_id,
-        "queue": cell.soc if cell.run_on == RunOn.DEVICE else WORKER_QUEUE,
-        "state": StepState.LEASED if joins_lease else StepState.QUEUED,
-        "lease_id": lease.id if joins_lease else None,
-        "reuse_key": reuse_key,
-    }
-    tx.run(_INSERT_STEP, row)
+def open_execute_steps(tx: Transaction, lease: AnyRow, openings: Iterable[Opening]) -> None:
+    rows = [
+        {
+            "cell_id": cell.id,
+            "kind": "execute",
+            "job_id": cell.job_id,
+            "queue": cell.soc if cell.run_on == RunOn.DEVICE else WORKER_QUEUE,
+            "state": StepState.LEASED if joins_lease else StepState.QUEUED,
+            "lease_id": lease.id if joins_lease else None,
+            "reuse_key": reuse_key,
+        }
+        for cell, reuse_key, joins_lease in openings
+    ]
+    tx.run_each(_INSERT_STEP, rows)
 
 
-def give_verdict(tx: Transaction, cell_id: int, judgement: Judgement, reused: bool = False) -> None:
-    if tx.run(_UPDATE_CELL, {"cell": cell_id} | _verdict_columns(tx, judgement, reused)).rowcount:
-        outcomes.record(tx, [cell_id], judgement, reused)
+def give_verdicts(tx: Transaction, judgements: Mapping[int, Judgement], reused: bool = False) -> None:
+    """By cell, for cells of one job."""
+    rows = [{"cell": cell} | _verdict_columns(tx, judgement, reused) for cell, judgement in judgements.items()]
+    tx.run_each(_UPDATE_CELL, rows)
+    outcomes.record(tx, list(judgements.items()), reused)
 
 
 def requeue(tx: Transaction, step: Step) -> None:
@@ -89,12 +106,12 @@ def fail(
     diagnostics: list[Diagnostic] | None = None,
 ) -> None:
     """An attempt came to nothing through the lab's fault."""
-    _append_attempt(tx, lease, step, outcome, observation_id, fault)
+    tx.run(_INSERT_ATTEMPT, _attempt(tx, lease, step, outcome, observation_id, fault))
     if step.faults + 1 < MAX_ATTEMPTS:
         _set(tx, step, state=StepState.QUEUED, lease_id=None, faults=step.faults + 1)
     else:
         _set(tx, step, state=StepState.DONE, faults=step.faults + 1)
-        give_verdict(tx, step.cell_id, infra_error(fault, diagnostics))
+        give_verdicts(tx, {step.cell_id: infra_error(fault, diagnostics)})
 
 
 def hold(tx: Transaction, step: Step, observation_id: int) -> None:
@@ -103,7 +120,7 @@ def hold(tx: Transaction, step: Step, observation_id: int) -> None:
 
 
 def fail_and_hold(tx: Transaction, lease: AnyRow, step: Step, fault: str, observation_id: int) -> None:
-    _append_attempt(tx, lease, step, AttemptOutcome.LAB_FAULT, observation_id, fault)
+    tx.run(_INSERT_ATTEMPT, _attempt(tx, lease, step, AttemptOutcome.LAB_FAULT, observation_id, fault))
     _set(tx, step, state=StepState.WAITING, observation_id=None, faults=step.faults + 1)
 
 
@@ -122,14 +139,14 @@ def resume(tx: Transaction, step: Step) -> None:
 
 def end_waiting(tx: Transaction, step: Step, judgement: Judgement) -> None:
     _set(tx, step, state=StepState.DONE)
-    give_verdict(tx, step.cell_id, judgement)
+    give_verdicts(tx, {step.cell_id: judgement})
 
 
 def abandon(tx: Transaction, job_id: int, which: ColumnElement[bool], judgement: Judgement) -> None:
     """End queued steps that nobody will take."""
     their_cells = cells.c.id.in_(select(steps.c.cell_id).where(which))
     ending = update(cells).where(their_cells).values(_verdict_columns(tx, judgement, reused=False))
-    outcomes.record(tx, tx.run(ending.returning(cells.c.id)).scalars().all(), judgement, reused=False)
+    outcomes.record(tx, [(row.id, judgement) for row in tx.all(ending.returning(cells.c.id))], reused=False)
     tx.run(update(steps).where(which).values(state=StepState.DONE))
     jobs.finish_if_complete(tx, job_id)
 
@@ -143,7 +160,11 @@ _HELD = select(steps).where(steps.c.lease_id == bindparam("lease"), steps.c.stat
 
 
 def _set(tx: Transaction, step: Step, **values: object) -> None:
-    tx.run(_UPDATE_STEP, {"cell": step.cell_id, "step": step.kind} | values)
+    tx.run(_UPDATE_STEP, _key(step) | values)
+
+
+def _key(step: Step) -> dict[str, object]:
+    return {"cell": step.cell_id, "step": step.kind}
 
 
 def _verdict_columns(tx: Transaction, judgement: Judgement, reused: bool) -> dict[str, object]:
@@ -156,15 +177,15 @@ def _verdict_columns(tx: Transaction, judgement: Judgement, reused: bool) -> dic
     }
 
 
-def _append_attempt(
+def _attempt(
     tx: Transaction,
     lease: AnyRow,
     step: Step,
     outcome: AttemptOutcome,
     observation_id: int | None,
     fault: str | None = None,
-) -> None:
-    row = {
+) -> dict[str, object]:
+    return {
         "cell_id": step.cell_id,
         "kind": step.kind,
         "lease_id": lease.id,
@@ -175,4 +196,3 @@ def _append_attempt(
         "observation_id": observation_id,
         "ended_at": tx.now,
     }
-    tx.run(_INSERT_ATTEMPT, row)

@@ -17,6 +17,9 @@ from hexrig_service.claims import claim_work
 from hexrig_service.reports import take_report
 from hexrig_service.reuse import reuse_stored
 
+# Streaming a file takes five turns in the thread pool, which cost more than the rest of a small cell.
+MAX_UNSTREAMED_BYTES = 1024 * 1024
+
 router = APIRouter(dependencies=needs(Scope.WORKER, Scope.AGENT), tags=["work"])
 
 DigestInPath = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
@@ -70,8 +73,10 @@ async def put_artifact(service: TheService, request: Request, digest: DigestInPa
 
 
 @router.get("/artifacts/{digest}", response_class=FileResponse)
-def get_artifact(service: TheService, digest: DigestInPath) -> FileResponse:
+def get_artifact(service: TheService, digest: DigestInPath) -> Response:
     """Not for readers, since an SDK's Android libraries are among the artifacts."""
     if not (path := service.artifacts.path(digest)).exists():
         raise NotFoundError(f"there is no artifact {digest}")
+    if path.stat().st_size <= MAX_UNSTREAMED_BYTES:
+        return Response(path.read_bytes(), media_type="application/octet-stream")
     return FileResponse(path, media_type="application/octet-stream")
