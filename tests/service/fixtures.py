@@ -1,5 +1,6 @@
 """The real service in this process, with the test in the place of its workers and agents."""
 
+import shutil
 from base64 import b64encode
 
 import pytest
@@ -12,7 +13,7 @@ from hexrig_service.service import Service
 from hexrig_web.app import create_app
 from tests.evidence import SIGNAL, Evidence
 
-__all__ = ["bench"]
+__all__ = ["bench", "empty_home"]
 
 ADMIN_TOKEN = "admin-secret"
 ENVIRONMENT = {"build_digest": "b" * 64, "pipeline_digest": "c" * 64, "host_cpu": "a cpu"}
@@ -124,8 +125,17 @@ class Bench:
             self.release(lease)
 
 
+@pytest.fixture(scope="session")
+def empty_home(tmp_path_factory):
+    """Migrating takes longer than most tests."""
+    home = tmp_path_factory.mktemp("empty-home")
+    Service.open(Settings(home=home)).close()
+    return home
+
+
 @pytest.fixture
-def bench(tmp_path):
+def bench(tmp_path, empty_home):
+    shutil.copytree(empty_home, tmp_path / "service-home")
     bench = Bench(tmp_path / "service-home")
     yield bench
     bench.close()
