@@ -68,6 +68,8 @@ class Database:
     def __init__(self, url: str | URL) -> None:
         self.clock_offset_s = 0.0
         """Lets a test move time."""
+        self.commits = 0
+        """This process's own, so that those who wait for a change need not keep asking."""
         self.engine = create_engine(url, pool_size=10, max_overflow=40)
         if self.engine.dialect.name not in NOW_SQL:
             raise InputError("must be a SQLite or PostgreSQL address", "HEXRIG_DATABASE_URL")
@@ -84,9 +86,11 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        with self._writer, self.engine.begin() as connection:
-            connection.exec_driver_sql(BEGIN_WRITE_SQL[connection.dialect.name])
-            yield Transaction(connection, self.clock_offset_s)
+        with self._writer:
+            with self.engine.begin() as connection:
+                connection.exec_driver_sql(BEGIN_WRITE_SQL[connection.dialect.name])
+                yield Transaction(connection, self.clock_offset_s)
+            self.commits += 1
 
     def migrate(self) -> None:
         with self.write() as tx:

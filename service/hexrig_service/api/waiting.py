@@ -1,7 +1,7 @@
 """Long polls. They wait on the event loop, and hold no thread or transaction meanwhile.
 
-A job may end in any process, so the database is asked: once for all who wait in this process, and only while
-somebody does.
+A job may end in any process, so the database is asked: once for all who wait in this process, soon after
+each of its own commits, and otherwise now and then.
 """
 
 import asyncio
@@ -18,6 +18,7 @@ from hexrig_service.database import AnyRow
 from hexrig_service.service import Service
 
 LOOK_INTERVAL_S = 0.025
+MAX_SKIPPED_LOOKS = 8
 
 _WATCHED = select(schema.jobs.c.id, schema.jobs.c.state, follow_ups.IS_DUE.label("is_due")).where(
     schema.jobs.c.id.in_(bindparam("jobs", expanding=True))
@@ -56,6 +57,7 @@ class Watcher:
 
     async def _watch(self) -> None:
         while self._waiters:
+            commits = self._service.database.commits
             try:
                 rows = await run_in_threadpool(self._look, list(set(self._waiters.values())))
             except Exception:
@@ -69,7 +71,10 @@ class Watcher:
             # The scheduler would do it within a second, which is long for somebody who waits.
             if any(row.is_due for row in rows) and (self._advancing is None or self._advancing.done()):
                 self._advancing = asyncio.create_task(run_in_threadpool(follow_ups.advance, self._service))
-            await asyncio.sleep(LOOK_INTERVAL_S)
+            for _ in range(MAX_SKIPPED_LOOKS):
+                await asyncio.sleep(LOOK_INTERVAL_S)
+                if self._service.database.commits != commits:
+                    break
 
     def _find(self, public_id: str) -> AnyRow:
         with self._service.database.read() as tx:
