@@ -1,16 +1,18 @@
-"""`python -m benchmarks [sweep] [service] [memory] [full-sweep]`; the first three by default."""
+"""`python -m benchmarks [NAME…]`; all but `full-sweep` by default."""
 
 import os
 import sys
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import memory, service, sweep
+from benchmarks import dashboard, memory, service, sweep, waiting
 from hexrig_workers.fingerprints import host_cpu
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
     "sweep": sweep.main,
     "service": service.main,
+    "waiting": waiting.main,
+    "dashboard": dashboard.main,
     "memory": memory.main,
     "full-sweep": partial(sweep.main, in_full=True),
 }
@@ -18,6 +20,6 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"unknown benchmark {unknown.pop()}; there are {', '.join(BENCHMARKS)}")
 print(f"{len(os.sched_getaffinity(0))} cores of {host_cpu()}", flush=True)
-for name in sys.argv[1:] or ("sweep", "service", "memory"):
+for name in sys.argv[1:] or [name for name in BENCHMARKS if name != "full-sweep"]:
     print(f"\n{name}", flush=True)
     BENCHMARKS[name]()

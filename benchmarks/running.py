@@ -6,7 +6,6 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +18,6 @@ from hexrig.job import JobRequest
 from hexrig.result import Result
 
 HEXRIG = [sys.executable, "-m", "hexrig_cli"]
-POLL_INTERVAL_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,11 +27,7 @@ class Running:
     token: str
 
     def run(self, **request: Any) -> list[Result]:
-        job = self.client.submit(JobRequest.model_validate(request))
-        started = time.monotonic()
-        while not job.state.has_ended:
-            time.sleep(max(POLL_INTERVAL_S, min(0.5, (time.monotonic() - started) / 100)))
-            job = self.client.job(job.id)
+        job = self.client.wait(self.client.submit(JobRequest.model_validate(request)).id)
         results = self.client.results(job.id)
         if len(results) != job.cells or not all(result.verdict.is_conclusive for result in results):
             raise RuntimeError(f"the job did not run in full: {job.reason or job.verdicts}")

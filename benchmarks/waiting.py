@@ -1,4 +1,4 @@
-"""`python -m benchmarks.waiting`: how soon a waiting client hears that its job has ended."""
+"""How soon a waiting client hears that its job has ended."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -30,7 +30,3 @@ def main() -> None:
         delays_s = [_delay_s(lab, pool, SETTLE_S * (1 + n / ROUNDS)) for n in range(ROUNDS)]
     report("from sending a cancel to the waiter's answer: median", f"{1000 * median(delays_s):.0f} ms", "under 50")
     report("from sending a cancel to the waiter's answer: worst", f"{1000 * max(delays_s):.0f} ms")
-
-
-if __name__ == "__main__":
-    main()
