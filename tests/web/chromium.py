@@ -53,7 +53,7 @@ def watched_page(browser, url):
         page.on("request", lambda request: None if request.url.startswith(url) else faults.append(request.url))
         page.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog))
         yield page
-        assert faults == []
+        assert not faults, faults
 
 
 def serious_findings(page, rules=None):

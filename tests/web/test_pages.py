@@ -86,6 +86,7 @@ def test_command_for_an_own_case_names_a_job_file_of_the_same_case(bench, busy):
 def test_users_text_stays_text(bench, busy):
     typed = [f"/ui/{page}={MARKUP}" for page in ("matrix?q", "matrix?select", "matrix?sdk", "compare?base", "jobs?q")]
     responses = [bench.http.get(path) for path in (*busy.pages, *typed)]
+    assert {response.status_code for response in responses[: len(busy.pages)]} == {200}
     for response in responses:
         assert "<img src=x" not in response.text
         assert not re.search(r"<[a-z]+ [^<>]*\bstyle=|<style|<script>", response.text)

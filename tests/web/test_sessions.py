@@ -26,7 +26,13 @@ def test_browser_is_asked_to_sign_in_and_comes_back_to_its_page(bench):
         assert visitor.http.post("/ui/sign-in", data={"token": secret}).status_code == 401
 
     assert visitor.sign_in(f" {ADMIN_TOKEN}\r\n", next="/ui/jobs?state=running") == "/ui/jobs?state=running"
-    for elsewhere in ("//example.com", "https://example.com/ui/", "/\\example.com", "/ui/\r\nSet-Cookie: a=b"):
+    for elsewhere in (
+        "//example.com",
+        "https://example.com/ui/",
+        "/\\example.com",
+        "/ui/\r\nSet-Cookie: a=b",
+        "/ui/matrix.csv",
+    ):
         assert visitor.sign_in(ADMIN_TOKEN, next=elsewhere) == "/"
 
 
@@ -38,6 +44,7 @@ def test_session_has_its_tokens_scopes_and_no_more(bench):
         visitor = Visitor(bench, token(bench, scope)["secret"])
         forms = (("/ui/jobs/new", JOB), ("/ui/jobs/new", own_code), ("/ui/schedules/new", schedule))
         assert [visitor.act(path, **form).status_code for path, form in forms] == statuses
+        assert [visitor.get(path).status_code for path in ("/ui/jobs/new", "/ui/schedules/new")] == statuses[::2]
         assert ("Submit a job" in visitor.get("/ui/jobs").text) == (scope != "read")
     assert [job["submitter"] for job in bench.get("/jobs")["items"]] == ["admin", "admin", "submit"]
 

@@ -24,6 +24,7 @@ ROUTERS = (
     result.files,
     result.actions,
     # Before the jobs' pages, one of which would take `new` for an id.
+    new_job.router,
     new_job.actions,
     jobs.router,
     jobs.actions,

@@ -71,7 +71,7 @@ class Page:
 
     @property
     def viewer(self) -> Caller:
-        """With the scopes that its forms would have. It decides which buttons show, and allows nothing."""
+        """With the scopes that its forms would have. It decides which forms show, and allows no action."""
         return self.session.caller if self.session else getattr(self.request.state, "caller", PUBLIC)
 
     def can(self, scope: str) -> bool:

@@ -13,7 +13,8 @@ from hexrig_service.service import Service
 from hexrig_web.rendering import Page, ThePage, see
 from hexrig_web.routing import PageRoute
 
-_OWN_ADDRESS = re.compile(r"/(ui/|docs|\?)[^#\x00-\x20]*")
+# Only a page will do, since its script must take the key: no download, and no redirect to another fragment.
+_OWN_ADDRESS = re.compile(r"/(ui/(?!triages/)[a-z0-9/-]+)?(\?[^#\x00-\x20]*)?")
 
 router = APIRouter(route_class=PageRoute)
 

@@ -64,7 +64,7 @@ def _steps_label(low: float, high: float) -> str:
     if high <= 0.5:
         return "≤½" if high else "0"
     first, last = ceil(low), floor(high)
-    return str(first) if first >= last else f"{first}-{last}" if last < 100 else f"≥{first}"
+    return str(first) if first >= last else f"{first}-{last}" if last < 100 else f"≤{last}"
 
 
 def _edge_label(_: float, edge: float) -> str:

@@ -9,13 +9,14 @@ from hexrig.access import Scope
 from hexrig.errors import InputError
 from hexrig.job import JobRequest
 from hexrig_service.api import job_routes
-from hexrig_service.api.auth import TheCaller
+from hexrig_service.api.auth import TheCaller, check_scope
 from hexrig_web.job_form import USUAL_CELLS, CellsForm, offered
 from hexrig_web.rendering import Page, ThePage, see
 from hexrig_web.routing import complaint, private_router
 
 PATH = "/ui/jobs/new"
 
+router = private_router()
 actions = private_router(Scope.SUBMIT)
 
 
@@ -45,8 +46,9 @@ def _form_page(page: Page, form: JobForm, error: str | None = None) -> Response:
     return page.render("new_job.html", 422 if error else 200, typed=form, offered=offered(page.service), error=error)
 
 
-@actions.get(PATH)
+@router.get(PATH)
 def new_job_page(page: ThePage, cases: str = "suite:smoke") -> Response:
+    check_scope(page.viewer, Scope.SUBMIT)
     return _form_page(page, JobForm(cases=cases, **USUAL_CELLS))
 
 

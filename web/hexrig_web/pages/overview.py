@@ -4,9 +4,10 @@ from fastapi import Response
 from sqlalchemy import select as select_rows
 
 from hexrig.access import Scope
-from hexrig.job import JobFilter, JobState
+from hexrig.job import Job, JobFilter, JobState
 from hexrig.selector import Selector
 from hexrig.standing import Standing, failure_groups
+from hexrig.triage.findings import TRIAGE_LABEL
 from hexrig_service import issues_in_force, job_listing, standings
 from hexrig_service.database import Transaction
 from hexrig_service.nightly import sweeps
@@ -18,6 +19,7 @@ from hexrig_web.routing import public_router
 
 MAX_CAUSES = 4
 MAX_JOBS = 5
+SEARCHED_JOBS = 15
 
 router = public_router()
 
@@ -28,8 +30,8 @@ def overview(page: ThePage, select: str = "") -> Response:
         return see(link("/ui/matrix", select=select))
     with page.service.database.read() as tx:
         groups = sorted((g for g in failure_groups(_failing(tx)) if g.untriaged), key=lambda group: not group.new)
-        active, _ = job_listing.listed(tx, JobFilter(state=[JobState.QUEUED, JobState.RUNNING]), MAX_JOBS)
-        ended, _ = job_listing.listed(tx, JobFilter(state=[JobState.FINISHED, JobState.CANCELLED]), MAX_JOBS)
+        active = _peoples_jobs(tx, JobState.QUEUED, JobState.RUNNING)
+        ended = _peoples_jobs(tx, JobState.FINISHED, JobState.CANCELLED)
         return page.render(
             "overview.html",
             sweeps=sweeps.last_ended(tx) if page.can(Scope.READ) else [],
@@ -40,6 +42,12 @@ def overview(page: ThePage, select: str = "") -> Response:
             active=active,
             jobs=[*active, *ended][:MAX_JOBS],
         )
+
+
+def _peoples_jobs(tx: Transaction, *states: JobState) -> list[Job]:
+    """A triage runs several small jobs, which its cell's page shows better."""
+    found, _ = job_listing.listed(tx, JobFilter(state=list(states)), SEARCHED_JOBS)
+    return [job for job in found if TRIAGE_LABEL not in job.labels]
 
 
 def _failing(tx: Transaction) -> list[Standing]:

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from hexrig.access import Scope
 from hexrig.errors import InputError
 from hexrig.schedule import ALL_SDKS, Name, ScheduleRequest
+from hexrig_service.api.auth import check_scope
 from hexrig_service.api.paging import Id
 from hexrig_service.nightly import deliveries, schedules, sweeps, webhooks
 from hexrig_web.job_form import USUAL_CELLS, CellsForm, offered
@@ -54,8 +55,9 @@ def _form_page(page: Page, form: ScheduleForm, error: str | None = None) -> Resp
     return page.render("new_schedule.html", 422 if error else 200, typed=form, offered=choices, error=error)
 
 
-@admin_actions.get(f"{PATH}/new")
+@router.get(f"{PATH}/new")
 def new_schedule_page(page: ThePage) -> Response:
+    check_scope(page.viewer, Scope.ADMIN)
     return _form_page(page, ScheduleForm(name="nightly", cron="0 2 * * *", cases="suite:nightly", **USUAL_CELLS))
 
 
