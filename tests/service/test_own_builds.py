@@ -1,5 +1,8 @@
 import hashlib
 
+from hexrig.result import Judgement
+from hexrig_service import toolchains
+
 WHEEL_NAME = "executorch-1.7.0a0-cp311-cp311-linux_x86_64.whl"
 
 
@@ -71,3 +74,7 @@ def test_runner_from_another_commit_is_flagged_on_its_jobs(bench):
         android_files=files, runner_commit="1234567"
     )
     assert "from an unknown commit" in warning(android_files=files)
+
+    with bench.service.database.read() as tx:
+        flagged = toolchains.flagged(tx, Judgement(verdict="pass", summary="", rules_version=1), "pr-1", "2.51.0")
+    assert [(each.kind, each.severity) for each in flagged.diagnostics] == [("runner_commit", "warning")]
