@@ -1,0 +1,100 @@
+import pytest
+
+from hexrig.result import Result
+from hexrig.triage.conclusion import conclude
+from hexrig.triage.findings import Experiment
+from hexrig.triage.likeness import is_same_fault, outcome_of
+
+ON_PHONE = {"run_on": "device", "executor": "device", "serial": "A"}
+ACCURACY = {"sqnr_db": 3.0, "sqnr_float_db": 3.0, "max_abs_error": 1.0, "quantizer_sqnr_db": 40.0}
+QUANTIZERS = {"failed_checks": ["sqnr_float"], "accuracy": ACCURACY | {"sqnr_db": 50.0, "quantizer_sqnr_db": 3.0}}
+
+
+def result(verdict="mismatch", **changes):
+    fields = {
+        "id": 1, "job": "j", "case": "c", "case_digest": "d", "precision": "8a8w", "recipe": "8a8w", "options": {},
+        "soc": "SM8650", "build": "1.6.0", "sdk": "2.50.40", "runtime_sdk": "2.50.40", "run_on": "emulator",
+        "verdict": verdict, "summary": "", "rules_version": 1, "finished_at": 0,
+    }
+    if verdict == "mismatch":
+        fields |= {"failed_checks": ["sqnr", "sqnr_float"], "accuracy": ACCURACY}
+    return Result.model_validate(fields | changes)
+
+
+def on_cpu(*ops, cause="validator"):
+    nodes = [{"node": op, "op": op, "cause": cause, "reason": ""} for op in ops]
+    return {"delegation": {"partitions": 1, "cpu_ops": ops, "cpu_nodes": nodes}}
+
+
+def concluded(failed, *runs):
+    """Each run is `varied value outcome`, then perhaps `field=value`."""
+    experiments = []
+    for varied, value, outcome, *more in map(str.split, runs):
+        fields = {"run_on": "emulator"} | dict(each.split("=") for each in more)
+        experiments.append(Experiment(varied=varied, value=value, outcome=outcome, **fields))
+    return conclude(failed, experiments, 10)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "summary", "broken_from", "fixed_from"),
+    [
+        ("same same gone", "QNN SDK 2.9.0, 2.48.40, 2.50.40, fixed from 2.51.0.", None, "2.51.0"),
+        ("gone gone same", "QNN SDK 2.50.40, 2.51.0, new since 2.48.40.", "2.50.40", None),
+        ("gone same gone", "QNN SDK 2.48.40, 2.50.40, new since 2.9.0, fixed from 2.51.0.", "2.48.40", "2.51.0"),
+        ("same gone same", "QNN SDK 2.9.0, 2.50.40, 2.51.0, but not 2.48.40.", None, None),
+    ],
+)
+def test_sdk_fault_has_its_range(outcomes, summary, broken_from, fixed_from):
+    runs = [f"sdk {sdk} {each}" for sdk, each in zip(("2.9.0", "2.48.40", "2.51.0"), outcomes.split(), strict=True)]
+    found = concluded(result(), *runs)
+    assert (found.culprit, found.summary) == ("sdk", summary)
+    assert (found.broken_from, found.fixed_from) == (broken_from, fixed_from)
+
+
+@pytest.mark.parametrize(
+    ("failed", "runs", "culprit"),
+    [
+        (result(), ["precision fp16 gone", "kernels portable gone", "sdk 2.51.0 same"], "undecided"),
+        (result(), ["sdk 2.51.0 different", "soc SM8450 no_answer"], "undecided"),
+        (result(**QUANTIZERS), ["precision fp16 gone"], "quantizer"),
+        (result("compile_error", stage="quantize"), [], "quantizer"),
+        (result("compile_error", stage="export"), [], "export"),
+        (result("compile_error", stage="lower", traceback="ValueError"), [], "lowering"),
+        (result("compile_error", stage="lower"), [], "undecided"),
+        (result("fallback", **on_cpu("a", cause="no_builder")), [], "lowering"),
+        (result("fallback", **on_cpu("a")), [], "undecided"),
+        (result(), ["soc SM8450 gone", "soc SM8750 same"], "soc"),
+        (result(), ["build 1.4.1 gone sdk=2.50.40"], "lowering"),
+        (result(), ["build 1.4.1 gone sdk=2.49.40"], "undecided"),
+        (result(), ["build 1.4.1 gone sdk=2.49.40", "sdk 2.48.40 same"], "lowering"),
+        (result(), ["executor phone gone run_on=device"], "emulator"),
+        (result("run_error"), ["repeat unchanged gone", "sdk 2.51.0 gone"], "undecided"),
+        (result(**ON_PHONE), ["repeat unchanged same run_on=device", "phone B gone run_on=device"], "phone"),
+        (result(**ON_PHONE), ["repeat unchanged no_answer", "phone B gone run_on=device"], "undecided"),
+        (result(**ON_PHONE), ["executor emulator gone", "sdk 2.51.0 gone", "soc SM8450 gone"], "undecided"),
+        (result(**ON_PHONE), ["executor emulator gone", "sdk 2.51.0 gone run_on=device"], "sdk"),
+        (result(**ON_PHONE), ["executor emulator same", "sdk 2.51.0 gone"], "sdk"),
+    ],
+)
+def test_only_what_the_runs_show_is_concluded(failed, runs, culprit):
+    assert concluded(failed, *runs).culprit == culprit
+
+
+@pytest.mark.parametrize(
+    ("failed", "other", "outcome"),
+    [
+        (result(), result("pass"), "gone"),
+        (result(), result(failed_checks=["elements"]), "same"),
+        (result(), result(**QUANTIZERS), "different"),
+        (result(), result("fallback", **on_cpu("a")), "different"),
+        (result(**on_cpu("a")), result("fallback", **on_cpu("a")), "gone"),
+        (result(), result("unsupported"), "no_answer"),
+        (result(), result("infra_error"), "no_answer"),
+        (result("run_error", signature="a"), result("run_error", signature="b"), "different"),
+        (result("fallback", **on_cpu("a", "b")), result("fallback", **on_cpu("a")), "same"),
+        (result("unfused", fusions=[{"pattern": "p", "fused": False, "expected": True}]), result("pass"), "no_answer"),
+    ],
+)
+def test_outcome_of_another_run(failed, other, outcome):
+    assert outcome_of(failed, other, 10) == outcome
+    assert is_same_fault(failed, other, 10) == (outcome == "same")
