@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from hexrig.case import CaseId
 from hexrig.record import Record, UserRecord
 from hexrig.result import RunOn, Verdict
 
@@ -137,7 +138,7 @@ class Location(Record):
 
 
 class ReducedCase(Record):
-    id: str
+    id: CaseId
     source: str
     """The text of a case file."""
     nodes: tuple[Place, ...]

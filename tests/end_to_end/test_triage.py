@@ -1,9 +1,13 @@
 """Triage and repro with the real compiler and emulator."""
 
+import io
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -14,12 +18,35 @@ from tests.end_to_end.fixtures import PATIENCE_S, case, wait_for
 
 pytestmark = pytest.mark.real
 
-# Whatever is installed here, the script can't import hexrig.
+# Whatever is installed here, a script can't import hexrig. Several share one start of ExecuTorch.
 WITHOUT_HEXRIG = """
-import runpy, sys
+import os, runpy, sys
 sys.modules.update(dict.fromkeys(["hexrig", "hexrig_pipeline", "hexrig_service", "hexrig_catalogue"]))
-sys.argv[1:] = []
-runpy.run_path("repro.py", run_name="__main__")
+import executorch.backends.qualcomm.utils.utils
+folders, sys.argv[1:] = sys.argv[1:], []
+for folder in folders:
+    if os.fork() == 0:
+        os.chdir(folder)
+        sys.path.insert(0, folder)
+        log = os.open("run.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        os.dup2(log, 1), os.dup2(log, 2)
+        runpy.run_path("repro.py", run_name="__main__")
+        sys.exit()
+    print("status", os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
+EXPORT = """
+import numpy, torch
+
+class Net(torch.nn.Module):
+    def forward(self, x, *, gain):
+        return torch.nn.functional.interpolate(x, (10, 13)) * gain
+
+torch.manual_seed(0)
+x = torch.randn(2, 1, 2, 5, 7)
+torch.export.save(torch.export.export(Net(), (x[0].clone(),), {"gain": 2}), "net.pt2")
+for name in ("net", "ready"):
+    numpy.savez(f"{name}.inputs.npz", x)
+numpy.savez("ready.outputs.npz", torch.stack([Net()(each, gain=2) for each in x]))
 """
 
 
@@ -32,13 +59,19 @@ def studied(lab, result):
     return lab.client.triage(triage.id)
 
 
-def run_script(folder, sdk):
+def run_scripts(sdk, *folders):
+    """The exit status and output of each."""
     root = fetch_sdk(sdk, load_settings().cache)
     environment = os.environ | {"QNN_SDK_ROOT": str(root), "LD_LIBRARY_PATH": str(root / HOST_LIBRARIES)}
-    command = [sys.executable, "-c", WITHOUT_HEXRIG]
-    return subprocess.run(
-        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=PATIENCE_S, check=False
-    )
+    command = [sys.executable, "-c", WITHOUT_HEXRIG, *folders]
+    output = subprocess.check_output(command, env=environment, text=True, timeout=PATIENCE_S)
+    statuses = map(int, re.findall(r"^status (\S+)", output, re.MULTILINE))
+    return [(status, (folder / "run.log").read_text()) for status, folder in zip(statuses, folders, strict=True)]
+
+
+def unpacked_repro(lab, result_id, parent):
+    zipfile.ZipFile(io.BytesIO(lab.client.repro(result_id))).extractall(folder := parent / str(result_id))
+    return folder
 
 
 def test_wrong_constant_is_traced_to_it_and_the_concatenation_not_the_convolution(lab):
@@ -49,7 +82,9 @@ def test_wrong_constant_is_traced_to_it_and_the_concatenation_not_the_convolutio
     assert "torch.cat(" in nodes["cat"].source.code
     assert triage.experiments[0].outcome == "gone"
     assert {"full", "cat"} <= {node.name for node in triage.reduced.nodes}
-    assert triage.reduced.keeps_encodings
+    whole, part = (lab.client.attempts(each)[0].observation for each in (triage.result, triage.reduced.result))
+    assert part.outputs[0].quantization == whole.outputs[0].quantization
+    assert part.program_outputs[0].nbytes < whole.program_outputs[0].nbytes
 
 
 def test_fault_in_a_later_partition_is_found_behind_a_folded_batch_norm(lab):
@@ -72,6 +107,43 @@ def test_old_sdks_fault_is_put_on_it_and_its_script_passes_with_the_fix(lab, tmp
     assert "first bad: where" in files["plot"].read_text()
 
     assert lab.hexrig("repro", result.id, "-o", tmp_path / "repro").returncode == 0
-    broken, fixed = (run_script(tmp_path / "repro", sdk) for sdk in ("2.47.0", "2.48.40"))
-    assert (broken.returncode, "FAULT: output 0" in broken.stderr) == (1, True), broken.stderr
-    assert fixed.returncode == 0, fixed.stderr
+    [(broken, log)], [(fixed, fixed_log)] = (run_scripts(sdk, tmp_path / "repro") for sdk in ("2.47.0", "2.48.40"))
+    assert (broken, "FAULT: output 0" in log) == (1, True), log
+    assert fixed == 0, fixed_log
+
+
+def test_error_is_reduced_to_the_ops_that_give_its_signature(lab):
+    (result,) = lab.run(
+        case("no-index", "return torch.max(x.relu() * 2, 0).values + 1", "(torch.randn(9),)"), precisions=["fp16"]
+    )
+    triage = studied(lab, result)
+    assert (result.verdict, triage.location) == ("compile_error", None)
+    assert [node.op for node in triage.reduced.nodes] == ["aten.max.dim"]
+
+
+def test_script_shows_the_fault_of_each_kind_of_case(lab, tmp_path):
+    def run_file(name):
+        done = lab.hexrig("run", tmp_path / name, "--sdk=2.51.0", "--precision=fp16", "--json=-")
+        return json.loads(done.stdout)["results"][0]["id"]
+
+    subprocess.run([sys.executable, "-c", EXPORT], cwd=tmp_path, check=True)
+    exported = unpacked_repro(lab, run_file("net.pt2"), tmp_path)
+    shutil.copy(exported / "program.pte", tmp_path / "ready.pte")
+    ready = unpacked_repro(lab, run_file("ready.pte"), tmp_path)
+    weight = {"shape": [4, 8], "range": [-1, 1], "constant": True}
+    healthy = {"id": "healthy", "op": "aten.linear.default", "args": [{"shape": [2, 8]}, weight]}
+    on_cpu = {"id": "on-cpu", "op": "aten.mean.default", "args": [{"shape": [8]}]}
+    op_cases = [unpacked_repro(lab, result.id, tmp_path) for result in lab.run(healthy, on_cpu)]
+
+    runs = run_scripts("2.51.0", exported, ready, *op_cases)
+    words = ("output 0 of sample 1 is", "output 0 of sample 1 is", "OK", "is left on the CPU")
+    assert [(status, word in log) for (status, log), word in zip(runs, words, strict=True)] == [
+        (status, True) for status in (1, 1, 0, 1)
+    ], runs
+    # The op case, as a case file, has the same tensors.
+    (again,) = lab.run({"id": "as-a-file", "source": (op_cases[0] / "case.py").read_text()})
+    (reference,) = lab.attempts(again)[0].observation.samples[0].references
+    assert (
+        lab.client.artifact(again.id, reference.quantized_value.data.digest)
+        == (op_cases[0] / "expected/output_0_0.raw").read_bytes()
+    )

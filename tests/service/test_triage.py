@@ -11,8 +11,14 @@ from tests.service.phone_rack import Rack
 SOURCE = {"id": "mine", "source": "import torch\n"}
 PORTABLE = {"varied": "kernels", "value": "portable", "outcome": "gone"}
 REDUCED = {
-    "id": "mine-reduced", "source": "# smaller\n", "nodes": [{"name": "a", "op": "aten.mul.Tensor"}],
-    "original_ops": 9, "trials": 3, "keeps_encodings": True, "keeps_values": True, "is_minimal": True,
+    "id": "mine-reduced",
+    "source": "# smaller\n",
+    "nodes": [{"name": "a", "op": "aten.mul.Tensor"}],
+    "original_ops": 9,
+    "trials": 3,
+    "keeps_encodings": True,
+    "keeps_values": True,
+    "is_minimal": True,
 }
 
 

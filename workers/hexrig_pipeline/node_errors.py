@@ -14,6 +14,8 @@ from hexrig_pipeline.tensor_dump import Dumped
 
 # The HTP's fp16 has no infinity: it saturates here.
 FP16_MAX = 65504.0
+# The quantizer writes 255 for a mask's infinity.
+MIN_MASK = 200.0
 HUGE = 1e39
 
 
@@ -90,7 +92,7 @@ def _distance(wanted: torch.Tensor, actual: torch.Tensor) -> Json:
     if wanted.shape != actual.shape or wanted.is_complex():
         return {"signal": 0.0, "noise": 0.0}
     wanted, actual = wanted.double(), actual.double()
-    is_saturated = (wanted.abs() >= FP16_MAX) & (wanted.sign() * actual >= FP16_MAX)
+    is_saturated = (wanted.abs() >= FP16_MAX) & (wanted.sign() * actual >= MIN_MASK)
     judged = ~is_saturated & ~wanted.isnan()
     return {"signal": _rms(wanted[judged]), "noise": _rms((actual - wanted)[judged])}
 

@@ -63,7 +63,7 @@ def outline(graph: GraphModule, values: Values, outbox: Outbox) -> list[Json]:
             data |= {"kind": "input", "op": "input"}
         elif node.op == "get_attr":
             data |= {"kind": "parameter" if node.target in parameters else "buffer", "op": "constant"}
-        elif node.op == "call_function" and (node.name in values or node.users):
+        elif node.users or (node.name in values and node.op != "output"):
             data |= _call(node) | {"source": _source_line(node), "module": _module_path(node)}
         else:
             continue

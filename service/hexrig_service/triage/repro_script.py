@@ -41,10 +41,11 @@ def script_facts(
     is_blockwise, first = recipe.precision == "16a4w_block", compiled.samples[:1]
     cpu_nodes = result.delegation.cpu_nodes if result.delegation else ()
     kind = "source" if isinstance(case, OpCase) else case_kind(case).strip("<>")
-    separate_op = _separate_op(result)
+    separate_op, outputs = _separate_op(result), _output_limits(result, compiled, is_blockwise)
+    are_floats = {"float" in each.float_value.dtype for sample in first for each in sample.references} or {True, False}
     return {
         "kind": kind,
-        "is_op_case": isinstance(case, OpCase),
+        "takes_more_than_tensors": kind == "pt2" or (isinstance(case, SourceCase) and _may_be_wrapped(exported)),
         "hooks": _defined_in(case.source) if isinstance(case, SourceCase) else set(),
         "is_quantized": recipe.precision != "fp16",
         "is_blockwise": is_blockwise,
@@ -62,7 +63,10 @@ def script_facts(
         "limits": limits,
         "min_sqnr_db": min(limits.min_sqnr_db, MAX_BLOCKWISE_SQNR_DB) if is_blockwise else limits.min_sqnr_db,
         "element_share": round(amplitude(limits.min_element_db), 3),
-        "outputs": _output_limits(result, compiled, is_blockwise),
+        "outputs": outputs,
+        "has_ties": any(ties for _, ties, _ in outputs.values()),
+        "has_floats": True in are_floats,
+        "has_integers": False in are_floats,
         "samples": compiled.samples,
         "input_types": _types(each for sample in first for each in sample.inputs),
         "output_types": _types(each.float_value for sample in first for each in sample.references),
@@ -77,6 +81,11 @@ def _defined_in(source: str) -> set[str]:
     targets = [target for node in body if isinstance(node, ast.Assign) for target in node.targets]
     imported = {alias.asname or alias.name for node in body if isinstance(node, ast.ImportFrom) for alias in node.names}
     return functions | imported | {target.id for target in targets if isinstance(target, ast.Name)}
+
+
+def _may_be_wrapped(graph: Graph | None) -> bool:
+    """The pipeline wraps a module that takes or gives more than tensors, and export then numbers the inputs."""
+    return graph is None or any(node.name in ("tensors_0", "inputs_0") for node in graph.nodes)
 
 
 def _changes_a_constant(graph: Graph) -> bool:

@@ -12,9 +12,22 @@ QUANTIZERS = {"failed_checks": ["sqnr_float"], "accuracy": ACCURACY | {"sqnr_db"
 
 def result(verdict="mismatch", **changes):
     fields = {
-        "id": 1, "job": "j", "case": "c", "case_digest": "d", "precision": "8a8w", "recipe": "8a8w", "options": {},
-        "soc": "SM8650", "build": "1.6.0", "sdk": "2.50.40", "runtime_sdk": "2.50.40", "run_on": "emulator",
-        "verdict": verdict, "summary": "", "rules_version": 1, "finished_at": 0,
+        "id": 1,
+        "job": "j",
+        "case": "c",
+        "case_digest": "d",
+        "precision": "8a8w",
+        "recipe": "8a8w",
+        "options": {},
+        "soc": "SM8650",
+        "build": "1.6.0",
+        "sdk": "2.50.40",
+        "runtime_sdk": "2.50.40",
+        "run_on": "emulator",
+        "verdict": verdict,
+        "summary": "",
+        "rules_version": 1,
+        "finished_at": 0,
     }
     if verdict == "mismatch":
         fields |= {"failed_checks": ["sqnr", "sqnr_float"], "accuracy": ACCURACY}
