@@ -14,7 +14,6 @@ from hexrig.observation import Tensor
 from hexrig.triage import tensor_text
 from hexrig.triage.cut import Cut
 from hexrig.triage.outline import OutlineNode
-from hexrig.triage.reduction import MAX_LITERAL_ELEMENTS
 
 ATEN_OP = re.compile(r"aten\.([A-Za-z_]\w*)\.([A-Za-z_]\w*)", re.ASCII)
 SHAPE_ARGUMENTS = {"size", "shape", "sizes", "normalized_shape", "output_size", "groups", "split_size", "split_sizes"}
@@ -151,8 +150,8 @@ class _Writer:
         assert value.data
         whole = load(Tensor(dtype=value.dtype, shape=value.shape, data=value.data), self._read)
         array = whole[(*map(slice, shape), ...)]
-        if array.size <= MAX_LITERAL_ELEMENTS or tensor_text.is_uniform(array):
-            return tensor_text.literal(array, value.dtype)
+        if short := tensor_text.literal(array, value.dtype):
+            return short
         name = f"DATA_{len(self._packed)}"
         self._packed[name] = tensor_text.packed(array)
         text = f"unpacked({name}, torch.{array.dtype}).reshape({list(shape)})"

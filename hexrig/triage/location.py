@@ -62,7 +62,7 @@ def locate(outline: Outline, errors: NodeErrors, limits: Thresholds, is_quantize
     )
     threshold_db = limits.min_sqnr_float_db if is_quantizers else limits.min_sqnr_db
     if kind is None:
-        summary = "No node that could be read is wrong. Dumping keeps the HTP from fusing ops, which can hide a fault."
+        summary = "On the emulator no node that could be read is wrong. Dumping stops fusion, which can hide a fault."
         return Location(nodes=nodes, summary=summary, threshold_db=threshold_db)
     bar_db = max(min(bad.values()), 0) + EXPLAINS_WITHIN_DB if kind == "own" else EXACT_DB
     first = next(name for name, db in bad.items() if db <= bar_db)

@@ -8,9 +8,9 @@ from hexrig.result import Judgement, Verdict
 from hexrig.triage.cut import Cut, neighbourhood
 from hexrig.triage.findings import Location
 from hexrig.triage.outline import Outline
+from hexrig.triage.tensor_text import MAX_LITERAL_ELEMENTS
 
 SMALL_SIZES = (2, 8, 32)
-MAX_LITERAL_ELEMENTS = 32
 # Beyond this, a trial's own text would be too large to be quick.
 MAX_REAL_ELEMENTS = 4 * 2**20
 RINGS = (1, 2, 4, 8)

@@ -11,6 +11,7 @@ from hexrig.accuracy.metrics import Array
 from hexrig.triage.outline import Spread
 
 LINE_CHARS = 112
+MAX_LITERAL_ELEMENTS = 32
 UNPACK = """
 
 def unpacked(text, dtype):
@@ -26,18 +27,19 @@ def _dtype_argument(dtype: str) -> str:
     return "" if dtype == "float32" else f", dtype=torch.{dtype}"
 
 
-def literal(array: Array, dtype: str) -> str:
+def literal(array: Array, dtype: str) -> str | None:
+    """None for a tensor that is too long to read."""
     flat = array.ravel()
+    is_uniform = flat.size > 0 and bool((flat == flat[0]).all())
+    if flat.size > MAX_LITERAL_ELEMENTS and not is_uniform:
+        return None
     # The shortest text that gives the same float32.
-    items = [number(float(str(each))) if array.dtype.kind == "f" else repr(each.item()) for each in flat]
-    if len(set(items)) == 1:
+    shown = flat[:1] if is_uniform else flat
+    items = [number(float(str(each))) if array.dtype.kind == "f" else repr(each.item()) for each in shown]
+    if is_uniform:
         return f"torch.full({list(array.shape)}, {items[0]}{_dtype_argument(dtype)})"
     text = f"torch.tensor([{', '.join(items)}]{_dtype_argument(dtype)})"
     return text if array.ndim == 1 else f"{text}.reshape({list(array.shape)})"
-
-
-def is_uniform(array: Array) -> bool:
-    return bool((array == array.flat[0]).all())
 
 
 def drawn(shape: tuple[int, ...], dtype: str, spread: Spread) -> str:
@@ -57,9 +59,17 @@ def packed(array: Array) -> str:
 
 
 def wrapped(line: str) -> str:
-    """Breaks only inside brackets: what comes before the first one is short."""
+    """It breaks only after the first bracket."""
+    head, bracket, rest = line.partition("(")
     indent = line[: len(line) - len(line.lstrip())] + "    "
-    return textwrap.fill(line, LINE_CHARS, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(
+        rest,
+        LINE_CHARS,
+        initial_indent=head + bracket,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def comment(text: str) -> str:

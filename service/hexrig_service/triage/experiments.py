@@ -143,7 +143,7 @@ class _Lab:
                 proven.setdefault(each.build, []).append(each.sdk)
         releases = sorted((name for name in proven if builds[name].kind == "release"), key=version_order)
         if not releases:
-            why_not = "The lab has proven no other release; `hexrig toolchain add --build VERSION` does."
+            why_not = "The lab has proven no other release; `hexrig toolchain add --executorch VERSION` does."
             yield _Planned(Varied.BUILD, [], why_not=why_not)
         for name in releases[-MAX_OTHER_BUILDS:]:
             sdk = result.sdk if result.sdk in proven[name] else proven[name][-1]

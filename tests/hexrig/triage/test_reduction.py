@@ -74,3 +74,13 @@ def test_text_from_a_batch_never_becomes_code():
     graph = outline(evidence, call("a", "relu", "x", args=args, source={"file": attack, "line": 1, "code": attack}))
     tree = ast.parse(case_text(Cut(graph, frozenset("a"), False), attack, {}, evidence.read))
     assert "boom" not in {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (4, 8), (40, 8)])
+def test_weight_with_a_long_name_is_valid_python(shape):
+    evidence = Evidence()
+    weight = {"name": "layer_" * 20, "op": "constant", "kind": "parameter"}
+    graph = outline(evidence, weight, call("a", "mul", "x", weight["name"]), shape=shape)
+    text = case_text(Cut(graph, frozenset("a"), False), "", {}, evidence.read)
+    ast.parse(text)
+    assert ("unpacked(" in text) == (shape == (40, 8))
