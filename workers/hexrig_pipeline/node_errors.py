@@ -22,7 +22,8 @@ HUGE = 1e39
 def node_errors(counterparts: Counterparts, sample: Sample, floats: Values, dumped: dict[str, list[Dumped]]) -> Json:
     references = values_of(counterparts.reference, sample)
     on_htp_values = _OnHtpValues(counterparts, references, dumped)
-    on_htp_values.record(sample)
+    if dumped:
+        on_htp_values.record(sample)
     errors = {}
     for name, node in counterparts.by_name.items():
         if node.name not in references or name not in floats:

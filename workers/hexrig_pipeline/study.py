@@ -38,6 +38,9 @@ def study(batch: Batch) -> None:
     quantized = subject.quantized(target.soc)
     reference = counterparts.follow(subject.exported.module() if quantized is None else quantized)
     write("outline", {"nodes": [node | {"encoding": counterparts.encoding(node["name"])} for node in nodes]})
+    if "errors" in parts:
+        # The quantizer's loss is known long before a large model is lowered.
+        write("errors", {"nodes": node_errors(counterparts, sample, floats, {})})
     batch.report(target, {})
 
     def trace(target: Target) -> None:

@@ -27,6 +27,11 @@ from hexrig_workers.batch_process import files_of
 
 MAX_CASE_CHARS = 2**20
 MAX_STEM_CHARS = 180
+TASKS = {
+    "outline": "Recording the value of each node",
+    "errors": "Dumping the HTP's tensors",
+    "portable": "Running the portable CPU kernels",
+}
 
 Run = Callable[[Case, Path, list[bool], dict[str, Any]], Iterator[StepReport]]
 """Runs a case in a scratch folder: a target for each flag, emulated or not, with these changes to the request."""
@@ -74,15 +79,17 @@ class Studying:
         """Gives what went wrong before the graph was outlined and quantized."""
         wanted = {"outline": True, "errors": not self._known.is_located, "portable": not self._known.portable}
         parts = [name for name, is_wanted in wanted.items() if is_wanted]
-        self._show("Recording the value of each node")
+        self._show(TASKS["outline"])
         changes = {"kind": "study", "parts": parts, "sample": trials.worst_sample(self._failed)}
         compiled: dict[str, CompileObservation] = {}
         for report in self._run(self._batch.case, self._scratch, [name == "portable" for name in parts], changes):
             part, observation = parts[report.cell], _sound(report, self._read)
             if isinstance(observation, CompileObservation):
                 compiled[part] = observation
+                if (following := report.cell + 1) < len(parts):
+                    self._show(TASKS[parts[following]])
             executed = observation if isinstance(observation, ExecuteObservation) else None
-            if part == "errors":
+            if part == "errors" or (part == "outline" and "errors" in parts and self._is_quantizers):
                 self._locate(observation.failure)
             elif part == "portable" and (executed or observation.failure):
                 found = trials.portable_experiment(self._failed, compiled[part], executed, self._limits, self._read)
@@ -91,7 +98,7 @@ class Studying:
 
     def _locate(self, failure: Failure | None) -> None:
         outline, errors = self._written("outline", Outline), self._written("errors", NodeErrors)
-        if outline and errors:
+        if outline and errors and (self._is_quantizers or not failure):
             self._report(location=locate(outline, errors, self._limits, self._is_quantizers))
         else:
             reason = " ".join(failure.message.split())[: trials.MAX_MESSAGE_CHARS] if failure else "no reason"
