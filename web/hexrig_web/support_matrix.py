@@ -39,10 +39,11 @@ class SupportMatrix:
     @classmethod
     def of(cls, standings: Iterable[Standing], across: str) -> "SupportMatrix":
         found: dict[tuple[str, str, str, str, bool], dict[str, Standing]] = defaultdict(dict)
+        on_phones, nowhere = RunOn.DEVICE.value, RunOn.NONE.value
         for each in standings:
-            column = found[each.soc, each.sdk, each.recipe, each.build, each.run_on == RunOn.DEVICE]
+            column = found[each.soc, each.sdk, each.recipe, each.build, each.run_on == on_phones]
             # A cell that was only compiled stands in until the emulator has run it.
-            if each.run_on != RunOn.NONE or each.case not in column:
+            if each.run_on != nowhere or each.case not in column:
                 column[each.case] = each
         columns = sorted((Column(*key) for key in found), key=lambda column: _order(column, across))
         by_case = [found[column] for column in columns]
@@ -72,6 +73,12 @@ class SupportMatrix:
         varied = [name for name in Column._fields if len({getattr(each, name) for each in self.columns}) > 1]
         words = column._asdict() | {"on_phones": "phones" if column.on_phones else "host"}
         return [words[name] for name in varied if name != self.across] or [column.recipe]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """Those that occur, best first."""
+        found = {cell.verdict for cells in self.rows.values() for cell in cells if cell}
+        return [verdict for verdict in reversed(Verdict) if verdict in found]
 
     def counts(self, at: int) -> Counter[Verdict]:
         return Counter(cell.verdict for cells in self.rows.values() if (cell := cells[at]))
