@@ -101,7 +101,7 @@ def test_schedule_is_added_paused_run_and_removed(bench, admin):
     assert "No schedules" in admin.act("/ui/schedules/nightly/remove").text
 
 
-def test_phone_is_drained_and_its_quarantine_explained(bench, admin):
+def test_phone_is_drained_and_checked_and_a_toolchain_proven_again(bench, admin):
     rack = Rack(bench, "A1")
     assert "drained by admin" in admin.act("/ui/devices/drain?serial=A1").text
     admin.act("/ui/devices/release?serial=A1")
@@ -110,6 +110,8 @@ def test_phone_is_drained_and_its_quarantine_explained(bench, admin):
     assert rack.state("A1") == "quarantined"
     assert "A1 is quarantined" in admin.get("/").text
     assert rack.device("A1")["reason"][:20] in admin.get("/ui/devices").text
+    assert "asked for the known-good program" in admin.act("/ui/devices/qualify?serial=A1").text
+    assert "unproven" in admin.act("/ui/toolchains/prove", build="1.6.0", sdk="2.51.0").text
 
 
 def test_pass_rate_has_a_point_for_each_day(bench, admin):

@@ -57,6 +57,8 @@ def toolchains_page(page: ThePage) -> Response:
 
 
 @actions.post("/ui/toolchains/prove")
-def prove_toolchain(page: ThePage, build: Annotated[BuildName, Form()], sdk: Annotated[str, Form()]) -> Response:
-    lab_routes.prove_toolchains(page.service, ProofRequest(builds=[build], sdks=[sdk]))
+def prove_toolchain(
+    page: ThePage, caller: TheCaller, build: Annotated[BuildName, Form()], sdk: Annotated[str, Form()]
+) -> Response:
+    lab_routes.prove_toolchains(page.service, caller, ProofRequest(builds=[build], sdks=[sdk]))
     return see("/ui/toolchains")
