@@ -56,7 +56,6 @@ def locate(outline: Outline, errors: NodeErrors, limits: Thresholds, is_quantize
             sqnr_db=error.total and error.total.db,
             own_sqnr_db=error.own and error.own.db,
             quantizer_sqnr_db=error.quantizer and error.quantizer.db,
-            is_bad=node.name in bad,
         )
         for node, error in measured
     )
@@ -64,17 +63,55 @@ def locate(outline: Outline, errors: NodeErrors, limits: Thresholds, is_quantize
     if kind is None:
         summary = "On the emulator no node that could be read is wrong. Dumping stops fusion, which can hide a fault."
         return Location(nodes=nodes, summary=summary, threshold_db=threshold_db)
-    bar_db = max(min(bad.values()), 0) + EXPLAINS_WITHIN_DB if kind == "own" else EXACT_DB
-    first = next(name for name, db in bad.items() if db <= bar_db)
-    unread = _unread_before(outline, errors, first) if kind == "own" else []
+    if kind == "own":
+        suspects, summary = _broken_node(outline, errors, bad)
+    elif kind == "quantizer":
+        suspects, summary = _steepest_loss(outline, nodes, next(iter(bad)))
+    else:
+        first, db = next(iter(bad.items()))
+        place = described(outline.place(first))
+        suspects, summary = [first], f"No node is wrong by itself. Their errors add up, to {db:g} dB at {place}."
     return Location(
-        nodes=nodes,
-        summary=_summary(kind, outline.place(first), bad[first], [outline.place(name) for name in unread]),
+        nodes=tuple(
+            node.model_copy(update={"is_bad": node.name in bad or node.name == suspects[-1]}) for node in nodes
+        ),
+        summary=summary,
         kind=kind,
-        first_bad=first,
-        suspects=(*unread, first),
+        first_bad=suspects[-1],
+        suspects=tuple(suspects),
         threshold_db=threshold_db,
     )
+
+
+def _broken_node(outline: Outline, errors: NodeErrors, bad: dict[str, float]) -> tuple[list[str], str]:
+    bar_db = max(min(bad.values()), 0) + EXPLAINS_WITHIN_DB
+    first = next(name for name, db in bad.items() if db <= bar_db)
+    summary = (
+        f"The first bad node is {described(outline.place(first))}: {bad[first]:g} dB from PyTorch on the same inputs."
+    )
+    if unread := _unread_before(outline, errors, first):
+        names = ", ".join(described(outline.place(name)) for name in unread)
+        summary += f" It reads {names}, which the HTP gives no tensor for."
+    return [*unread, first], summary
+
+
+def _steepest_loss(outline: Outline, nodes: tuple[NodeAccuracy, ...], first_under: str) -> tuple[list[str], str]:
+    """The node that passes the limit may only add the last straw: blame the one before it that adds most noise."""
+    decibels = {node.name: node.quantizer_sqnr_db for node in nodes}
+    noise: dict[str, float] = {}
+    added: dict[str, float] = {}
+    for node in outline.nodes:
+        inherited, db = max((noise[name] for name in node.reads), default=0), decibels.get(node.name)
+        noise[node.name] = inherited if db is None else 10 ** (-db / 10)
+        added[node.name] = noise[node.name] - inherited
+    upstream = {first_under}
+    for node in reversed(outline.nodes):
+        upstream.update(node.reads if node.name in upstream else ())
+    first = max((node.name for node in nodes if node.name in upstream), key=added.__getitem__)
+    first = first_under if decibels[first_under] is None else first
+    summary = f"The first bad node is {described(outline.place(first))}: quantizing loses most there, "
+    summary += f"down to {decibels[first] or 0:g} dB from float in PyTorch itself."
+    return [first], summary + ("" if first == first_under else f" It is under the limit from {first_under}.")
 
 
 def _bad(measured: list[tuple[OutlineNode, NodeError]], kind: Kind, limits: Thresholds) -> Iterator[tuple[str, float]]:
@@ -112,14 +149,3 @@ def _unread_before(outline: Outline, errors: NodeErrors, name: str) -> list[str]
 def described(place: Place) -> str:
     line = f", {place.source.file}:{place.source.line}" if place.source else ""
     return f"{place.name} ({place.op}{line})"
-
-
-def _summary(kind: Kind, first: Place, db: float, unread: list[Place]) -> str:
-    if kind == "quantizer":
-        return f"The first bad node is {described(first)}: quantized, it is {db:g} dB from float in PyTorch itself."
-    if kind == "accumulated":
-        return f"No node is wrong by itself. Their errors add up, and pass the limit at {described(first)}: {db:g} dB."
-    summary = f"The first bad node is {described(first)}: {db:g} dB from PyTorch on the same inputs."
-    if unread:
-        summary += f" It reads {', '.join(map(described, unread))}, which the HTP gives no tensor for."
-    return summary

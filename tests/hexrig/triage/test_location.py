@@ -43,6 +43,12 @@ def test_quantizers_loss_is_traced_in_its_own_figure():
     assert (found.kind, found.first_bad, found.threshold_db) == ("quantizer", "n1", 10)
 
 
+def test_quantizers_steepest_loss_is_blamed_not_its_last_straw():
+    found = located(chain(Evidence(), 4), True, n0=(50, 50, 19.5), n1=(50, 50, 11.5), n2=(50, 50, 9.4), n3=(50, 50, 0))
+    assert found.first_bad == "n1"
+    assert found.summary.endswith("under the limit from n2.")
+
+
 def test_unread_constant_is_a_suspect_and_a_measured_input_is_not():
     graph = outline(Evidence(), call("full", "full"), call("conv", "conv2d", "x"), call("cat", "cat", "conv", "full"))
     assert located(graph, conv=(42, 42), cat=(3, 3)).suspects == ("full", "cat")
