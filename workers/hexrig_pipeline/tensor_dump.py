@@ -90,6 +90,8 @@ def _lower(subject: Subject, target: Target, graph: GraphModule) -> tuple[bytes,
         if builder.enable_tensor_dump and node.op == "call_function":
             if not any(builder.edge_program is each for each in partitions):
                 partitions.append(builder.edge_program)
+            # From this ExecuTorch would build a map for its inspector, and raise on a name that it has seen.
+            node.meta.pop("qnn_tensor_name", None)
             name += f"@{len(partitions)}"
             made[name] = _Made(node, wrapper_idx, len(partitions) - 1)
         return name

@@ -98,11 +98,14 @@ class Studying:
 
     def _locate(self, failure: Failure | None) -> None:
         outline, errors = self._written("outline", Outline), self._written("errors", NodeErrors)
+        reason = " ".join(failure.message.split())[: trials.MAX_MESSAGE_CHARS] if failure else "no reason"
+        note = f"Its tensors could not be dumped: {reason}"
         if outline and errors and (self._is_quantizers or not failure):
-            self._report(location=locate(outline, errors, self._limits, self._is_quantizers))
+            location = locate(outline, errors, self._limits, self._is_quantizers)
+            summary = f"{location.summary} {note}" if failure else location.summary
+            self._report(location=location.model_copy(update={"summary": summary}))
         else:
-            reason = " ".join(failure.message.split())[: trials.MAX_MESSAGE_CHARS] if failure else "no reason"
-            self._report(location_note=f"Its tensors could not be dumped: {reason}")
+            self._report(location_note=note)
 
     def _reduce(self, outline: Outline) -> None:
         guess = first_guess(outline, self._failed, self._known.location)
