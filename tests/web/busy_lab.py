@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from hexrig.latency import LatencyRequest
+from hexrig.observation import TimedRun
 from hexrig_service.nightly.advancing import advance_sweeps
 from tests.evidence import SIGNAL
 from tests.service.phone_rack import Rack
@@ -24,9 +26,13 @@ class BusyLab:
 def fill(bench):
     rack = Rack(bench, SERIAL)
     rack.phones[SERIAL] |= {"executor": "device", "model": MARKUP, "vitals": {"temperature_c": 31.5}}
-    phone_job = rack.submit()
+    latency = LatencyRequest(warm_up=0, samples=3)
+    phone_job = rack.submit(latency=latency.model_dump())
+    timed = TimedRun(
+        request=latency, log=bench.evidence.blob("".join(f"1 inference took {n}.5 ms\n" for n in (1, 2, 4)))
+    )
     rack.check(SERIAL)
-    rack.run(SERIAL, bench.evidence.executed(executor="device", serial=SERIAL))
+    rack.run(SERIAL, bench.evidence.executed(executor="device", serial=SERIAL, timed_run=timed))
 
     cases = ["op/mul/scalar", "op/mul/same-shape"]
     job = bench.submit(cases=cases, socs=["SM8550", "SM8650"], sdks=["2.47.0", "2.51.0"])

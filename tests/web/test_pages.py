@@ -67,6 +67,10 @@ def test_job_and_matrix_lead_to_the_reason(bench, busy):
     assert "2 regressed" in text_of(bench.http.get("/ui/compare?base=sdk:2.47.0&candidate=sdk:2.51.0"))
 
 
+def test_phones_cell_has_its_latency(bench, busy):
+    assert "median2.5 ms" in text_of(bench.http.get(f"/ui/results/{busy.on_phone['id']}"))
+
+
 def test_diagnostic_has_its_line_marked(bench, busy):
     for suffix in ("", "/logs/1"):
         marked = re.findall("<mark>(.*)</mark>", bench.http.get(f"/ui/results/{busy.own_error['id']}{suffix}").text)
