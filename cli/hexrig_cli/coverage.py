@@ -30,7 +30,8 @@ def report_coverage(requests: Iterable[JobRequest], json: Path | None) -> None:
     if json:
         write_json(json, {"covered": covered, "missing": missing})
     if json != STDOUT:
-        share = f"{len(covered)} of {len(reached)} QNN op builders ({len(covered) / len(reached):.1%})"
+        # Rounded down, so that 94.96% does not pass for 95%.
+        share = f"{len(covered)} of {len(reached)} QNN op builders ({1000 * len(covered) // len(reached) / 10}%)"
         say(f"The lowered graphs contain {share} of ExecuTorch {results[0].executorch}.", "bold")
         for op in missing:
             say(f"missing: {op}")
