@@ -59,7 +59,7 @@ def run_ready_program(batch: Batch) -> None:
 
 def _forward_plan(program: bytes) -> Any:
     try:
-        plans = deserialize_pte_binary(program).program.execution_plan
+        plans = list(deserialize_pte_binary(program).program.execution_plan)
     except Exception as error:
         raise CaseError(f"pte: this ExecuTorch can't read it; is it whole? {error}") from error
     for plan in plans:
