@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
+import numpy as np
 from pydantic import JsonValue
 
 from hexrig.accuracy.metrics import Read, load
@@ -125,7 +126,7 @@ class _Writer:
         if node.kind == "item":
             return f"{self._names[node.reads[0]]}[{node.args['index']!r}]"
         arguments = [self._argument(value, name) for name, value in node.args.items()]
-        arguments += [f"{name}={self._argument(value, name)}" for name, value in node.kwargs.items()]
+        arguments += [f"{name}={self._argument(value, name)}" for name, value in node.keywords.items()]
         return f"aten.{'.'.join(self._op(node))}({', '.join(arguments)})"
 
     def _argument(self, value: JsonValue, name: str) -> str:
@@ -149,7 +150,7 @@ class _Writer:
             return tensor_text.drawn(shape, value.dtype, value.spread)
         assert value.data
         whole = load(Tensor(dtype=value.dtype, shape=value.shape, data=value.data), self._read)
-        array = whole[(*map(slice, shape), ...)]
+        array = np.asarray(whole[tuple(map(slice, shape))])
         if short := tensor_text.literal(array, value.dtype):
             return short
         name = f"DATA_{len(self._packed)}"

@@ -8,7 +8,7 @@ NUMERIC_CHECKS = {"sqnr", "elements", "zeros", "integers", "indices", "nonfinite
 
 
 def is_quantizers_loss(judgement: Judgement, min_sqnr_float_db: float) -> bool:
-    alone_db = judgement.accuracy and judgement.accuracy.quantizer_sqnr_db
+    alone_db = judgement.accuracy.quantizer_sqnr_db if judgement.accuracy else None
     return "sqnr_float" in judgement.failed_checks and alone_db is not None and alone_db < min_sqnr_float_db
 
 

@@ -38,7 +38,7 @@ class OutlineNode(Record):
     reads: tuple[Identifier, ...] = ()
     args: dict[str, JsonValue] = {}
     """In order. A dict in them stands for a `node`, a constant of `torch`, or a `number` that JSON lacks."""
-    kwargs: dict[Identifier, JsonValue] = {}
+    keywords: dict[Identifier, JsonValue] = {}
     value: Value | None = None
     encoding: Quantization | None = None
     is_output: bool = False

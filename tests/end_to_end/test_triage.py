@@ -89,7 +89,6 @@ def test_wrong_constant_is_traced_to_it_and_the_concatenation_not_the_convolutio
 
 def test_fault_in_a_later_partition_is_found_behind_a_folded_batch_norm(lab):
     init = "self.conv = torch.nn.Conv2d(2, 2, 1); self.norm = torch.nn.BatchNorm2d(2); self.norm.running_mean += 1"
-    # Both partitions have a mul, and give it the same name.
     forward = "x = torch.fmod(self.norm(self.conv(x)) * 2, 64) * 3\nreturn torch.nn.functional.interpolate(x, (10, 13))"
     (result,) = lab.run(case("two-parts", forward, "(torch.randn(1, 2, 5, 7),)", init), precisions=["fp16"])
     assert result.delegation.partitions == 2

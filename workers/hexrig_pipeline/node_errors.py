@@ -24,7 +24,7 @@ def node_errors(counterparts: Counterparts, sample: Sample, floats: Values, dump
     on_htp_values = _OnHtpValues(counterparts, references, dumped)
     if dumped:
         on_htp_values.record(sample)
-    errors = {}
+    errors: dict[str, Json] = {}
     for name, node in counterparts.by_name.items():
         if node.name not in references or name not in floats:
             continue

@@ -84,7 +84,7 @@ def _call(node: Node) -> Json:
         kwargs = {name: _argument(value) for name, value in node.kwargs.items() if name not in NOISE}
     except _NotData:
         return opaque
-    return opaque | {"kind": "call", "args": args, "kwargs": kwargs}
+    return opaque | {"kind": "call", "args": args, "keywords": kwargs}
 
 
 def _argument(value: object) -> object:

@@ -56,7 +56,7 @@ class _Made:
             tensor = tensor.permute([list(order).index(dim) for dim in range(len(order))])
         encoding = meta.get("quant_attrs") or {}
         if isinstance(encoding.get("scale"), float) and tensor.element_size() < 4 and tensor.dtype != torch.bool:
-            return (tensor.float() - encoding["zero_point"]) * encoding["scale"]
+            tensor = (tensor.float() - encoding["zero_point"]) * encoding["scale"]
         return tensor
 
 
@@ -90,7 +90,7 @@ def _lower(subject: Subject, target: Target, graph: GraphModule) -> tuple[bytes,
         if builder.enable_tensor_dump and node.op == "call_function":
             if not any(builder.edge_program is each for each in partitions):
                 partitions.append(builder.edge_program)
-            # From this ExecuTorch would build a map for its inspector, and raise on a name that it has seen.
+            # From this ExecuTorch would build a map for its inspector, which raises if a name comes twice.
             node.meta.pop("qnn_tensor_name", None)
             name += f"@{len(partitions)}"
             made[name] = _Made(node, wrapper_idx, len(partitions) - 1)

@@ -125,7 +125,8 @@ class _Folder:
         origin, compiled, triage = self._origin, self._compiled, self._triage
         result, toolchain = origin.result, compiled.toolchain
         failure = compiled.failure or (self._executed.failure if self._executed else None)
-        graph = compiled.exported_graph and Graph.model_validate_json(self._store.read(compiled.exported_graph))
+        blob = compiled.exported_graph
+        graph = Graph.model_validate_json(self._store.read(blob)) if blob else None
         source = triage.reduced.source if triage and triage.reduced else source
         torch = toolchain and VERSION.match(toolchain.torch)
         return script_facts(origin, compiled, failure, graph) | {
@@ -152,8 +153,8 @@ class _Folder:
         return {
             "ExecuTorch": result.executorch or result.build,
             "ExecuTorch commit": result.executorch_commit,
-            "torch": toolchain and toolchain.torch,
-            "torchao": toolchain and toolchain.torchao,
+            "torch": toolchain.torch if toolchain else None,
+            "torchao": toolchain.torchao if toolchain else None,
             "QNN SDK": result.sdk,
             "QNN SDK build": result.sdk_build_id,
             "QNN SDK at run time": result.runtime_sdk if result.runtime_sdk != result.sdk else None,

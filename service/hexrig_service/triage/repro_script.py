@@ -109,7 +109,7 @@ def _types(tensors: Iterable[TensorType]) -> str:
 
 
 def _output_limits(result: Result, compiled: CompileObservation, is_blockwise: bool) -> dict[int, tuple[float, ...]]:
-    limits = {}
+    limits: dict[int, tuple[float, ...]] = {}
     for at, output in enumerate(compiled.outputs if compiled.samples else ()):
         reference = compiled.samples[0].references[at]
         measured = result.accuracy.outputs[at] if result.accuracy else None
