@@ -120,8 +120,9 @@ class Transport:
         params: dict[str, Any] | None = None,
         repeatable: bool = True,
         headers: dict[str, str] | None = None,
+        without_defaults: bool = False,
     ) -> httpx.Response:
-        content = body.model_dump_json(exclude_defaults=False) if body else None
+        content = body.model_dump_json(exclude_defaults=without_defaults) if body else None
         headers = ({"Content-Type": "application/json"} if body else {}) | (headers or {})
         return self._patiently(
             lambda: self._checked(self._http.request(method, path, content=content, params=params, headers=headers)),

@@ -89,7 +89,9 @@ class JobCalls(Listing):
         if key is not None and not (key.strip() and key.isascii() and key.isprintable()):
             raise InputError(f"an idempotency key must be printable ASCII, not {key!r}")
         headers = {"Idempotency-Key": key.strip() if key else str(uuid.uuid4())}
-        return Job.model_validate_json(self._request("POST", path, request, headers=headers).content)
+        # An older service refuses a field that it does not know, even one that is not used.
+        response = self._request("POST", path, request, headers=headers, without_defaults=True)
+        return Job.model_validate_json(response.content)
 
 
 def _job_path(job_id: str) -> str:

@@ -1,5 +1,6 @@
 """Idempotency keys, concurrency groups, listing, waiting and reruns."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -172,3 +173,12 @@ def test_rerun_of_a_case_file_needs_the_scope_for_code(bench):
     headers = other_submitter(bench)
     statuses = [bench.http.post(f"/jobs/{job}/rerun", headers=headers).status_code for job in (with_code, without)]
     assert statuses == [403, 202]
+
+
+def test_client_sends_no_unused_field_that_an_older_service_would_refuse(bench):
+    sent = []
+    bench.http.event_hooks["request"].append(lambda request: sent.append(json.loads(request.content)))
+    client = Client("http://testserver", "unused")
+    client._http = bench.http
+    client.submit(JobRequest(cases=["op/mul/scalar"], name="skew"))
+    assert sent == [{"name": "skew", "cases": ["op/mul/scalar"]}]
