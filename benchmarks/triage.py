@@ -35,7 +35,3 @@ def _triaged(service: Running, case: Any) -> tuple[Triage, float]:
         time.sleep(POLL_INTERVAL_S)
         triage = service.client.triage(triage.id)
     return triage, time.monotonic() - started
-
-
-if __name__ == "__main__":
-    main()

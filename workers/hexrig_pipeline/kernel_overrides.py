@@ -29,7 +29,7 @@ def override_composite_ops(decompositions: dict[Any, Kernel]) -> Iterator[None]:
     known = {
         op: seen for op, kernels in before.items() if (seen := _remembered.get(op)) and seen.kernels_before == kernels
     }
-    with override_in_torch({op: kernel for op, kernel in decompositions.items() if op not in known}):  # type: ignore[no-untyped-call]
+    with override_in_torch({op: kernel for op, kernel in decompositions.items() if op not in known}):
         for op in before.keys() - _remembered.keys():
             _remembered[op] = _Override(before[op], op.py_kernels.copy(), fake_impls.op_implementations_dict[op])
         for op, seen in known.items():
