@@ -5,7 +5,7 @@ from sqlalchemy import select, update
 from hexrig.toolchain import ToolchainState
 from hexrig.work import Claim, Lease, Limits, ProofBatch, StudyBatch
 from hexrig_service import inventory, jobs, known_good, leases, offers, phones, schema, studies, turns
-from hexrig_service.database import Transaction
+from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.offers import Granted
 from hexrig_service.phone_claims import PhoneClaim
 from hexrig_service.schema import toolchains
@@ -27,8 +27,7 @@ def claim_work(service: Service, claim: Claim) -> Lease | None:
             granted = (
                 _proofs(tx, claim, limits, period_s)
                 or _known_good(tx, claim, limits, period_s)
-                or _steps(tx, claim, period_s)
-                or _study(tx, claim, period_s)
+                or _steps_or_study(tx, claim, period_s)
             )
         elif (phone := phones.sight(tx, claim.holder, claim.phone)).soc:
             phone_claim = PhoneClaim(tx, claim, phone, phone.soc, period_s, limits)
@@ -62,8 +61,18 @@ def _known_good(tx: Transaction, claim: Claim, limits: Limits, period_s: float) 
     return lease, ProofBatch(build=inventory.build_named(tx, program.build), sdks=sdks, limits=limits, soc=program.soc)
 
 
-def _steps(tx: Transaction, claim: Claim, period_s: float) -> Granted | None:
-    for job in turns.jobs_in_turn(tx, WORKER_QUEUE):
+def _steps_or_study(tx: Transaction, claim: Claim, period_s: float) -> Granted | None:
+    """A study goes before its triage's experiments, on which a large model could spend the whole budget."""
+    in_turn = turns.jobs_in_turn(tx, WORKER_QUEUE)
+    return (
+        _steps(tx, claim, [job for job in in_turn if job.priority > studies.PRIORITY], period_s)
+        or _study(tx, claim, period_s)
+        or _steps(tx, claim, [job for job in in_turn if job.priority <= studies.PRIORITY], period_s)
+    )
+
+
+def _steps(tx: Transaction, claim: Claim, in_turn: list[AnyRow], period_s: float) -> Granted | None:
+    for job in in_turn:
         if chosen := offers.choose(tx, job.id, jobs.plan_of(job), WORKER_QUEUE):
             return offers.lease_steps(tx, claim, job, chosen, WORKER_QUEUE, period_s)
     return None

@@ -15,6 +15,9 @@ from hexrig_service.schema import leases
 from hexrig_service.schema.triage_tables import triages
 from hexrig_service.states import MAX_ATTEMPTS, LeaseState, StepState
 
+PRIORITY = -50
+"""A triage's, as a job's."""
+
 _IS_STUDYING = triages.c.state.in_((TriageState.QUEUED, TriageState.RUNNING))
 
 

@@ -29,8 +29,12 @@ def failing_result(bench, **changes):
 
 
 def run_jobs(bench, output=lambda target: -SIGNAL):
-    """Do all ordinary work, and give the study's lease, which comes after it."""
-    while (lease := bench.claim()) and lease.batch.kind != "study":
+    """Do all ordinary work, and give the study's lease."""
+    study = None
+    while lease := bench.claim():
+        if lease.batch.kind == "study":
+            study = lease
+            continue
         if lease.batch.kind == "proof":
             bench.prove(lease)
             continue
@@ -39,7 +43,7 @@ def run_jobs(bench, output=lambda target: -SIGNAL):
             if target.emulate:
                 bench.report(lease, (target.cell, bench.evidence.executed(output(target))))
         bench.release(lease)
-    return lease
+    return study
 
 
 def tell(bench, lease, **news):
@@ -111,6 +115,9 @@ def test_other_work_goes_first_and_cancelling_stops_only_the_triages_own(bench):
     while (lease := bench.claim()).batch.kind == "proof":
         bench.prove(lease)
     assert lease.batch.case.id == "op/mul/scalar"
+    while (lease := bench.claim()).batch.case.id == "op/mul/scalar":
+        pass
+    assert lease.batch.kind == "study"
     assert "waiting" not in outcomes(bench.post(f"/triages/{triage}/cancel")).values()
     assert [job["id"] for job in bench.get("/jobs")["items"] if job["state"] in ("queued", "running")] == [
         bystander["id"]

@@ -18,9 +18,9 @@ from hexrig_service import inventory, phones, submission, toolchains
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.lab_phone import LabPhone
 from hexrig_service.service import Service
+from hexrig_service.studies import PRIORITY
 from hexrig_service.triage.origin import Origin
 
-PRIORITY = -50
 # One for each HTP architecture from v69.
 OTHER_SOCS = ("SM8450", "SM8550", "SM8650", "SM8750", "SM8850")
 MAX_OTHER_BUILDS = 2
