@@ -1,5 +1,6 @@
 """Fills an empty database with what nightly sweeps would leave in it, bar attempts and observations."""
 
+import os
 from dataclasses import dataclass
 from itertools import product
 from math import ceil
@@ -82,6 +83,9 @@ def fill(database: Database, results: int, cases: int = CASES) -> Stored:
         # As autovacuum would have.
         with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.execute(text("VACUUM ANALYZE"))
+            # Or gigabytes would still be on their way to the disk while pages are timed.
+            connection.execute(text("CHECKPOINT"))
+        os.sync()
     return Stored(jobs, sdks, nights * len(cells))
 
 
