@@ -75,8 +75,8 @@ class Database:
             raise InputError("must be a SQLite or PostgreSQL address", "HEXRIG_DATABASE_URL")
         # Waiting here is prompt; SQLite's own waiting is by sleeping and trying again.
         self._writer = threading.Lock()
-        is_sqlite = self.engine.dialect.name == "sqlite"
-        event.listen(self.engine, "connect", _configure_sqlite if is_sqlite else _configure_postgresql)
+        if self.engine.dialect.name == "sqlite":
+            event.listen(self.engine, "connect", _configure_sqlite)
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -111,13 +111,6 @@ def _upgrade(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(hexrig_migrations.__file__).parent).replace("%", "%%"))
     command.upgrade(config, "head")
-
-
-def _configure_postgresql(connection: Any, _: object) -> None:
-    # Comparing two sweeps sorts more than the default 4 MB, and no query runs long enough to repay compiling.
-    for setting in ("work_mem = '32MB'", "jit = off"):
-        connection.execute(f"SET {setting}")
-    connection.commit()
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:
