@@ -39,9 +39,3 @@ def job_view(tx: Transaction, job: AnyRow) -> Job:
 def _follow_up(tx: Transaction, job: AnyRow) -> FollowUp:
     judged = sum(jobs.verdict_counts(tx, job.id).values())
     return FollowUp(id=job.public_id, purpose=job.purpose, cells=jobs.plan_of(job).cells, judged=judged)
-
-
-def newest_jobs(tx: Transaction, limit: int, offset: int = 0) -> list[Job]:
-    asked_for = select(schema.jobs).where(schema.jobs.c.parent_id.is_(None))
-    rows = tx.all(asked_for.order_by(schema.jobs.c.id.desc()).limit(limit).offset(offset))
-    return [job_view(tx, row) for row in rows]
