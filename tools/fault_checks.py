@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.ao.quantization.fx._decomposed
 from torch import nn, randn
 from torch.nn import functional as F
+
+QUANTIZED = torch.ops.quantized_decomposed
 
 
 @dataclass
@@ -38,6 +41,40 @@ class Spectrogram(nn.Module):
         return torch.stft(sound, 16, 8, 16, self.window, center=False, return_complex=False)
 
 
+class OwnEncodings(nn.Module):
+    """Gives a function the buffers that the quantize ops take."""
+
+    def __init__(self, function: Callable[[Any, torch.Tensor], torch.Tensor]) -> None:
+        super().__init__()
+        self.function = function
+        self.scale, self.zero = nn.Buffer(torch.tensor(0.03125)), nn.Buffer(torch.tensor(128))
+        self.scales, self.zeros = nn.Buffer(torch.linspace(0.02, 0.05, 4)), nn.Buffer(torch.zeros(4, dtype=torch.int64))
+        self.weight = nn.Buffer(torch.arange(64, dtype=torch.uint8))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.function(self, x)
+
+
+def by_channel(own: Any, x: torch.Tensor) -> Any:
+    encoding = (own.scales, own.zeros, 0, -127, 127, torch.int8)
+    return QUANTIZED.dequantize_per_channel(QUANTIZED.quantize_per_channel(x, *encoding), *encoding).relu()
+
+
+def by_tensor_scale(own: Any, x: torch.Tensor) -> Any:
+    fixed, held = (0.03125, 128, 0, 255, torch.uint8), (own.scale, own.zero, 0, 255, torch.uint8)
+    y = QUANTIZED.dequantize_per_tensor.default(QUANTIZED.quantize_per_tensor.default(x, *fixed), *fixed).relu()
+    return QUANTIZED.dequantize_per_tensor.tensor(QUANTIZED.quantize_per_tensor.tensor(y, *held), *held)
+
+
+def with_integer_weight(own: Any, x: torch.Tensor) -> Any:
+    return x + QUANTIZED.dequantize_per_tensor.tensor(own.weight, own.scale, own.zero, 0, 255, torch.uint8)
+
+
+class AlwaysTraining(nn.BatchNorm2d):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, training=True)
+
+
 def after_conv(function: Callable[..., Any]) -> nn.Module:
     """It makes [1, 8, 7, 9] of [1, 4, 9, 11], in the backend's own layout."""
     return Apply(function, nn.Conv2d(4, 8, 3, bias=False))
@@ -66,7 +103,7 @@ def checks() -> list[Check]:
     table: list[tuple[Any, ...]] = [
         ("control", "fp16", after_conv(F.relu), image),
         ("control", "8a8w", after_conv(F.relu), image),
-        # Wrong numbers.
+        # New rows go last, so that the others keep their inputs and figures.
         ("op/gt/after-conv", "fp16", after_conv(lambda x, y: x > y), image, randn(9)),
         ("op/rsub/alpha", "fp16", Apply(lambda x, y: torch.rsub(x, y, alpha=2.5)), rows, randn(4, 64)),
         ("op/pow/scalar-base", "8a8w", Apply(lambda x: 2.0**x), rows.clamp(-2, 2)),
@@ -101,7 +138,6 @@ def checks() -> list[Check]:
             randn(3, 5),
             torch.tensor([[2, 0, 1], [1, 2, 0]]),
         ),
-        # Errors.
         ("op/add/scalar-alpha", "fp16", Apply(lambda x: torch.ops.aten.add.Scalar(x, 0.5, 3)), rows),
         ("op/maximum/after-conv-channels", "fp16", after_conv(torch.maximum), image, randn(8, 1, 1)),
         ("op/mean/rank0", "fp16", Apply(lambda x: x.mean(dim=None)), torch.tensor(3.0)),
@@ -134,6 +170,28 @@ def checks() -> list[Check]:
         ("op/sum/dim-none-drop", "fp16", Apply(lambda x: x.sum(dim=None)), cube),
         ("op/amin/after-conv-channels-drop", "fp16", after_conv(lambda x: x.amin(1)), image),
         ("op/instance_norm/rank3-affine", "fp16", nn.InstanceNorm1d(8, affine=True), randn(2, 8, 19)),
+        ("op/batch_norm/training", "fp16", varied(AlwaysTraining(8)), randn(2, 8, 5, 7)),
+        ("op/quantize/per-channel", "fp16", OwnEncodings(by_channel), rows),
+        ("op/quantize/tensor-scale", "fp16", OwnEncodings(by_tensor_scale), rows),
+        ("op/quantize/weight-tensor-scale", "fp16", OwnEncodings(with_integer_weight), rows),
+        ("op/hardswish/rank5", "fp16", nn.Hardswish(), volume),
+        ("op/selu/after-conv", "8a8w", after_conv(F.selu), image),
+        ("op/sign/rank5", "fp16", Apply(torch.sign), randn(2, 3, 2, 5, 3)),
+        ("op/view/to-rank5", "8a8w", Apply(lambda x: x.view(2, 3, 2, 5, 3)), randn(12, 15)),
+        ("op/pad/replicate-2d", "fp16", nn.ReplicationPad2d((1, 2, 3, 0)), small),
+        ("op/pad/constant-zero-negative", "fp16", Apply(lambda x: torch.constant_pad_nd(x, [1, 2], 0)), small),
+        ("op/pad/circular-2d", "8a8w", nn.CircularPad2d((1, 2, 3, 0)), small),
+        ("op/roll/rank3-shift=2", "fp16", Apply(lambda x: x.roll(2, -1)), cube),
+        ("op/log_sigmoid/after-conv", "8a8w", after_conv(F.logsigmoid), image),
+        ("op/exp2/rank2", "fp16", Apply(torch.exp2), rows),
+        ("op/cumsum/dim-middle", "8a8w", Apply(lambda x: x.cumsum(-2)), 3 * torch.rand(3, 5, 7) - 1),
+        ("op/topk/three-largest", "fp16", Apply(lambda x: tuple(x.topk(3))), cube),
+        ("op/topk/three-largest", "8a8w", Apply(lambda x: tuple(x.topk(3))), cube),
+        ("op/index/negative", "8a8w", Apply(lambda x, i: x[i]), cube, torch.tensor([-1, 0])),
+        ("op/selu/rank2", "fp16", nn.SELU(), rows),
+        ("op/round/halves", "8a8w", Apply(torch.round), torch.randint(18, (64,)) - 8.5),
+        ("op/clamp/min-only-after-conv", "8a8w", after_conv(lambda x: x.clamp(min=0.25)), image),
+        ("op/prelu/channels-rank4", "fp16", varied(nn.PReLU(8)), small),
     ]
     return [
         Check(name, precision, module, tuple(x.clone() for x in inputs)) for name, precision, module, *inputs in table

@@ -91,6 +91,7 @@ builders-fp16:
   - op/pixel_unshuffle/by2
   - op/prelu/one-slope
   - op/quantize/per-channel
+  - op/quantize/per-channel-output
   - op/quantize/weight-tensor-scale
   - op/rand/bounded
   - op/rand_like/bounded

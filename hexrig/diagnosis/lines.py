@@ -60,7 +60,7 @@ _PREFIXES = (
     r"\d++-\d++ ++(?P<tag7>\[[^\]]{1,80}+\]|\S++)(?: ++\S++)?? ++(?P<level6>[VDIWEFA]) ",
     r"(?P<level7>[VDIWEF])(?: +(?=\[Qnn |Qnn(?:Dsp|Htp)\b|adsprpc\b)|  (?! ))",
     # glog and torch; Python's logging and warnings; onnxruntime; GitHub Actions.
-    rf"(?P<level8>[IWEF])\d{{4}} {_TIME} +\d+ \S+\]",
+    rf"(?P<level8>[IWEF])\d{{4}} {_TIME} +\d+ \S+\](?: \[\d+/[\d_]+\])?",
     rf"(?P<level9>{_LEVEL}):(?:(?:root|__main__|\w++\.[\w.]++):|(?!\d))",
     r"\[[\w.]{1,200}+\]\[(?P<level10>[A-Z])(?:NFO|ARNING|RROR|EBUG)\](?: -)?",
     rf"(?:- [\w.]++ )?- (?P<level11>{_LEVEL}) -",
@@ -132,6 +132,9 @@ def _message_in(raw: str) -> tuple[str, Level, Origin]:
                         origin = _origin(value)
             if prefix.lastgroup == "level2":
                 origin = Origin.QNN
+            elif prefix.lastgroup == "level8" and text.startswith("   ", position):
+                # torch gives each line of a traceback its message's prefix and level.
+                return "", level, origin
         elif origin is not Origin.QNN and (mark := _find_qnn_mark(text, position)) is not None:
             position, origin = mark, Origin.QNN
         elif ":ERROR:" in text and ".cc:" in text:

@@ -71,7 +71,12 @@ class Lowering:
 
         def watched_partition(partitioner: Any, program: ExportedProgram) -> Any:
             before_partition(program)
-            result = partition(partitioner, program)
+            try:
+                result = partition(partitioner, program)
+            except Exception:
+                # A builder raised, on a node of this graph.
+                self.graph = self.graph or graph_data(program)
+                raise
             self.graph = self.graph or graph_data(result.tagged_exported_program)
             return result
 

@@ -53,6 +53,7 @@ RULES = (
         (
             "^arg {index:n} with type id",
             "^failed while attempting to run meta for",
+            "^always_classified is unsupported",
             "^Traceback (most recent call last)",
             "^dtype: {dtype:n} | dim order",
             "^{set:n}:$",

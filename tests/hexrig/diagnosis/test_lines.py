@@ -92,3 +92,15 @@ def test_any_text_gives_printable_diagnostics_that_point_into_it(log: str) -> No
         assert found.line is not None
         assert 1 <= found.line <= log.count("\n") + log.count("\r") + 1
         assert not {"\x1b", "\x9b", "\n", "\0"} & set(found.message)
+
+
+def test_traceback_that_torch_logs_is_one_diagnostic() -> None:
+    prefix = "E1225 19:26:54.643000 13491 torch/_subclasses/fake_tensor.py:3255] [0/0] "
+    lines = [
+        "Traceback (most recent call last):",
+        '  File "x.py", line 1, in f',
+        "    g()",
+        "RuntimeError: Sizes differ",
+    ]
+    found = diagnose("".join(f"{prefix}{line}\n" for line in lines))
+    assert [(each.kind, each.message) for each in found] == [("python_exception", "RuntimeError: Sizes differ")]
