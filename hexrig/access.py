@@ -14,7 +14,7 @@ class Scope(StrEnum):
     SUBMIT = "submit"
     """Built-in cases and op cases."""
     SUBMIT_CODE = "submit_code"
-    """Case files too, which run on the workers."""
+    """Case files, models and wheels too, which run on the workers."""
     WORKER = "worker"
     AGENT = "agent"
     ADMIN = "admin"
@@ -29,7 +29,8 @@ IMPLIED_SCOPES = {
 
 class TokenRequest(UserRecord):
     name: Text = Field(min_length=1)
-    scopes: list[Scope] = Field(min_length=1)
+    scopes: list[Scope] = Field(min_length=1, max_length=20)
+    expires_in_s: float | None = Field(None, gt=0, le=100 * 365 * 86_400, description="By default, never.")
 
 
 class Token(Record):
@@ -37,5 +38,6 @@ class Token(Record):
     name: str
     scopes: list[Scope]
     created_at: datetime
+    expires_at: datetime | None = None
     secret: str | None = None
     """Shown once, when it is made. The service keeps only its hash."""

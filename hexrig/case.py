@@ -1,5 +1,6 @@
 """A case: a module, its inputs and what is expected of it."""
 
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, StringConstraints, Tag, model_validator
@@ -8,6 +9,9 @@ from hexrig.errors import InputError
 from hexrig.observation import Blob
 from hexrig.recipe import Precision
 from hexrig.record import Record, UserRecord
+
+MAX_ELEMENTS = 2**28
+MAX_RANK = 16
 
 CaseId = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=200)]
 Task = Literal["classification", "embedding"]
@@ -49,7 +53,7 @@ class Expectation(UserRecord):
 class TensorSpec(UserRecord):
     """A tensor argument: standard normal, unless it has a range or values."""
 
-    shape: tuple[Annotated[int, Field(ge=0)], ...] | None = None
+    shape: tuple[Annotated[int, Field(ge=0, le=MAX_ELEMENTS)], ...] | None = Field(None, max_length=MAX_RANK)
     dtype: Literal["float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"] = "float32"
     range: tuple[float, float] | None = None
     step: float | None = Field(None, gt=0, description="Draw only the range's low end plus multiples of this.")
@@ -61,6 +65,8 @@ class TensorSpec(UserRecord):
     def _is_complete(self) -> "TensorSpec":
         if self.shape is None and self.values is None:
             raise InputError("a tensor needs a shape or values")
+        if (elements := math.prod(self.shape or ())) > MAX_ELEMENTS:
+            raise InputError(f"it has {elements:,} elements, and the limit is {MAX_ELEMENTS:,}")
         if self.range and self.values is not None:
             raise InputError("a tensor has a range or values, not both")
         for bounds in (self.range, self.calibration_range):

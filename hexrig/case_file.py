@@ -12,6 +12,8 @@ from hexrig.fusion import PATTERNS
 from hexrig.record import digest_of, field_errors
 
 EXPECT = "expect"
+# Its syntax tree can take several hundred times as much memory.
+MAX_SOURCE_CHARS = 2**20
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ def check_case(case: Case) -> CheckedCase:
         expect = case.expect
     else:
         source = clean_source(case.source)
+        if len(source) > MAX_SOURCE_CHARS:
+            advice = "send large weights as a .pt2"
+            raise InputError(f"it has more than the limit of {MAX_SOURCE_CHARS:,} characters; {advice}", "source")
         program, expect_in_file = _split_off_expectation(source, f"{case.id}.py")
         expect = case.expect or expect_in_file
         case = SourceCase(id=case.id, source=source, expect=expect)

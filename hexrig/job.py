@@ -18,6 +18,8 @@ from hexrig.socs import DEFAULT_SOC, parse_soc
 from hexrig.toolchain import BuildName, Toolchain
 
 MAX_CELLS = 200_000
+MAX_CASE_ENTRIES = 50_000
+MAX_ON_AXIS = 100
 FIELDS_FOR_PHONES = ("serial", "tags", "pool", "runtime_sdk", "latency")
 FIELDS_FOR_BASELINES = ("fill_baseline", "fail_on_drift")
 DEFAULT_PRECISIONS = ("fp16", "8a8w")
@@ -42,14 +44,21 @@ LabelKey = Annotated[str, StringConstraints(pattern=r"^[\w./-]+$", max_length=80
 class JobRequest(UserRecord):
     name: Text | None = None
     labels: dict[LabelKey, Text] = Field({}, max_length=50)
-    cases: list[CaseEntry] = Field(min_length=1, description="Ids, globs, `suite:NAME`, or definitions.")
-    precisions: list[Precision] | None = Field(
-        None, min_length=1, description="With default options. Without this and `recipes`: fp16 and 8a8w."
+    cases: list[CaseEntry] = Field(
+        min_length=1, max_length=MAX_CASE_ENTRIES, description="Ids, globs, `suite:NAME`, or definitions."
     )
-    recipes: list[Recipe] = Field([], description="Precisions with options.")
-    socs: list[Annotated[str, AfterValidator(parse_soc)]] = Field([DEFAULT_SOC], min_length=1)
-    sdks: list[Annotated[Text, BeforeValidator(_version_as_text)]] = Field(["latest"], min_length=1)
-    builds: list[BuildName] | None = Field(None, min_length=1)
+    precisions: list[Precision] | None = Field(
+        None,
+        min_length=1,
+        max_length=MAX_ON_AXIS,
+        description="With default options. Without this and `recipes`: fp16 and 8a8w.",
+    )
+    recipes: list[Recipe] = Field([], max_length=MAX_ON_AXIS, description="Precisions with options.")
+    socs: list[Annotated[str, AfterValidator(parse_soc)]] = Field([DEFAULT_SOC], min_length=1, max_length=MAX_ON_AXIS)
+    sdks: list[Annotated[Text, BeforeValidator(_version_as_text)]] = Field(
+        ["latest"], min_length=1, max_length=MAX_ON_AXIS
+    )
+    builds: list[BuildName] | None = Field(None, min_length=1, max_length=MAX_ON_AXIS)
     run_on: RunOn = RunOn.EMULATOR
     baseline: str | None = Field(None, max_length=2000, description="A selector; see /jobs/{id}/changes.")
     fill_baseline: bool = Field(False, description="Run the cells that the baseline lacks, as part of this job.")

@@ -10,9 +10,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
+from hexrig.errors import LabError
 from hexrig.graph import Quantization
 from hexrig.latency import LatencyRequest
 from hexrig.record import Digest, Record
+
+MAX_READ_BYTES = 2**30
 
 ITEM_BYTES = {
     "bool": 1,
@@ -56,6 +59,8 @@ class Cause(StrEnum):
     EXIT = "exit"
     TIMEOUT = "timeout"
     MEMORY = "memory"
+    LIMIT = "limit"
+    """Too many processes, or too much output."""
     LAB = "lab"
     """The observer saw the lab itself fail: a lost phone, a full disk, a missing toolchain."""
 
@@ -72,6 +77,12 @@ class Blob(Record):
 
     digest: Digest
     size: NonNegativeInt
+
+    def check_readable(self) -> "Blob":
+        """Before it is read whole: a case chooses its size."""
+        if self.size > MAX_READ_BYTES:
+            raise LabError(f"an artifact has {self.size:,} bytes, and at most {MAX_READ_BYTES:,} are read at once")
+        return self
 
 
 class TensorType(Record):

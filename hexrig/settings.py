@@ -1,11 +1,12 @@
 """Settings, read from HEXRIG_* environment variables."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from hexrig.errors import InputError
 
@@ -16,19 +17,37 @@ def _user_folder(variable: str, fallback: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / fallback) / "hexrig"
 
 
+def _folded(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _path_list(value: Any) -> Any:
+    return [part for part in value.strip().split(os.pathsep) if part] if isinstance(value, str) else value
+
+
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="HEXRIG_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="HEXRIG_", env_ignore_empty=True, frozen=True, str_strip_whitespace=True
+    )
 
     home: Folder = Field(default_factory=lambda: _user_folder("XDG_DATA_HOME", ".local/share"))
     cache: Folder = Field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", ".cache"))
     url: str | None = None
     token: str | None = Field(None, repr=False)
 
+    worker_token: str | None = Field(None, repr=False)
     database_url: str | None = Field(None, repr=False)
     broker_url: str | None = Field(None, repr=False)
     public_url: str | None = None
     public_reading: bool = False
     default_build: str | None = None
+    requests_per_s: float = Field(100.0, ge=0, allow_inf_nan=False)
+    keep_artifacts_days: int = Field(30, ge=0, le=10**6)
+    min_free_mb: int = Field(256, ge=0)
+
+    log_format: Annotated[Literal["text", "json"], BeforeValidator(_folded)] = "text"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_folded)] = "warning"
+    alive_file: Folder | None = None
     lease_period_s: float = Field(30.0, gt=0)
     unserved_timeout_s: float = Field(600.0, ge=0)
     queue_timeout_s: float = Field(86_400.0, gt=0)
@@ -36,10 +55,21 @@ class Settings(BaseSettings):
     step_memory_mb: int = Field(8192, gt=0)
     slots: int | None = Field(None, ge=1)
 
+    sandbox: Annotated[Literal["required", "preferred", "off"], BeforeValidator(_folded)] = "required"
+    readable: Annotated[tuple[Folder, ...], NoDecode, BeforeValidator(_path_list)] = ()
+    batch_processes: int = Field(1024, ge=16)
+    batch_output_mb: int = Field(16_384, gt=0)
+
     adb_patience_s: float = Field(20.0, gt=0)
     phone_max_temperature_c: float = Field(42.0, gt=0)
     phone_min_battery_percent: int = Field(20, ge=0, le=90)
     phone_min_free_mb: int = Field(500, ge=0)
+
+    def note_alive(self) -> None:
+        """For the health check of a part that serves nothing: it has just done its round."""
+        if self.alive_file:
+            with suppress(OSError):
+                self.alive_file.touch()
 
 
 def load_settings(**overrides: Any) -> Settings:

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Annotated, Literal
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from pydantic import StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from hexrig.errors import InputError
 from hexrig.observation import Blob, ToolchainFacts
@@ -106,9 +106,9 @@ class Toolchain(Record):
 
 
 class ProofRequest(UserRecord):
-    builds: list[BuildName] = []
+    builds: list[BuildName] = Field([], max_length=100)
     """The default build, if empty."""
-    sdks: list[str] = []
+    sdks: list[str] = Field([], max_length=100)
     """The latest SDK that the builds are not known to fail with, if empty."""
 
 

@@ -166,6 +166,7 @@ class Lease(Record):
     id: int
     token: str
     """The fencing token: without it, and after the lease has ended, nothing is accepted."""
+    job: str | None = None
     heartbeat_interval_s: float
     batch: Annotated[Batch, Field(discriminator="kind")]
 

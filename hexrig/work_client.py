@@ -1,5 +1,6 @@
 """The HTTP client of workers and agents: claim, heartbeat, report."""
 
+import hashlib
 import logging
 import threading
 from base64 import b64encode
@@ -7,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from hexrig.errors import HexrigError, LeaseLostError
+from hexrig.errors import HexrigError, LabError, LeaseLostError
 from hexrig.observation import blobs_in
 from hexrig.record import Record
 from hexrig.toolchain import Progress
@@ -57,7 +58,13 @@ class HeldLease:
         self.lost = threading.Event()
         """Set when the lease has expired or its job was cancelled: stop the work."""
         self.progress: Progress | None = None
+        self.log = logging.LoggerAdapter(log, {"lease": lease.id, "job": lease.job})
         self._stored: set[str] = set()
+
+    def show(self, progress: Progress) -> None:
+        # A notice stays, since the download that it came with may be over before anyone has looked.
+        notice = progress.notice or (self.progress and self.progress.notice)
+        self.progress = progress.model_copy(update={"notice": notice})
 
     def report(
         self, files: Mapping[str, Path], steps: Sequence[StepReport] = (), proofs: Sequence[ProofReport] = ()
@@ -68,13 +75,21 @@ class HeldLease:
         new = {blob.digest: blob for blob in blobs_in([*steps, *proofs]) if blob.digest not in self._stored}
         for digest, blob in new.items():
             if blob.size <= MAX_INLINE_ARTIFACT_BYTES and inline_bytes < MAX_INLINE_TOTAL_BYTES:
-                inline[digest] = b64encode(files[digest].read_bytes())
+                with files[digest].open("rb") as file:
+                    data = file.read(blob.size)
+                inline[digest], actual = b64encode(data), hashlib.sha256(data).hexdigest()
                 inline_bytes += blob.size
             else:
-                self.client.upload(files[digest])
+                actual = self.client.upload(files[digest]).digest
+            # The service may hold that digest already, and naming it would open another's artifact to this result.
+            if actual != digest:
+                raise LabError(f"the file of the artifact {digest} has other content")
         report = Report(token=self.lease.token, steps=tuple(steps), proofs=tuple(proofs), artifacts=inline)
         self.client.post_to_lease(self.lease, "reports", report)
         self._stored.update(new)
+        for step in steps:
+            fields = {"lease": self.lease.id, "job": self.lease.job, "cell": step.cell, "step": step.observation.step}
+            log.info("step reported", extra=fields)
 
     def report_study(self, news: Study) -> None:
         self.client.post_to_lease(self.lease, "study", StudyReport(token=self.lease.token, news=news))
@@ -98,7 +113,7 @@ class HeldLease:
                 self.lost.set()
                 return
             except HexrigError as error:
-                log.warning("lease %s: heartbeat failed: %s", self.lease.id, error)
+                self.log.warning("a heartbeat failed: %s", error)
 
 
 @contextmanager
@@ -115,14 +130,14 @@ def holding(client: WorkClient, lease: Lease) -> Iterator[HeldLease]:
     try:
         yield held
     except LeaseLostError as error:
-        log.info("lease %s: %s", lease.id, error)
+        held.log.info("%s", error)
     except Exception as error:
         expected = isinstance(error, HexrigError)
         fault = str(error) if expected else f"{type(error).__name__}: {error}"
-        log.warning("lease %s: %s", lease.id, fault, exc_info=not expected)
+        held.log.warning("%s", fault, exc_info=not expected)
     finally:
         done.set()
         try:
             client.post_to_lease(lease, "release", Release(token=lease.token, fault=fault), repeatable=False)
         except HexrigError as error:
-            log.info("lease %s was not released, and will expire: %s", lease.id, error)
+            held.log.info("the lease was not released, and will expire: %s", error)

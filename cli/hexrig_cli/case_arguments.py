@@ -8,9 +8,9 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
-from hexrig.case_uploads import check_upload
 from hexrig.errors import InputError
 from hexrig.transport import blob_of
+from hexrig.upload_checks import check_upload
 from hexrig_cli import job_files
 
 # For each kind of model file: the arrays that it needs, and those that it may have.

@@ -1,6 +1,5 @@
 """`hexrig devices`: the lab's phones."""
 
-import re
 import time
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from hexrig.devices import Device
 
 POLL_INTERVAL_S = 0.5
-SECONDS_BY_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 app = typer.Typer(help="List, qualify, drain, reserve and release phones.")
 
@@ -113,11 +111,9 @@ def reserve(serial: str, duration: Annotated[str, typer.Option("--for", help="Su
     """Keep a phone for your token's jobs, for a time."""
     from hexrig.devices import ReserveRequest
     from hexrig_cli.connection import connect
-    from hexrig_cli.job_arguments import validated
+    from hexrig_cli.job_arguments import seconds_in, validated
 
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", duration.strip())):
-        raise InputError(f"{duration!r} is no duration such as 90m, 2h or 1d", "--for")
-    request = validated(ReserveRequest, {"duration_s": float(match[1]) * SECONDS_BY_UNIT[match[2]]})
+    request = validated(ReserveRequest, {"duration_s": seconds_in(duration, "--for")})
     with connect() as connection:
         _show(connection.client.reserve_device(serial, request))
 

@@ -43,7 +43,7 @@ def run_embedded(settings: Settings, port: int, transient: bool) -> None:
         from hexrig_service.scheduler import run_scheduler
         from hexrig_service.service import Service
 
-        service = Service.open(settings.model_copy(update={"token": token}), worker.token)
+        service = Service.open(settings.model_copy(update={"token": token, "worker_token": worker.token}))
         stack.callback(service.close)
         stack.enter_context(serving(service, listener, stop))
         stack.enter_context(_in_thread(lambda: run_scheduler(service, stop, fires_schedules=not transient), stop))
@@ -93,6 +93,8 @@ class _Worker:
         self.token = secrets.token_urlsafe(32)
         self._environment = {name: value for name, value in os.environ.items() if name != "HEXRIG_DATABASE_URL"}
         self._environment |= {"HEXRIG_URL": url, "HEXRIG_TOKEN": self.token}
+        # It serves its own user, who could run the same code without it.
+        self._environment["HEXRIG_SANDBOX"] = os.environ.get("HEXRIG_SANDBOX") or "preferred"
         self._early_ends = 0
         self._process = self._start()
 

@@ -12,6 +12,7 @@ from hexrig_cli import (
     history,
     jobs,
     known_issues,
+    operating,
     parts,
     schedules,
     tokens,
@@ -34,7 +35,7 @@ app = typer.Typer(
 )
 for command in (parts.up, run, compare, explain, parts.serve, parts.worker, parts.agent, parts.scheduler, parts.doctor):
     app.command()(command)
-for commands in (history, before_after, triage):
+for commands in (history, before_after, triage, operating):
     app.add_typer(commands.app)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(known_issues.app, name="known-issues")

@@ -44,7 +44,11 @@ def serve(host: str = "127.0.0.1", port: Port = DEFAULT_PORT) -> None:
     if not settings.token:
         raise InputError("must be set: it becomes the service's admin token", "HEXRIG_TOKEN")
     with listen(host, port) as listener, serving(Service.open(settings), listener, stop):
-        print(f"hexrig serves on {host}:{listener.getsockname()[1]}", flush=True)
+        where = f"hexrig serves on {host}:{listener.getsockname()[1]}"
+        if settings.log_format == "json":
+            logging.getLogger(__name__).info(where)
+        else:
+            print(where, flush=True)
         stop.wait()
 
 
@@ -108,11 +112,12 @@ def doctor(adb_host: AdbHost = "127.0.0.1", adb_port: AdbPort = 5037) -> None:
 
 
 def _settings(**overrides: object) -> "Settings":
+    from hexrig.logs import log_to_stderr
     from hexrig.settings import load_settings
-    from hexrig_cli.serving import log_to_stderr
 
-    log_to_stderr()
-    return load_settings(**overrides)
+    settings = load_settings(**overrides)
+    log_to_stderr(settings.log_format, settings.log_level)
+    return settings
 
 
 def _service_address(settings: "Settings") -> tuple[str, str] | None:

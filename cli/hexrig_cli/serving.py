@@ -1,7 +1,6 @@
-"""What the long-running commands share: logging, signals and the HTTP server."""
+"""What the long-running commands share: signals and the HTTP server."""
 
 import gc
-import logging
 import signal
 import socket
 import threading
@@ -17,10 +16,6 @@ if TYPE_CHECKING:
 SHUTDOWN_GRACE_S = 5
 # Longer than a client keeps an idle connection, so that the client is always the one to close it.
 KEEP_ALIVE_S = 30
-
-
-def log_to_stderr() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 
 
 def stop_on_signals() -> threading.Event:

@@ -39,7 +39,7 @@ def run_agent(
     with open_spool(settings.home, name) as spool:
         rack = Rack(client, name, settings.cache, spool, Recovery(server, stop), Fitness.of(settings), stop)
         roster = Roster(server, lambda serial, state: Station(rack, Link(server, serial), state))
-        announcer, left_over = Announcer(client, name), spool.waiting()
+        announcer, left_over = Announcer(client, name, settings.note_alive), spool.waiting()
         try:
             for address in addresses:
                 rack.recovery.keep_connected(address)
@@ -92,8 +92,9 @@ class Roster:
 class Announcer:
     """Sends the agent's presence when it changes, and every PRESENCE_INTERVAL_S."""
 
-    def __init__(self, client: WorkClient, name: str) -> None:
+    def __init__(self, client: WorkClient, name: str, on_heard: Callable[[], None]) -> None:
         self._client = client
+        self._on_heard = on_heard
         self._presence = Presence(name=name, role="agent")
         self._due = 0.0
         self._outage = Outage(f"the service at {client.url}")
@@ -113,6 +114,7 @@ class Announcer:
             self._due = time.monotonic() + ANNOUNCE_RETRY_INTERVAL_S
         else:
             self._outage.end()
+            self._on_heard()
             self._due = time.monotonic() + PRESENCE_INTERVAL_S
 
 

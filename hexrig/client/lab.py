@@ -1,9 +1,10 @@
-"""The client's calls for toolchains, phones and tokens."""
+"""The client's calls for toolchains, phones, tokens and operating."""
 
 from collections.abc import Iterator
 from urllib.parse import quote
 
 from hexrig.access import Token, TokenRequest
+from hexrig.audit import AuditEntry
 from hexrig.client.listing import Listing
 from hexrig.devices import Device, DeviceChanges, DeviceEvent, DrainRequest, QualifyRequest, ReserveRequest
 from hexrig.job import Page
@@ -57,13 +58,22 @@ class LabCalls(Listing):
         return Device.model_validate_json(self._request(method, _device_path(serial) + action, body).content)
 
     def create_token(self, request: TokenRequest) -> Token:
-        return Token.model_validate_json(self._request("POST", "/tokens", request, repeatable=False).content)
+        response = self._request("POST", "/tokens", request, repeatable=False, without_defaults=True)
+        return Token.model_validate_json(response.content)
 
     def tokens(self) -> list[Token]:
         return list(self._items(Token, "/tokens"))
 
     def revoke_token(self, token_id: int) -> None:
         self._request("DELETE", f"/tokens/{token_id}")
+
+    def audit_log(self) -> Iterator[AuditEntry]:
+        """Newest first."""
+        return self._items(AuditEntry, "/audit-log")
+
+    def check_ready(self) -> None:
+        """Raises a LabError that says why not."""
+        self._request("GET", "/readyz", repeatable=False)
 
 
 def _device_path(serial: str) -> str:

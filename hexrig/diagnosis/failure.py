@@ -30,9 +30,10 @@ _UNLISTED = {
     Cause.EXIT: process.EXITED,
     Cause.TIMEOUT: process.TIMED_OUT,
     Cause.MEMORY: process.OVER_MEMORY_LIMIT,
+    Cause.LIMIT: process.OVER_OTHER_LIMIT,
 }
 # A hang or a growing process is not explained by an error that the run got past.
-_EXPLAINED_BY = {Cause.TIMEOUT: {Area.DSP, Area.ADB, Area.SETUP}, Cause.MEMORY: set[Area]()}
+_EXPLAINED_BY = {Cause.TIMEOUT: {Area.DSP, Area.ADB, Area.SETUP}, Cause.MEMORY: set[Area](), Cause.LIMIT: set[Area]()}
 _LOGGED_FAULTS = set(Area) - {Area.REJECTION, Area.UNKNOWN}
 
 

@@ -1,11 +1,16 @@
-"""The artifact store: files in a folder, named by their SHA-256. A file is whole and durable, or absent."""
+"""The artifact store: files in a folder, named by their SHA-256. A file is whole and durable, or absent.
+
+Its time of modification is that of its last use, which is when anything last asked whether the store has it.
+"""
 
 # Every cell names a dozen artifacts, and a Path costs more than the system call.
-# ruff: noqa: PTH103, PTH108, PTH116, PTH120, PTH123
+# ruff: noqa: PTH103, PTH104, PTH108, PTH116, PTH120, PTH123
 
 import hashlib
 import os
 import secrets
+import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
@@ -18,11 +23,14 @@ from hexrig.observation import Blob
 MAX_CACHED_BYTES = 64 * 1024
 CACHED_ARTIFACTS = 256
 FILES_AT_ONCE = 32
+# Far below the shortest retention, a day.
+USE_PRECISION_S = 3600
 
 
 class ArtifactStore:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, min_free_mb: int = 0) -> None:
         self._folder = folder
+        self._min_free_mb = min_free_mb
         self._incoming = folder / "incoming"
         self._incoming.mkdir(parents=True, exist_ok=True)
         self._durable_folders: set[str] = set()
@@ -40,12 +48,52 @@ class ArtifactStore:
 
     def _size(self, digest: str) -> int | None:
         try:
-            return os.stat(self._file_name(digest)).st_size
+            status = os.stat(self._file_name(digest))
+            if status.st_mtime < time.time() - USE_PRECISION_S:
+                os.utime(self._file_name(digest))
         except FileNotFoundError:
             return None
+        return status.st_size
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._folder).free
+
+    def problem(self) -> str | None:
+        if self.free_bytes() < self._min_free_mb * 2**20:
+            return f"the artifacts' disk has less than {self._min_free_mb} MB free, so no work is given out"
+        return None
+
+    def unused_since(self, moment: float) -> Iterator[tuple[str, int]]:
+        """Digests, with their sizes."""
+        for path in self._folder.glob("??/*"):
+            with suppress(FileNotFoundError):
+                if (status := path.stat()).st_mtime < moment:
+                    yield path.name, status.st_size
+
+    def remove_if_unused_since(self, digest: str, moment: float) -> bool:
+        """It is moved aside before its time is read, so a use either finds it gone or brings it back."""
+        name, aside = self._file_name(digest), f"{self._incoming}/{secrets.token_hex(16)}"
+        try:
+            if os.stat(name).st_mtime >= moment:
+                return False
+            os.rename(name, aside)
+        except FileNotFoundError:
+            return False
+        if os.stat(aside).st_mtime >= moment:
+            os.rename(aside, name)
+            return False
+        os.unlink(aside)
+        return True
+
+    def remove_abandoned(self, moment: float) -> None:
+        """What a killed process was receiving."""
+        for path in self._incoming.iterdir():
+            with suppress(FileNotFoundError):
+                if path.stat().st_ctime < moment:
+                    path.unlink()
 
     def read(self, blob: Blob) -> bytes:
-        return (self._read_small if blob.size <= MAX_CACHED_BYTES else self._read)(blob.digest)
+        return (self._read_small if blob.size <= MAX_CACHED_BYTES else self._read)(blob.check_readable().digest)
 
     def _read(self, digest: str) -> bytes:
         with open(self._file_name(digest), "rb", buffering=0) as file:
@@ -87,8 +135,9 @@ class ArtifactStore:
             _sync_folder(str(self._folder))
             self._durable_folders.add(folder)
         for digest, file in files.items():
-            with suppress(FileExistsError):
-                os.link(file.name, self._file_name(digest))
+            if self._size(digest) is None:
+                with suppress(FileExistsError):
+                    os.link(file.name, self._file_name(digest))
         for folder in folders:
             _sync_folder(folder)
 

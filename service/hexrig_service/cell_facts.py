@@ -67,5 +67,5 @@ def judge_cell(
         return judge(parsed_recipe(cell.recipe_definition).precision, cell.soc, expect, compiled, executed, store.read)
     except Exception as error:
         # Observations come from other machines. The job must end whatever they hold.
-        log.exception("cell %s could not be judged", cell.id)
+        log.exception("a cell could not be judged", extra={"cell": cell.id})
         return infra_error(f"its observations could not be judged: {type(error).__name__}: {error}")

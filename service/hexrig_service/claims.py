@@ -4,8 +4,9 @@ from sqlalchemy import select, update
 
 from hexrig.toolchain import ToolchainState
 from hexrig.work import Claim, Lease, Limits, ProofBatch, StudyBatch
-from hexrig_service import inventory, jobs, known_good, leases, offers, phones, schema, studies, turns
+from hexrig_service import events, inventory, jobs, known_good, leases, offers, phones, schema, studies, turns
 from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.leases import Applicant
 from hexrig_service.offers import Granted
 from hexrig_service.phone_claims import PhoneClaim
 from hexrig_service.schema import toolchains
@@ -18,7 +19,11 @@ HEARTBEATS_IN_PERIOD = 10
 _WANTED_PROGRAM = select(schema.known_good).where(known_good.IS_WANTED).limit(1)
 
 
-def claim_work(service: Service, claim: Claim) -> Lease | None:
+def claim_work(service: Service, request: Claim, owner: str) -> Lease | None:
+    if service.artifacts.problem():
+        # Its reports could not be stored, and it would use up its attempts.
+        return None
+    claim = Applicant(holder=request.holder, phone=request.phone, owner=owner)
     period_s = service.settings.lease_period_s
     limits = Limits(timeout_s=service.settings.step_timeout_s, memory_mb=service.settings.step_memory_mb)
     granted, needs_worker = None, False
@@ -32,15 +37,17 @@ def claim_work(service: Service, claim: Claim) -> Lease | None:
         elif (phone := phones.sight(tx, claim.holder, claim.phone)).soc:
             phone_claim = PhoneClaim(tx, claim, phone, phone.soc, period_s, limits)
             granted, needs_worker = phone_claim.serve(), phone_claim.needs_worker
+        job = events.public_id(tx, granted[0].job_id) if granted and granted[0].job_id else None
     if needs_worker:
         service.dispatcher.nudge()
     if granted is None:
         return None
     lease, batch = granted
-    return Lease(id=lease.id, token=lease.token, heartbeat_interval_s=period_s / HEARTBEATS_IN_PERIOD, batch=batch)
+    interval_s = period_s / HEARTBEATS_IN_PERIOD
+    return Lease(id=lease.id, token=lease.token, job=job, heartbeat_interval_s=interval_s, batch=batch)
 
 
-def _proofs(tx: Transaction, claim: Claim, limits: Limits, period_s: float) -> Granted | None:
+def _proofs(tx: Transaction, claim: Applicant, limits: Limits, period_s: float) -> Granted | None:
     is_open = (toolchains.c.state == ToolchainState.UNPROVEN) & toolchains.c.lease_id.is_(None)
     build = tx.value(select(toolchains.c.build).where(is_open).limit(1))
     if build is None:
@@ -52,7 +59,7 @@ def _proofs(tx: Transaction, claim: Claim, limits: Limits, period_s: float) -> G
     return lease, ProofBatch(build=inventory.build_named(tx, build), sdks=sdks, limits=limits)
 
 
-def _known_good(tx: Transaction, claim: Claim, limits: Limits, period_s: float) -> Granted | None:
+def _known_good(tx: Transaction, claim: Applicant, limits: Limits, period_s: float) -> Granted | None:
     if (program := tx.first(_WANTED_PROGRAM)) is None:
         return None
     lease = leases.grant(tx, claim, None, period_s)
@@ -61,7 +68,7 @@ def _known_good(tx: Transaction, claim: Claim, limits: Limits, period_s: float) 
     return lease, ProofBatch(build=inventory.build_named(tx, program.build), sdks=sdks, limits=limits, soc=program.soc)
 
 
-def _steps_or_study(tx: Transaction, claim: Claim, period_s: float) -> Granted | None:
+def _steps_or_study(tx: Transaction, claim: Applicant, period_s: float) -> Granted | None:
     """A study goes before its triage's experiments, on which a large model could spend the whole budget."""
     in_turn = turns.jobs_in_turn(tx, WORKER_QUEUE)
     return (
@@ -71,14 +78,14 @@ def _steps_or_study(tx: Transaction, claim: Claim, period_s: float) -> Granted |
     )
 
 
-def _steps(tx: Transaction, claim: Claim, in_turn: list[AnyRow], period_s: float) -> Granted | None:
+def _steps(tx: Transaction, claim: Applicant, in_turn: list[AnyRow], period_s: float) -> Granted | None:
     for job in in_turn:
         if chosen := offers.choose(tx, job.id, jobs.plan_of(job), WORKER_QUEUE):
             return offers.lease_steps(tx, claim, job, chosen, WORKER_QUEUE, period_s)
     return None
 
 
-def _study(tx: Transaction, claim: Claim, period_s: float) -> Granted | None:
+def _study(tx: Transaction, claim: Applicant, period_s: float) -> Granted | None:
     if (triage := studies.next_wanted(tx)) is None:
         return None
     lease, origin = leases.grant(tx, claim, None, period_s), Origin.of(tx, triage.cell_id)

@@ -5,19 +5,35 @@ reason about another. They are kept short: judging and files stay outside them.
 """
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, CursorResult, Executable, Row, create_engine, event, inspect, text
+from sqlalchemy import (
+    URL,
+    Connection,
+    CursorResult,
+    Engine,
+    Executable,
+    Row,
+    create_engine,
+    event,
+    inspect,
+    make_url,
+    text,
+)
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 import hexrig_migrations
-from hexrig.errors import InputError
+from hexrig.errors import InputError, LabError
+from hexrig.settings import Settings
 
+DATABASE_FILE = "hexrig.db"
 BUSY_TIMEOUT_S = 60
+CONNECT_TIMEOUT_S = 10
 WRITER_LOCK_ID = 0x68657872
 NOW_SQL = {
     "sqlite": "SELECT (julianday('now') - 2440587.5) * 86400.0",
@@ -27,7 +43,11 @@ BEGIN_READ_SQL = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LE
 BEGIN_WRITE_SQL = {
     # SQLite fails a read that turns into a write at once, whatever its timeout.
     "sqlite": "BEGIN IMMEDIATE",
-    "postgresql": f"SELECT pg_advisory_xact_lock({WRITER_LOCK_ID})",
+    # A host that vanishes in its turn must not keep it for ever.
+    "postgresql": (
+        "SELECT set_config('idle_in_transaction_session_timeout', '5min', true),"
+        f" pg_advisory_xact_lock({WRITER_LOCK_ID})"
+    ),
 }
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -41,6 +61,8 @@ class Transaction:
     def __init__(self, connection: Connection, clock_offset_s: float) -> None:
         self.connection = connection
         self._clock_offset_s = clock_offset_s
+        self.after_commit: list[Callable[[], None]] = []
+        self.public_job_ids: dict[int, str] = {}
 
     @cached_property
     def now(self) -> float:
@@ -70,13 +92,35 @@ class Database:
         """Lets a test move time."""
         self.commits = 0
         """This process's own, so that those who wait for a change need not keep asking."""
-        self.engine = create_engine(url, pool_size=10, max_overflow=40)
-        if self.engine.dialect.name not in NOW_SQL:
-            raise InputError("must be a SQLite or PostgreSQL address", "HEXRIG_DATABASE_URL")
+        self.engine = _engine(url)
         # Waiting here is prompt; SQLite's own waiting is by sleeping and trying again.
         self._writer = threading.Lock()
         if self.engine.dialect.name == "sqlite":
             event.listen(self.engine, "connect", _configure_sqlite)
+
+    @classmethod
+    def at(cls, file: Path) -> "Database":
+        return cls(URL.create("sqlite", database=str(file)))._reached()
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Database":
+        return cls(settings.database_url)._reached() if settings.database_url else cls.at(settings.home / DATABASE_FILE)
+
+    def _reached(self) -> "Database":
+        if problem := self.problem():
+            raise LabError(problem)
+        return self
+
+    def problem(self) -> str | None:
+        try:
+            with self.read() as tx:
+                tx.value(text("SELECT 1"))
+        except DBAPIError as error:
+            return f"the database does not answer: {' '.join(str(error.orig).split())}"
+        return None
+
+    def close(self) -> None:
+        self.engine.dispose()
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -89,28 +133,51 @@ class Database:
         with self._writer:
             with self.engine.begin() as connection:
                 connection.exec_driver_sql(BEGIN_WRITE_SQL[connection.dialect.name])
-                yield Transaction(connection, self.clock_offset_s)
+                yield (tx := Transaction(connection, self.clock_offset_s))
             self.commits += 1
+        for action in tx.after_commit:
+            action()
 
     def migrate(self) -> None:
         with self.write() as tx:
-            is_new = not inspect(tx.connection).has_table("alembic_version")
-            revision = None if is_new else tx.value(text("SELECT version_num FROM alembic_version"))
-            known = hexrig_migrations.revisions()
-            if revision is not None and revision not in known:
-                raise InputError(f"the database is at revision {revision}, from a newer hexrig; upgrade hexrig")
-            if revision != known[-1]:
-                _upgrade(tx.connection)
+            if revision_of(tx) != hexrig_migrations.revisions()[-1]:
+                upgrade(tx, "head")
 
 
-def _upgrade(connection: Connection) -> None:
+def _engine(address: str | URL) -> Engine:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError) as error:
+        raise InputError("is not an address such as postgresql://USER@HOST/NAME", "HEXRIG_DATABASE_URL") from error
+    if url.drivername in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() not in NOW_SQL:
+        raise InputError("must be a SQLite or PostgreSQL address", "HEXRIG_DATABASE_URL")
+    if url.get_backend_name() == "postgresql":
+        url = url.set(query={"connect_timeout": str(CONNECT_TIMEOUT_S), **url.query})
+    try:
+        return create_engine(url, pool_size=20, max_overflow=25)
+    except ImportError as error:
+        raise InputError(f"{error}; install hexrig with its `production` extra", "HEXRIG_DATABASE_URL") from error
+
+
+def revision_of(tx: Transaction) -> str | None:
+    if not inspect(tx.connection).has_table("alembic_version"):
+        return None
+    revision: str | None = tx.value(text("SELECT version_num FROM alembic_version"))
+    if revision is not None and revision not in hexrig_migrations.revisions():
+        raise InputError(f"the database is at revision {revision}, from a newer hexrig; upgrade hexrig")
+    return revision
+
+
+def upgrade(tx: Transaction, revision: str) -> None:
     # Importing Alembic takes a fifth of a second, which most starts need not pay.
     from alembic import command
     from alembic.config import Config
 
-    config = Config(attributes={"connection": connection})
+    config = Config(attributes={"connection": tx.connection})
     config.set_main_option("script_location", str(Path(hexrig_migrations.__file__).parent).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, revision)
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:

@@ -2,10 +2,11 @@
 
 import logging
 import threading
+import time
 
 from sqlalchemy import exists, func, select
 
-from hexrig.broker import WAKE_TASK, celery_app
+from hexrig.broker import QUEUE, WAKE_TASK, celery_app
 from hexrig.settings import Settings
 from hexrig.toolchain import ToolchainState
 from hexrig_service import known_good, presence, studies
@@ -14,6 +15,7 @@ from hexrig_service.schema import jobs, leases, steps, toolchains
 from hexrig_service.states import ACTIVE_JOB_STATES, WORKER_QUEUE, LeaseState, StepState
 
 MESSAGE_LIFETIME_S = 30
+RETRY_INTERVAL_S = 1
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,14 @@ class Dispatcher:
         """Call after a commit that may have made work."""
         self._nudged.set()
 
+    def problem(self) -> str | None:
+        try:
+            with self._app.connection_for_write() as connection:
+                connection.ensure_connection(max_retries=0).default_channel.queue_declare(QUEUE)
+        except Exception as error:  # noqa: BLE001 - each broker's library has errors of its own
+            return f"the broker does not answer: {error}"
+        return None
+
     def close(self) -> None:
         self._closed = True
         self._nudged.set()
@@ -46,8 +56,9 @@ class Dispatcher:
                     count = slots_to_wake(tx)
                 for _ in range(count):
                     self._app.send_task(WAKE_TASK, expires=MESSAGE_LIFETIME_S, ignore_result=True, retry=False)
-            except Exception:
-                log.exception("could not wake the workers")
+            except Exception as error:  # noqa: BLE001 - the next nudge tries again
+                log.warning("could not wake the workers: %s", error)
+                time.sleep(RETRY_INTERVAL_S)
 
 
 def slots_to_wake(tx: Transaction) -> int:

@@ -44,7 +44,7 @@ def advance(service: Service) -> None:
         try:
             _advance(service, job)
         except Exception:
-            log.exception("could not move the job %s on", job.public_id)
+            log.exception("could not move a job on", extra={"job": job.public_id})
 
 
 def _advance(service: Service, job: AnyRow) -> None:

@@ -5,15 +5,15 @@ from typing import Any
 from pydantic import ValidationError
 from sqlalchemy import insert, select
 
-from hexrig.case import CaseEntry, ExportedCase, GridCase, OpCase, ProgramCase, SourceCase
+from hexrig.case import Case, CaseEntry, ExportedCase, GridCase, OpCase, ProgramCase, SourceCase
 from hexrig.case_file import CheckedCase, check_case
-from hexrig.case_uploads import check_upload
 from hexrig.errors import InputError
 from hexrig.grid import expand, expanded_chars, grid_size
 from hexrig.job import MAX_CELLS, JobRequest
-from hexrig.observation import Blob
+from hexrig.observation import Blob, blobs_in
 from hexrig.record import field_errors
-from hexrig_catalogue.catalogue import find_cases
+from hexrig.upload_checks import check_upload
+from hexrig_catalogue.catalogue import SUITE_PREFIX, find_cases
 from hexrig_service.artifacts import ArtifactStore
 from hexrig_service.database import Transaction
 from hexrig_service.fields import in_field
@@ -21,6 +21,7 @@ from hexrig_service.schema import cases
 
 # Well under every database's limit on the values in one statement.
 LOOKUP_CHUNK = 5000
+MAX_PATTERNS = 1000
 MAX_EXPANDED_CHARS = 64 * 2**20
 # Loading a .pt2 unpickles it, and a .pte holds code for the HTP.
 CASES_WITH_CODE = (SourceCase, ExportedCase, ProgramCase)
@@ -28,6 +29,9 @@ CASES_WITH_CODE = (SourceCase, ExportedCase, ProgramCase)
 
 def requested_cases(request: JobRequest) -> list[CheckedCase]:
     _check_grid_sizes(request)
+    names = [entry for entry in request.cases if isinstance(entry, str)]
+    if sum(name.lstrip().startswith(SUITE_PREFIX) or not set(name).isdisjoint("*?[") for name in names) > MAX_PATTERNS:
+        raise InputError(f"a job may name {MAX_PATTERNS:,} globs and suites at most", "cases")
     by_id: dict[str, CheckedCase] = {}
     for index, entry in enumerate(request.cases):
         with in_field(f"cases[{index}]"):
@@ -72,6 +76,12 @@ def check_uploads(request: JobRequest, store: ArtifactStore) -> None:
                 if not store.has(blob):
                     raise InputError(f"store this file first, with PUT /uploads/{blob.digest}", name)
                 check_upload(name, store.path(blob.digest))
+
+
+def check_files_kept(store: ArtifactStore, case: Case) -> None:
+    """Before a stored case is run again."""
+    if not all(map(store.has, blobs_in(case))):
+        raise InputError(f"the files of the case {case.id} have been freed as old; submit it again")
 
 
 def stored_case_ids(tx: Transaction, wanted: list[CheckedCase]) -> list[int]:

@@ -10,7 +10,7 @@ from sqlalchemy import Subquery, insert, literal, select, true, union_all
 from hexrig.job import JobState
 from hexrig.result import RunOn
 from hexrig.toolchain import ToolchainState
-from hexrig_service import inventory, jobs, known_good, schema, toolchains
+from hexrig_service import events, inventory, jobs, known_good, schema, toolchains
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.schema import batches, cells, steps
 from hexrig_service.states import WORKER_QUEUE, StepState
@@ -117,6 +117,7 @@ def _add_first_steps(tx: Transaction, job_id: int) -> None:
     constants = map(literal, ("compile", WORKER_QUEUE, StepState.QUEUED.value))
     first_steps = select(cells.c.id, cells.c.job_id, *constants).where(cells.c.job_id == job_id)
     tx.run(insert(steps).from_select(["cell_id", "job_id", "kind", "queue", "state"], first_steps))
+    events.tell(tx, "job accepted", job_id)
 
 
 def _listed(names: list[str]) -> Subquery:

@@ -18,7 +18,7 @@ from hexrig.result import RunOn, Verdict
 from hexrig.selector import parse_selector
 from hexrig.toolchain import ToolchainState
 from hexrig.work import Limits
-from hexrig_service import toolchains
+from hexrig_service import events, toolchains
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.lab_phone import PhoneChoice
 from hexrig_service.schema import cells, jobs, labels, leases, steps
@@ -134,6 +134,7 @@ def finish_if_complete(tx: Transaction, job_id: int) -> None:
 
 def finish(tx: Transaction, job_id: int) -> None:
     tx.run(update(jobs).where(jobs.c.id == job_id, _IS_ACTIVE).values(state=JobState.FINISHED, ended_at=tx.now))
+    events.tell(tx, "job finished", job_id)
 
 
 def cancel(tx: Transaction, job: AnyRow, reason: str | None = None) -> None:
@@ -143,6 +144,7 @@ def cancel(tx: Transaction, job: AnyRow, reason: str | None = None) -> None:
     head = job.parent_id or job.id
     family = update(jobs).where((jobs.c.id == head) | (jobs.c.parent_id == head), _IS_ACTIVE).returning(jobs.c.id)
     ids = list(tx.run(family.values(state=JobState.CANCELLED, reason=reason, ended_at=tx.now)).scalars())
+    events.tell(tx, "job cancelled", head, reason=reason)
     is_open = steps.c.state.in_((StepState.QUEUED, StepState.LEASED, StepState.WAITING))
     tx.run(update(steps).where(steps.c.job_id.in_(ids), is_open).values(state=StepState.CANCELLED))
     tx.run(

@@ -15,9 +15,9 @@ from sqlalchemy import bindparam, insert, select, update
 from hexrig.attempt import AttemptOutcome
 from hexrig.errors import LeaseLostError
 from hexrig.observation import CompileObservation, Executor
-from hexrig.record import Record
+from hexrig.record import Record, digest_of
 from hexrig.work import Claim, Heartbeat, Release
-from hexrig_service import cell_facts, incidents, jobs, known_good, phones, steps, studies, toolchains
+from hexrig_service import cell_facts, events, incidents, jobs, known_good, phones, steps, studies, toolchains
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.health import Kit
 from hexrig_service.schema import leases
@@ -34,9 +34,24 @@ class Check(Record):
     program: CompileObservation
 
 
-def grant(tx: Transaction, claim: Claim, job_id: int | None, period_s: float, check: Check | None = None) -> AnyRow:
+class Applicant(Claim):
+    owner: str
+    """The name of its bearer token."""
+
+
+def check_owner(owner: str, lease_id: int, token: str) -> None:
+    """A fencing token starts with its owner's mark, so it is of no use to another bearer."""
+    if not token.startswith(_mark(owner)):
+        raise LeaseLostError(f"the token {owner!r} has no lease {lease_id} with this fencing token")
+
+
+def _mark(owner: str) -> str:
+    return f"{digest_of(owner)[:16]}."
+
+
+def grant(tx: Transaction, claim: Applicant, job_id: int | None, period_s: float, check: Check | None = None) -> AnyRow:
     row = {
-        "token": secrets.token_urlsafe(24),
+        "token": _mark(claim.owner) + secrets.token_urlsafe(24),
         "holder": claim.holder,
         "executor": claim.phone.executor if claim.phone else Executor.EMULATOR,
         "serial": claim.phone.serial if claim.phone else None,
@@ -46,7 +61,9 @@ def grant(tx: Transaction, claim: Claim, job_id: int | None, period_s: float, ch
         "started_at": tx.now,
         "expires_at": tx.now + period_s,
     }
-    return tx.run(insert(leases).returning(leases), row).one()
+    lease = tx.run(insert(leases).returning(leases), row).one()
+    events.tell(tx, "lease granted", job_id, lease=lease.id, holder=lease.holder, serial=lease.serial)
+    return lease
 
 
 def fenced(tx: Transaction, lease_id: int, token: str) -> AnyRow:

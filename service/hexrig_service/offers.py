@@ -7,9 +7,10 @@ from sqlalchemy import ColumnElement, select, update
 
 from hexrig.observation import CompileObservation
 from hexrig.result import RunOn
-from hexrig.work import Batch, Claim, CompileBatch, ExecuteBatch, Execution, Target
+from hexrig.work import Batch, CompileBatch, ExecuteBatch, Execution, Target
 from hexrig_service import cell_facts, inventory, jobs, leases, presence, turns
 from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.leases import Applicant
 from hexrig_service.schema import batches, cells, steps
 from hexrig_service.states import StepState
 
@@ -41,7 +42,7 @@ def choose(tx: Transaction, job_id: int, plan: jobs.Plan, queue: str, *which: Co
 
 
 def lease_steps(
-    tx: Transaction, claim: Claim, job: AnyRow, chosen: Sequence[AnyRow], queue: str, period_s: float
+    tx: Transaction, claim: Applicant, job: AnyRow, chosen: Sequence[AnyRow], queue: str, period_s: float
 ) -> Granted:
     lease, plan = leases.grant(tx, claim, job.id, period_s), jobs.plan_of(job)
     kind, cell_ids = chosen[0].kind, [step.cell_id for step in chosen]

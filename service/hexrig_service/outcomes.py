@@ -17,7 +17,7 @@ from hexrig.result import Judgement, Verdict
 from hexrig.standing import FLAKY_WINDOW, Earlier, conditions_of, marks_after, sqnr_of
 from hexrig.traits import traits_of
 from hexrig.triage.findings import TRIAGE_LABEL
-from hexrig_service import phones
+from hexrig_service import events, phones
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.schema import batches, builds, cases, cells, jobs, labels, steps
 from hexrig_service.schema.change_tables import outcomes
@@ -87,6 +87,9 @@ def record(tx: Transaction, judged: Sequence[tuple[int, Judgement]], reused: boo
             if displaced:
                 tx.run(_UPDATE, [{"result": cell.result_id, "is_standing": False} for cell in displaced])
             tx.run(_INSERT, rows)
+            for row in rows:
+                facts = {name: row[name] for name in ("case", "recipe", "soc", "sdk", "verdict")}
+                events.tell(tx, "cell judged", row["job_id"], cell=row["result_id"], **facts)
 
 
 def _facts(tx: Transaction, judgement: Judgement, reused: bool) -> dict[str, Any]:

@@ -7,11 +7,12 @@ from sqlalchemy import ColumnElement, exists, false, func, or_, select
 
 from hexrig.result import RunOn
 from hexrig.toolchain import Build, Sdk, ToolchainState
-from hexrig.work import CHECK_CELL, Claim, ExecuteBatch, Limits
+from hexrig.work import CHECK_CELL, ExecuteBatch, Limits
 from hexrig_service import inventory, jobs, known_good, leases, offers, phones, toolchains, turns
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.health import Health, Kit, Pair
 from hexrig_service.lab_phone import LabPhone
+from hexrig_service.leases import Applicant
 from hexrig_service.offers import Granted
 from hexrig_service.schema import attempts, batches, cells, steps
 
@@ -22,7 +23,7 @@ CHECK_TIMEOUT_S = 60.0
 @dataclass
 class PhoneClaim:
     tx: Transaction
-    claim: Claim
+    claim: Applicant
     phone: LabPhone
     soc: str
     period_s: float

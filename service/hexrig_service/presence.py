@@ -1,14 +1,17 @@
-"""Which workers and agents are there at present."""
+"""Which workers, agents and schedulers are there at present."""
 
 from typing import Literal
 
 from sqlalchemy import delete, insert, select
 
-from hexrig.work import Presence
+from hexrig.work import PRESENCE_INTERVAL_S, Presence
 from hexrig_service import phones
 from hexrig_service.database import Transaction
 from hexrig_service.lab_phone import ABSENT_AFTER_S
 from hexrig_service.schema import presences
+
+_IS_SCHEDULER = presences.c.role == "scheduler"
+_SCHEDULER = select(presences).where(_IS_SCHEDULER)
 
 
 def announce(tx: Transaction, presence: Presence) -> None:
@@ -27,3 +30,19 @@ def live(tx: Transaction, role: Literal["worker", "agent"]) -> list[Presence]:
 
 def worker_slots(tx: Transaction) -> int:
     return sum(worker.slots for worker in live(tx, "worker"))
+
+
+def announce_scheduler(tx: Transaction, halt: str | None) -> None:
+    """All schedulers share one row. `halt` is why the service gives out no work at present."""
+    row = tx.first(_SCHEDULER)
+    if row is None or row.definition != (halt or "") or row.seen_at < tx.now - PRESENCE_INTERVAL_S:
+        tx.run(delete(presences).where(_IS_SCHEDULER))
+        tx.run(insert(presences).values(role="scheduler", name="", definition=halt or "", seen_at=tx.now))
+
+
+def has_scheduler(tx: Transaction) -> bool:
+    return (row := tx.first(_SCHEDULER)) is not None and row.seen_at >= tx.now - ABSENT_AFTER_S
+
+
+def halt(tx: Transaction) -> list[str]:
+    return [f"The service's fault: {row.definition}." for row in tx.all(_SCHEDULER) if row.definition]

@@ -32,6 +32,8 @@ def take_proofs(service: Service, lease_id: int, report: Report) -> None:
 def _outcome(service: Service, proof: ProofReport) -> Judgement | str:
     """A judgement, or the fault of a host that never got as far as trying the pair."""
     failure = proof.compiled.failure or (proof.executed and proof.executed.failure)
-    if failure and (failure.stage is Stage.SETUP or failure.cause in (Cause.LAB, Cause.TIMEOUT, Cause.MEMORY)):
+    if failure and (
+        failure.stage is Stage.SETUP or failure.cause in (Cause.LAB, Cause.TIMEOUT, Cause.MEMORY, Cause.LIMIT)
+    ):
         return failure.message
     return judge(PROOF_PRECISION, PROOF_SOC, Expectation(), proof.compiled, proof.executed, service.artifacts.read)

@@ -2,13 +2,14 @@
 
 from sqlalchemy import select
 
+from hexrig.case import Case
 from hexrig.changes import ChangeKind
 from hexrig.errors import InputError
 from hexrig.job import Job, JobState, RerunRequest
 from hexrig.result import Verdict
 from hexrig_service import cell_facts, gates, idempotency, job_rows, jobs, known_issues
 from hexrig_service.database import AnyRow, Transaction
-from hexrig_service.job_cases import CASES_WITH_CODE
+from hexrig_service.job_cases import CASES_WITH_CODE, check_files_kept
 from hexrig_service.schema import batches, cases, cells
 from hexrig_service.service import Service
 
@@ -20,8 +21,12 @@ class _Rerun(RerunRequest):
 
 
 def runs_code(tx: Transaction, job: AnyRow) -> bool:
+    return any(isinstance(case, CASES_WITH_CODE) for case in _cases_of(tx, job))
+
+
+def _cases_of(tx: Transaction, job: AnyRow) -> list[Case]:
     its_cases = select(cases.c.definition).where(cases.c.id.in_(select(batches.c.case_id).filter_by(job_id=job.id)))
-    return any(isinstance(cell_facts.parsed_case(row.definition), CASES_WITH_CODE) for row in tx.all(its_cases))
+    return [cell_facts.parsed_case(row.definition) for row in tx.all(its_cases)]
 
 
 def rerun(service: Service, public_id: str, request: RerunRequest, submitter: str, key: str | None = None) -> Job:
@@ -29,6 +34,8 @@ def rerun(service: Service, public_id: str, request: RerunRequest, submitter: st
         job = jobs.find(tx, public_id)
         if not JobState(job.state).has_ended:
             raise InputError(f"the job {public_id} is still {job.state}; wait for it, or cancel it")
+        for case in _cases_of(tx, job):
+            check_files_kept(service.artifacts, case)
         choices = job_rows.choices_of(tx, job.id)
         chosen = [choices[cell] for cell in (choices if request.only == "all" else sorted(_failures(tx, job)))]
     if not chosen:

@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, select, update
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.judge import Observed
-from hexrig.observation import Cause, CompileObservation, ExecuteObservation
+from hexrig.observation import Cause, CompileObservation, ExecuteObservation, blobs_in
 from hexrig.record import digest_of
 from hexrig.result import Judgement, RunOn, Verdict
 from hexrig.work import Environment, Remaining
@@ -90,11 +90,11 @@ def _latest(tx: Transaction, keys: list[str]) -> dict[str, AnyRow]:
 def _hit(service: Service, cell: AnyRow, stored: AnyRow, runs: dict[str, AnyRow]) -> _Hit | None:
     compiled = CompileObservation.model_validate_json(stored.facts)
     run = runs.get(emulator_key(stored.id))
-    if not (run or compiled.failure or cell.run_on == RunOn.NONE):
-        return (
-            _Hit(cell, stored.id, None, None) if compiled.program and service.artifacts.has(compiled.program) else None
-        )
     executed = ExecuteObservation.model_validate_json(run.facts) if run else None
+    if not all(map(service.artifacts.has, set(blobs_in([compiled, executed])))):
+        return None
+    if not (run or compiled.failure or cell.run_on == RunOn.NONE):
+        return _Hit(cell, stored.id, None, None)
     judgement = cell_facts.judge_cell(service.artifacts, cell, compiled, executed)
     return (
         None if judgement.verdict is Verdict.INFRA_ERROR else _Hit(cell, stored.id, run.id if run else None, judgement)

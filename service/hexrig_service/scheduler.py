@@ -5,6 +5,7 @@ run from two schedulers at once. Each has a thread, as has each webhook, so none
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -14,27 +15,51 @@ from functools import partial
 from celery import Celery
 from celery.beat import Scheduler
 from celery.schedules import schedule
+from sqlalchemy.exc import OperationalError
 
-from hexrig_service import follow_ups, incidents, leases, phones, triage, unserved
+from hexrig_service import follow_ups, incidents, leases, phones, presence, retention, triage, unserved
 from hexrig_service.nightly import advancing, sending
 from hexrig_service.service import Service
 
 INTERVAL_S = 1.0
+RETENTION_INTERVAL_S = 6 * 3600.0
+FIRST_RETENTION_AFTER_S = 600.0
+MAX_SILENCE_S = 5.0
 STOP_TIMEOUT_S = 2.0
 
 log = logging.getLogger(__name__)
 
 
-def tidy(service: Service) -> None:
+def tidy(service: Service, was_away: Callable[[], bool]) -> None:
     """Give expired work out again, and end the work that nobody has come for."""
     with service.database.write() as tx:
+        if was_away():
+            leases.grant_grace(tx, service.settings.lease_period_s)
+        presence.announce_scheduler(tx, service.artifacts.problem())
         leases.expire_overdue(tx)
         phones.follow_clock(tx)
         incidents.void_overdue(tx)
         unserved.end_overdue(tx)
+    service.dispatcher.nudge()
+    service.settings.note_alive()
+
+
+def move_on(service: Service) -> None:
     follow_ups.advance(service)
     triage.advance(service)
     service.dispatcher.nudge()
+
+
+class Absence:
+    """Tells when the last round was long ago: the scheduler has just started, or the database was away."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._last_round = -math.inf
+
+    def __call__(self) -> bool:
+        before, self._last_round = self._last_round, self._clock()
+        return self._last_round - before > MAX_SILENCE_S
 
 
 class _Lanes:
@@ -47,6 +72,8 @@ class _Lanes:
         def logged() -> None:
             try:
                 work()
+            except OperationalError as error:
+                log.warning("the periodic job %r waits for the database: %s", name, error.orig)
             except Exception:
                 log.exception("the periodic job %r failed", name)
 
@@ -68,16 +95,22 @@ def _steady_now() -> datetime:
 
 
 def run_scheduler(service: Service, stop: threading.Event, fires_schedules: bool = True) -> None:
-    with service.database.write() as tx:
-        leases.grant_grace(tx, service.settings.lease_period_s)
-    lanes = _Lanes()
+    lanes, retention_due = _Lanes(), time.monotonic() + FIRST_RETENTION_AFTER_S
+
+    def free_artifacts() -> None:
+        nonlocal retention_due
+        if service.settings.keep_artifacts_days and time.monotonic() >= retention_due:
+            retention_due = time.monotonic() + RETENTION_INTERVAL_S
+            retention.free_old_artifacts(service, service.settings.keep_artifacts_days)
 
     def deliver() -> None:
         for webhook in sending.webhooks_with_due_deliveries(service):
             lanes.start(f"webhook {webhook}", partial(sending.send_due, service, webhook))
 
     periodic: dict[str, Callable[[], None]] = {
-        "tidy": partial(tidy, service),
+        "tidy": partial(tidy, service, Absence()),
+        "move on": partial(move_on, service),
+        "free artifacts": free_artifacts,
         "sweep": partial(advancing.advance_sweeps, service),
         "deliver": deliver,
     }

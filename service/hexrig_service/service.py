@@ -1,8 +1,6 @@
 """The parts of a running service."""
 
-from dataclasses import dataclass, field
-
-from sqlalchemy import URL
+from dataclasses import dataclass
 
 from hexrig.sdks import default_build_name
 from hexrig.settings import Settings
@@ -18,24 +16,23 @@ class Service:
     artifacts: ArtifactStore
     dispatcher: Dispatcher
     default_build: str
-    worker_token: str | None = field(default=None, repr=False)
-    """For the embedded service's own worker."""
 
     @classmethod
-    def open(cls, settings: Settings, worker_token: str | None = None) -> "Service":
+    def open(cls, settings: Settings) -> "Service":
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        sqlite = URL.create("sqlite", database=str(settings.home / "hexrig.db"))
-        database = Database(settings.database_url or sqlite)
+        database = Database.of(settings)
         database.migrate()
         return cls(
             settings=settings,
             database=database,
-            artifacts=ArtifactStore(settings.home / "artifacts"),
+            artifacts=ArtifactStore(settings.home / "artifacts", settings.min_free_mb),
             dispatcher=Dispatcher(settings, database),
             default_build=settings.default_build or default_build_name(),
-            worker_token=worker_token,
         )
+
+    def problems(self) -> list[str]:
+        return [problem for part in (self.database, self.artifacts, self.dispatcher) if (problem := part.problem())]
 
     def close(self) -> None:
         self.dispatcher.close()
-        self.database.engine.dispose()
+        self.database.close()

@@ -12,6 +12,7 @@ A step that has had a fault is leased by itself.
 Nothing here judges, reads artifacts or checks a lease.
 """
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from hexrig.attempt import AttemptOutcome
 from hexrig.judge import infra_error
 from hexrig.observation import CompileObservation, ExecuteObservation, Executor
 from hexrig.result import Diagnostic, Judgement, RunOn
-from hexrig_service import jobs, outcomes
+from hexrig_service import events, jobs, outcomes
 from hexrig_service.database import AnyRow, Transaction
 from hexrig_service.schema import attempts, cells, observations, steps
 from hexrig_service.states import MAX_ATTEMPTS, WORKER_QUEUE, StepState
@@ -107,6 +108,7 @@ def fail(
 ) -> None:
     """An attempt came to nothing through the lab's fault."""
     tx.run(_INSERT_ATTEMPT, _attempt(tx, lease, step, outcome, observation_id, fault))
+    events.tell(tx, "attempt failed", lease.job_id, logging.WARNING, cell=step.cell_id, lease=lease.id, fault=fault)
     if step.faults + 1 < MAX_ATTEMPTS:
         _set(tx, step, state=StepState.QUEUED, lease_id=None, faults=step.faults + 1)
     else:

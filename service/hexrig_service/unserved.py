@@ -30,10 +30,10 @@ class Lane(NamedTuple):
 def reasons(tx: Transaction, job: AnyRow) -> dict[Lane, list[str]]:
     plan = jobs.plan_of(job)
     found = {}
-    if not presence.worker_slots(tx) and tx.value(
-        select(exists().where(_is_queued(job.id), schema.steps.c.queue == WORKER_QUEUE))
-    ):
-        found[Lane(WORKER_QUEUE)] = [NO_WORKER]
+    halt = presence.halt(tx)
+    for_workers = halt or ([] if presence.worker_slots(tx) else [NO_WORKER])
+    if for_workers and tx.value(select(exists().where(_is_queued(job.id), schema.steps.c.queue == WORKER_QUEUE))):
+        found[Lane(WORKER_QUEUE)] = for_workers
     if plan.run_on is not RunOn.DEVICE:
         return found
 
@@ -43,7 +43,7 @@ def reasons(tx: Transaction, job: AnyRow) -> dict[Lane, list[str]]:
     for soc in sorted(tx.run(open_socs).scalars()):
         for build, sdk in plan.runtime_pairs:
             kit = inventory.kit(builds[build], sdks[sdk], soc)
-            lacking = _no_phone(soc, plan.phones, kit, lab, tx.now) + _no_known_good(tx, kit, soc)
+            lacking = halt + _no_phone(soc, plan.phones, kit, lab, tx.now) + _no_known_good(tx, kit, soc)
             if lacking := lacking + inventory.missing_android_files(builds[build], sdks[sdk], soc):
                 found[Lane(soc, build, sdk)] = lacking
     return found

@@ -12,7 +12,7 @@ from hexrig.attempt import Attempt
 from hexrig.case import Case, Expectation, ExportedCase, ProgramCase, SourceCase
 from hexrig.errors import InputError, NotFoundError
 from hexrig.job import JobRequest
-from hexrig.observation import Blob, CompileObservation
+from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation
 from hexrig.recipe import Recipe
 from hexrig.result import Result, RunOn
 from hexrig_catalogue.catalogue import find_cases
@@ -61,7 +61,7 @@ class Cell:
 
     def read(self, blob: Blob) -> bytes:
         """Nothing for an artifact that has been removed from the store: the rest of the page still holds."""
-        return self.store.read(blob) if self.store.has(blob) else b""
+        return self.store.read(blob) if blob.size <= MAX_READ_BYTES and self.store.has(blob) else b""
 
     def log(self, number: int) -> Log:
         attempt = self.attempts[number - 1] if 0 < number <= len(self.attempts) else None

@@ -1,4 +1,7 @@
-"""Starts the warm process. It is run as a file, by an interpreter in which hexrig is not installed."""
+"""`warm FD` starts the warm process, and `confined PLAN COMMAND…` any command in the sandbox.
+
+It is run as a file, by an interpreter in which hexrig may not be installed.
+"""
 
 import importlib.util
 import sys
@@ -11,4 +14,7 @@ assert _spec.loader
 sys.modules[_spec.name] = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(sys.modules[_spec.name])
 
-importlib.import_module("hexrig_pipeline.warm").serve(control_fd=int(sys.argv[1]))
+if sys.argv[1] == "confined":
+    importlib.import_module("hexrig_pipeline.sandbox.launch").launch(*sys.argv[2:])
+else:
+    importlib.import_module("hexrig_pipeline.warm").serve(control_fd=int(sys.argv[2]))

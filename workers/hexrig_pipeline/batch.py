@@ -1,9 +1,10 @@
-"""A batch's process. It never loads the case itself, so it survives to report what killed the child that did."""
+"""A batch's process. It confines itself, and never loads the case, so it survives to report what killed the child."""
 
 import os
+import resource
 import socket
 import tempfile
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 
 import executorch.version
@@ -12,8 +13,11 @@ import torchao
 
 from hexrig_pipeline.emulate import emulate
 from hexrig_pipeline.graphs import Json
+from hexrig_pipeline.hub import hub
 from hexrig_pipeline.known_builds import is_audited
 from hexrig_pipeline.plain import compile_plainly
+from hexrig_pipeline.sandbox import confine
+from hexrig_pipeline.sandbox.readable import interpreter_paths
 from hexrig_pipeline.shortcuts import lowering_shortcuts
 from hexrig_pipeline.state import Batch
 from hexrig_pipeline.subject import Subject
@@ -21,8 +25,7 @@ from hexrig_pipeline.targets import Target, load_sdk
 
 
 def run(request: Json, channel: socket.socket) -> None:
-    os.chdir(request["scratch"])
-    os.environ["TMPDIR"] = tempfile.tempdir = request["scratch"]
+    _move_in(request, channel)
     batch = Batch(request, channel)
     if request["kind"] == "execute":
         for target, execution in zip(batch.targets, request["executions"], strict=True):
@@ -37,6 +40,20 @@ def run(request: Json, channel: socket.socket) -> None:
         }
         work = {"compile": _compile, "study": _study, "trial": _trial}[request["kind"]]
         batch.isolated(batch.targets, partial(work, batch))
+
+
+def _move_in(request: Json, channel: socket.socket) -> None:
+    work = request["work"]
+    os.chdir(work)
+    os.environ["TMPDIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.tempdir = work
+    for limit, size in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, request["output_mb"] * 2**20)):
+        with suppress(ValueError):
+            resource.setrlimit(limit, (size, size))
+    if request["is_confined"]:
+        os.environ["XDG_CACHE_HOME"] = work
+        packages, hidden = interpreter_paths()
+        confine([*packages, *request["readable"]], [*hidden, *request["hidden"]], work, request["exchange"])
+        hub.channel = channel
 
 
 def _shortcuts() -> AbstractContextManager[None]:

@@ -1,4 +1,4 @@
-"""Forked children with captured output and limits on time and memory.
+"""Forked children with captured output and a limit on time. The worker's watchdog holds the other limits.
 
 A batch is a tree of processes of which only one, the active one, runs at a time; its ancestors wait.
 Its parent watches it, so whatever kills it costs only the work that was given to it.
@@ -8,7 +8,6 @@ import ctypes
 import json
 import mmap
 import os
-import resource
 import select
 import signal
 import sys
@@ -24,7 +23,6 @@ from typing import IO, Any, NoReturn
 WATCH_INTERVAL_S = 0.05
 MAX_LOG_BYTES = 4 * 1024 * 1024
 PR_SET_PDEATHSIG = 1
-MB = 1024 * 1024
 
 _libc = ctypes.CDLL(None)
 
@@ -76,7 +74,7 @@ class Death:
 
     @property
     def is_breach(self) -> bool:
-        return self.cause in ("timeout", "memory")
+        return self.cause in ("timeout", "memory", "limit")
 
 
 class _Active(ctypes.Structure):
@@ -84,16 +82,15 @@ class _Active(ctypes.Structure):
 
 
 class Family:
-    def __init__(self, scratch: Path, timeout_s: float, memory_mb: int) -> None:
+    def __init__(self, scratch: Path, exchange: Path, timeout_s: float) -> None:
         self._scratch = scratch
         self._timeout_s = timeout_s
-        self._memory_mb = memory_mb
+        self._exchange = exchange
         self._active = _Active.from_buffer(mmap.mmap(-1, ctypes.sizeof(_Active)))
         self.stage = "setup"
         self._timings_s: dict[str, float] = {}
         self.log = Log(scratch, b"")
         self.log.capture()
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         self._become_active()
 
     def enter(self, stage: str) -> None:
@@ -174,27 +171,20 @@ class Family:
         breach = None
         exited = os.pidfd_open(pid)
         while not select.select([exited], [], [], WATCH_INTERVAL_S)[0]:
-            if self._active.pid == pid and (breach := self._breach(pid)):
+            if self._active.pid == pid and time.monotonic() - self._active.since > self._timeout_s:
+                breach = "timeout", f"still running after the limit of {self._timeout_s:g} s"
                 os.kill(pid, signal.SIGKILL)
                 break
         os.close(exited)
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         if breach:
             return breach
+        if status == -signal.SIGKILL and (note := self._exchange / f"breach-{pid}.json").exists():
+            cause, message = json.loads(note.read_bytes())
+            return cause, message
         if status < 0:
             return "signal", f"killed by {_signal_name(-status)}"
         return ("exit", f"exited with status {status}") if status or self._active.pid else None
-
-    def _breach(self, pid: int) -> tuple[str, str] | None:
-        if time.monotonic() - self._active.since > self._timeout_s:
-            return "timeout", f"still running after the limit of {self._timeout_s:g} s"
-        resident_mb = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE // MB
-        if resident_mb > self._memory_mb:
-            return (
-                "memory",
-                f"out of memory: {resident_mb} MB resident, over the limit of {self._memory_mb} MB",
-            )
-        return None
 
 
 def _signal_name(number: int) -> str:

@@ -22,7 +22,7 @@ QNN_BACKEND = "QnnBackend"
 
 def run_ready_program(batch: Batch) -> None:
     batch.family.enter("case")
-    definition, outbox, artifacts = batch.request["case"], batch.outbox, batch.scratch / "artifacts"
+    definition, outbox, artifacts = batch.request["case"], batch.outbox, batch.exchange
     program = outbox.read(definition["pte"])
     plan = _forward_plan(program)
     output_ports = _ports(plan, plan.outputs)

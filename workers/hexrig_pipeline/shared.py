@@ -19,7 +19,7 @@ from hexrig_pipeline.children import MAX_LOG_BYTES, Death
 from hexrig_pipeline.graphs import Json, graph_data
 from hexrig_pipeline.lower import Lowering, backend_config
 from hexrig_pipeline.shortcuts import lowering_shortcuts
-from hexrig_pipeline.state import Batch, failure_of
+from hexrig_pipeline.state import Batch
 from hexrig_pipeline.subject import Subject
 from hexrig_pipeline.tape import Playback, Tape, is_older, play, start_sdk
 from hexrig_pipeline.targets import Target, chipset, compiler_spec
@@ -106,7 +106,7 @@ class _Group:
                     before_partition=self._branch,
                 )
             except Exception as error:  # noqa: BLE001 - it is the result of each target that agrees so far
-                self._failure = failure_of(error, self._family.stage)
+                self._failure = self._batch.failure_of(error)
         if self._family.log.position() <= MAX_LOG_BYTES:
             self._fan_out()
 

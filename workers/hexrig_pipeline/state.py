@@ -18,14 +18,25 @@ from hexrig_pipeline.targets import SetupError, Target
 WAITING, COMPILED, DONE = range(3)
 MAX_MESSAGE_CHARS = 2000
 MAX_TRACEBACK_CHARS = 20_000
+SANDBOX_ADVICE = (
+    (
+        ("Permission denied",),
+        "a case is confined: it writes only in its working folder, and reads what the worker's HEXRIG_READABLE lists",
+    ),
+    (
+        ("Network is down", "gaierror"),
+        "a case is confined and has no network; only files of the Hugging Face Hub are fetched for it",
+    ),
+)
 
 
 class Batch:
     def __init__(self, request: Json, channel: socket.socket) -> None:
         self.request = request
-        self.scratch = Path(request["scratch"])
-        self.outbox = Outbox(channel, self.scratch / "artifacts")
-        self.family = Family(self.scratch, **request["limits"])
+        self.scratch = Path(request["work"])
+        self.exchange = Path(request["exchange"])
+        self.outbox = Outbox(channel, self.exchange)
+        self.family = Family(self.scratch, self.exchange, request["timeout_s"])
         self.targets = [Target(**target) for target in request["targets"]]
         self.facts: Json = {}
         """The compile observation so far."""
@@ -85,25 +96,36 @@ class Batch:
         try:
             yield
         except (Exception, SystemExit) as error:  # noqa: BLE001 - any exception is a cell's result
-            self.fail(targets, failure_of(error, self.family.stage))
+            self.fail(targets, self.failure_of(error))
+
+    def failure_of(self, error: BaseException) -> Json:
+        return _failure(error, self.family.stage, self.request["is_confined"])
 
     def _state(self, target: Target) -> int:
         return self._states[self._slot[target.cell]]
 
 
-def failure_of(error: BaseException, stage: str) -> Json:
+def _failure(error: BaseException, stage: str, is_confined: bool) -> Json:
     frames = error.__traceback__
     while frames and frames.tb_next and _is_own(frames.tb_frame.f_code.co_filename):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
     if len(text) > MAX_TRACEBACK_CHARS:
         text = f"{text[: MAX_TRACEBACK_CHARS // 2]}\n…\n{text[-MAX_TRACEBACK_CHARS // 2 :]}"
+    message = f"{type(error).__name__}: {str(error) or _raising_line(error)}"[:MAX_MESSAGE_CHARS]
+    if is_confined and stage == "case":
+        message += _advice_on_sandbox(error)
     return {
         "stage": stage,
         "cause": "lab" if isinstance(error, SetupError) else "exception",
-        "message": _encodable(f"{type(error).__name__}: {str(error) or _raising_line(error)}"[:MAX_MESSAGE_CHARS]),
+        "message": _encodable(message),
         "traceback": _encodable(text),
     }
+
+
+def _advice_on_sandbox(error: BaseException) -> str:
+    text = "".join(traceback.format_exception(error))
+    return next((f" ({advice})" for signs, advice in SANDBOX_ADVICE if any(sign in text for sign in signs)), "")
 
 
 def _raising_line(error: BaseException) -> str:

@@ -1,6 +1,6 @@
 """A study of one failing cell: the graph with its values, each node's error, and a run on the portable kernels.
 
-Each part is a target of the batch. The first two leave a file of JSON in the scratch folder before they report.
+Each part is a target of the batch. The first two leave a file of JSON for the worker before they report.
 """
 
 import json
@@ -24,7 +24,7 @@ def study(batch: Batch) -> None:
     parts = dict(zip(batch.request["parts"], batch.targets, strict=True))
 
     def write(name: str, value: object) -> None:
-        (batch.scratch / f"{name}.json").write_text(json.dumps(value, allow_nan=False))
+        (batch.exchange / f"{name}.json").write_text(json.dumps(value, allow_nan=False))
 
     subject, target = Subject(batch), parts["outline"]
     sample = subject.case.samples[batch.request["sample"]]

@@ -30,7 +30,7 @@ class Subject:
         batch.family.enter("case")
         disable_passes(self.recipe["disabled_passes"])
         probe = probe_case(definition, batch.family)
-        case = load_exported(definition, batch.scratch / "artifacts") if "pt2" in definition else load_case(definition)
+        case = load_exported(definition, batch.exchange) if "pt2" in definition else load_case(definition)
         batch.facts["self_contained"] = is_self_contained(definition, case, probe)
         self._floats = FloatReference(case, batch.outbox)
         if case.dynamic_shapes and not self._floats.has_only_tensors:

@@ -9,10 +9,13 @@ import json
 import os
 import signal
 import socket
+import sys
 import traceback
 from typing import NoReturn
 
 from hexrig_pipeline.children import die_with_parent
+from hexrig_pipeline.hub import hub
+from hexrig_pipeline.sandbox.readable import interpreter_paths
 
 READY = b"r"
 # At Python's 700, a lowering spends a twentieth of its time looking for garbage.
@@ -24,9 +27,11 @@ def serve(control_fd: int) -> None:
     faulthandler.enable()
     # Imports make objects that live for ever; looking through them for garbage takes seconds.
     gc.disable()
+    sys.meta_path.insert(0, hub)
     from hexrig_pipeline.warm_up import warm_up
 
     warm_up()
+    interpreter_paths()
     gc.freeze()
     gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS, 2, 2)
     gc.enable()

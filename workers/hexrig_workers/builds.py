@@ -3,30 +3,31 @@
 import functools
 import os
 import platform
-import re
 import subprocess
 import sys
-import zipfile
 from collections.abc import Callable
-from email import message_from_bytes
 from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from uv import find_uv_bin
 
-from hexrig.cache import cached
+from hexrig.cache import cached, evict_unused
 from hexrig.errors import LabError
 from hexrig.record import digest_of
 from hexrig.sdks import installed_release
 from hexrig.toolchain import Build, Progress, executorch_wheel_version
 from hexrig.transport import Transport
+from hexrig.upload_checks import wheel_requirements
 from hexrig_workers.linked_environments import Packages, empty_environment, link_other_packages
 
 # Releases before 1.6 accept any later torch, but work only with the one they were built against,
 # and their QNN backend imports packages that they do not ask for.
 TORCH_BY_SERIES = {"1.4": "2.13.0"}
 UNDECLARED_REQUIREMENTS = ("py-cpuinfo", "requests")
+# ExecuTorch needs it through omegaconf, and it has no wheel.
+SOURCE_ONLY_REQUIREMENTS = ("antlr4-python3-runtime==4.9.*",)
+KEEP_UNUSED_WHEELS_S = 14 * 86_400
 SHOWN_ERROR_CHARS = 600
 
 
@@ -44,18 +45,24 @@ def interpreter(build: Build, cache: Path, service: Transport, on_progress: Call
         others = [f"torch=={torch}" if torch else "torch", *UNDECLARED_REQUIREMENTS]
         wheel = folder / Path(build.source).name
         if build.wheel:
+            evict_unused((cache / "builds").glob("wheel-*/"), KEEP_UNUSED_WHEELS_S)
             service.download(build.wheel, wheel)
-        is_linked = build.wheel is not None and all(map(_is_installed, [*_requirements(wheel), *others]))
+        is_linked = build.wheel is not None and all(map(_is_installed, [*wheel_requirements(wheel), *others]))
         size = "" if is_linked else " (several GB, once)"
         on_progress(Progress(task=f"Installing ExecuTorch for the build {build.name}{size}"))
         packages = empty_environment(Path(sys.executable), folder / "env")
-        # Without bytecode, each start takes twice as long.
-        install = ("pip", "install", "--python", str(folder / "env/bin/python"), "--compile-bytecode")
+        install = ("pip", "install", "--python", str(folder / "env/bin/python"))
         if is_linked:
             _uv(*install, "--no-deps", "--no-cache", str(wheel))
-            link_other_packages(Packages.of(Path(sys.executable)), packages)
+        elif build.wheel:
+            # Building a package runs its code, and the wheel chooses the packages.
+            _uv(*install, *SOURCE_ONLY_REQUIREMENTS)
+            _uv(*install, "--no-build", str(wheel), *others)
         else:
-            _uv(*install, str(wheel) if build.wheel else f"executorch=={version}", *others)
+            _uv(*install, f"executorch=={version}", *others)
+        _compile_bytecode(packages)
+        if is_linked:
+            link_other_packages(Packages.of(Path(sys.executable)), packages)
         wheel.unlink(missing_ok=True)
 
     identity = f"wheel-{build.wheel.digest[:16]}-{_own_packages()}" if build.wheel else f"executorch-{build.source}"
@@ -68,23 +75,20 @@ def _own_packages() -> str:
     return digest_of([sys.prefix, sorted(f"{each.name} {each.version}" for each in metadata.distributions())])[:8]
 
 
-def _requirements(wheel: Path) -> list[str]:
-    try:
-        with zipfile.ZipFile(wheel) as archive:
-            name = next(name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
-            return [str(each) for each in message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])]
-    except (zipfile.BadZipFile, StopIteration) as error:
-        raise LabError(f"{wheel.name} is not a wheel: its metadata cannot be read") from error
-
-
 def _is_installed(text: str) -> bool:
     try:
         wanted = Requirement(text)
         if wanted.marker and not wanted.marker.evaluate({"extra": ""}):
             return True
-        return not wanted.url and wanted.specifier.contains(metadata.version(wanted.name), prereleases=True)
+        return wanted.specifier.contains(metadata.version(wanted.name), prereleases=True)
     except (InvalidRequirement, metadata.PackageNotFoundError):
         return False
+
+
+def _compile_bytecode(packages: Path) -> None:
+    """Without it, each start takes twice as long. uv would use the new interpreter, and so run a wheel's code."""
+    command = [sys.executable, "-I", "-m", "compileall", "-qq", "-j0", str(packages)]
+    subprocess.run(command, capture_output=True, check=False, cwd="/")
 
 
 def _uv(*arguments: str) -> None:

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -53,6 +54,11 @@ def host_cpu() -> str:
 
 def build_digest(build: Build, python: Path) -> str:
     """An engineer's own environment is looked at each time: a checkout that changed is another build."""
+    if build.kind == "wheel":
+        # Its interpreter would run the wheel's code. The folder is named after the wheel's digest.
+        environment = python.parents[1]
+        packages = sorted(each.name for each in environment.glob("lib/*/site-packages/*.*-info"))
+        return digest_of([environment.parent.name, sys.version, packages])
     return _environment_digest(python) if build.kind == "python" else _unchanging_environment_digest(python)
 
 

@@ -1,6 +1,5 @@
 """Does the work of one lease: a compile batch, runs on the emulator, a toolchain's proof, or a triage's study."""
 
-import tempfile
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -30,11 +29,14 @@ from hexrig_workers import fingerprints
 from hexrig_workers.batch_process import StoppedError, files_of, run_batch
 from hexrig_workers.builds import interpreter
 from hexrig_workers.fusion_rules import FUSION_RULES
-from hexrig_workers.sdks import sdk_root
+from hexrig_workers.scratch import Scratch
+from hexrig_workers.sdks import sdk_root, wheels_folder
 from hexrig_workers.studying import Studying
-from hexrig_workers.warm import WarmPool
+from hexrig_workers.warm import Interpreter, WarmPool
 
 PROOF_CASE = OpCase(id="proof", op="aten.mul.Tensor", args=[TensorSpec(shape=(4, 64)), TensorSpec(shape=(4, 64))])
+# More stages than a batch goes through for all its cells together, and for each.
+SHARED_STAGES, STAGES_OF_CELL = 12, 6
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,11 @@ class Host:
 
 def work_on(held: HeldLease, host: Host) -> None:
     batch = held.lease.batch
-    with tempfile.TemporaryDirectory(prefix="hexrig-batch-", ignore_cleanup_errors=True) as scratch:
-        try:
-            work = _Work(held, host, Path(scratch))
+    host.warm.confinement.admit(batch.build, batch.case if isinstance(batch, CompileBatch | StudyBatch) else None)
+    try:
+        python = interpreter(batch.build, host.cache, held.client, held.show)
+        with host.warm.scratch_of(python).part() as scratch:
+            work = _Work(held, host, python, scratch)
             if isinstance(batch, CompileBatch):
                 work.compile(batch)
             elif isinstance(batch, ExecuteBatch):
@@ -59,25 +63,23 @@ def work_on(held: HeldLease, host: Host) -> None:
                 work.study(batch)
             else:
                 work.prove(batch)
-        except StoppedError:
-            return
-        except (LabError, OSError):
-            # Stopping kills the warm process, which is no fault of the lab.
-            if not host.stop.is_set():
-                raise
+    except StoppedError:
+        return
+    except (LabError, OSError):
+        # Stopping kills the warm process, which is no fault of the lab.
+        if not host.stop.is_set():
+            raise
 
 
 class _Work:
-    def __init__(self, held: HeldLease, host: Host, scratch: Path) -> None:
+    def __init__(self, held: HeldLease, host: Host, python: Path, scratch: Scratch) -> None:
         self._held = held
         self._host = host
         self._scratch = scratch
-        self._artifacts = scratch / "artifacts"
-        self._artifacts.mkdir()
+        self._artifacts = scratch.exchange
         self._roots: dict[str, Path] = {}
-        build = held.lease.batch.build
-        self._python = interpreter(build, host.cache, held.client, self._show)
-        self._build_digest = fingerprints.build_digest(build, self._python)
+        self._python = python
+        self._build_digest = fingerprints.build_digest(held.lease.batch.build, python)
 
     def compile(self, batch: CompileBatch) -> None:
         environment = Environment(
@@ -112,7 +114,7 @@ class _Work:
             except LabError as error:
                 failure = Failure(stage=Stage.SETUP, cause=Cause.LAB, message=str(error))
                 compiled[version] = CompileObservation(failure=failure)
-        self._show(Progress(task=f"Proving the build {batch.build.name} with SDK {', '.join(self._roots)}"))
+        self._held.show(Progress(task=f"Proving the build {batch.build.name} with SDK {', '.join(self._roots)}"))
         targets = [Target(cell=at, soc=batch.soc, sdk=sdk, emulate=True) for at, sdk in enumerate(self._roots)]
         request = _compile_request(PROOF_CASE, Recipe(precision=PROOF_PRECISION), plain=False)
         for reports in self._run(request, targets, self._scratch) if targets else ():
@@ -129,24 +131,20 @@ class _Work:
         for blob in set(blobs_in(batch.case)):
             self._held.client.download(blob, self._artifacts / blob.digest)
 
-        def run(case: Case, folder: Path, emulate: list[bool], changes: dict[str, Any]) -> Iterator[StepReport]:
+        def run(case: Case, scratch: Scratch, emulate: list[bool], changes: dict[str, Any]) -> Iterator[StepReport]:
             targets = [
                 Target(cell=at, soc=batch.soc, sdk=batch.sdk.version, emulate=each) for at, each in enumerate(emulate)
             ]
             request = _compile_request(case, batch.recipe, plain=False) | changes
-            with closing(self._run(request, targets, folder)) as batches_of_reports:
+            with closing(self._run(request, targets, scratch)) as batches_of_reports:
                 yield from chain.from_iterable(batches_of_reports)
 
-        Studying(batch, self._scratch, run, self._held.report_study, lambda task: self._show(Progress(task=task))).run()
+        held = self._held
+        Studying(batch, self._scratch, run, held.report_study, lambda task: held.show(Progress(task=task))).run()
 
     def _install(self, sdk: Sdk) -> Path:
-        root = self._roots[sdk.version] = sdk_root(sdk, self._host.cache, self._show)
+        root = self._roots[sdk.version] = sdk_root(sdk, self._host.cache, self._held.show)
         return root
-
-    def _show(self, progress: Progress) -> None:
-        # A notice stays, since the download that it came with may be over before anyone has looked.
-        earlier = self._held.progress
-        self._held.progress = progress.model_copy(update={"notice": progress.notice or (earlier and earlier.notice)})
 
     def _report_all(self, request: dict[str, Any], targets: Sequence[Target]) -> None:
         with closing(self._run(request, targets, self._scratch)) as batches_of_reports:
@@ -154,19 +152,33 @@ class _Work:
                 self._held.report(files_of(reports, self._artifacts), steps=reports)
 
     def _run(
-        self, request: dict[str, Any], targets: Sequence[Target], scratch: Path
+        self, request: dict[str, Any], targets: Sequence[Target], scratch: Scratch
     ) -> Generator[list[StepReport], None, None]:
-        request |= {
-            "scratch": str(scratch),
-            "limits": self._held.lease.batch.limits.model_dump(),
+        pool, limits = self._host.warm, self._held.lease.batch.limits
+        time_s = limits.timeout_s * (SHARED_STAGES + STAGES_OF_CELL * len(targets))
+        allowance = pool.allowance._replace(memory_mb=limits.memory_mb, time_s=time_s)
+        request |= pool.confinement.plan(self._roots.values(), scratch) | {
+            "is_confined": pool.confinement.is_on,
+            "timeout_s": limits.timeout_s,
+            "output_mb": allowance.output_mb,
             "targets": [target.model_dump() | {"sdk_root": str(self._roots[target.sdk])} for target in targets],
         }
         unfinished = {target.cell: target for target in targets}
-        with self._host.warm.process(self._python, self._build_digest) as warm:
-            for reports in run_batch(warm, request, lambda: self._host.stop.is_set() or self._held.lost.is_set()):
+        with pool.process(self._interpreter()) as warm:
+            for reports in run_batch(warm, request, allowance, scratch, self._should_stop):
                 yield [report for report in reports if _take(report, unfinished)]
         if unfinished:
             raise LabError(f"the batch's process died with {len(unfinished)} of its cells unreported")
+
+    def _should_stop(self) -> bool:
+        return self._host.stop.is_set() or self._held.lost.is_set()
+
+    def _interpreter(self) -> Interpreter:
+        if self._held.lease.batch.build.kind != "wheel":
+            return Interpreter(self._python, self._build_digest)
+        wheels = wheels_folder(self._host.cache)
+        sdks = {wheels if root.is_relative_to(wheels) else root for root in self._roots.values()}
+        return Interpreter(self._python, self._build_digest, (self._python.parents[1], *sorted(sdks)))
 
 
 def _take(report: StepReport, unfinished: dict[int, Target]) -> bool:

@@ -34,6 +34,10 @@ def sdk_root(sdk: Sdk, cache: Path, on_progress: OnProgress) -> Path:
     return root
 
 
+def wheels_folder(cache: Path) -> Path:
+    return cache / "sdks"
+
+
 def fetch_sdk(version: str, cache: Path, on_progress: OnProgress = lambda _: None) -> Path:
     wheel = SDK_WHEELS[version]
 
@@ -50,7 +54,7 @@ def fetch_sdk(version: str, cache: Path, on_progress: OnProgress = lambda _: Non
         (root / HOST_LIBRARIES).parent.mkdir()
         (root / HOST_LIBRARIES).symlink_to(f"../{WHEEL_PACKAGE}")
 
-    return cached(cache / "sdks" / version, unpack_into)
+    return cached(wheels_folder(cache) / version, unpack_into)
 
 
 def _download(wheel_version: str, folder: Path, progress: Progress, on_progress: OnProgress) -> Path:

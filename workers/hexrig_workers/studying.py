@@ -1,16 +1,15 @@
 """A triage's study: one batch looks inside the failing cell, then each cut of it runs as an ordinary case file."""
 
-import tempfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, TypeVar
 
 from hexrig.accuracy import Thresholds
 from hexrig.accuracy.metrics import Read
 from hexrig.case import Case, Expectation, SourceCase
+from hexrig.case_file import MAX_SOURCE_CHARS
 from hexrig.errors import LabError
 from hexrig.judge import judge, lab_fault
-from hexrig.observation import Blob, CompileObservation, ExecuteObservation, Executor, Failure
+from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation, ExecuteObservation, Executor, Failure
 from hexrig.record import Record
 from hexrig.result import Verdict
 from hexrig.triage import trials
@@ -24,8 +23,8 @@ from hexrig.triage.reduction import ever_smaller, first_guess
 from hexrig.triage.study import Study
 from hexrig.work import StepReport, StudyBatch
 from hexrig_workers.batch_process import files_of
+from hexrig_workers.scratch import Scratch
 
-MAX_CASE_CHARS = 2**20
 MAX_STEM_CHARS = 180
 TASKS = {
     "outline": "Recording the value of each node",
@@ -33,14 +32,19 @@ TASKS = {
     "portable": "Running the portable CPU kernels",
 }
 
-Run = Callable[[Case, Path, list[bool], dict[str, Any]], Iterator[StepReport]]
+Run = Callable[[Case, Scratch, list[bool], dict[str, Any]], Iterator[StepReport]]
 """Runs a case in a scratch folder: a target for each flag, emulated or not, with these changes to the request."""
 R = TypeVar("R", bound=Record)
 
 
 class Studying:
     def __init__(
-        self, batch: StudyBatch, scratch: Path, run: Run, report: Callable[[Study], None], show: Callable[[str], None]
+        self,
+        batch: StudyBatch,
+        scratch: Scratch,
+        run: Run,
+        report: Callable[[Study], None],
+        show: Callable[[str], None],
     ) -> None:
         self._batch = batch
         self._failed = batch.failed
@@ -72,8 +76,9 @@ class Studying:
         self._known = self._known.with_news(study)
 
     def _written(self, name: str, kind: type[R]) -> R | None:
-        path = self._scratch / f"{name}.json"
-        return kind.model_validate_json(path.read_bytes()) if path.is_file() and not path.is_symlink() else None
+        path = self._scratch.exchange / f"{name}.json"
+        is_plain = path.is_file() and not path.is_symlink() and path.stat().st_size <= MAX_READ_BYTES
+        return kind.model_validate_json(path.read_bytes()) if is_plain else None
 
     def _look_inside(self) -> Failure | None:
         """Gives what went wrong before the graph was outlined and quantized."""
@@ -130,7 +135,7 @@ class Studying:
         return case_text(cut, heading, trials.expectation_of_part(self._expect, self._failed), self._read)
 
     def _as_case(self, cut: Cut, is_minimal: bool) -> ReducedCase | None:
-        if len(source := self._source(cut)) > MAX_CASE_CHARS:
+        if len(source := self._source(cut)) >= MAX_SOURCE_CHARS:
             return None
         outline = cut.outline
         return ReducedCase(
@@ -150,10 +155,9 @@ class Studying:
         batch, failed = self._batch, self._failed
         expect = Expectation.model_validate(trials.expectation_of_part(self._expect, failed))
         emulate = failed.executor is not Executor.NONE and failed.verdict in (Verdict.MISMATCH, Verdict.RUN_ERROR)
-        with tempfile.TemporaryDirectory(prefix="hexrig-trial-", ignore_cleanup_errors=True) as name:
-            (folder := Path(name)).joinpath("artifacts").mkdir()
-            read, case = _reader(folder), SourceCase(id=self._id, source=self._source(cut))
-            reports = self._run(case, folder, [emulate], {"kind": "trial"})
+        with self._scratch.part() as scratch:
+            read, case = _reader(scratch), SourceCase(id=self._id, source=self._source(cut))
+            reports = self._run(case, scratch, [emulate], {"kind": "trial"})
             compiled, *executed = [_sound(report, read) for report in reports]
             assert isinstance(compiled, CompileObservation)
             run = next((each for each in executed if isinstance(each, ExecuteObservation)), None)
@@ -161,9 +165,9 @@ class Studying:
         return is_same_fault(failed, judgement, self._limits.min_sqnr_float_db)
 
 
-def _reader(scratch: Path) -> Read:
+def _reader(scratch: Scratch) -> Read:
     def read(blob: Blob) -> bytes:
-        return files_of(blob, scratch / "artifacts")[blob.digest].read_bytes()
+        return files_of(blob.check_readable(), scratch.exchange)[blob.digest].read_bytes()
 
     return read
 

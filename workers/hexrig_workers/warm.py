@@ -5,70 +5,61 @@ import socket
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from hexrig.errors import LabError
-from hexrig.toolchain import HOST_LIBRARIES
+from hexrig.record import digest_of
+from hexrig.settings import Settings
+from hexrig_workers.confinement import Confinement
 from hexrig_workers.fingerprints import pipeline_folder
+from hexrig_workers.scratch import Scratch
+from hexrig_workers.warm_environment import build_environment
+from hexrig_workers.watchdog import Allowance, Watchdog
 
 START_TIMEOUT_S = 600
 MAX_IDLE_PROCESSES = 2
 SHOWN_LOG_CHARS = 800
-# A cell makes this link to its SDK in its working folder; see `hexrig_pipeline.targets.load_sdk`.
-SDK_LINK = "qnn-sdk"
-# A case file is code, so it is given only what it needs to run and to fetch public weights.
-PASSED_VARIABLES = {
-    *("PATH", "HOME", "LANG", "TMPDIR", "XDG_CACHE_HOME", "TORCH_HOME", "HF_HOME", "HF_ENDPOINT"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
-}
-PASSED_PREFIXES = ("HF_HUB_", "LC_", "OPENBLAS_")
-# A third of a small cell's time is the kernel's, for page faults and forks. Huge pages and a heap that
-# keeps what was freed spare most of them.
-MALLOC_TUNABLES = {"hugetlb": 1, "mmap_threshold": 32 << 20, "trim_threshold": 256 << 20, "top_pad": 16 << 20}
+# It holds torch and ExecuTorch, and no case.
+OWN_MEMORY_MB = 4096
 
 
-def build_environment(own: Mapping[str, str]) -> dict[str, str]:
-    passed = {
-        name: value for name, value in own.items() if name in PASSED_VARIABLES or name.startswith(PASSED_PREFIXES)
-    }
-    return passed | {
-        # Without it ExecuTorch downloads an SDK of its own choice.
-        "QNN_SDK_ROOT": SDK_LINK,
-        "LD_LIBRARY_PATH": ":".join(filter(None, (f"{SDK_LINK}/{HOST_LIBRARIES}", own.get("LD_LIBRARY_PATH")))),
-        "OMP_NUM_THREADS": "1",
-        "OPENBLAS_NUM_THREADS": "1",
-        "MKL_NUM_THREADS": "1",
-        "PYTHONHASHSEED": "0",
-        "PYTHONUTF8": "1",
-        "CUDA_VISIBLE_DEVICES": "",
-        "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in MALLOC_TUNABLES.items()),
-    }
+class Interpreter(NamedTuple):
+    python: Path
+    build_digest: str
+    confined_to: tuple[Path, ...] | None = None
+    """For an uploaded wheel, which is a user's code from the start: its environment and its SDKs."""
 
 
 class WarmProcess:
-    def __init__(self, python: Path) -> None:
+    def __init__(self, interpreter: Interpreter, confinement: Confinement, scratch: Scratch, own: Allowance) -> None:
         self.users = 0
-        self._python = python
+        self._python = interpreter.python
         self._is_ready = False
         self._lock = threading.Lock()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
         self._control, theirs = socket.socketpair()
+        # Unbuffered, so that lines from Python and C++ keep their order.
+        command = [str(self._python), "-u", "-s", "-P", str(pipeline_folder() / "__main__.py")]
+        command += ["warm", str(theirs.fileno())]
+        if confinement.is_on and interpreter.confined_to:
+            command = confinement.launcher(interpreter.confined_to, scratch, command)
         with theirs:
             self._process = subprocess.Popen(
-                # Unbuffered, so that lines from Python and C++ keep their order.
-                [python, "-u", "-s", "-P", pipeline_folder() / "__main__.py", str(theirs.fileno())],
+                command,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
-                env=build_environment(os.environ),
+                env=build_environment(os.environ, scratch.work if confinement.is_on else None),
                 cwd="/",
                 # A Ctrl-C in the worker's terminal must not reach a cell and become its result.
                 start_new_session=True,
             )
+        self.pid = self._process.pid
+        self.watchdog = Watchdog(self.pid, own, scratch)
 
     @property
     def is_alive(self) -> bool:
@@ -89,33 +80,44 @@ class WarmProcess:
         return ours
 
     def last_words(self) -> str:
+        if self.watchdog.reason:
+            return self.watchdog.reason
         size = os.fstat(self._log.fileno()).st_size
         tail = os.pread(self._log.fileno(), SHOWN_LOG_CHARS, max(0, size - SHOWN_LOG_CHARS))
         return tail.decode(errors="replace").strip().rpartition("\n")[2]
 
     def kill(self) -> None:
         """Its batches die with it."""
-        self._process.kill()
+        self.watchdog.end_session()
         self._process.wait()
 
 
 class WarmPool:
-    def __init__(self) -> None:
-        self._processes: dict[tuple[Path, str], WarmProcess] = {}
+    def __init__(self, settings: Settings) -> None:
+        self._processes: dict[Interpreter, WarmProcess] = {}
         self._lock = threading.Lock()
         self._is_closed = False
+        self._folder = tempfile.TemporaryDirectory(prefix="hexrig-worker-", ignore_cleanup_errors=True)
+        self.allowance = Allowance(OWN_MEMORY_MB, settings.batch_processes, settings.batch_output_mb)
+        self.confinement = Confinement.of(settings, self.scratch_of(Path()))
+
+    def scratch_of(self, python: Path) -> Scratch:
+        """Each build has its own, since an uploaded wheel's code reaches all of it."""
+        return Scratch.under(Path(self._folder.name, digest_of(str(python))[:12]))
 
     @contextmanager
-    def process(self, python: Path, build_digest: str) -> Iterator[WarmProcess]:
-        key = (python, build_digest)
+    def process(self, interpreter: Interpreter) -> Iterator[WarmProcess]:
         with self._lock:
             if self._is_closed:
                 raise LabError("the worker is stopping")
-            process = self._processes.pop(key, None)
+            process = self._processes.pop(interpreter, None)
+            if process and not process.is_alive:
+                process.kill()
             if process is None or not process.is_alive:
-                process = WarmProcess(python)
+                scratch = self.scratch_of(interpreter.python)
+                process = WarmProcess(interpreter, self.confinement, scratch, self.allowance)
             # The dict's order is that of last use.
-            self._processes[key] = process
+            self._processes[interpreter] = process
             process.users += 1
         try:
             yield process
@@ -131,3 +133,4 @@ class WarmPool:
             self._is_closed = True
             while self._processes:
                 self._processes.popitem()[1].kill()
+        self._folder.cleanup()

@@ -9,11 +9,14 @@ import platform
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import psutil
+from celery.bootsteps import StartStopStep
 from celery.exceptions import SecurityWarning
-from celery.signals import worker_ready, worker_shutting_down
+from celery.signals import worker_shutting_down
 
 from hexrig.broker import WAKE_TASK, celery_app
 from hexrig.errors import HexrigError
@@ -24,10 +27,13 @@ from hexrig.work import PRESENCE_INTERVAL_S, Claim, Presence
 from hexrig.work_client import WorkClient, holding
 from hexrig_workers import fingerprints
 from hexrig_workers.lease_work import Host, work_on
-from hexrig_workers.warm import WarmPool
+from hexrig_workers.warm import Interpreter, WarmPool
 
 MEMORY_PER_SLOT_BYTES = 2 * 1024**3
 FIRST_CONTACT_INTERVAL_S = 0.1
+ACKNOWLEDGE_INTERVAL_S = 0.05
+# So that work goes on, slowly, while the broker is away.
+UNWOKEN_CLAIM_INTERVAL_S = 30
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +45,20 @@ def default_slots() -> int:
 def run_worker(client: WorkClient, settings: Settings) -> None:
     """Runs until SIGTERM or SIGINT, at which unfinished steps go back to the queue without a fault."""
     presence = Presence(name=f"{platform.node()}-{os.getpid()}", role="worker", slots=settings.slots or default_slots())
-    host = Host(settings.cache, WarmPool(), threading.Event())
+    host = Host(settings.cache, WarmPool(settings), threading.Event())
     threading.Thread(target=_warm_own_build, args=(host,), name="warm-up", daemon=True).start()
 
-    def start_announcing(**_: object) -> None:
-        threading.Thread(target=_announce, args=(client, presence, host.stop), daemon=True).start()
+    idle_slots = threading.Semaphore(presence.slots)
 
     def wake() -> None:
-        claim_until_idle(client, presence.name, host)
+        if idle_slots.acquire(blocking=False):
+            try:
+                claim_until_idle(client, presence.name, host)
+            finally:
+                idle_slots.release()
+
+    threading.Thread(target=_announce, args=(client, presence, settings, host.stop), daemon=True).start()
+    threading.Thread(target=_wake_unasked, args=(wake, host.stop), daemon=True).start()
 
     def stop(**_: object) -> None:
         host.stop.set()
@@ -56,7 +68,7 @@ def run_worker(client: WorkClient, settings: Settings) -> None:
     warnings.filterwarnings("ignore", category=SecurityWarning)
     app = celery_app(settings)
     app.task(name=WAKE_TASK, shared=False)(wake)
-    worker_ready.connect(start_announcing)
+    app.steps["consumer"].add(_PromptAcknowledgements)
     worker_shutting_down.connect(stop)
     try:
         app.Worker(
@@ -71,6 +83,20 @@ def run_worker(client: WorkClient, settings: Settings) -> None:
         ).start()
     finally:
         stop()
+
+
+class _PromptAcknowledgements(StartStopStep):  # type: ignore[misc]
+    """A slot's thread cannot wake Celery's loop, which takes no further message until it has acknowledged the last."""
+
+    def start(self, consumer: Any) -> None:
+        if consumer.hub:
+            consumer.hub.call_repeatedly(ACKNOWLEDGE_INTERVAL_S, lambda: None)
+
+
+def _wake_unasked(wake: Callable[[], None], stop: threading.Event) -> None:
+    while not stop.wait(UNWOKEN_CLAIM_INTERVAL_S):
+        # No daemon, so that it gives its lease back when the worker stops.
+        threading.Thread(target=wake, daemon=False).start()
 
 
 def claim_until_idle(client: WorkClient, name: str, host: Host) -> None:
@@ -88,17 +114,18 @@ def _warm_own_build(host: Host) -> None:
         python = Path(sys.executable)
         try:
             digest = fingerprints.build_digest(Build(name=release, kind="release", source=release), python)
-            with host.warm.process(python, digest):
+            with host.warm.process(Interpreter(python, digest)):
                 pass
         except HexrigError as error:
             log.info("ExecuTorch %s was not warmed: %s", release, error)
 
 
-def _announce(client: WorkClient, presence: Presence, stop: threading.Event) -> None:
+def _announce(client: WorkClient, presence: Presence, settings: Settings, stop: threading.Event) -> None:
     interval_s = FIRST_CONTACT_INTERVAL_S
     while True:
         try:
             client.announce(presence)
+            settings.note_alive()
             interval_s = PRESENCE_INTERVAL_S
         except HexrigError as error:
             interval_s = min(1.2 * interval_s, PRESENCE_INTERVAL_S)

@@ -13,6 +13,9 @@ KILLED = Kind("killed", Blame.UNKNOWN, Area.PROCESS, "Something outside killed t
 EXIT_STATUS = Kind("exit_status", Blame.UNKNOWN, Area.PROCESS)
 TIMEOUT = Kind("timeout", Blame.UNKNOWN, Area.PROCESS, "Raise the time limit, or reduce the case.")
 MEMORY_LIMIT = Kind("memory_limit", Blame.PROGRAM, Area.PROCESS, "Raise the memory limit, or reduce the case.")
+RESOURCE_LIMIT = Kind(
+    "resource_limit", Blame.PROGRAM, Area.PROCESS, "Reduce the case, or have the worker's limit raised."
+)
 PYTHON_EXCEPTION = Kind("python_exception", Blame.UNKNOWN, Area.UNKNOWN)
 LAB_FAILURE = Kind("lab_failure", Blame.LAB, Area.PROCESS, "This says nothing of the op. Run it again.")
 
@@ -22,6 +25,7 @@ UNKNOWN_QNN_ERROR = Rule(UNKNOWN, ())
 EXCEPTION = Rule(PYTHON_EXCEPTION, ())
 LAB_FAILED = Rule(LAB_FAILURE, ())
 OVER_MEMORY_LIMIT = Rule(MEMORY_LIMIT, ())
+OVER_OTHER_LIMIT = Rule(RESOURCE_LIMIT, ())
 
 _NATIVE = ANY_FAULT - {Area.UNKNOWN}
 

@@ -13,14 +13,18 @@ from hexrig_service.api import (
     known_issue_routes,
     lab_routes,
     nightly_routes,
+    operator_routes,
     report_routes,
     result_routes,
     triage_routes,
     work_routes,
 )
+from hexrig_service.api.auditing import Auditing
 from hexrig_service.api.auth import Authentication
-from hexrig_service.api.bodies import JsonBodies
+from hexrig_service.api.bodies import BoundedBodies
 from hexrig_service.api.problems import Problem, answer_errors_as_problems
+from hexrig_service.api.timing import Timing
+from hexrig_service.metrics import Metrics
 from hexrig_service.service import Service
 
 HEALTH_PATH = "/healthz"
@@ -34,6 +38,7 @@ ROUTES = (
     triage_routes,
     lab_routes,
     device_routes,
+    operator_routes,
 )
 
 
@@ -50,8 +55,12 @@ def create_api(service: Service, open_paths: Collection[str] = ()) -> FastAPI:
         responses={"4XX": {"model": Problem, "description": "An RFC 9457 problem document"}},
     )
     app.state.service = service
-    app.add_middleware(JsonBodies)
+    app.state.metrics = Metrics(service)
+    # The last is the first to see a request.
+    app.add_middleware(BoundedBodies)
+    app.add_middleware(Auditing, service=service)
     app.add_middleware(Authentication, service=service, open_paths={HEALTH_PATH, *open_paths})
+    app.add_middleware(Timing, requests=app.state.metrics.requests)
     answer_errors_as_problems(app)
     for routes in ROUTES:
         app.include_router(routes.router)

@@ -1,5 +1,7 @@
 """Who is calling, and whether they may. No request gets as far as a route, or has its body read, without a token."""
 
+import math
+import time
 from collections.abc import Collection
 from http import HTTPStatus
 from typing import Annotated, Any
@@ -13,11 +15,13 @@ from starlette.concurrency import run_in_threadpool
 
 from hexrig.access import Scope
 from hexrig_service import sessions, tokens
-from hexrig_service.api.problems import problem
+from hexrig_service.api.problems import DATABASE_AWAY, database_away, problem
+from hexrig_service.api.rates import Rates
 from hexrig_service.service import Service
 from hexrig_service.tokens import Caller
 
 SIGN_IN_PATH = "/ui/sign-in"
+WORK_PATHS = ("/leases", "/presence", "/artifacts/")
 PUBLIC = Caller("public", frozenset())
 """Whoever opens a page without signing in, where reading is public. It has no scope, so routes refuse it."""
 
@@ -27,16 +31,32 @@ class Authentication:
         self._app = app
         self._service = service
         self._open_paths = open_paths
+        self._rates = Rates(service.settings.requests_per_s)
 
     async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
         app = self._app
         if scope["type"] == "http" and scope["path"] not in self._open_paths:
             request = Request(scope)
             request.state.session = None
-            request.state.caller = await self._identify(request)
-            if request.state.caller is None:
-                app = refusal(request, can_sign_in=SIGN_IN_PATH in self._open_paths)
+            try:
+                caller = request.state.caller = await self._identify(request)
+            except DATABASE_AWAY as error:
+                app = database_away(error)
+            else:
+                if caller is None:
+                    app = refusal(request, can_sign_in=SIGN_IN_PATH in self._open_paths)
+                else:
+                    app = self._over_rate(request, caller) or app
         await app(scope, receive, send)
+
+    def _over_rate(self, request: Request, caller: Caller) -> Response | None:
+        if request.scope["path"].startswith(WORK_PATHS) and not caller.scopes.isdisjoint((Scope.WORKER, Scope.AGENT)):
+            return None
+        who = f"at {request.client.host}" if caller is PUBLIC and request.client else f"as {caller.name}"
+        if not (wait_s := self._rates.wait_s(who, time.monotonic())):
+            return None
+        detail = f"over the limit of {self._rates.per_s:g} requests a second; /jobs/{{id}}/wait needs no polling"
+        return problem(HTTPStatus.TOO_MANY_REQUESTS, detail, headers={"Retry-After": str(math.ceil(wait_s))})
 
     async def _identify(self, request: Request) -> Caller | None:
         if header := request.headers.get("authorization"):
@@ -69,7 +89,7 @@ def refusal(request: Request, can_sign_in: bool = True) -> Response:
         target = f"{request.url.path}?{request.url.query}".rstrip("?")
         query = f"?{urlencode({'next': target})}" if request.method == "GET" and target != "/" else ""
         return RedirectResponse(SIGN_IN_PATH + query, HTTPStatus.SEE_OTHER)
-    detail = "the token is not valid" if has_token else "send a token as `Authorization: Bearer TOKEN`"
+    detail = "the token is not valid, or has expired" if has_token else "send a token as `Authorization: Bearer TOKEN`"
     return problem(HTTPStatus.UNAUTHORIZED, detail, headers={"WWW-Authenticate": "Bearer"})
 
 

@@ -2,13 +2,14 @@
 
 from http import HTTPStatus
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
 from hexrig.access import Scope, Token, TokenRequest
 from hexrig.errors import InputError
 from hexrig.job import Page
 from hexrig.observation import blobs_in
 from hexrig.toolchain import Build, Inventory, ProofRequest, Sdk, Toolchain
+from hexrig.upload_checks import check_upload
 from hexrig_service import inventory, tokens, toolchains
 from hexrig_service.api import own_builds
 from hexrig_service.api.auth import TheCaller, TheService, needs
@@ -30,16 +31,20 @@ def get_inventory(service: TheService) -> Inventory:
 
 
 @router.post("/builds", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.SUBMIT_CODE))
-def add_build(service: TheService, caller: TheCaller, build: Build) -> None:
+def add_build(service: TheService, request: Request, caller: TheCaller, build: Build) -> None:
     """Add a build, or replace the one of its name. Without the scope admin: only a wheel, and only one's own."""
+    request.state.detail = f"the build {build.name}, from the {build.kind} {build.source!r}"
     _check_uploaded(service, build)
+    if build.wheel:
+        check_upload("wheel", service.artifacts.path(build.wheel.digest))
     with service.database.write() as tx:
         own_builds.add(service, tx, caller, build)
 
 
 @router.post("/sdks", status_code=HTTPStatus.NO_CONTENT, dependencies=ADMIN)
-def add_sdk(service: TheService, sdk: Sdk) -> None:
+def add_sdk(service: TheService, request: Request, sdk: Sdk) -> None:
     """Add an SDK folder, which outranks the wheel of its version."""
+    request.state.detail = f"SDK {sdk.version}, from {sdk.root or 'its wheel'!r}"
     _check_uploaded(service, sdk)
     with service.database.write() as tx:
         inventory.put_sdk(tx, sdk)
@@ -72,9 +77,15 @@ def prove_toolchains(service: TheService, caller: TheCaller, request: ProofReque
 
 
 @router.post("/tokens", status_code=HTTPStatus.CREATED, dependencies=ADMIN)
-def create_token(service: TheService, request: TokenRequest) -> Token:
+def create_token(service: TheService, request: Request, wanted: TokenRequest) -> Token:
     with service.database.write() as tx:
-        return tokens.create(tx, request)
+        token = tokens.create(tx, wanted)
+    request.state.detail = _described(token)
+    return token
+
+
+def _described(token: Token) -> str:
+    return f"the token {token.id}, {token.name}, for {' and '.join(token.scopes)}"
 
 
 @router.get("/tokens", dependencies=ADMIN)
@@ -84,6 +95,6 @@ def list_tokens(service: TheService) -> Page[Token]:
 
 
 @router.delete("/tokens/{token_id}", status_code=HTTPStatus.NO_CONTENT, dependencies=ADMIN)
-def revoke_token(service: TheService, token_id: Id) -> None:
+def revoke_token(service: TheService, request: Request, token_id: Id) -> None:
     with service.database.write() as tx:
-        tokens.revoke(tx, token_id)
+        request.state.detail = _described(tokens.revoke(tx, token_id))

@@ -1,18 +1,26 @@
 """Errors as RFC 9457 problem documents."""
 
+import errno
+import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from sqlalchemy import exc
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from hexrig.errors import InputError, LeaseLostError, NotFoundError
 from hexrig.record import Record, field_errors
 
 MEDIA_TYPE = "application/problem+json"
 MAX_LISTED_ERRORS = 20
+DATABASE_AWAY = (exc.OperationalError, exc.TimeoutError)
+RETRY_SOON = {"Retry-After": "2"}
+
+log = logging.getLogger(__name__)
 
 
 class FieldProblem(Record):
@@ -40,7 +48,17 @@ def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def database_away(error: Exception) -> JSONResponse:
+    log.warning("the database does not answer: %s", getattr(error, "orig", error))
+    return problem(HTTPStatus.SERVICE_UNAVAILABLE, "the service's database does not answer", headers=RETRY_SOON)
+
+
 def answer_errors_as_problems(app: FastAPI) -> None:
+    _answer_callers_errors(app)
+    _answer_own_errors(app)
+
+
+def _answer_callers_errors(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> JSONResponse:
         status = HTTPStatus.NOT_FOUND if isinstance(error, NotFoundError) else HTTPStatus.UNPROCESSABLE_ENTITY
@@ -62,6 +80,28 @@ def answer_errors_as_problems(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def http_error(_: Request, error: HTTPException) -> JSONResponse:
         return problem(error.status_code, error.detail, headers=error.headers)
+
+    @app.exception_handler(exc.DataError)
+    async def unstorable(_: Request, error: exc.DataError) -> JSONResponse:
+        # PostgreSQL takes no NUL in a text, and no number beyond its column's.
+        reason = str(error.orig).partition("\n")[0]
+        return problem(HTTPStatus.UNPROCESSABLE_ENTITY, f"a value cannot be stored or looked up: {reason}")
+
+    @app.exception_handler(ClientDisconnect)
+    async def gone(_: Request, error: ClientDisconnect) -> JSONResponse:
+        return problem(HTTPStatus.BAD_REQUEST, "the body ended early")
+
+
+def _answer_own_errors(app: FastAPI) -> None:
+    for kind in DATABASE_AWAY:
+        app.add_exception_handler(kind, lambda _, error: database_away(error))
+
+    @app.exception_handler(OSError)
+    async def disk_full(_: Request, error: OSError) -> JSONResponse:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise error
+        log.error("an artifact could not be stored: %s", error.strerror)
+        return problem(HTTPStatus.INSUFFICIENT_STORAGE, "the service's disk for artifacts is full", headers=RETRY_SOON)
 
     @app.exception_handler(Exception)
     async def own_fault(_: Request, error: Exception) -> JSONResponse:

@@ -1,8 +1,11 @@
 """Routes for triage."""
 
+from collections.abc import Iterator
 from http import HTTPStatus
+from typing import IO
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
 
 from hexrig.access import Scope
 from hexrig.errors import NotFoundError
@@ -14,6 +17,8 @@ from hexrig_service import leases, results, studies, triage
 from hexrig_service.api.auth import TheCaller, TheService, needs
 from hexrig_service.api.paging import Cursor, Id, Limit, page
 from hexrig_service.triage import lifecycle
+
+CHUNK_BYTES = 2**20
 
 router = APIRouter(tags=["triage"])
 
@@ -71,17 +76,24 @@ def get_reduced_case(service: TheService, triage_id: Id) -> Response:
         raise NotFoundError(
             f"the triage {triage_id} has no reduced case. {found.reduced_note or 'It is not there yet.'}"
         )
-    return _download(found.reduced.source.encode(), f"reduced_{found.result}.py", "text/plain; charset=utf-8")
+    return Response(found.reduced.source, media_type="text/plain", headers=_attachment(f"reduced_{found.result}.py"))
 
 
 @router.get("/results/{result_id}/repro.zip", response_class=Response, dependencies=needs(Scope.READ))
 def get_repro(service: TheService, result_id: Id) -> Response:
     """A script that needs only torch and ExecuTorch, the case, its evidence, and a report that is ready to file."""
-    return _download(triage.repro_archive(service, result_id), f"repro-{result_id}.zip", "application/zip")
+    chunks = _chunks(triage.repro_archive(service, result_id))
+    return StreamingResponse(chunks, media_type="application/zip", headers=_attachment(f"repro-{result_id}.zip"))
 
 
-def _download(content: bytes, name: str, media_type: str) -> Response:
-    return Response(content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
+
+
+def _attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
 @router.post("/triages/{triage_id}/cancel", dependencies=needs(Scope.SUBMIT))
@@ -93,7 +105,8 @@ def cancel_triage(service: TheService, triage_id: Id) -> Triage:
 
 
 @router.post("/leases/{lease_id}/study", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.WORKER))
-def report_study(service: TheService, lease_id: Id, body: StudyReport) -> None:
+def report_study(service: TheService, caller: TheCaller, lease_id: Id, body: StudyReport) -> None:
+    leases.check_owner(caller.name, lease_id, body.token)
     with service.database.write() as tx:
         leases.fenced(tx, lease_id, body.token)
         studies.take_news(tx, lease_id, body.news)

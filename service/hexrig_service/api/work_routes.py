@@ -1,11 +1,9 @@
 """Routes for workers and device agents."""
 
 from http import HTTPStatus
-from typing import Annotated
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
-from starlette.concurrency import run_in_threadpool
 
 from hexrig.access import Scope
 from hexrig.errors import NotFoundError
@@ -13,16 +11,16 @@ from hexrig.work import Claim, Environment, Heartbeat, Lease, Presence, Release,
 from hexrig_service import leases, presence
 from hexrig_service.api.auth import TheCaller, TheService, check_scope, needs
 from hexrig_service.api.paging import Id
+from hexrig_service.api.upload_routes import DigestInPath, receive_file
 from hexrig_service.claims import claim_work
 from hexrig_service.reports import take_report
 from hexrig_service.reuse import reuse_stored
 
 # Streaming a file takes five turns in the thread pool, which cost more than the rest of a small cell.
 MAX_UNSTREAMED_BYTES = 1024 * 1024
+MAX_ARTIFACT_BYTES = 8 * 2**30
 
 router = APIRouter(dependencies=needs(Scope.WORKER, Scope.AGENT), tags=["work"])
-
-DigestInPath = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 
 
 @router.post("/presence", status_code=HTTPStatus.NO_CONTENT)
@@ -36,29 +34,33 @@ def announce(service: TheService, caller: TheCaller, body: Presence) -> None:
 @router.post("/leases", response_model=Lease, responses={HTTPStatus.NO_CONTENT: {"description": "No work"}})
 def claim(service: TheService, caller: TheCaller, body: Claim) -> Lease | Response:
     check_scope(caller, Scope.AGENT if body.phone else Scope.WORKER)
-    return claim_work(service, body) or Response(status_code=HTTPStatus.NO_CONTENT)
+    return claim_work(service, body, caller.name) or Response(status_code=HTTPStatus.NO_CONTENT)
 
 
 @router.post("/leases/{lease_id}/heartbeat", status_code=HTTPStatus.NO_CONTENT)
-def heartbeat(service: TheService, lease_id: Id, body: Heartbeat) -> None:
+def heartbeat(service: TheService, caller: TheCaller, lease_id: Id, body: Heartbeat) -> None:
     """Answers 410 once the lease has ended, as the other routes of a lease do."""
+    leases.check_owner(caller.name, lease_id, body.token)
     with service.database.write() as tx:
         leases.extend(tx, lease_id, body, service.settings.lease_period_s)
 
 
 @router.post("/leases/{lease_id}/reuse")
-def reuse(service: TheService, lease_id: Id, body: Environment) -> Remaining:
+def reuse(service: TheService, caller: TheCaller, lease_id: Id, body: Environment) -> Remaining:
+    leases.check_owner(caller.name, lease_id, body.token)
     return reuse_stored(service, lease_id, body)
 
 
 @router.post("/leases/{lease_id}/reports", status_code=HTTPStatus.NO_CONTENT)
-def report(service: TheService, lease_id: Id, body: Report) -> None:
+def report(service: TheService, caller: TheCaller, lease_id: Id, body: Report) -> None:
     """Sending a step twice does no harm."""
+    leases.check_owner(caller.name, lease_id, body.token)
     take_report(service, lease_id, body)
 
 
 @router.post("/leases/{lease_id}/release", status_code=HTTPStatus.NO_CONTENT)
-def release(service: TheService, lease_id: Id, body: Release) -> None:
+def release(service: TheService, caller: TheCaller, lease_id: Id, body: Release) -> None:
+    leases.check_owner(caller.name, lease_id, body.token)
     with service.database.write() as tx:
         leases.release(tx, lease_id, body)
     service.dispatcher.nudge()
@@ -66,10 +68,7 @@ def release(service: TheService, lease_id: Id, body: Release) -> None:
 
 @router.put("/artifacts/{digest}", status_code=HTTPStatus.NO_CONTENT)
 async def put_artifact(service: TheService, request: Request, digest: DigestInPath) -> None:
-    with service.artifacts.incoming() as file:
-        async for chunk in request.stream():
-            await run_in_threadpool(file.write, chunk)
-        await run_in_threadpool(service.artifacts.keep, file, digest)
+    await receive_file(service.artifacts, request, digest, MAX_ARTIFACT_BYTES)
 
 
 @router.get("/artifacts/{digest}", response_class=FileResponse)

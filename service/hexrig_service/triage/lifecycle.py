@@ -18,6 +18,7 @@ from hexrig.triage.findings import TRIAGE_LABEL, Experiment, Outcome, TriageRequ
 from hexrig.triage.study import Study
 from hexrig_service import jobs, schema, studies
 from hexrig_service.database import AnyRow, Transaction
+from hexrig_service.job_cases import check_files_kept
 from hexrig_service.schema import labels, leases
 from hexrig_service.schema.triage_tables import triages
 from hexrig_service.service import Service
@@ -53,6 +54,7 @@ def start_in(tx: Transaction, service: Service, result_id: int, request: TriageR
     earlier = newest_of(tx, result_id)
     if earlier and earlier.state != TriageState.CANCELLED and not (request.again and earlier.ended_at):
         return int(earlier.id)
+    check_files_kept(service.artifacts, origin.case)
     study = _study_at_start(origin)
     row = {
         "cell_id": result_id,

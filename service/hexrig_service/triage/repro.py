@@ -3,20 +3,21 @@
 It holds the case, and the artifacts that the result's own observations name. An SDK's files are never among those.
 """
 
-import io
 import json
 import re
+import tempfile
 import zipfile
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hexrig import __version__
 from hexrig.attempt import Attempt
 from hexrig.case import ExportedCase, OpCase, ProgramCase, SourceCase
+from hexrig.errors import NotFoundError
 from hexrig.graph import Graph
-from hexrig.observation import Blob, CompileObservation, ExecuteObservation
+from hexrig.observation import Blob, CompileObservation, ExecuteObservation, blobs_in
 from hexrig.reports import markdown
 from hexrig.sdks import RELEASE, SDK_WHEELS
 from hexrig.socs import HTP_ARCH_BY_SOC
@@ -53,20 +54,23 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {"py": repr, "escape": markdown.escape, "code": markdown.code, "block": _block}
 
 
-def repro_archive(service: Service, result_id: int) -> bytes:
+def repro_archive(service: Service, result_id: int) -> IO[bytes]:
+    """In a temporary file, since it may hold a model."""
     with service.database.read() as tx:
         triage = view.of_result(tx, result_id)
         folders = {"": _Folder(tx, service.artifacts, result_id, triage)}
         if triage and triage.reduced and triage.reduced.result:
             folders["reduced/"] = _Folder(tx, service.artifacts, triage.reduced.result, None)
-    buffer = io.BytesIO()
+    buffer = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for prefix, folder in folders.items():
             for name, content in folder.files():
-                archive.writestr(
-                    prefix + name, content if isinstance(content, str) else service.artifacts.read(content)
-                )
-    return buffer.getvalue()
+                if isinstance(content, str):
+                    archive.writestr(prefix + name, content)
+                else:
+                    archive.write(service.artifacts.path(content.digest), prefix + name)
+    buffer.seek(0)
+    return buffer
 
 
 class _Folder:
@@ -78,6 +82,8 @@ class _Folder:
         newest_first = [attempt.observation for attempt in reversed(attempts)]
         self._compiled = next((o for o in newest_first if isinstance(o, CompileObservation)), CompileObservation())
         self._executed = next((o for o in newest_first if isinstance(o, ExecuteObservation)), None)
+        if not all(map(store.has, blobs_in([self._origin.case, self._compiled, self._executed]))):
+            raise NotFoundError(f"the files of the result {result_id} have been freed as old; run its cell again")
 
     def files(self) -> Files:
         of_case = dict(self._case_files())

@@ -1,0 +1,17 @@
+"""An entry of the audit log, as the API shows it."""
+
+from datetime import datetime
+
+from hexrig.record import Record
+
+
+class AuditEntry(Record):
+    id: int
+    at: datetime
+    who: str
+    """The token's name."""
+    method: str
+    path: str
+    status: int
+    """The answer's; 403 is an attempt that was refused."""
+    detail: str | None = None

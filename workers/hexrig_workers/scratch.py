@@ -1,0 +1,42 @@
+"""The folders that a batch may write in."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Scratch:
+    work: Path
+    """The batch's own. It may hold links to anywhere, so the worker opens nothing in it."""
+    exchange: Path
+    """For plain files that the worker and the batch give each other."""
+
+    @classmethod
+    def under(cls, folder: Path) -> "Scratch":
+        scratch = cls(folder / "work", folder / "exchange")
+        for each in (scratch.work, scratch.exchange):
+            each.mkdir(parents=True, exist_ok=True)
+        return scratch
+
+    @contextmanager
+    def part(self) -> Iterator["Scratch"]:
+        with (
+            tempfile.TemporaryDirectory(dir=self.work, ignore_cleanup_errors=True) as work,
+            tempfile.TemporaryDirectory(dir=self.exchange, ignore_cleanup_errors=True) as exchange,
+        ):
+            yield Scratch(Path(work), Path(exchange))
+
+    def files(self) -> Iterator[os.stat_result]:
+        """Raises PermissionError at a folder that was made unreadable."""
+        folders = [str(self.work), str(self.exchange)]
+        while folders:
+            with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    with suppress(FileNotFoundError):
+                        yield entry.stat(follow_symlinks=False)
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
