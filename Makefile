@@ -2,6 +2,10 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# The tests start hexrig hundreds of times.
+unexport PYTHONDONTWRITEBYTECODE
+PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadgroup
+
 .PHONY: install demo test quick lint benchmark chaos constraints
 
 install: $(INSTALLED)
@@ -21,10 +25,10 @@ demo: $(INSTALLED)
 	@printf '\nFor the dashboard, run `$(BIN)/hexrig up` and open the link that it prints.\n'
 
 test: lint
-	$(BIN)/pytest
+	$(PYTEST)
 
 quick: $(INSTALLED)
-	$(BIN)/pytest -m 'not real'
+	$(PYTEST) -m 'not real'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

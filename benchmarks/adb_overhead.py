@@ -17,11 +17,11 @@ from hexrig_agent import runner
 from hexrig_agent.attempt import Order
 from hexrig_agent.fitness import MB
 from hexrig_agent.station import survey
-from tests.adb_lab.fixtures import CACHE
 from tests.adb_lab.lab import AdbLab
 from tests.adb_lab.packages import ADB, fetch_packages
 from tests.device_agent.bench import Bench
 from tests.device_agent.orders import ECHO
+from tests.servers.programs import CACHE
 
 MAX_OVERHEAD_MS = 150
 MIN_RATIO = 5

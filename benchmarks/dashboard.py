@@ -12,10 +12,10 @@ from unittest.mock import patch
 
 import httpx
 
-from benchmarks.postgresql import postgresql
 from benchmarks.running import Running, report, running
 from benchmarks.stored_results import CASES, SOCS, Stored, fill
 from hexrig_service.database import Database
+from tests.servers.postgresql import PostgreSQL
 
 SIZES = (200_000, 2_000_000)
 ROUNDS = 9
@@ -63,11 +63,12 @@ def _timed(service: Running, http: httpx.Client, probe: Probe) -> Timing:
 
 
 def _at_size(results: int) -> dict[str, tuple[Probe, Timing]]:
-    with postgresql() as url:
+    with PostgreSQL() as server:
+        url = server.url(server.new_database())
         database = Database(url)
         database.migrate()
         stored = fill(database, results)
-        database.engine.dispose()
+        database.close()
         with patch.dict(os.environ, HEXRIG_DATABASE_URL=url), running("serve") as service:
             headers = {"Authorization": f"Bearer {service.token}"}
             with httpx.Client(base_url=service.client.url, headers=headers, timeout=600) as http:

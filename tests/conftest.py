@@ -18,3 +18,12 @@ for name in [name for name in os.environ if name.startswith("HEXRIG_") and name 
 @pytest.fixture(autouse=True)
 def own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HEXRIG_HOME", str(tmp_path / "home"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share something slow to start go to one process."""
+    for item in items:
+        shared = [name for name in ("lab", "browser") if name in item.fixturenames]
+        if shared or any(each[-1].scope == "module" for each in item._fixtureinfo.name2fixturedefs.values()):
+            item.add_marker(pytest.mark.xdist_group("lab" if shared else item.path.stem))

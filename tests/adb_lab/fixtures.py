@@ -5,17 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from hexrig.settings import load_settings
 from hexrig_workers.sdks import fetch_sdk
 from tests.adb_lab.android import make_android_build, make_full_sdk
 from tests.adb_lab.lab import AdbLab
 from tests.adb_lab.phone import VirtualPhone
+from tests.servers.programs import CACHE
 
 __all__ = ["adb_lab", "android_build", "emulator_phone", "full_sdk", "wheel_sdk"]
 
 SDK_VERSION = "2.51.0"
-# Read on import, before any test changes the environment.
-CACHE = load_settings().cache
 
 
 @pytest.fixture

@@ -7,8 +7,7 @@ through a forwarder.
 import shutil
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -18,17 +17,10 @@ from tests.adb_lab.forwarder import Forwarder, Tap
 from tests.adb_lab.namespace import Namespace
 from tests.adb_lab.packages import ADB, fetch_packages, library_path
 from tests.adb_lab.phone import VirtualPhone
+from tests.waiting import wait_for
 
 FIRST_PHONE_PORT = 5601
 GIVE_UP_AFTER_S = 60.0
-
-
-def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + GIVE_UP_AFTER_S
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"gave up waiting until {what}")
-        time.sleep(0.01)
 
 
 class AdbLab:
@@ -119,7 +111,7 @@ class AdbLab:
         server = AdbServer(self.host, self.port)
         with server.call("plugging in", GIVE_UP_AFTER_S) as call:
             call.connect(phone.serial)
-        wait_until(lambda: server.states().get(phone.serial) == "device", f"{phone.serial} is online")
+        wait_for(lambda: server.states().get(phone.serial) == "device", f"{phone.serial} is online")
 
     def unplug(self, phone: VirtualPhone) -> None:
         with AdbServer(self.host, self.port).call("unplugging", GIVE_UP_AFTER_S) as call:

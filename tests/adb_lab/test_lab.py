@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from hexrig_agent.adb import AdbServer, Link
-from tests.adb_lab.fixtures import CACHE
 from tests.adb_lab.lab import AdbLab
+from tests.servers.programs import CACHE
 
 pytestmark = pytest.mark.real
 

@@ -1,1 +1,1 @@
-"""Cells through the whole of hexrig and eight real adbd processes, under faults. `make chaos` runs it."""
+"""Cells through the whole of docker-compose.yml under faults, of its parts and of phones. `make chaos` runs it."""

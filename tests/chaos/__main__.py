@@ -3,16 +3,24 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.chaos.campaign import FULL, run_campaign
+from tests.chaos import phone_campaign, service_campaign
+
+SERVICE_ROUNDS = 3
 
 parser = argparse.ArgumentParser(prog="python -m tests.chaos")
 parser.add_argument("--seed", type=int, default=1)
-parser.add_argument("--keep", type=Path, help="A new folder for the database and the logs.")
+parser.add_argument("--only", choices=("service", "phones"))
+parser.add_argument("--keep", type=Path, help="A new folder for the logs.")
 arguments = parser.parse_args()
 
+tallies: list[service_campaign.Tally | phone_campaign.Tally] = []
 with tempfile.TemporaryDirectory(prefix="hexrig-chaos-") as scratch:
-    tally = run_campaign(FULL, arguments.seed, (arguments.keep or Path(scratch)).absolute())
-for problem in tally.problems():
-    print(f"FAILED: {problem}")
-print(tally)
-sys.exit(1 if tally.problems() else 0)
+    folder = (arguments.keep or Path(scratch)).absolute()
+    if arguments.only != "phones":
+        with service_campaign.deployed(folder / "service", ("worker", "worker-2")) as scene:
+            tallies.append(service_campaign.run_campaign(scene, SERVICE_ROUNDS, arguments.seed))
+    if arguments.only != "service":
+        tallies.append(phone_campaign.run_campaign(phone_campaign.FULL, arguments.seed, folder / "phones"))
+problems = [problem for tally in tallies for problem in tally.problems()]
+print(*(f"FAILED: {problem}" for problem in problems), *tallies, sep="\n")
+sys.exit(1 if problems else 0)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.chaos.campaign import SHORT, run_campaign
+from tests.chaos.phone_campaign import SHORT, run_campaign
 
 pytestmark = pytest.mark.real
 

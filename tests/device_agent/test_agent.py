@@ -21,8 +21,9 @@ from hexrig.work_client import WorkClient
 from hexrig_agent import agent, station
 from hexrig_agent.adb import AdbServer, Link
 from hexrig_agent.spool import open_spool
-from tests.adb_lab.lab import AdbLab, wait_until
+from tests.adb_lab.lab import AdbLab
 from tests.device_agent.orders import ECHO, GATED, GO, HANG, SAMPLES, WAITING, Store
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.real
 
@@ -123,7 +124,7 @@ def test_cells_are_claimed_run_and_reported(service: Service, adb_lab: AdbLab) -
     service.offer(ECHO, [1, 2])
     service.offer(ECHO, [3])
     serial = adb_lab.add_phone("SM8650-AB").serial
-    wait_until(lambda: len(service.faults) == 2, "both leases are released")
+    wait_for(lambda: len(service.faults) == 2, "both leases are released")
 
     phone = service.claims[0].phone
     assert (phone.serial, phone.soc, phone.soc_model, phone.executor) == (
@@ -146,12 +147,12 @@ def test_hot_phone_claims_nothing_until_it_has_cooled(service: Service, adb_lab:
     phone = adb_lab.add_phone()
     phone.set_battery(temperature_c=50)
     with running():
-        wait_until(lambda: service.phones and service.phones[0].needs_rest, "it is announced as hot")
+        wait_for(lambda: service.phones and service.phones[0].needs_rest, "it is announced as hot")
         assert service.claims == []
         phone.set_battery()
-        wait_until(lambda: service.claims, "it claims")
+        wait_for(lambda: service.claims, "it claims")
         adb_lab.unplug(phone)
-        wait_until(lambda: not service.phones, "the unplugged phone is gone")
+        wait_for(lambda: not service.phones, "the unplugged phone is gone")
 
 
 def test_phone_on_the_network_is_connected_and_comes_back_after_a_crash(
@@ -160,12 +161,12 @@ def test_phone_on_the_network_is_connected_and_comes_back_after_a_crash(
     phone = adb_lab.add_phone()
     adb_lab.unplug(phone)
     with running(addresses=(phone.serial,)):
-        wait_until(lambda: service.phones, "it is connected")
+        wait_for(lambda: service.phones, "it is connected")
         phone.kill()
-        wait_until(lambda: not service.phones, "the agent has disconnected it")
+        wait_for(lambda: not service.phones, "the agent has disconnected it")
         phone.boot()
         service.offer(ECHO, [1])
-        wait_until(lambda: service.steps, "it works again")
+        wait_for(lambda: service.steps, "it works again")
 
 
 @pytest.mark.usefixtures("stop")
@@ -174,7 +175,7 @@ def test_remedies_reach_the_phone_and_work_goes_on(service: Service, adb_lab: Ad
     service.offer(ECHO, [], Remedy.REBOOT)
     service.offer(ECHO, [1])
     phone = adb_lab.add_phone()
-    wait_until(lambda: service.steps, "the cell is reported")
+    wait_for(lambda: service.steps, "the cell is reported")
     assert phone.path("/data/local/tmp/reboots").read_text() == "reboot\n"
     assert service.steps[0].observation.failure is None
 
@@ -191,9 +192,9 @@ def test_lock_keeps_others_out_and_ends_with_its_connection(adb_lab: AdbLab) -> 
     with link.hold() as hold:
         assert (hold.is_kept(), is_free()) == (True, False)
         adb_lab.unplug(phone)
-        wait_until(lambda: not hold.is_kept(), "its holder can tell")
+        wait_for(lambda: not hold.is_kept(), "its holder can tell")
         adb_lab.plug(phone)
-        wait_until(is_free, "another can have it")
+        wait_for(is_free, "another can have it")
 
 
 def test_two_agents_never_run_on_one_phone_at_once(service: Service, adb_lab: AdbLab, running: Running) -> None:
@@ -202,8 +203,8 @@ def test_two_agents_never_run_on_one_phone_at_once(service: Service, adb_lab: Ad
         service.offer(f"mkdir {alone} || exit 1; sleep 0.2; rmdir {alone}; {ECHO}", [cell])
     adb_lab.add_phone()
     with running("lab-1"), running("lab-2"):
-        wait_until(lambda: len(service.steps) == 6, "all are reported")
-        wait_until(lambda: len({claim.holder for claim in service.claims}) == 2, "both have had the phone")
+        wait_for(lambda: len(service.steps) == 6, "all are reported")
+        wait_for(lambda: len({claim.holder for claim in service.claims}) == 2, "both have had the phone")
     assert [step.observation.failure for step in service.steps] == [None] * 6
 
 
@@ -214,16 +215,16 @@ def test_result_waits_on_disk_while_the_service_is_away(
     service.offer(GATED, [1])
     phone = adb_lab.add_phone()
     with running():
-        wait_until(phone.path(WAITING).exists, "the runner runs")
+        wait_for(phone.path(WAITING).exists, "the runner runs")
         service.refuse_with = 503
         phone.path(GO).touch()
-        wait_until(lambda: any(tmp_path.glob("agents/*/results/*")), "the result is on disk")
+        wait_for(lambda: any(tmp_path.glob("agents/*/results/*")), "the result is on disk")
         if not restarts:
             service.refuse_with = None
-            wait_until(lambda: service.steps, "it is reported")
+            wait_for(lambda: service.steps, "it is reported")
     service.refuse_with = None
     with running():
-        wait_until(lambda: service.faults, "its lease is released")
+        wait_for(lambda: service.faults, "its lease is released")
     [step] = service.steps
     assert service.artifacts[step.observation.outputs[1][0].data.digest] == SAMPLES[1][0].tobytes()
     assert not any(tmp_path.glob("agents/*/*/*"))
@@ -239,10 +240,10 @@ def test_two_phones_run_at_once(service: Service, adb_lab: AdbLab) -> None:
     phones = [adb_lab.add_phone(), adb_lab.add_phone()]
     service.offer(GATED, [1])
     service.offer(GATED, [2])
-    wait_until(lambda: all(phone.path(WAITING).exists() for phone in phones), "both runners run")
+    wait_for(lambda: all(phone.path(WAITING).exists() for phone in phones), "both runners run")
     for phone in phones:
         phone.path(GO).touch()
-    wait_until(lambda: len(service.steps) == 2, "both are reported")
+    wait_for(lambda: len(service.steps) == 2, "both are reported")
     assert {step.observation.serial for step in service.steps} == {phone.serial for phone in phones}
 
 
@@ -251,10 +252,10 @@ def test_stop_finishes_the_running_cell_and_gives_back_the_rest(
 ) -> None:
     service.offer(GATED, [1, 2])
     phone = adb_lab.add_phone()
-    wait_until(lambda: phone.path(WAITING).exists() and service.phones, "the runner runs")
+    wait_for(lambda: phone.path(WAITING).exists() and service.phones, "the runner runs")
     stop.set()
     phone.path(GO).touch()
-    wait_until(lambda: not service.phones, "the agent has left")
+    wait_for(lambda: not service.phones, "the agent has left")
     assert [(step.cell, step.observation.failure) for step in service.steps] == [(1, None)]
     assert service.faults == [None]
 
@@ -264,7 +265,7 @@ def test_stop_finishes_the_running_cell_and_gives_back_the_rest(
 def test_failure_ends_a_batch(service: Service, adb_lab: AdbLab, script: str, causes: list[Cause]) -> None:
     service.offer(script, [1, 2])
     adb_lab.add_phone()
-    wait_until(lambda: service.faults, "the lease is released")
+    wait_for(lambda: service.faults, "the lease is released")
     assert [step.observation.failure.cause for step in service.steps] == causes
     assert service.faults == [None]
 
@@ -273,30 +274,30 @@ def test_failure_ends_a_batch(service: Service, adb_lab: AdbLab, script: str, ca
 def test_cancelled_cell_is_stopped_and_not_reported(service: Service, adb_lab: AdbLab) -> None:
     service.offer(HANG, [1])
     phone = adb_lab.add_phone()
-    wait_until(lambda: phone.is_running("sleep"), "the runner runs")
+    wait_for(lambda: phone.is_running("sleep"), "the runner runs")
     service.cancelled = True
-    wait_until(lambda: service.faults and not phone.is_running("sleep"), "the runner is gone")
+    wait_for(lambda: service.faults and not phone.is_running("sleep"), "the runner is gone")
     assert (service.steps, service.faults) == ([], [None])
 
 
 @pytest.mark.usefixtures("stop")
 def test_agent_outlasts_the_service_and_the_adb_server(service: Service, adb_lab: AdbLab) -> None:
     phone = adb_lab.add_phone()
-    wait_until(lambda: service.phones, "the phone is announced")
+    wait_for(lambda: service.phones, "the phone is announced")
     adb_lab.stop_server()
-    wait_until(lambda: not service.phones, "the phone is withdrawn")
+    wait_for(lambda: not service.phones, "the phone is withdrawn")
 
     service.refuse_with = 503
     adb_lab.start_server()
     adb_lab.plug(phone)
-    wait_until(lambda: service.refused > 3, "the agent has met the outage")
+    wait_for(lambda: service.refused > 3, "the agent has met the outage")
     service.refuse_with = None
     service.offer(ECHO, [1])
-    wait_until(lambda: service.steps and service.phones, "work goes on")
+    wait_for(lambda: service.steps and service.phones, "work goes on")
     assert service.steps[0].observation.failure is None
 
 
 def test_refused_token_ends_the_agent(service: Service, running: Running) -> None:
     service.refuse_with = 401
     with pytest.raises(AccessError), running() as stop:
-        wait_until(stop.is_set, "the agent has ended")
+        wait_for(stop.is_set, "the agent has ended")

@@ -17,9 +17,10 @@ from hexrig_agent.scripts import CELLS, TOOLCHAINS
 from hexrig_agent.station import survey
 from hexrig_agent.toolchains import Toolchains
 from hexrig_agent.transfer import HostFile
-from tests.adb_lab.lab import AdbLab, wait_until
+from tests.adb_lab.lab import AdbLab
 from tests.device_agent.bench import Bench, Outcome
 from tests.device_agent.orders import ECHO, HANG, SAMPLES
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.real
 
@@ -43,7 +44,7 @@ def hang() -> Iterator[Callable[[Bench], Future[Outcome]]]:
 
     def start(bench: Bench) -> Future[Outcome]:
         future = pool.submit(bench.run_script, HANG)
-        wait_until(lambda: bench.phone.is_running("sleep"), "the runner runs")
+        wait_for(lambda: bench.phone.is_running("sleep"), "the runner runs")
         return future
 
     yield start
@@ -184,7 +185,7 @@ def test_runner_that_hangs_is_killed_at_its_timeout(bench: Bench) -> None:
     outcome = bench.run_script(f"trap '' TERM HUP; {HANG}", timeout_s=1)
     assert blame(outcome) == (Stage.EXECUTE, Cause.TIMEOUT)
     assert "before the hang" in outcome.log
-    wait_until(lambda: not bench.phone.is_running("sleep"), "the runner is gone")
+    wait_for(lambda: not bench.phone.is_running("sleep"), "the runner is gone")
 
 
 def test_quiet_run_may_outlast_the_patience_for_adb(impatient: Bench) -> None:
@@ -196,7 +197,7 @@ def test_lost_lease_stops_the_runner(bench: Bench, hang: Callable) -> None:
     bench.link.cancelled.set()
     with pytest.raises(LeaseLostError):
         attempt.result()
-    wait_until(lambda: not bench.phone.is_running("sleep"), "the runner is gone")
+    wait_for(lambda: not bench.phone.is_running("sleep"), "the runner is gone")
     assert not any(bench.phone.path(CELLS).iterdir())
 
 
@@ -219,7 +220,7 @@ def test_adbd_frozen_in_a_run_is_a_lab_fault_and_leaves_nothing_to_the_next_cell
     impatient.phone.thaw()
     outcome = impatient.run_script(f"ls {CELLS} | wc -l; {ECHO}")
     assert outcome.log.split()[0] == "1"
-    wait_until(lambda: not impatient.phone.is_running("sleep"), "the first runner is gone")
+    wait_for(lambda: not impatient.phone.is_running("sleep"), "the first runner is gone")
 
 
 def test_stale_pid_of_another_process_is_left_alone(bench: Bench) -> None:

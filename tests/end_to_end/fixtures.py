@@ -3,22 +3,20 @@
 import os
 import re
 import subprocess
-import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from benchmarks.running import HEXRIG
 from hexrig.client import Client
 from hexrig.job import JobRequest
+from tests.servers.redis import running_redis
+from tests.waiting import PATIENCE_S, wait_for
 
 __all__ = ["lab"]
 
-HEXRIG = [sys.executable, "-m", "hexrig_cli"]
 TOKEN = "end-to-end-secret"
-# Only so that a hang ends; the first run also downloads SDKs.
-PATIENCE_S = 1200
 
 
 def hexrig(*arguments, **environment):
@@ -26,14 +24,6 @@ def hexrig(*arguments, **environment):
     return subprocess.run(
         command, capture_output=True, text=True, env=os.environ | environment, timeout=PATIENCE_S, check=False
     )
-
-
-def wait_for(probe, what):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (found := probe()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
-    return found
 
 
 class Lab:
@@ -79,10 +69,15 @@ def running_lab(home, **environment):
 
 
 @pytest.fixture(scope="session")
-def lab(tmp_path_factory):
-    """Shared, as its warm process takes many seconds to start. A test that changes toolchains starts its own."""
-    with running_lab(tmp_path_factory.mktemp("lab")) as lab:
-        yield lab
+def lab(tmp_path_factory, postgresql):
+    """Shared, as its warm process takes many seconds to start. It is on PostgreSQL and Redis.
+
+    A test that changes toolchains, or stops the service, starts its own, on SQLite and the folder broker.
+    """
+    with running_redis() as broker:
+        servers = {"HEXRIG_DATABASE_URL": postgresql.url(postgresql.new_database()), "HEXRIG_BROKER_URL": broker}
+        with running_lab(tmp_path_factory.mktemp("lab"), **servers) as lab:
+            yield lab
 
 
 def case(name, forward, inputs="(torch.randn(4, 16),)", init="pass", arguments="x", before="", after=""):

@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from hexrig.cache import cached
-from hexrig.settings import load_settings
-from tests.end_to_end.fixtures import PATIENCE_S, TOKEN
+from tests.end_to_end.fixtures import TOKEN
+from tests.servers.programs import program
+from tests.waiting import PATIENCE_S
 
 pytestmark = pytest.mark.real
 
@@ -22,18 +22,7 @@ WHERE = {"cases": ["report/where-two-scalars"], "precisions": ["8a8w"]}
 
 
 def path_with(*programs):
-    """PATH, with those that this machine lacks from conda-forge."""
-
-    def install(program, entry):
-        assert shutil.which("micromamba"), f"this test needs {program}, or micromamba to install it with"
-        command = ["micromamba", "create", "--yes", "--quiet", "--prefix", entry / "env", "-c", "conda-forge", program]
-        subprocess.run(command, check=True, timeout=PATIENCE_S)
-
-    folders = [
-        cached(load_settings().cache / "programs" / program, lambda entry, p=program: install(p, entry)) / "env/bin"
-        for program in programs
-        if not shutil.which(program)
-    ]
+    folders = [program(name).parent for name in programs]
     return os.pathsep.join(map(str, [Path(sys.executable).parent, os.environ["PATH"], *folders]))
 
 

@@ -10,9 +10,11 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
+from benchmarks.running import HEXRIG
 from hexrig_catalogue.catalogue import find_cases
-from tests.end_to_end.fixtures import HEXRIG, PATIENCE_S, case, hexrig, running_lab, wait_for
+from tests.end_to_end.fixtures import case, hexrig, running_lab
 from tests.end_to_end.test_crashes import stuck_case, stuck_process
+from tests.waiting import PATIENCE_S, wait_for
 
 pytestmark = pytest.mark.real
 
@@ -97,10 +99,9 @@ def test_two_runs_share_a_service_that_outlives_the_first_and_leaves_no_process(
     with subprocess.Popen(command) as starter:
         cell = stuck_process(tmp_path)
         warm = cell.parent().parent()
-        (tmp_path / "pid").unlink()
         with subprocess.Popen(command) as second:
             if len(os.sched_getaffinity(0)) > 1:
-                stuck_process(tmp_path)
+                stuck_process(tmp_path, besides=cell)
             starter.send_signal(signal.SIGINT)
             assert starter.wait(PATIENCE_S) == 130
             (tmp_path / "go").touch()
@@ -109,15 +110,19 @@ def test_two_runs_share_a_service_that_outlives_the_first_and_leaves_no_process(
     wait_for(lambda: not processes_of(tmp_path / "home"), "the service's end")
 
 
-def test_job_survives_a_killed_worker_and_a_restart(tmp_path):
+def test_job_survives_a_killed_worker_and_ctrl_c_which_leaves_no_process(tmp_path):
     with running_lab(tmp_path / "lab", HEXRIG_LEASE_PERIOD_S="4") as lab:
         job = lab.submit(stuck_case(tmp_path), precisions=["fp16"])
         cell = stuck_process(tmp_path)
-        (tmp_path / "pid").unlink()
         (worker,) = psutil.Process(lab.process.pid).children()
         worker.kill()
-        assert stuck_process(tmp_path).pid != cell.pid
-    assert processes_of(tmp_path / "lab") == []
+        stuck_process(tmp_path, besides=cell)
+        family = psutil.Process(lab.process.pid).children(recursive=True)
+        lab.process.send_signal(signal.SIGINT)
+        assert lab.process.wait(PATIENCE_S) == 0
+    # The worker, its warm process, the batch and the case.
+    assert len(family) >= 4
+    assert [each for each in family if each.is_running() and each.status() != psutil.STATUS_ZOMBIE] == []
 
     (tmp_path / "go").touch()
     with running_lab(tmp_path / "lab") as lab:

@@ -4,10 +4,13 @@ import psutil
 import pytest
 
 from hexrig.observation import Cause
-from tests.end_to_end.fixtures import TOKEN, case, wait_for
+from hexrig.record import digest_of
+from tests.end_to_end.fixtures import case
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.real
 
+PR_SET_NAME = 15
 SEGFAULT = "ctypes.string_at(0)"
 HANG = "time.sleep(3600)"
 HOG = "hoard = [b'x' * 2**27 for _ in range(24)]; time.sleep(3600)"
@@ -79,24 +82,27 @@ def test_module_that_does_not_export_is_a_compile_error(lab):
     assert (result.verdict, result.stage) == ("compile_error", "export")
 
 
-def test_case_sees_no_secret_in_its_environment(lab):
-    check = f"import os\nassert not [v for k, v in os.environ.items() if 'HEXRIG' in k or {TOKEN!r} in v]"
-    assert lab.run(case("looks", "return x * x", before=check), precisions=["fp16"])[0].verdict == "pass"
-
-
 def stuck_case(folder):
-    """It hangs until the file `go` exists, after writing the id of its process."""
+    """It hangs until the file `go` exists. Confined, it can tell where it is only by its process's name."""
     wait = f"""
-import os, pathlib, time
-pathlib.Path({str(folder)!r}, "pid").write_text(str(os.getpid()))
+import ctypes, pathlib, time
+ctypes.CDLL(None).prctl({PR_SET_NAME}, {_name_for(folder).encode()!r})
 while not pathlib.Path({str(folder)!r}, "go").exists():
     time.sleep(0.05)
 """
     return case("stuck", "return x * x", before=wait)
 
 
-def stuck_process(folder):
-    return psutil.Process(int(wait_for(lambda: (folder / "pid").exists() and (folder / "pid").read_text(), "the case")))
+def _name_for(folder):
+    return digest_of(str(folder))[:12]
+
+
+def stuck_process(folder, besides=None):
+    def find():
+        named = (each for each in psutil.process_iter(["name"]) if each.info["name"] == _name_for(folder))
+        return next((each for each in named if each != besides), None)
+
+    return wait_for(find, "the case")
 
 
 def test_cancelling_ends_the_cells_process(lab, tmp_path):

@@ -7,8 +7,8 @@ import pytest
 
 from hexrig.known_issue import KnownIssue
 from hexrig.webhook import is_authentic
-from tests.end_to_end.fixtures import wait_for
 from tests.nightly.listener import listening
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.real
 

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.end_to_end.fixtures import HEXRIG, running_lab
+from benchmarks.running import HEXRIG
+from tests.end_to_end.fixtures import running_lab
 
 pytestmark = pytest.mark.real
 

@@ -14,7 +14,8 @@ import pytest
 from hexrig.settings import load_settings
 from hexrig.toolchain import HOST_LIBRARIES
 from hexrig_workers.sdks import fetch_sdk
-from tests.end_to_end.fixtures import PATIENCE_S, case, wait_for
+from tests.end_to_end.fixtures import case
+from tests.waiting import PATIENCE_S, wait_for
 
 pytestmark = pytest.mark.real
 

@@ -10,7 +10,7 @@ from hexrig_service import scheduler
 def test_beat_goes_on_after_a_failure_and_while_the_wall_clock_runs_back(bench, monkeypatch):
     hours, rounds, stop = itertools.count(), itertools.count(1), threading.Event()
 
-    def failing(service):
+    def failing(service, was_away):
         if next(rounds) == 3:
             stop.set()
         raise RuntimeError("it broke")

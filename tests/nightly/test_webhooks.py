@@ -9,10 +9,10 @@ from sqlalchemy.exc import OperationalError
 from hexrig.webhook import is_authentic
 from hexrig_service.nightly import deliveries, sending
 from hexrig_service.scheduler import run_scheduler
-from tests.end_to_end.fixtures import wait_for
 from tests.evidence import SIGNAL
 from tests.nightly.listener import listening
 from tests.nightly.nights import JOB, deliver, put, sweep, sweeps
+from tests.waiting import wait_for
 
 
 @pytest.fixture

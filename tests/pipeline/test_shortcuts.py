@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from hexrig_workers.warm import build_environment
+from hexrig_workers.warm_environment import build_environment
 
 # In a process of its own, so that the tests' process stays free of torch.
 SAME_AS_THE_ORIGINALS = """

@@ -2,49 +2,68 @@
 
 import shutil
 from base64 import b64encode
+from contextlib import closing, contextmanager
+from functools import cache
 
 import pytest
 from fastapi.testclient import TestClient
 
 from hexrig.settings import Settings
 from hexrig.work import Lease, ProofReport, Report, StepReport
-from hexrig_service.scheduler import tidy
+from hexrig_service.scheduler import move_on, tidy
+from hexrig_service.schema import metadata
 from hexrig_service.service import Service
 from hexrig_web.app import create_app
 from tests.evidence import SIGNAL, Evidence
+from tests.servers.postgresql import PostgreSQL
 
-__all__ = ["bench", "empty_home"]
+__all__ = ["bench", "new_bench", "postgresql"]
 
+DATABASES = ["sqlite", pytest.param("postgresql", marks=pytest.mark.real)]
 ADMIN_TOKEN = "admin-secret"
 ENVIRONMENT = {"build_digest": "b" * 64, "pipeline_digest": "c" * 64, "host_cpu": "a cpu"}
 
 
-class Bench:
-    def __init__(self, home):
-        self.evidence = Evidence()
-        self._home = home
-        self._start()
+def bearer(secret):
+    return {"Authorization": f"Bearer {secret}"}
 
-    def _start(self):
-        self.service = Service.open(Settings(home=self._home, token=ADMIN_TOKEN, default_build="1.6.0"))
-        self.http = TestClient(create_app(self.service), headers={"Authorization": f"Bearer {ADMIN_TOKEN}"})
+
+class Bench:
+    _router = None
+
+    def __init__(self, home, database_url=None):
+        self.evidence = Evidence()
+        self._start(Settings(home=home, database_url=database_url, token=ADMIN_TOKEN, default_build="1.6.0"))
+
+    def _start(self, settings, clock_offset_s=0):
+        self.service = Service.open(settings)
+        self.service.database.clock_offset_s = clock_offset_s
+        app = create_app(self.service)
+        # Routes hold no state, and setting them up takes longer than most tests.
+        app.router = Bench._router = Bench._router or app.router
+        self.http = TestClient(app, headers=bearer(ADMIN_TOKEN))
         self.http.__enter__()
 
     def close(self):
         self.http.__exit__(None, None, None)
         self.service.close()
 
-    def restart(self, after_s=0):
-        offset_s = self.service.database.clock_offset_s + after_s
+    def restart(self, after_s=0, **settings):
         self.close()
-        self.service = Service.open(self.service.settings)
-        self.service.database.clock_offset_s = offset_s
-        self.http = TestClient(create_app(self.service), headers=self.http.headers)
-        self.http.__enter__()
+        self._start(self.service.settings.model_copy(update=settings), self.service.database.clock_offset_s + after_s)
+
+    def token(self, *scopes, name="ci", **fields):
+        """Its header."""
+        return bearer(self.post("/tokens", {"name": name, "scopes": scopes, **fields})["secret"])
+
+    def all_rows(self):
+        with self.service.database.read() as tx:
+            return {name: sorted(map(repr, tx.all(table.select()))) for name, table in metadata.tables.items()}
 
     def pass_time(self, seconds):
         self.service.database.clock_offset_s += seconds
-        tidy(self.service)
+        tidy(self.service, was_away=lambda: False)
+        move_on(self.service)
 
     def get(self, path, **params):
         return self._ok(self.http.get(path, params=params or None)).json()
@@ -113,8 +132,12 @@ class Bench:
         self.release(lease)
 
     def work(self, output=lambda target: SIGNAL, compiled=None):
-        """Do all queued compile batches, as a worker would."""
+        """Do all queued compile batches and proofs, as a worker would. A study is left unanswered."""
         while lease := self.claim():
+            if lease.batch.kind == "proof":
+                self.prove(lease)
+            if lease.batch.kind in ("proof", "study"):
+                continue
             to_compile = self.reuse(lease)
             for target in lease.batch.targets:
                 if target.cell in to_compile:
@@ -126,16 +149,40 @@ class Bench:
 
 
 @pytest.fixture(scope="session")
-def empty_home(tmp_path_factory):
-    """Migrating takes longer than most tests."""
-    home = tmp_path_factory.mktemp("empty-home")
-    Service.open(Settings(home=home)).close()
-    return home
+def postgresql():
+    with PostgreSQL() as server:
+        yield server
 
 
-@pytest.fixture
-def bench(tmp_path, empty_home):
-    shutil.copytree(empty_home, tmp_path / "service-home")
-    bench = Bench(tmp_path / "service-home")
-    yield bench
-    bench.close()
+@pytest.fixture(scope="session")
+def new_bench(tmp_path_factory, request):
+    """It copies a database that was migrated once, which takes longer than most tests."""
+
+    @cache
+    def empty(kind):
+        home, server = tmp_path_factory.mktemp("empty-home"), _server(kind)
+        name = server and server.new_database()
+        Service.open(Settings(home=home, database_url=server and server.url(name))).close()
+        return home, name
+
+    def _server(kind):
+        return request.getfixturevalue("postgresql") if kind == "postgresql" else None
+
+    @contextmanager
+    def new(kind):
+        (empty_home, template), server = empty(kind), _server(kind)
+        home = shutil.copytree(empty_home, tmp_path_factory.mktemp("bench") / "home")
+        name = server and server.new_database(like=template)
+        with closing(Bench(home, server and server.url(name))) as bench:
+            assert bench.service.database.engine.dialect.name == kind
+            yield bench
+        if server:
+            server.run(f"DROP DATABASE {name} WITH (FORCE)")
+
+    return new
+
+
+@pytest.fixture(params=DATABASES)
+def bench(request, new_bench):
+    with new_bench(request.param) as bench:
+        yield bench

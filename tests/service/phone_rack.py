@@ -115,7 +115,7 @@ class Rack:
         return [(each["serial"], each["outcome"]) for each in attempts if each["step"] == "execute"]
 
     def token(self, name, scope="submit"):
-        return {"Authorization": f"Bearer {self.bench.post('/tokens', {'name': name, 'scopes': [scope]})['secret']}"}
+        return self.bench.token(scope, name=name)
 
     def submit_as(self, headers, **changes):
         request = {"cases": ["op/mul/scalar"], "precisions": ["fp16"], "sdks": [SDK], "run_on": "device"}

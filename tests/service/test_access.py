@@ -2,59 +2,154 @@ import re
 
 import pytest
 
-OPEN_PATHS = {"/healthz"}
+from hexrig.access import Scope
+from hexrig_service.api.app import ROUTES
+from hexrig_web.app import ROUTERS
+from tests.service.fixtures import ADMIN_TOKEN, bearer
+from tests.service.phone_rack import Rack
+from tests.web.visitor import Visitor
+
+READERS = {"read", "submit", "submit_code", "admin"}
+SUBMITTERS, CODERS, ADMINS = READERS - {"read"}, {"submit_code", "admin"}, {"admin"}
+HOLDERS = {"worker", "agent", "admin"}
+EVERYONE = {*map(str, Scope), "nobody"}
+
+# Any other GET is for readers. A route that changes something must be listed.
 ALLOWED = {
-    "read": {"GET /jobs"},
-    "submit": {"GET /jobs", "POST /jobs"},
-    "submit_code": {"GET /jobs", "POST /jobs", "POST /jobs with code"},
-    "worker": {"POST /leases", "GET /artifacts"},
-    "agent": {"POST /leases for a phone", "GET /artifacts"},
+    "GET /healthz|/ui/sign-in|/ui/style.css|/ui/static/.*": EVERYONE,
+    "POST /ui/sign-in": EVERYONE,
+    "POST /ui/sign-out": EVERYONE - {"nobody"},
+    "GET /tokens|/audit-log|/ui/schedules/new": ADMINS,
+    "GET /ui/jobs/new": SUBMITTERS,
+    "GET /artifacts/1": HOLDERS,
+    "PUT /artifacts/1": HOLDERS,
+    "POST /presence|/leases|/leases/1/(heartbeat|reuse|reports|release)": HOLDERS,
+    "POST /leases/1/study": {"worker", "admin"},
+    "POST /known-issues/check": READERS,
+    "POST (/ui)?/(jobs|jobs/new|jobs/1/(rerun|cancel))": SUBMITTERS,
+    "POST (/ui)?/(results/1/(rerun|triage|known-issue)|triages/1/cancel)": SUBMITTERS,
+    "POST (/ui)?/(known-issues|known-issues/1/remove|schedules/1/run|sweeps/1/cancel)": SUBMITTERS,
+    "POST /devices/1/(reserve|release)|/ui/failures/group": SUBMITTERS,
+    "POST /ui/(devices/1|schedules/(new|1/1)|toolchains/prove)": ADMINS,
+    "PUT /known-issues": SUBMITTERS,
+    "DELETE /known-issues/1": SUBMITTERS,
+    "POST /builds|/toolchains": CODERS,
+    "PUT /uploads/1": CODERS,
+    "POST /(sdks|tokens|devices/1/(qualify|drain))": ADMINS,
+    "POST /(schedules/1/(pause|resume)|webhooks/1/test)": ADMINS,
+    "PUT /(schedules|webhooks)/1": ADMINS,
+    "PATCH /devices/1": ADMINS,
+    "DELETE /(schedules|webhooks|tokens)/1": ADMINS,
 }
-REQUESTS = {
-    "GET /jobs": ("GET", "/jobs", None),
-    "POST /jobs": ("POST", "/jobs", {"cases": ["op/mul/scalar"]}),
-    "POST /jobs with code": ("POST", "/jobs", {"cases": [{"id": "x", "source": "import torch"}]}),
-    "POST /leases": ("POST", "/leases", {"holder": "x"}),
-    "POST /leases for a phone": ("POST", "/leases", {"holder": "x", "phone": {"serial": "A1", "soc": "SM8650"}}),
-    "GET /artifacts": ("GET", f"/artifacts/{'0' * 64}", None),
-    "POST /builds": ("POST", "/builds", {"name": "mine", "kind": "python", "source": "/bin/sh"}),
-    "POST /tokens": ("POST", "/tokens", {"name": "x", "scopes": ["admin"]}),
-}
 
 
-def bearer(secret):
-    return {"Authorization": f"Bearer {secret}"}
+def every_route(bench):
+    found = {(method.upper(), path) for path, each in bench.get("/openapi.json")["paths"].items() for method in each}
+    routes = [route for router in (*(each.router for each in ROUTES), *ROUTERS) for route in router.routes]
+    found |= {(method, route.path) for route in routes for method in getattr(route, "methods", ())}
+    return sorted({(method, re.sub("{.*?}", "1", path)) for method, path in found})
 
 
-@pytest.mark.parametrize("authorization", ["", "Bearer", "Bearer wrong", "Basic admin-secret"])
-def test_every_route_but_health_needs_a_token(bench, authorization):
-    routes = [(method, path) for path, methods in bench.get("/openapi.json")["paths"].items() for method in methods]
-    routes += [("get", path) for path in ("/", "/ui/jobs/1", "/ui/results/1", "/ui/compare", "/docs", "/openapi.json")]
-    for method, path in routes:
-        response = bench.http.request(method, re.sub("{.*?}", "1", path), headers={"Authorization": authorization})
-        assert response.status_code == (200 if path in OPEN_PATHS else 401), (method, path)
+def allowed_to(method, path):
+    for pattern, scopes in ALLOWED.items():
+        if pattern.startswith(f"{method} ") and re.fullmatch(pattern.partition(" ")[2], path):
+            return scopes
+    return READERS if method == "GET" else "a decision, in this test's table"
 
 
-@pytest.mark.parametrize("scope", ALLOWED)
-def test_scope_allows_its_own_routes_only(bench, scope):
-    headers = bearer(bench.post("/tokens", {"name": "ci", "scopes": [scope]})["secret"])
-    allowed = {
-        name
-        for name, (method, path, body) in REQUESTS.items()
-        if bench.http.request(method, path, json=body, headers=headers).status_code != 403
-    }
-    assert allowed == ALLOWED[scope]
+def test_every_route_takes_just_the_scopes_that_it_should(new_bench):
+    with new_bench("sqlite") as bench:
+        # The first is the one that `DELETE /tokens/1` revokes.
+        bench.token("read")
+        headers = {scope.value: bench.token(scope) for scope in Scope} | {"nobody": {"Authorization": ""}}
+
+        def is_let_in(method, path, scope):
+            response = bench.http.request(method, path, headers=headers[scope], follow_redirects=False)
+            # The sign-in form answers a missing token with itself.
+            return response.status_code not in (401, 403) or "<form" in response.text
+
+        routes = every_route(bench)
+        found = {route: {scope for scope in headers if is_let_in(*route, scope)} for route in routes}
+    assert len(routes) > 100
+    assert {route: scopes for route, scopes in found.items() if scopes != allowed_to(*route)} == {}
+
+
+@pytest.mark.parametrize("authorization", ["", "Bearer", "Bearer wrong", f"Basic {ADMIN_TOKEN}"])
+def test_what_is_no_token_opens_nothing(bench, authorization):
+    for path in ("/jobs", "/", "/docs", "/openapi.json", "/no-such-route"):
+        assert bench.http.get(path, headers={"Authorization": authorization}).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "scopes"),
+    [
+        ("/jobs", {"cases": ["op/mul/scalar"]}, SUBMITTERS),
+        ("/jobs", {"cases": [{"id": "x", "source": "import torch"}]}, CODERS),
+        ("/leases", {"holder": "x"}, {"worker", "admin"}),
+        ("/leases", {"holder": "x", "phone": {"serial": "A1", "soc": "SM8650"}}, {"agent", "admin"}),
+        ("/presence", {"name": "x", "role": "worker"}, {"worker", "admin"}),
+        ("/builds", {"name": "mine", "kind": "python", "source": "/bin/sh"}, ADMINS),
+    ],
+    ids=["built-in case", "case file", "worker's claim", "phone's claim", "presence", "interpreter"],
+)
+def test_some_bodies_need_more_than_their_route(bench, path, body, scopes):
+    assert {each for each in Scope if bench.http.post(path, json=body, headers=bench.token(each)).is_success} == scopes
+
+
+def test_agent_reports_only_on_its_own_lease_even_with_anothers_fencing_token(bench):
+    rack = Rack(bench, "A")
+    job = rack.submit()
+    lease = rack.cells("A")
+    own, bench.http.headers = bench.http.headers, bench.token("agent", name="another rack")
+    assert bench.send(lease, [(lease.batch.executions[0].cell, rack.ran())]).status_code == 410
+    for action in ("heartbeat", "release"):
+        assert bench.http.post(f"/leases/{lease.id}/{action}", json={"token": lease.token}).status_code == 410
+    bench.http.headers = own
+    assert bench.results(job) == []
+    rack.end(lease, rack.ran())
+    assert rack.verdicts(job) == ["pass"]
 
 
 def test_token_is_stored_only_as_a_hash_and_can_be_revoked(bench):
     token = bench.post("/tokens", {"name": "ci", "scopes": ["read"]})
     assert bench.http.get("/jobs", headers=bearer(token["secret"])).status_code == 200
     assert bench.get("/tokens")["items"] == [token | {"secret": None}]
-    for path in bench.service.settings.home.glob("hexrig.db*"):
-        assert token["secret"].encode() not in path.read_bytes()
-
+    stored = bench.all_rows()
+    assert (len(stored["tokens"]), token["secret"] in str(stored)) == (1, False)
     bench.http.delete(f"/tokens/{token['id']}")
     assert bench.http.get("/jobs", headers=bearer(token["secret"])).status_code == 401
+
+
+def test_token_expires_with_its_sessions(bench):
+    token = bench.post("/tokens", {"name": "ci", "scopes": ["read"], "expires_in_s": 3600})
+    visitor = Visitor(bench, token["secret"])
+    bench.pass_time(3500)
+    assert (bench.http.get("/jobs", headers=bearer(token["secret"])).status_code, visitor.is_signed_in) == (200, True)
+    bench.pass_time(101)
+    assert (bench.http.get("/jobs", headers=bearer(token["secret"])).status_code, visitor.is_signed_in) == (401, False)
+    assert bench.get("/tokens")["items"][0]["expires_at"] == token["expires_at"]
+
+
+def test_audit_log_has_changes_and_refused_attempts_but_no_secret_and_no_daily_traffic(bench):
+    token = bench.post("/tokens", {"name": "ci", "scopes": ["submit"]})
+    job = bench.submit()
+    bench.work()
+    bench.http.post("/tokens", json={"name": "x", "scopes": ["admin"]}, headers=bearer(token["secret"]))
+    bench.http.put(
+        "/webhooks/chat", json={"url": "https://chat.example/hidden-path", "secret": "a-hidden-key-of-some-length"}
+    )
+    Visitor(bench, token["secret"]).act(f"/ui/jobs/{job}/cancel")
+    bench.http.delete(f"/tokens/{token['id']}")
+    first = bench.get("/audit-log", limit=2)
+    entries = first["items"] + bench.get(first["next"])["items"] + bench.get("/audit-log")["items"][4:]
+    described = f"the token {token['id']}, ci, for submit"
+    assert [(each["who"], each["method"], each["path"], each["status"], each["detail"]) for each in entries] == [
+        ("admin", "DELETE", f"/tokens/{token['id']}", 204, described),
+        ("ci", "POST", f"/ui/jobs/{job}/cancel", 303, None),
+        ("admin", "PUT", "/webhooks/chat", 200, None),
+        ("ci", "POST", "/tokens", 403, None),
+        ("admin", "POST", "/tokens", 201, described),
+    ]
 
 
 def test_reader_gets_a_results_own_artifacts_and_no_other(bench):

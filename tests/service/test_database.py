@@ -30,7 +30,7 @@ def test_two_services_on_one_database_never_lease_a_step_twice(bench):
     other = Service.open(bench.service.settings)
 
     def claim_all(service):
-        leases = iter(lambda: claim_work(service, Claim(holder="worker")), None)
+        leases = iter(lambda: claim_work(service, Claim(holder="worker"), "admin"), None)
         return [target.cell for lease in leases for target in lease.batch.targets]
 
     with ThreadPoolExecutor(4) as pool:

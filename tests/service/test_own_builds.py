@@ -2,6 +2,7 @@ import hashlib
 
 from hexrig.result import Judgement
 from hexrig_service import toolchains
+from tests.archives import wheel
 
 WHEEL_NAME = "executorch-1.7.0a0-cp311-cp311-linux_x86_64.whl"
 
@@ -9,9 +10,7 @@ WHEEL_NAME = "executorch-1.7.0a0-cp311-cp311-linux_x86_64.whl"
 class Ci:
     def __init__(self, bench, name, scope="submit_code"):
         self._http = bench.http
-        self._headers = {
-            "Authorization": f"Bearer {bench.post('/tokens', {'name': name, 'scopes': [scope]})['secret']}"
-        }
+        self._headers = bench.token(scope, name=name)
 
     def upload(self, data):
         digest = hashlib.sha256(data).hexdigest()
@@ -23,7 +22,9 @@ class Ci:
 
     def add(self, name="pr-1", data=b"a wheel", **fields):
         return self.post(
-            "/builds", {"name": name, "kind": "wheel", "source": WHEEL_NAME, "wheel": self.upload(data)} | fields
+            "/builds",
+            {"name": name, "kind": "wheel", "source": WHEEL_NAME, "wheel": self.upload(wheel({"content": data}))}
+            | fields,
         )
 
 

@@ -1,8 +1,7 @@
-"""Standings, flakiness, history and known issues, on SQLite and on PostgreSQL."""
+"""Standings, flakiness, history and known issues."""
 
 import importlib
 import json
-import secrets
 from contextlib import nullcontext
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -10,10 +9,9 @@ from types import SimpleNamespace
 import pytest
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
-from sqlalchemy import create_engine, make_url, select, text
+from sqlalchemy import select
 from typer.testing import CliRunner
 
-from benchmarks.postgresql import postgresql
 from benchmarks.stored_results import fill
 from hexrig.client import Client
 from hexrig.errors import InputError
@@ -23,33 +21,10 @@ from hexrig_cli.main import app
 from hexrig_service import comparisons, overviews, results, standings
 from hexrig_service.schema.change_tables import known_issues, outcomes
 from tests.evidence import SIGNAL
-from tests.service.fixtures import Bench
 from tests.service.phone_rack import Rack
 
 CASE = "op/mul/scalar"
 ISSUE = {"reason": "The sign is lost.", "case": "op/mul/*", "signature": "mismatch:*"}
-
-
-@pytest.fixture(scope="module")
-def server():
-    with postgresql() as url:
-        yield url
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def either(request, tmp_path, monkeypatch):
-    """A bench on each kind of database."""
-    if request.param == "postgresql":
-        url, name = request.getfixturevalue("server"), f"test_{secrets.token_hex(4)}"
-        engine = create_engine(url, isolation_level="AUTOCOMMIT")
-        with engine.connect() as connection:
-            connection.execute(text(f"CREATE DATABASE {name}"))
-        engine.dispose()
-        monkeypatch.setenv("HEXRIG_DATABASE_URL", str(make_url(url).set(database=name)))
-    bench = Bench(tmp_path / "service-home")
-    assert bench.service.database.engine.dialect.name == request.param
-    yield bench
-    bench.close()
 
 
 def run(bench, output=SIGNAL, **request):
@@ -128,35 +103,35 @@ def test_phone_is_still_picked_after_a_virtual_target_has_run(bench):
     assert bench.results(job)[0]["phone_model"] == "SM-S928B"
 
 
-def test_known_issue_from_a_failure_to_its_fix(either):
-    failure = run(either, -SIGNAL, sdks=["2.48.40"])
-    run(either, sdks=["2.47.0"])
+def test_known_issue_from_a_failure_to_its_fix(bench):
+    failure = run(bench, -SIGNAL, sdks=["2.48.40"])
+    run(bench, sdks=["2.47.0"])
 
     def gate():
-        (group,) = either.get("/compare/summary", base="sdk:2.47", candidate="sdk:2.48")["groups"]
+        (group,) = bench.get("/compare/summary", base="sdk:2.47", candidate="sdk:2.48")["groups"]
         return group["change"], group["cause"], group["failing_gate"], len(group["known_issues"])
 
     assert gate() == ("regressed", failure["signature"], 1, 0)
-    issue = either.post(f"/results/{failure['id']}/known-issue", {"reason": "The sign is lost."})
-    assert either.post(f"/results/{failure['id']}/known-issue", {"reason": "The sign is lost."}) == issue
+    issue = bench.post(f"/results/{failure['id']}/known-issue", {"reason": "The sign is lost."})
+    assert bench.post(f"/results/{failure['id']}/known-issue", {"reason": "The sign is lost."}) == issue
     assert gate() == ("regressed", failure["signature"], 0, 1)
-    assert either.get(f"/results/{failure['id']}")["known_issue"] == issue
-    assert run(either, 0.9 * SIGNAL, sdks=["2.50.40"])["known_issue"] is None
+    assert bench.get(f"/results/{failure['id']}")["known_issue"] == issue
+    assert run(bench, 0.9 * SIGNAL, sdks=["2.50.40"])["known_issue"] is None
 
-    fixed = run(either)
+    fixed = run(bench)
     assert fixed["passes_despite"] == issue
-    (change,) = either.get("/compare", base="sdk:2.48", candidate="sdk:2.51", change="fixed")["items"]
+    (change,) = bench.get("/compare", base="sdk:2.48", candidate="sdk:2.51", change="fixed")["items"]
     assert change["resolves"] == issue
-    (status,) = either.get("/known-issues")["items"]
+    (status,) = bench.get("/known-issues")["items"]
     assert (status["covers"], [cell["sdk"] for cell in status["passing"]]) == (1, ["2.47.0", "2.51.0"])
 
-    history = either.get(f"/results/{fixed['id']}/history")
+    history = bench.get(f"/results/{fixed['id']}/history")
     assert [each["sdk"] for each in history["sdks"]] == ["2.47.0", "2.48.40", "2.50.40", "2.51.0"]
     assert (history["first_bad_sdk"], history["first_good_sdk"]) == ("2.48.40", "2.51.0")
 
-    assert either.http.delete(f"/known-issues/{issue['id']}").status_code == 204
+    assert bench.http.delete(f"/known-issues/{issue['id']}").status_code == 204
     assert gate() == ("regressed", failure["signature"], 1, 0)
-    assert either.post("/known-issues", ISSUE)["id"] != issue["id"]
+    assert bench.post("/known-issues", ISSUE)["id"] != issue["id"]
 
 
 def test_expired_issue_covers_nothing(bench):
@@ -217,20 +192,20 @@ def test_commands(bench, tmp_path, monkeypatch):
     assert bench.get("/known-issues")["items"] == []
 
 
-def test_migration_gives_old_results_the_rows_that_new_ones_get(either):
+def test_migration_gives_old_results_the_rows_that_new_ones_get(bench):
     def edited(size):
         return [{"id": CASE.replace("op", "my"), "op": "aten.relu", "args": [{"shape": [size]}]}]
 
     for output, request in [(SIGNAL, {}), (-SIGNAL, {}), (SIGNAL, {"fresh": False}), (SIGNAL, {"timeout_s": 5})]:
-        run(either, output, **request)
+        run(bench, output, **request)
     for size, output in enumerate([-SIGNAL, SIGNAL], 1):
-        run(either, output, cases=edited(size))
-    either.submit(socs=["SM8550", "SM8650"], unserved_timeout_s=0)
-    either.pass_time(1)
-    either.pass_time(1)
+        run(bench, output, cases=edited(size))
+    bench.submit(socs=["SM8550", "SM8650"], unserved_timeout_s=0)
+    bench.pass_time(1)
+    bench.pass_time(1)
 
     everything = select(outcomes).order_by(outcomes.c.result_id)
-    with either.service.database.write() as tx:
+    with bench.service.database.write() as tx:
         written = tx.all(everything)
         outcomes.drop(tx.connection)
         known_issues.drop(tx.connection)
@@ -239,28 +214,26 @@ def test_migration_gives_old_results_the_rows_that_new_ones_get(either):
         assert tx.all(everything) == written
     assert [row.is_standing for row in written] == [False, False, False, True, False, True, True, False]
     assert [row.flaky for row in written] == [True] * 3 + [False] * 5
-    assert sorted(picked(either)) == sorted(picked(either, until=2e10))
+    assert sorted(picked(bench)) == sorted(picked(bench, until=2e10))
 
 
-def test_benchmark_fills_a_database_as_the_service_would(either):
-    stored = fill(either.service.database, results=1000, cases=20)
-    cells = picked(either)
+def test_benchmark_fills_a_database_as_the_service_would(bench):
+    stored = fill(bench.service.database, results=1000, cases=20)
+    cells = picked(bench)
     assert (len(cells), stored.results) == (2 * 240, 1200)
-    assert sorted(cells) == sorted(picked(either, until=2e10))
-    with either.service.database.read() as tx:
+    assert sorted(cells) == sorted(picked(bench, until=2e10))
+    with bench.service.database.read() as tx:
         in_full = results.by_ids(tx, (cell.id for cell in cells))
     assert all(Standing.of(in_full[cell.id])[:16] == cell[:16] for cell in cells)
-    by_job = either.get("/compare/summary", base=f"job:{stored.jobs[-2]}", candidate=f"job:{stored.jobs[-1]}")
-    by_sdk = either.get("/compare/summary", base=f"sdk:{stored.sdks[-2]}", candidate=f"sdk:{stored.sdks[-1]}")
+    by_job = bench.get("/compare/summary", base=f"job:{stored.jobs[-2]}", candidate=f"job:{stored.jobs[-1]}")
+    by_sdk = bench.get("/compare/summary", base=f"sdk:{stored.sdks[-2]}", candidate=f"sdk:{stored.sdks[-1]}")
     assert by_job["groups"] == by_sdk["groups"] != []
-    with either.service.database.read() as tx:
+    with bench.service.database.read() as tx:
         for sides in [(f"sdk:{stored.sdks[0]}", "sdk:latest"), ("soc:SM8550", "soc:SM8650,label:branch=main")]:
             assert overviews.between(tx, *sides).comparison == comparisons.summary(
                 tx, comparisons.paired(tx, *sides), *sides
             )
         with pytest.raises(InputError, match="more than once; add sdk:"):
             overviews.between(tx, "soc:SM8550", "soc:SM8650,sdk:latest")
-    assert (
-        run(either, cases=[{"id": cells[0].case, "op": "aten.relu", "args": [{"shape": [1]}]}])["id"] > stored.results
-    )
-    assert {cell.id for cell in picked(either, Selector(labels={"branch": "main"}))} == {cell.id for cell in cells}
+    assert run(bench, cases=[{"id": cells[0].case, "op": "aten.relu", "args": [{"shape": [1]}]}])["id"] > stored.results
+    assert {cell.id for cell in picked(bench, Selector(labels={"branch": "main"}))} == {cell.id for cell in cells}

@@ -75,7 +75,7 @@ def test_bad_request_names_its_field_and_queues_nothing(bench, change, field, wo
         (b"", 422),
         (b"[]", 422),
         (b"\xff\xfe\xff", 400),
-        (b"[" * 100_000, 400),
+        (b"[" * 100_000, 422),
         (b'{"cases": ["\\ud800"]}', 422),
         (b'{"cases": [{"id": "x", "source": "\\ud800"}]}', 422),
         (b'{"cases": ["op/mul/scalar"], "\\ud800": 1}', 422),

@@ -10,6 +10,8 @@ from pathlib import Path
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 
+from tests.servers.programs import from_apt
+
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 # Only so that a hang ends.
 PATIENCE_MS = 120_000
@@ -30,15 +32,12 @@ def _installed(playwright):
 
 
 def _install(playwright):
-    if os.geteuid() == 0 and shutil.which("apt-get"):
-        commands = [["apt-get", "update"], ["apt-get", "install", "--yes", "--no-install-recommends", "chromium"]]
+    if os.geteuid() == 0:
+        from_apt("chromium")
     else:
-        commands = [[sys.executable, "-m", "playwright", "install", "--no-shell", "chromium"]]
-    for command in commands:
-        environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-        done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+        subprocess.run([sys.executable, "-m", "playwright", "install", "--no-shell", "chromium"], check=False)
     program = _installed(playwright)
-    assert program, f"put Chromium on the PATH; `{' '.join(command)}` did not install it:\n{done.stdout}{done.stderr}"
+    assert program, "put Chromium on the PATH; it could not be installed"
     return program
 
 

@@ -9,8 +9,9 @@ from playwright.sync_api import expect
 
 from hexrig_cli.serving import listen, serving
 from hexrig_web.sign_in import sign_in_link
-from tests.end_to_end.fixtures import PATIENCE_S, TOKEN
+from tests.end_to_end.fixtures import TOKEN
 from tests.service.fixtures import Bench
+from tests.waiting import PATIENCE_S
 from tests.web import busy_lab
 from tests.web.chromium import PATIENCE_MS, chromium, is_wider_than_window, serious_findings, watched_page
 

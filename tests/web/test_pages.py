@@ -10,17 +10,16 @@ import pytest
 
 from hexrig.case_file import check_case
 from hexrig.job import JobRequest
-from tests.service.fixtures import Bench
+from tests.service.fixtures import DATABASES
 from tests.web import busy_lab
 from tests.web.busy_lab import MARKUP, SECRET_SOURCE, SERIAL
 from tests.web.visitor import Visitor
 
 
-@pytest.fixture(scope="module")
-def bench(tmp_path_factory):
-    bench = Bench(tmp_path_factory.mktemp("pages"))
-    yield bench
-    bench.close()
+@pytest.fixture(scope="module", params=DATABASES)
+def bench(request, new_bench):
+    with new_bench(request.param) as bench:
+        yield bench
 
 
 @pytest.fixture(scope="module")

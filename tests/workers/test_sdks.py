@@ -4,7 +4,7 @@ from hexrig.errors import LabError
 from hexrig.sdks import SDK_WHEELS
 from hexrig.toolchain import Sdk
 from hexrig_workers.sdks import fetch_sdk, sdk_root
-from hexrig_workers.warm import build_environment
+from hexrig_workers.warm_environment import build_environment
 
 
 @pytest.mark.real

@@ -28,6 +28,7 @@ def verdicts(stage: Stage, cause: Cause, message: str, log: str = "") -> list[tu
         (Stage.LOWER, Cause.SIGNAL, "killed by SIGSEGV", "crash", "unknown"),
         (Stage.LOWER, Cause.SIGNAL, "killed by SIGKILL", "killed", "unknown"),
         (Stage.LOWER, Cause.MEMORY, "used more than 4096 MiB", "memory_limit", "program"),
+        (Stage.LOWER, Cause.LIMIT, "it wrote more than the limit", "resource_limit", "program"),
         (Stage.EXECUTE, Cause.TIMEOUT, "did not finish within 60 s", "timeout", "unknown"),
         (Stage.EXECUTE, Cause.EXIT, "the runner exited with 1", "exit_status", "unknown"),
         (Stage.EXECUTE, Cause.LAB, "the phone stopped answering", "lab_failure", "lab"),

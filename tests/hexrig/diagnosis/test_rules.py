@@ -136,6 +136,7 @@ def test_manual_lists_every_kind_with_its_blame() -> None:
         process.EXCEPTION,
         process.LAB_FAILED,
         process.OVER_MEMORY_LIMIT,
+        process.OVER_OTHER_LIMIT,
     )
     manual = (Path(__file__).parents[3] / "docs" / "diagnostics.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| (`.+?`) \| (program|lab|unknown) \|", manual, re.MULTILINE)

@@ -3,10 +3,10 @@
 import os
 import re
 import threading
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from hexrig.devices import DeviceState
@@ -15,7 +15,8 @@ from hexrig_agent.scripts import CELLS
 from tests.adb_lab.android import CAUGHT, TRAP
 from tests.adb_lab.forwarder import Send
 from tests.adb_lab.phone import VirtualPhone
-from tests.chaos.deployment import PATIENCE_S, Deployment
+from tests.deployment.compose import PATIENCE_S, Deployment
+from tests.waiting import wait_for
 
 
 class Fault(NamedTuple):
@@ -37,6 +38,7 @@ FAULTS = (
 )
 # The cell that these meet must not lose an attempt.
 HARMLESS = ("overheat", "restart the service")
+SERVICE = ("scheduler", "api")
 OF_THE_WHOLE_LAB = ("kill the agent", "restart the service")
 
 _SERIAL = re.compile(rb"host:tport:serial:(127\.0\.0\.1:\d{4})")
@@ -191,17 +193,22 @@ class Saboteur:
 
     def restart_service(self, scene: Scene) -> Callable[[], None]:
         self.service_lock.acquire()
-        self._deployment.kill_service()
+        for name in SERVICE:
+            self._deployment.kill(name)
 
         def start_once_the_cell_has_ended() -> None:
             try:
                 _wait(lambda: not scene.phone.path(scene.folder).exists(), "the agent has its result")
-                self._deployment.start_service()
+                for name in SERVICE:
+                    self._deployment.start(name)
+                self._deployment.client.devices()
             finally:
                 self.service_lock.release()
 
         return start_once_the_cell_has_ended
 
+
+_wait = partial(wait_for, patience_s=PATIENCE_S)
 
 HARMS = {
     "kill adbd": Saboteur.kill_adbd,
@@ -212,11 +219,3 @@ HARMS = {
     "kill the agent": Saboteur.kill_agent,
     "restart the service": Saboteur.restart_service,
 }
-
-
-def _wait(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"gave up waiting until {what}")
-        time.sleep(0.2)

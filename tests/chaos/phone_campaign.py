@@ -1,4 +1,4 @@
-"""Runs one job without faults, then repeats it under faults, and counts what came of it."""
+"""Runs one job on eight real adbd processes, then repeats it under faults, and counts what came of it."""
 
 import random
 import time
@@ -13,14 +13,16 @@ from hexrig.job import JobRequest
 from hexrig.result import Result, Verdict
 from hexrig_workers.sdks import fetch_sdk
 from tests.adb_lab.android import make_android_build, make_full_sdk
-from tests.adb_lab.fixtures import CACHE, SDK_VERSION
+from tests.adb_lab.fixtures import SDK_VERSION
 from tests.adb_lab.lab import AdbLab
-from tests.chaos.deployment import Deployment
-from tests.chaos.faults import FAULTS, HARMLESS, Fault, Saboteur
+from tests.chaos.phone_faults import FAULTS, HARMLESS, Fault, Saboteur
+from tests.deployment.compose import Deployment
+from tests.servers.programs import CACHE
 
 SOCS = ("SM8550", "SM8650")
 PHONES = 8
-AGENTS = ("rack-1", "rack-2")
+AGENTS = ("agent-1", "agent-2")
+SETTINGS = {"HEXRIG_LEASE_PERIOD_S": "15", "HEXRIG_ADB_PATIENCE_S": "4", "HEXRIG_PHONE_MIN_FREE_MB": "4"}
 DISK_MB = 32
 # Enough to keep every phone busy, and few enough that the faults fall where the seed put them.
 CELLS_IN_FLIGHT = 48
@@ -111,23 +113,24 @@ def run_campaign(size: Size, seed: int, folder: Path) -> Tally:
     sdk, build = make_full_sdk(folder / "qairt", wheel, SDK_VERSION), make_android_build(folder / "build-android")
     request = JobRequest(cases=size.cases, precisions=size.precisions, socs=SOCS, sdks=[SDK_VERSION], run_on="device")
     deadline = time.monotonic() + GIVE_UP_AFTER_S
-    with AdbLab(CACHE) as lab, Deployment(folder) as deployment:
+    with AdbLab(CACHE) as lab, Deployment(folder, **SETTINGS) as deployment:
         client = deployment.client
-        deployment.start_service()
-        deployment.start("worker", "worker")
+        deployment.start("worker")
+        deployment.admit_agents()
         phones = [lab.add_phone(SOCS[index % len(SOCS)], [wheel], DISK_MB) for index in range(PHONES)]
         saboteur = Saboteur(deployment, phones)
-        deployment.run("toolchain", "add", "--sdk-root", sdk, "--android-build", build)
+        deployment.run("api", "toolchain", "add", "--sdk-root", sdk, "--android-build", build)
         # Both agents see every phone.
         for agent in AGENTS:
             port = lab.tapped_port(partial(saboteur.tap, agent))
             addresses = [f"--connect={phone.serial}" for phone in phones]
-            deployment.start(agent, "agent", f"--name={agent}", f"--adb-port={port}", *addresses)
+            deployment.start(agent, f"--name={agent}", f"--adb-port={port}", *addresses)
 
         first = client.submit(request)
         while not client.job(first.id).state.has_ended:
             _pause(deployment, deadline)
         baseline = client.results(first.id)
+        deployment.wait_until_healthy(*AGENTS)
         print(f"without faults: {', '.join(f'{n} {v}' for v, n in client.job(first.id).verdicts.items())}", flush=True)
 
         cells, results = _under_faults(deployment, request, saboteur, size, random.Random(seed), deadline)

@@ -1,0 +1,174 @@
+# The secrets come from .env and have no defaults; docs/deployment.md says how to make them.
+name: hexrig
+
+x-hardened: &hardened
+  restart: unless-stopped
+  read_only: true
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  tmpfs: [/tmp]
+
+x-every-part: &every-part
+  HEXRIG_LOG_FORMAT: json
+  HEXRIG_LOG_LEVEL: info
+
+x-broker: &broker
+  HEXRIG_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
+
+x-state: &state
+  <<: [*every-part, *broker]
+  HEXRIG_HOME: /data
+  HEXRIG_DATABASE_URL: postgresql://hexrig@postgres:5432/hexrig
+  PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+  HEXRIG_PUBLIC_URL: ${HEXRIG_PUBLIC_URL:-}
+  HEXRIG_KEEP_ARTIFACTS_DAYS: ${HEXRIG_KEEP_ARTIFACTS_DAYS:-}
+
+x-service: &service
+  <<: *hardened
+  build: {context: ., target: service}
+  volumes: ["data:/data"]
+  networks: [data, work]
+  depends_on:
+    migrate: {condition: service_completed_successfully}
+    redis: {condition: service_healthy}
+
+x-checked: &checked
+  interval: 30s
+  timeout: 20s
+  start_period: 2m
+  start_interval: 2s
+
+# A part that serves nothing touches this file after each of its rounds.
+x-alive: &alive
+  <<: *checked
+  test: [CMD-SHELL, 'test -n "$$(find "$$HEXRIG_ALIVE_FILE" -mmin -1)"']
+
+services:
+  postgres:
+    <<: *hardened
+    image: postgres:15-bookworm
+    user: postgres
+    environment:
+      POSTGRES_USER: hexrig
+      POSTGRES_DB: hexrig
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    volumes: ["database:/var/lib/postgresql/data"]
+    tmpfs: [/tmp, "/var/run/postgresql:mode=1777"]
+    shm_size: 256mb
+    networks: [data]
+    healthcheck:
+      <<: *checked
+      test: [CMD, pg_isready, -h, postgres, -U, hexrig]
+
+  # It holds only wake-up calls, so nothing of it is kept.
+  redis:
+    <<: *hardened
+    image: redis:7-bookworm
+    user: redis
+    command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD:?set it in .env}"]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
+    networks: [work]
+    healthcheck:
+      <<: *checked
+      test: [CMD, redis-cli, -e, -h, redis, ping]
+
+  migrate:
+    <<: *service
+    command: [data, migrate]
+    restart: "no"
+    environment: *state
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  api:
+    <<: *service
+    command: [serve, --host, 0.0.0.0, --port, "8650"]
+    environment:
+      <<: *state
+      HEXRIG_URL: http://api:8650
+      HEXRIG_TOKEN: ${HEXRIG_TOKEN:?set it in .env}
+      HEXRIG_WORKER_TOKEN: ${HEXRIG_WORKER_TOKEN:?set it in .env}
+      HEXRIG_PUBLIC_READING: ${HEXRIG_PUBLIC_READING:-}
+      # A bug report with a model in it is put together here.
+      TMPDIR: /scratch
+    volumes: ["data:/data", /scratch]
+    ports: ["${HEXRIG_PUBLISH:-127.0.0.1:8650}:8650"]
+    healthcheck:
+      <<: *checked
+      test: [CMD, hexrig, ready]
+
+  scheduler:
+    <<: *service
+    command: [scheduler]
+    environment:
+      <<: *state
+      HEXRIG_ALIVE_FILE: /tmp/alive
+    healthcheck: *alive
+
+  worker:
+    <<: *hardened
+    build: {context: ., target: worker}
+    command: [worker]
+    environment:
+      <<: [*every-part, *broker]
+      HEXRIG_URL: http://api:8650
+      HEXRIG_TOKEN: ${HEXRIG_WORKER_TOKEN:?set it in .env}
+      HEXRIG_SLOTS: ${HEXRIG_SLOTS:-}
+      HEXRIG_ALIVE_FILE: /tmp/alive
+      XDG_CACHE_HOME: /cache
+      TMPDIR: /scratch
+    volumes: ["cache:/cache", /scratch]
+    networks: [work]
+    stop_grace_period: 30s
+    depends_on:
+      api: {condition: service_healthy}
+    healthcheck: *alive
+
+  # Anyone who reaches it controls the phones, so only the agent does.
+  adb:
+    <<: *hardened
+    profiles: [agent]
+    build: {context: ., target: agent}
+    entrypoint: [adb]
+    command: [-a, nodaemon, server]
+    volumes: ["/dev/bus/usb:/dev/bus/usb", "adb-key:/home/hexrig/.android"]
+    device_cgroup_rules: ["c 189:* rw"]
+    group_add: ["${USB_GROUP_ID:-46}"]
+    networks: [phones]
+    healthcheck:
+      <<: *checked
+      test: [CMD, adb, -H, adb, devices]
+
+  agent:
+    <<: *hardened
+    profiles: [agent]
+    build: {context: ., target: agent}
+    command: [agent, --adb-host, adb, --name, "${HEXRIG_AGENT_NAME:-compose}"]
+    environment:
+      <<: *every-part
+      HEXRIG_URL: http://api:8650
+      HEXRIG_TOKEN: ${HEXRIG_AGENT_TOKEN:-}
+      HEXRIG_HOME: /data
+      HEXRIG_CACHE: /data/cache
+      HEXRIG_ALIVE_FILE: /tmp/alive
+    volumes: ["agent:/data"]
+    networks: [work, phones]
+    stop_grace_period: 2m
+    depends_on:
+      adb: {condition: service_healthy}
+      api: {condition: service_healthy}
+    healthcheck: *alive
+
+networks:
+  data: {internal: true}
+  work:
+  phones:
+
+volumes:
+  database:
+  data:
+  cache:
+  agent:
+  adb-key:

@@ -1,0 +1,1 @@
+"""hexrig as a team deploys it."""

@@ -1,0 +1,45 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+# The Hub's client reads its settings on import.
+FETCH = """
+import sys
+from hexrig_workers.hub_files import HubFiles
+hub = HubFiles()
+print(hub.fetch(sys.argv[1].encode()), "| lab:", bool(hub.fault))
+"""
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("wanted", "words", "is_labs"),
+    [
+        ({"repo_id": "a/b", "filename": "../../token"}, "no name of a file", False),
+        ({"repo_id": "a/b", "filename": "x", "repo_type": "space"}, "only files of models", False),
+        ({"repo_id": "a/b/c d", "filename": "x"}, "no name of a file", False),
+        ({"repo_id": "a/b", "filename": "config.json"}, "from the Hub: ConnectError", True),
+    ],
+    ids=["upwards", "kind", "name", "unreachable"],
+)
+def test_file_that_is_not_fetched_has_its_reason_and_its_blame(tmp_path, wanted, words, is_labs):
+    with socket.socket() as silent:
+        # Bound and not listening, so it refuses.
+        silent.bind(("127.0.0.1", 0))
+        hub = {"HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        command = [sys.executable, "-c", FETCH, json.dumps(wanted)]
+        answer = subprocess.run(command, env=hub, capture_output=True, text=True, check=True).stdout
+    assert (words in answer, f"lab: {is_labs}" in answer) == (True, True), answer
+
+
+@pytest.mark.real
+def test_file_comes_into_an_empty_cache_and_one_that_the_hub_lacks_is_no_fault(tmp_path):
+    for name in ("config.json", "adapter_config.json"):
+        command = [sys.executable, "-c", FETCH, json.dumps({"repo_id": "timm/resnet18.a1_in1k", "filename": name})]
+        done = subprocess.run(command, env=os.environ | {"HF_HOME": str(tmp_path)}, capture_output=True, text=True)
+        assert done.stdout.endswith("| lab: False\n"), done.stderr
+    assert [path.name for path in tmp_path.glob("hub/*/snapshots/*/*")] == ["config.json"]
