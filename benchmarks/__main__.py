@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import dashboard, memory, service, sweep, triage, waiting
+from benchmarks import dashboard, load, memory, service, sweep, triage, waiting
 from hexrig_workers.fingerprints import host_cpu
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
@@ -13,6 +13,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "service": service.main,
     "waiting": waiting.main,
     "dashboard": dashboard.main,
+    "load": load.main,
     "triage": triage.main,
     "memory": memory.main,
     "full-sweep": partial(sweep.main, in_full=True),

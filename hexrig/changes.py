@@ -1,6 +1,6 @@
 """What changed between two results of a cell, and whether that fails the gate."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -78,13 +78,6 @@ class Pair(NamedTuple):
     @property
     def flaky(self) -> bool:
         return any(side and side.flaky for side in (self.base, self.candidate))
-
-
-def change_between(
-    base: Result | None, candidate: Result | None, known_issues: Iterable[StoredIssue] = (), fail_on_drift: bool = False
-) -> Change:
-    before, after = (Standing.of(side) if side else None for side in (base, candidate))
-    return in_words(pair_of(before, after, IssueMatcher(known_issues), fail_on_drift), base, candidate)
 
 
 def pair_of(base: Standing | None, candidate: Standing | None, issues: IssueMatcher, fail_on_drift: bool) -> Pair:

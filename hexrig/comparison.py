@@ -58,8 +58,12 @@ def summarize(
     base: str,
     candidate: str,
     more_same: int = 0,
+    more_known: int = 0,
 ) -> Comparison:
-    """`in_full` is asked for one pair of each group. `more_same` counts unchanged cells that `pairs` leaves out."""
+    """`in_full` is asked for one pair of each group.
+
+    `more_same` counts unchanged cells that `pairs` leaves out, and `more_known` those of them that an issue covers.
+    """
     by_cause = defaultdict(list)
     for pair in pairs:
         before, after = pair.base, pair.candidate
@@ -76,7 +80,7 @@ def summarize(
         only_in_base=sum(pair.candidate is None for pair in pairs),
         only_in_candidate=sum(pair.base is None for pair in pairs),
         failing_gate=sum(group.failing_gate for group in groups),
-        known=sum(pair.known_issue is not None for pair in pairs),
+        known=more_known + sum(pair.known_issue is not None for pair in pairs),
         flaky=sum(group.flaky for group in groups),
         groups=sorted(groups, key=lambda g: (not g.failing_gate, kinds.index(g.change), -g.count, g.cause or "")),
     )

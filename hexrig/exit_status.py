@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 from hexrig.changes import Change, ChangeKind
-from hexrig.result import Result, Verdict
+from hexrig.result import Verdict
 
 
 class ExitStatus(IntEnum):
@@ -19,12 +19,6 @@ _BY_URGENCY = (ExitStatus.OK, ExitStatus.LAB_FAILED, ExitStatus.FAILURE, ExitSta
 
 def worst(statuses: Iterable[ExitStatus]) -> ExitStatus:
     return max(statuses, key=_BY_URGENCY.index, default=ExitStatus.OK)
-
-
-def status_of_result(result: Result) -> ExitStatus:
-    if result.verdict.is_conclusive:
-        return ExitStatus.FAILURE if result.verdict.is_failure and not result.known_issue else ExitStatus.OK
-    return ExitStatus.BAD_INPUT if result.verdict is Verdict.INVALID else ExitStatus.LAB_FAILED
 
 
 def status_of_change(change: Change) -> ExitStatus:

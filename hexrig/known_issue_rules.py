@@ -75,6 +75,9 @@ class IssueMatcher:
                 return issue
         return None
 
+    def names(self, signature: str) -> bool:
+        return bool(self._with_signature(signature))
+
     def outdated_by(self, cell: Standing) -> StoredIssue | None:
         """An issue that expects this good cell to fail: it names the case in full, or the cell has failed so."""
         if not cell.verdict.is_good:

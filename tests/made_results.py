@@ -1,6 +1,9 @@
 """Results made from a few facts, for tests of the rules."""
 
+from hexrig.changes import in_words, pair_of
+from hexrig.known_issue_rules import IssueMatcher
 from hexrig.result import Result, Verdict
+from hexrig.standing import Standing
 
 
 def result(verdict="pass", sqnr_db=None, fused=None, cpu_ops=(), **changes):
@@ -24,3 +27,8 @@ def result(verdict="pass", sqnr_db=None, fused=None, cpu_ops=(), **changes):
         "delegation": {"partitions": 1, "cpu_ops": cpu_ops},
     }
     return Result.model_validate(fields | changes)
+
+
+def change_between(base, candidate, known_issues=(), fail_on_drift=False):
+    before, after = (Standing.of(side) if side else None for side in (base, candidate))
+    return in_words(pair_of(before, after, IssueMatcher(known_issues), fail_on_drift), base, candidate)

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class Wanted:
     purpose: Purpose
     cells: list[Choice]
     plan: jobs.Plan
@@ -61,7 +61,7 @@ def _advance(service: Service, job: AnyRow) -> None:
             jobs.finish(tx, job.id)
             return
         try:
-            _start(tx, job, wanted)
+            start(tx, job, wanted)
         except InputError as error:
             jobs.cancel(tx, job, error.message)
     service.dispatcher.nudge()
@@ -71,17 +71,20 @@ def _purposes(tx: Transaction, job: AnyRow) -> list[str]:
     return [each.purpose for each in jobs.follow_ups_of(tx, job.id)]
 
 
-def _next(tx: Transaction, job: AnyRow, done: list[str]) -> _Wanted | None:
+def _next(tx: Transaction, job: AnyRow, done: list[str]) -> Wanted | None:
     plan = jobs.plan_of(job)
     if plan.fill_baseline and not done:
         missing, its_plan = job_baselines.missing(tx, job)
         if missing:
-            return _Wanted(Purpose.BASELINE, missing, its_plan)
+            return Wanted(Purpose.BASELINE, missing, its_plan)
     if plan.confirm and Purpose.CONFIRMATION not in done and (failures := _new_failures(tx, job, plan)):
         choices = job_rows.choices_of(tx, job.id)
-        afresh = plan.model_copy(update={"fresh": True})
-        return _Wanted(Purpose.CONFIRMATION, [choices[cell] for cell in failures], afresh)
+        return confirmation(job, [choices[cell] for cell in failures])
     return None
+
+
+def confirmation(job: AnyRow, cells: list[Choice]) -> Wanted:
+    return Wanted(Purpose.CONFIRMATION, cells, jobs.plan_of(job).model_copy(update={"fresh": True}))
 
 
 def _new_failures(tx: Transaction, job: AnyRow, plan: jobs.Plan) -> list[int]:
@@ -94,7 +97,7 @@ def _new_failures(tx: Transaction, job: AnyRow, plan: jobs.Plan) -> list[int]:
     return [pair.either.id for pair in pairs if pair.fails_gate and (plan.baseline or pair.either.is_new)]
 
 
-def _start(tx: Transaction, job: AnyRow, wanted: _Wanted) -> None:
+def start(tx: Transaction, job: AnyRow, wanted: Wanted) -> AnyRow:
     # A rerun is a later result of the same branch or commit. A baseline's cells are not of that commit.
     labels = jobs.labels_of(tx, job.id) if wanted.purpose is Purpose.CONFIRMATION else {}
     follow_up = job_rows.add_job_of(
@@ -109,3 +112,4 @@ def _start(tx: Transaction, job: AnyRow, wanted: _Wanted) -> None:
         purpose=wanted.purpose,
     )
     known_issues.add_for_job(tx, follow_up.id, known_issues.of_job(tx, job.id), job.submitter)
+    return follow_up

@@ -4,7 +4,20 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, FromClause, Select, and_, bindparam, case, exists, func, select, union_all
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    and_,
+    bindparam,
+    case,
+    exists,
+    false,
+    func,
+    select,
+    true,
+    union_all,
+)
 
 from hexrig.job import Purpose
 from hexrig.known_issue_rules import IssueMatcher
@@ -134,7 +147,8 @@ def conditions(tx: Transaction, selector: Selector) -> Iterator[ColumnElement[bo
     if "build" not in terms:
         yield outcomes.c.build.in_(tx.run(select(builds.c.name).where(builds.c.kind == "release")).scalars().all())
     # No term tells these from the cells that ran on their own SDK.
-    yield outcomes.c.runtime_sdk == outcomes.c.sdk
+    # PostgreSQL takes two columns to be equal in one row of 200, and would plan for a handful. Of this it expects half.
+    yield case((outcomes.c.runtime_sdk == outcomes.c.sdk, true()), else_=false())
 
 
 def _in_labelled_jobs(table: FromClause, selector: Selector) -> Iterator[ColumnElement[bool]]:

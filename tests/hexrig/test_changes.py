@@ -2,16 +2,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hexrig.changes import change_between, in_words, pair_of
+from hexrig.changes import in_words, pair_of
 from hexrig.comparison import summarize
 from hexrig.errors import InputError
-from hexrig.exit_status import status_of_change, status_of_result, worst
+from hexrig.exit_status import status_of_change, worst
 from hexrig.known_issue_rules import IssueMatcher
 from hexrig.pairing import pair_up
 from hexrig.result import Result, Verdict
 from hexrig.selector import Selector, parse_selector
 from hexrig.standing import Standing
-from tests.made_results import result
+from tests.made_results import change_between, result
 
 SCALES = {"kind": "scale_mismatch", "blame": "program", "message": "view", "signature": "scale_mismatch:view"}
 
@@ -70,7 +70,7 @@ def test_fix_is_a_regression_backwards(one, other):
     ],
 )
 def test_exit_status_is_the_most_urgent(verdicts, status):
-    assert worst(status_of_result(result(verdict)) for verdict in verdicts) == status
+    assert worst(status_of_change(change_between(None, result(verdict))) for verdict in verdicts) == status
 
 
 def kinds(base, base_results, candidate, candidate_results):

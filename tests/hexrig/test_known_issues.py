@@ -3,14 +3,13 @@ from datetime import date
 
 import pytest
 
-from hexrig.changes import change_between
 from hexrig.errors import InputError
-from hexrig.exit_status import status_of_change, status_of_result
+from hexrig.exit_status import status_of_change
 from hexrig.known_issue import KnownIssue, StoredIssue
 from hexrig.known_issue_file import load_known_issues
 from hexrig.known_issue_rules import IssueMatcher, issue_for
 from hexrig.standing import Standing
-from tests.made_results import result
+from tests.made_results import change_between, result
 
 SIGNATURE = "mismatch:aten.where.self:output:sqnr:20-30dB"
 
@@ -58,7 +57,6 @@ def test_issue_covers_only_what_fits_every_scope(scope, cell, covers):
 
 def test_known_failure_leaves_the_gate_with_and_without_a_baseline():
     known = failure(known_issue=issue())
-    assert (status_of_result(failure()), status_of_result(known)) == (1, 0)
     for base in (None, result(case="op/where/scalars"), failure("run_error", signature="run_error:crash")):
         assert [status_of_change(change_between(base, each)) for each in (failure(), known)] == [1, 0]
 

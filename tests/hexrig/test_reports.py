@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from hexrig.changes import change_between, in_words, pair_of
+from hexrig.changes import in_words, pair_of
 from hexrig.exit_status import status_of_change, worst
 from hexrig.gate_rules import Entry, decide
 from hexrig.known_issue import StoredIssue
@@ -27,6 +27,7 @@ from hexrig.reports.upgrade import upgrade_html
 from hexrig.result import Verdict
 from hexrig.standing import Standing
 from tests.hexrig.test_changes import result
+from tests.made_results import change_between
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 MARKUP = "<script>x</script> **b** [a](b) `c` | @team #12 \n# h"

@@ -4,13 +4,13 @@ Toolchains are proved before the jobs are submitted, since one that fails would 
 """
 
 from hexrig.errors import InputError
-from hexrig.job import JobRequest, Purpose
+from hexrig.job import JobRequest
 from hexrig.result import RunOn
 from hexrig.schedule import ALL_SDKS, ScheduleRequest
 from hexrig.sdks import resolve_sdk, version_order
 from hexrig.sweep import Sweep, SweepJob, SweepState
 from hexrig.toolchain import Build, Toolchain, ToolchainState
-from hexrig_service import inventory, job_rows, jobs, known_issues, submission, toolchains
+from hexrig_service import follow_ups, inventory, job_rows, jobs, submission, toolchains
 from hexrig_service.database import Transaction
 from hexrig_service.fields import in_field
 from hexrig_service.job_cases import check_uploads
@@ -110,17 +110,5 @@ def confirm(tx: Transaction, sweep: Sweep, result_ids: list[int]) -> None:
     for job in (jobs.find(tx, each.id) for each in sweep.jobs):
         choices = job_rows.choices_of(tx, job.id)
         if chosen := [choices[each] for each in result_ids if each in choices]:
-            rerun = job_rows.add_job_of(
-                tx,
-                chosen,
-                jobs.plan_of(job).model_copy(update={"fresh": True}),
-                jobs.labels_of(tx, job.id),
-                name=f"{Purpose.CONFIRMATION} of {job.name}",
-                submitter=job.submitter,
-                priority=job.priority,
-                parent_id=job.id,
-                purpose=Purpose.CONFIRMATION,
-            )
-            known_issues.add_for_job(tx, rerun.id, known_issues.of_job(tx, job.id), job.submitter)
-            started.append(rerun.public_id)
+            started.append(follow_ups.start(tx, job, follow_ups.confirmation(job, chosen)).public_id)
     sweeps.move(tx, sweep, SweepState.CONFIRMING, confirmations=(*sweep.confirmations, *started))

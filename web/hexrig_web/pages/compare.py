@@ -8,11 +8,13 @@ from sqlalchemy import select
 
 from hexrig.changes import ChangeKind, Pair
 from hexrig.errors import InputError
-from hexrig_service import inventory, overviews, schema, toolchains
+from hexrig.selector import Selector
+from hexrig.socs import soc_order
+from hexrig_service import inventory, job_listing, overviews, schema, standings, toolchains
 from hexrig_service.database import Transaction
+from hexrig_service.jobs import plan_of
 from hexrig_web.change_list import change_list
 from hexrig_web.drawing import charts
-from hexrig_web.pages.matrix import Choices
 from hexrig_web.rendering import ThePage
 from hexrig_web.routing import public_router
 
@@ -25,9 +27,8 @@ SelectorText = Annotated[str, Query(max_length=2000)]
 @router.get("/ui/compare")
 def compare_page(page: ThePage, base: SelectorText = "", candidate: SelectorText = "") -> Response:
     with page.service.database.read() as tx:
-        choices = Choices.load(tx)
-        values: dict[str, Any] = {"base": base, "candidate": candidate, "sdks": choices.sdks}
-        values["options"] = _options(tx, choices)
+        sdks = [sdk for sdk in inventory.all_sdks(tx) if standings.has_any(tx, Selector({"sdk": sdk}))]
+        values: dict[str, Any] = {"base": base, "candidate": candidate, "sdks": sdks, "options": _options(tx, sdks)}
         if not (base or candidate):
             return page.render("compare.html", changes=None, error=None, **values)
         try:
@@ -39,19 +40,20 @@ def compare_page(page: ThePage, base: SelectorText = "", candidate: SelectorText
     return page.render("compare.html", changes=changes, error=None, scatter=scatter, warnings=warnings, **values)
 
 
-def _options(tx: Transaction, choices: Choices) -> dict[str, str]:
+def _options(tx: Transaction, sdks: list[str]) -> dict[str, str]:
     """What the pickers offer, and the words beside each."""
     jobs = tx.all(
         select(schema.jobs)
-        .where(schema.jobs.c.parent_id.is_(None))
+        .where(schema.jobs.c.parent_id.is_(None), ~job_listing.IS_EXPERIMENT)
         .order_by(schema.jobs.c.id.desc())
         .limit(SUGGESTED_JOBS)
     )
+    socs = {soc for job in jobs for soc in plan_of(job).socs}
     labels = tx.all(select(schema.labels).where(schema.labels.c.job_id.in_([job.id for job in jobs])))
     return {
-        **{f"sdk:{sdk}": "QNN SDK" for sdk in reversed(choices.sdks)},
+        **{f"sdk:{sdk}": "QNN SDK" for sdk in reversed(sdks)},
         **{f"build:{build}": "ExecuTorch build" for build in inventory.all_builds(tx)},
-        **{f"soc:{soc}": "SoC" for soc in choices.socs},
+        **{f"soc:{soc}": "SoC" for soc in sorted(socs, key=soc_order)},
         **{f"executor:{executor}": "Where it ran" for executor in ("emulator", "device")},
         **{f"job:{job.public_id}": job.name or "Job" for job in jobs},
         **{f"label:{label.key}={label.value}": "Label" for label in labels},

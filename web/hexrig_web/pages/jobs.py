@@ -35,11 +35,11 @@ def jobs_page(
     state: JobState | Literal[""] = "",
     cursor: Cursor = 0,
 ) -> Response:
-    """`q` is a part of a name, or a label as KEY=VALUE."""
+    """`q` is a part of a name, or a label as KEY=VALUE. Only a search shows triages' jobs."""
     text = q.strip()
     wanted = JobFilter(state=[state] if state else [], **({"label": [text]} if "=" in text else {"name": text or None}))
     with page.service.database.read() as tx:
-        found, following = job_listing.listed(tx, wanted, PAGE_SIZE, cursor)
+        found, following = job_listing.listed(tx, wanted, PAGE_SIZE, cursor, with_experiments=bool(text))
     return page.render("jobs.html", jobs=found, following=following, q=q, state=state, states=list(JobState))
 
 

@@ -7,7 +7,6 @@ from hexrig.access import Scope
 from hexrig.job import Job, JobFilter, JobState
 from hexrig.selector import Selector
 from hexrig.standing import Standing, failure_groups
-from hexrig.triage.findings import TRIAGE_LABEL
 from hexrig_service import issues_in_force, job_listing, standings
 from hexrig_service.database import Transaction
 from hexrig_service.nightly import sweeps
@@ -45,9 +44,7 @@ def overview(page: ThePage, select: str = "") -> Response:
 
 
 def _peoples_jobs(tx: Transaction, *states: JobState) -> list[Job]:
-    """A triage runs several small jobs, which its cell's page shows better."""
-    found, _ = job_listing.listed(tx, JobFilter(state=list(states)), SEARCHED_JOBS)
-    return [job for job in found if TRIAGE_LABEL not in job.labels]
+    return job_listing.listed(tx, JobFilter(state=list(states)), SEARCHED_JOBS, with_experiments=False)[0]
 
 
 def _failing(tx: Transaction) -> list[Standing]:

@@ -1,0 +1,110 @@
+"""Fifty clients submit and poll, on docker-compose.yml's own commands, while stand-in workers report a large job.
+
+`python -m benchmarks.load CELLS` takes another size.
+"""
+
+import random
+import sys
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+
+from benchmarks.running import report
+from benchmarks.stand_ins import Recording, large_request, stand_in
+from benchmarks.sweep import ONE_SDK, SDKS, SOCS
+from hexrig.access import Scope, TokenRequest
+from hexrig.work import Claim
+from tests.deployment.compose import Deployment
+
+CELLS = 40_000
+CLIENTS = 50
+WORKERS = 4
+POLL_INTERVAL_S = 1.0
+MAX_P99_MS = 500
+SMALL_JOB = {"cases": ["op/mul/scalar", "op/add/same-shape"], "precisions": ["8a8w"], "sdks": ONE_SDK, "fresh": True}
+
+
+class _Clients:
+    """Each is a CI job in a loop: it submits, polls each second until the end, and reads the results and the gate."""
+
+    def __init__(self, url: str, large_job: str) -> None:
+        self.times_ms: dict[str, list[float]] = defaultdict(list)
+        self.errors: list[str] = []
+        self.stop = threading.Event()
+        self._url = url
+        self._large_job = large_job
+
+    def run(self, number: int, token: str) -> None:
+        chance = random.Random(number)
+        with httpx.Client(base_url=self._url, headers={"Authorization": f"Bearer {token}"}, timeout=60) as http:
+            while not self.stop.wait(chance.uniform(0, 20 * POLL_INTERVAL_S)):
+                try:
+                    self._one_job(http)
+                except httpx.HTTPError as error:
+                    self.errors.append(repr(error))
+
+    def _one_job(self, http: httpx.Client) -> None:
+        job = self._timed("submit", http, "POST", "/jobs", json=SMALL_JOB)
+        path = f"/jobs/{job['id']}"
+        while job["state"] != "finished":
+            if self.stop.wait(POLL_INTERVAL_S):
+                return
+            job = self._timed("poll", http, "GET", path)
+        self._timed("results", http, "GET", f"{path}/results")
+        self._timed("gate", http, "GET", f"{path}/gate")
+        self._timed("poll the large job", http, "GET", f"/jobs/{self._large_job}")
+
+    def _timed(self, kind: str, http: httpx.Client, method: str, path: str, **body: Any) -> Any:
+        started = time.perf_counter()
+        response = http.request(method, path, **body)
+        self.times_ms[kind].append(1000 * (time.perf_counter() - started))
+        return response.raise_for_status().json()
+
+
+def _work(url: str, token: str, recording: Recording) -> None:
+    """Until nothing is left. In a process of its own, so that the clients' threads do not wait for these."""
+    with ThreadPoolExecutor(WORKERS) as pool:
+        list(pool.map(lambda n: stand_in(url, token, recording, Claim(holder=f"worker-{n}")), range(WORKERS)))
+
+
+def main(cells: int = CELLS) -> None:
+    with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1, get_context("spawn")) as workers:
+        (folder := Path(name) / "recording").mkdir()
+        recording = Recording.make(folder)
+        with Deployment(Path(name)) as lab, ThreadPoolExecutor(CLIENTS) as pool:
+            wanted = (TokenRequest(name=f"ci-{n}", scopes=[Scope.SUBMIT]) for n in range(CLIENTS))
+            tokens = [lab.client.create_token(each).secret or "" for each in wanted]
+            large = lab.client.submit(large_request(cells // (2 * len(SOCS) * len(SDKS))))
+            clients = _Clients(lab.client.url, large.id)
+            running = [pool.submit(clients.run, *each) for each in enumerate(tokens)]
+            try:
+                while not (large := lab.client.job(large.id)).state.has_ended:
+                    workers.submit(_work, lab.client.url, lab.variables["HEXRIG_WORKER_TOKEN"], recording).result()
+            finally:
+                clients.stop.set()
+            for each in running:
+                each.result()
+            logged = sum('"level": "info"' not in line for line in lab.log("api").read_text().splitlines())
+    assert large.ended_at
+    if large.verdicts != {"pass": large.cells}:
+        raise RuntimeError(f"the stand-ins' job did not pass: {large.verdicts}")
+    report(f"{large.cells:,} cells reported in", f"{(large.ended_at - large.created_at).total_seconds():.0f} s")
+    report("errors, at the clients and in the API's log", f"{len(clients.errors)} and {logged}", "none")
+    every = [each for times in clients.times_ms.values() for each in times]
+    for kind, times_ms in (*clients.times_ms.items(), ("all", every)):
+        median, p99 = np.percentile(times_ms, (50, 99))
+        figure = f"median {median:.0f} ms, p99 {p99:.0f} ms, longest {max(times_ms):.0f} ms"
+        report(f"{kind}: {len(times_ms):,} requests", figure, f"p99 under {MAX_P99_MS} ms" if kind == "all" else "")
+    print(*clients.errors[:5], sep="\n")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

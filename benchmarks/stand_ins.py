@@ -1,0 +1,94 @@
+"""Stand-ins for workers and agents. They replay a real cell's observations as fast as the service takes them."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.running import running
+from benchmarks.sweep import ONE_CASE, ONE_SDK, SDKS, SOCS
+from hexrig.job import JobRequest
+from hexrig.observation import Blob, CompileObservation, ExecuteObservation, blobs_in
+from hexrig.work import (
+    Claim,
+    CompileBatch,
+    Environment,
+    ExecuteBatch,
+    ProofBatch,
+    ProofReport,
+    StepReport,
+)
+from hexrig.work_client import HeldLease, WorkClient, holding
+
+# A worker reports about once a second, which is this many small cells.
+CELLS_IN_REPORT = 5
+
+
+@dataclass
+class Recording:
+    """A real cell's observations, and their artifacts."""
+
+    compiled: CompileObservation
+    executed: ExecuteObservation
+    folder: Path
+
+    @classmethod
+    def make(cls, folder: Path) -> "Recording":
+        with running() as lab:
+            (result,) = lab.run(cases=ONE_CASE, precisions=["8a8w"], sdks=ONE_SDK)
+            compiled, executed = (attempt.observation for attempt in lab.client.attempts(result.id))
+            for blob in blobs_in([compiled, executed]):
+                lab.client.download(blob, folder / blob.digest)
+        assert isinstance(compiled, CompileObservation)
+        assert isinstance(executed, ExecuteObservation)
+        return cls(compiled, executed, folder)
+
+    def compile_step(self, cell: int) -> StepReport:
+        """With a program and a log of its own, as every real compile has."""
+        own = {"program": self._unique(self.compiled.program), "log": self._unique(self.compiled.log)}
+        return StepReport(cell=cell, observation=self.compiled.model_copy(update=own))
+
+    def _unique(self, blob: Blob | None) -> Blob:
+        assert blob
+        data = (self.folder / blob.digest).read_bytes() + secrets.token_hex().encode()
+        digest = hashlib.sha256(data).hexdigest()
+        (self.folder / digest).write_bytes(data)
+        return Blob(digest=digest, size=len(data))
+
+    def send(self, held: HeldLease, steps: list[StepReport], proofs: list[ProofReport]) -> None:
+        held.report({blob.digest: self.folder / blob.digest for blob in blobs_in([steps, proofs])}, steps, proofs)
+
+
+def stand_in(url: str, token: str, recording: Recording, claim: Claim) -> None:
+    with WorkClient(url, token) as client:
+        while lease := client.claim(claim):
+            with holding(client, lease) as held:
+                batch = lease.batch
+                if isinstance(batch, CompileBatch):
+                    _compile(held, batch, recording)
+                elif isinstance(batch, ExecuteBatch):
+                    for execution in batch.executions:
+                        client.download(execution.program, recording.folder / claim.holder)
+                        recording.send(held, [StepReport(cell=execution.cell, observation=recording.executed)], [])
+                elif isinstance(batch, ProofBatch):
+                    observed = {"compiled": recording.compiled, "executed": recording.executed}
+                    recording.send(held, [], [ProofReport(sdk=sdk, **observed) for sdk in batch.sdks])
+
+
+def _compile(held: HeldLease, batch: CompileBatch, recording: Recording) -> None:
+    digest = "0" * 64
+    digests = {"build_digest": digest, "pipeline_digest": digest, "sdk_digests": dict.fromkeys(batch.sdks, digest)}
+    held.reuse(Environment.model_validate({"token": held.lease.token, "host_cpu": "", **digests}))
+    for first in range(0, len(batch.targets), CELLS_IN_REPORT):
+        steps = []
+        for target in batch.targets[first : first + CELLS_IN_REPORT]:
+            steps.append(recording.compile_step(target.cell))
+            if target.emulate:
+                steps.append(StepReport(cell=target.cell, observation=recording.executed))
+        recording.send(held, steps, [])
+
+
+def large_request(cases: int, **fields: object) -> JobRequest:
+    definitions = [{"id": f"relu-{n}", "op": "aten.relu", "args": [{"shape": [n]}]} for n in range(cases)]
+    request = {"cases": definitions, "precisions": ["8a8w", "8a4w"], "socs": SOCS, "sdks": SDKS, "fresh": True}
+    return JobRequest.model_validate(request | fields)
