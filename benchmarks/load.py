@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -21,19 +21,22 @@ from benchmarks.running import report
 from benchmarks.stand_ins import Recording, large_request, stand_in
 from benchmarks.sweep import ONE_SDK, SDKS, SOCS
 from hexrig.access import Scope, TokenRequest
-from hexrig.work import Claim
+from hexrig.work import PRESENCE_INTERVAL_S, Claim, Presence
+from hexrig.work_client import WorkClient
 from tests.deployment.compose import Deployment
 
 CELLS = 40_000
 CLIENTS = 50
 WORKERS = 4
-POLL_INTERVAL_S = 1.0
+POLL_INTERVAL_S = 2.0
+# A job from each client about every minute.
+SHARE_OF_SUBMISSIONS = 1 / 30
 MAX_P99_MS = 500
 SMALL_JOB = {"cases": ["op/mul/scalar", "op/add/same-shape"], "precisions": ["8a8w"], "sdks": ONE_SDK, "fresh": True}
 
 
 class _Clients:
-    """Each is a CI job in a loop: it submits, polls each second until the end, and reads the results and the gate."""
+    """Each submits a job, polls it to its end, reads its results and gate, and polls the large job until its next."""
 
     def __init__(self, url: str, large_job: str) -> None:
         self.times_ms: dict[str, list[float]] = defaultdict(list)
@@ -45,9 +48,13 @@ class _Clients:
     def run(self, number: int, token: str) -> None:
         chance = random.Random(number)
         with httpx.Client(base_url=self._url, headers={"Authorization": f"Bearer {token}"}, timeout=60) as http:
-            while not self.stop.wait(chance.uniform(0, 20 * POLL_INTERVAL_S)):
+            self.stop.wait(chance.random() * POLL_INTERVAL_S)
+            while not self.stop.wait(POLL_INTERVAL_S):
                 try:
-                    self._one_job(http)
+                    if chance.random() < SHARE_OF_SUBMISSIONS:
+                        self._one_job(http)
+                    else:
+                        self._timed("poll the large job", http, "GET", f"/jobs/{self._large_job}")
                 except httpx.HTTPError as error:
                     self.errors.append(repr(error))
 
@@ -60,7 +67,6 @@ class _Clients:
             job = self._timed("poll", http, "GET", path)
         self._timed("results", http, "GET", f"{path}/results")
         self._timed("gate", http, "GET", f"{path}/gate")
-        self._timed("poll the large job", http, "GET", f"/jobs/{self._large_job}")
 
     def _timed(self, kind: str, http: httpx.Client, method: str, path: str, **body: Any) -> Any:
         started = time.perf_counter()
@@ -71,8 +77,12 @@ class _Clients:
 
 def _work(url: str, token: str, recording: Recording) -> None:
     """Until nothing is left. In a process of its own, so that the clients' threads do not wait for these."""
-    with ThreadPoolExecutor(WORKERS) as pool:
-        list(pool.map(lambda n: stand_in(url, token, recording, Claim(holder=f"worker-{n}")), range(WORKERS)))
+    with ThreadPoolExecutor(WORKERS) as pool, WorkClient(url, token) as client:
+        slots = [pool.submit(stand_in, url, token, recording, Claim(holder="stand-in")) for _ in range(WORKERS)]
+        while wait(slots, PRESENCE_INTERVAL_S).not_done:
+            client.announce(Presence(name="stand-in", role="worker", slots=WORKERS))
+        for slot in slots:
+            slot.result()
 
 
 def main(cells: int = CELLS) -> None:

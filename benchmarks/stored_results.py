@@ -81,10 +81,10 @@ def fill(database: Database, results: int, cases: int = CASES) -> Stored:
             tx.run(text(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}"))
     if is_postgresql:
         # As autovacuum would have.
-        with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            connection.execute(text("VACUUM ANALYZE"))
+        with database.read(snapshot=False) as tx:
+            tx.run(text("VACUUM ANALYZE"))
             # Or gigabytes would still be on their way to the disk while pages are timed.
-            connection.execute(text("CHECKPOINT"))
+            tx.run(text("CHECKPOINT"))
         os.sync()
     return Stored(jobs, sdks, nights * len(cells))
 

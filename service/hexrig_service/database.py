@@ -39,14 +39,14 @@ NOW_SQL = {
     "sqlite": "SELECT (julianday('now') - 2440587.5) * 86400.0",
     "postgresql": "SELECT extract(epoch FROM clock_timestamp())",
 }
-BEGIN_READ_SQL = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"}
+# The drivers are left in autocommit, so that beginning takes one round trip.
+BEGIN_READ_SQL = {"sqlite": "BEGIN", "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ"}
 BEGIN_WRITE_SQL = {
     # SQLite fails a read that turns into a write at once, whatever its timeout.
     "sqlite": "BEGIN IMMEDIATE",
     # A host that vanishes in its turn must not keep it for ever.
     "postgresql": (
-        "SELECT set_config('idle_in_transaction_session_timeout', '5min', true),"
-        f" pg_advisory_xact_lock({WRITER_LOCK_ID})"
+        f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5min'; SELECT pg_advisory_xact_lock({WRITER_LOCK_ID})"
     ),
 }
 
@@ -62,7 +62,7 @@ class Transaction:
         self.connection = connection
         self._clock_offset_s = clock_offset_s
         self.after_commit: list[Callable[[], None]] = []
-        self.public_job_ids: dict[int, str] = {}
+        self.remembered: dict[object, Any] = {}
 
     @cached_property
     def now(self) -> float:
@@ -95,8 +95,8 @@ class Database:
         self.engine = _engine(url)
         # Waiting here is prompt; SQLite's own waiting is by sleeping and trying again.
         self._writer = threading.Lock()
-        if self.engine.dialect.name == "sqlite":
-            event.listen(self.engine, "connect", _configure_sqlite)
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        event.listen(self.engine, "connect", _configure_sqlite if is_sqlite else _configure_postgresql)
 
     @classmethod
     def at(cls, file: Path) -> "Database":
@@ -123,9 +123,12 @@ class Database:
         self.engine.dispose()
 
     @contextmanager
-    def read(self) -> Iterator[Transaction]:
-        with self.engine.connect() as connection:
-            connection.exec_driver_sql(BEGIN_READ_SQL[connection.dialect.name])
+    def read(self, snapshot: bool = True) -> Iterator[Transaction]:
+        """A single statement needs no snapshot."""
+        # It ends in a commit, since psycopg forgets its prepared statements at a rollback.
+        with self.engine.begin() as connection:
+            if snapshot:
+                connection.exec_driver_sql(BEGIN_READ_SQL[connection.dialect.name])
             yield Transaction(connection, self.clock_offset_s)
 
     @contextmanager
@@ -178,6 +181,10 @@ def upgrade(tx: Transaction, revision: str) -> None:
     config = Config(attributes={"connection": tx.connection})
     config.set_main_option("script_location", str(Path(hexrig_migrations.__file__).parent).replace("%", "%%"))
     command.upgrade(config, revision)
+
+
+def _configure_postgresql(connection: Any, _: object) -> None:
+    connection.autocommit = True
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:

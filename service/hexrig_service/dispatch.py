@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 
 from sqlalchemy import exists, func, select
 
@@ -16,6 +15,8 @@ from hexrig_service.states import ACTIVE_JOB_STATES, WORKER_QUEUE, LeaseState, S
 
 MESSAGE_LIFETIME_S = 30
 RETRY_INTERVAL_S = 1
+# On a busy service, nudges that come meanwhile are answered together.
+MIN_INTERVAL_S = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ class Dispatcher:
         self._app = celery_app(settings)
         self._database = database
         self._nudged = threading.Event()
-        self._closed = False
+        self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="dispatcher", daemon=True)
         self._thread.start()
 
@@ -44,21 +45,22 @@ class Dispatcher:
         return None
 
     def close(self) -> None:
-        self._closed = True
+        self._closed.set()
         self._nudged.set()
         self._thread.join(timeout=1)
 
     def _run(self) -> None:
-        while self._nudged.wait() and not self._closed:
+        while self._nudged.wait() and not self._closed.is_set():
             self._nudged.clear()
             try:
                 with self._database.read() as tx:
                     count = slots_to_wake(tx)
                 for _ in range(count):
                     self._app.send_task(WAKE_TASK, expires=MESSAGE_LIFETIME_S, ignore_result=True, retry=False)
+                self._closed.wait(MIN_INTERVAL_S)
             except Exception as error:  # noqa: BLE001 - the next nudge tries again
                 log.warning("could not wake the workers: %s", error)
-                time.sleep(RETRY_INTERVAL_S)
+                self._closed.wait(RETRY_INTERVAL_S)
 
 
 def slots_to_wake(tx: Transaction) -> int:

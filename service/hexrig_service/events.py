@@ -20,7 +20,6 @@ def tell(tx: Transaction, event: str, job_id: int | None, level: int = logging.I
 
 
 def public_id(tx: Transaction, job_id: int) -> str:
-    known: dict[int, str] = tx.public_job_ids
-    if job_id not in known:
-        known[job_id] = tx.value(_PUBLIC_ID, {"job": job_id})
-    return known[job_id]
+    if (key := (_PUBLIC_ID, job_id)) not in tx.remembered:
+        tx.remembered[key] = tx.value(_PUBLIC_ID, {"job": job_id})
+    return str(tx.remembered[key])

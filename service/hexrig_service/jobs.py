@@ -27,6 +27,16 @@ from hexrig_service.states import ACTIVE_JOB_STATES, LeaseState, StepState
 _IS_ACTIVE = jobs.c.state.in_(ACTIVE_JOB_STATES)
 # Built once: every report asks.
 _HAS_OPEN_CELLS = select(exists().where(cells.c.job_id == bindparam("job"), cells.c.verdict.is_(None)))
+# And these, every claim and every poll.
+_BY_PUBLIC_ID = select(jobs).where(jobs.c.public_id == bindparam("job"))
+_ACTIVE = select(jobs).where(_IS_ACTIVE).order_by(jobs.c.priority.desc(), jobs.c.served_at, jobs.c.id)
+_FOLLOW_UPS = select(jobs).where(jobs.c.parent_id == bindparam("job")).order_by(jobs.c.id)
+_LABELS = select(labels).where(labels.c.job_id == bindparam("job")).order_by(labels.c.key)
+_VERDICT_COUNTS = (
+    select(cells.c.verdict, func.count().label("cells"))
+    .where(cells.c.job_id == bindparam("job"), cells.c.verdict.is_not(None))
+    .group_by(cells.c.verdict)
+)
 
 
 class Plan(Record):
@@ -90,7 +100,7 @@ def plan_of(job: AnyRow) -> Plan:
 
 
 def find(tx: Transaction, public_id: str) -> AnyRow:
-    job = tx.first(select(jobs).where(jobs.c.public_id == public_id)) if public_id.isalnum() else None
+    job = tx.first(_BY_PUBLIC_ID, {"job": public_id}) if public_id.isalnum() else None
     if job is None:
         raise NotFoundError(f"there is no job {public_id!r}")
     return job
@@ -98,23 +108,20 @@ def find(tx: Transaction, public_id: str) -> AnyRow:
 
 def active(tx: Transaction) -> list[AnyRow]:
     """By priority, then the one that has waited longest."""
-    order = (jobs.c.priority.desc(), jobs.c.served_at, jobs.c.id)
-    return list(tx.all(select(jobs).where(_IS_ACTIVE).order_by(*order)))
+    return list(tx.all(_ACTIVE))
 
 
 def follow_ups_of(tx: Transaction, job_id: int) -> list[AnyRow]:
-    return list(tx.all(select(jobs).where(jobs.c.parent_id == job_id).order_by(jobs.c.id)))
+    return list(tx.all(_FOLLOW_UPS, {"job": job_id}))
 
 
 def labels_of(tx: Transaction, job_id: int) -> dict[str, str]:
-    rows = tx.all(select(labels).where(labels.c.job_id == job_id).order_by(labels.c.key))
+    rows = tx.all(_LABELS, {"job": job_id})
     return {row.key: row.value for row in rows}
 
 
 def verdict_counts(tx: Transaction, job_id: int) -> dict[Verdict, int]:
-    judged = (cells.c.job_id == job_id) & cells.c.verdict.is_not(None)
-    rows = tx.all(select(cells.c.verdict, func.count().label("cells")).where(judged).group_by(cells.c.verdict))
-    counts = {row.verdict: row.cells for row in rows}
+    counts = {row.verdict: row.cells for row in tx.all(_VERDICT_COUNTS, {"job": job_id})}
     return {verdict: counts[verdict] for verdict in reversed(Verdict) if verdict in counts}
 
 

@@ -40,7 +40,7 @@ def configured_caller(service: Service, secret: str) -> Caller | None:
 
 
 def stored_caller(service: Service, secret: str) -> Caller | None:
-    with service.database.read() as tx:
+    with service.database.read(snapshot=False) as tx:
         return _caller(tx, tx.first(_BY_HASH, {"hash": hashed(secret)}))
 
 

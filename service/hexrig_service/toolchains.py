@@ -26,7 +26,9 @@ NO_WORKER = "No worker is connected: start one with `hexrig worker`, or use `hex
 
 Pair = tuple[str, str]
 
-_WITH_BUILDS = toolchains.join(schema.builds).outerjoin(leases)
+_LISTED = select(toolchains, leases.c.progress, schema.builds.c.definition).select_from(
+    toolchains.join(schema.builds).outerjoin(leases)
+)
 
 
 def _is(build: str, sdk: str) -> ColumnElement[bool]:
@@ -34,7 +36,7 @@ def _is(build: str, sdk: str) -> ColumnElement[bool]:
 
 
 def listed(tx: Transaction, pairs: Iterable[Pair] | None = None) -> list[Toolchain]:
-    rows = tx.all(select(toolchains, leases.c.progress, schema.builds.c.definition).select_from(_WITH_BUILDS))
+    rows = tx.all(_LISTED)
     wanted = None if pairs is None else set(pairs)
     rows = [row for row in rows if wanted is None or (row.build, row.sdk) in wanted]
     is_unserved = any(row.state == ToolchainState.UNPROVEN for row in rows) and not presence.worker_slots(tx)
