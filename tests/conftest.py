@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -23,6 +24,8 @@ def own_home(tmp_path, monkeypatch):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share something slow to start go to one process."""
+    # All that has been imported lives for ever, so no collection need look through it.
+    gc.freeze()
     for item in items:
         shared = [name for name in ("lab", "browser") if name in item.fixturenames]
         if shared or any(each[-1].scope == "module" for each in item._fixtureinfo.name2fixturedefs.values()):

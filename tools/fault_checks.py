@@ -19,6 +19,10 @@ class Check:
     module: nn.Module
     inputs: tuple[torch.Tensor, ...]
 
+    @property
+    def folds_quantize_ops(self) -> bool:
+        return self.name != "op/quantize/per-channel-output"
+
 
 class Apply(nn.Module):
     """Calls a function, after a convolution if it is given one."""
@@ -58,6 +62,10 @@ class OwnEncodings(nn.Module):
 def by_channel(own: Any, x: torch.Tensor) -> Any:
     encoding = (own.scales, own.zeros, 0, -127, 127, torch.int8)
     return QUANTIZED.dequantize_per_channel(QUANTIZED.quantize_per_channel(x, *encoding), *encoding).relu()
+
+
+def output_by_channel(own: Any, x: torch.Tensor) -> Any:
+    return QUANTIZED.quantize_per_channel(x, own.scales, own.zeros, 0, -127, 127, torch.int8)
 
 
 def by_tensor_scale(own: Any, x: torch.Tensor) -> Any:
@@ -192,6 +200,7 @@ def checks() -> list[Check]:
         ("op/round/halves", "8a8w", Apply(torch.round), torch.randint(18, (64,)) - 8.5),
         ("op/clamp/min-only-after-conv", "8a8w", after_conv(lambda x: x.clamp(min=0.25)), image),
         ("op/prelu/channels-rank4", "fp16", varied(nn.PReLU(8)), small),
+        ("op/quantize/per-channel-output", "fp16", OwnEncodings(output_by_channel), rows),
     ]
     return [
         Check(name, precision, module, tuple(x.clone() for x in inputs)) for name, precision, module, *inputs in table

@@ -12,9 +12,12 @@ import sys
 from fnmatch import fnmatchcase
 
 import torch
+from executorch.backends.qualcomm._passes import FoldQDQ
+from executorch.backends.qualcomm._passes.qnn_pass_manager import get_qnn_pass_manager_cls
 from executorch.backends.qualcomm.quantizer.quantizer import QnnQuantizer, QuantDtype
 from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset
 from executorch.backends.qualcomm.utils import utils
+from executorch.backends.qualcomm.utils.constants import QCOM_PASS_ACTIVATE_KEY
 from executorch.runtime import Runtime
 from fault_checks import Check, checks
 from torch.utils._pytree import tree_leaves
@@ -40,7 +43,11 @@ def outcome(check: Check) -> str:
     wanted = tree_leaves(module(*inputs))
     options = utils.generate_htp_compiler_spec(use_fp16=check.precision == "fp16")
     spec = utils.generate_qnn_executorch_compiler_spec(SOC, options)
-    edge = utils.to_edge_transform_and_lower_to_qnn(module, inputs, spec)
+    passes = None
+    if not check.folds_quantize_ops:
+        passes = get_qnn_pass_manager_cls().get_capture_program_passes()
+        passes[FoldQDQ][QCOM_PASS_ACTIVATE_KEY] = False
+    edge = utils.to_edge_transform_and_lower_to_qnn(module, inputs, spec, passes_job=passes)
     calls = {node.target.__name__ for node in edge.exported_program().graph.nodes if node.op == "call_function"}
     on_cpu = sorted(op for op in calls if not op.startswith(NO_WORK))
     # The method reads from the loaded program, so both must stay alive.

@@ -5,6 +5,7 @@ So it is the same for both databases, and restoring one is also how a lab moves 
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -56,12 +57,15 @@ def restore(settings: Settings, folder: Path) -> Copied:
     if not (folder / DATABASE_FILE).is_file():
         raise InputError(f"{folder} is no whole backup: it has no {DATABASE_FILE}")
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with closing(Database.at(folder / DATABASE_FILE)) as source, closing(Database.of(settings)) as target:
+    with tempfile.TemporaryDirectory(dir=settings.home) as scratch, closing(Database.of(settings)) as target:
         with target.read() as tx:
             _check_empty(tx)
         artifacts = _copy_artifacts(folder, settings.home)
         os.sync()
-        rows = _copy_database(source, target)
+        # SQLite writes beside a file that it opens, and the backup may be read-only.
+        copy = shutil.copyfile(folder / DATABASE_FILE, Path(scratch, DATABASE_FILE))
+        with closing(Database.at(copy)) as source:
+            rows = _copy_database(source, target)
         target.migrate()
     return Copied(rows, artifacts)
 

@@ -30,6 +30,7 @@ def bearer(secret):
 
 class Bench:
     _router = None
+    _first_engines = {}
 
     def __init__(self, home, database_url=None):
         self.evidence = Evidence()
@@ -38,6 +39,10 @@ class Bench:
     def _start(self, settings, clock_offset_s=0):
         self.service = Service.open(settings)
         self.service.database.clock_offset_s = clock_offset_s
+        # Compiling the statements anew for each test would take a third of its time.
+        engine = self.service.database.engine
+        first = Bench._first_engines.setdefault(engine.name, engine)
+        engine.dialect, engine._compiled_cache = first.dialect, first._compiled_cache
         app = create_app(self.service)
         # Routes hold no state, and setting them up takes longer than most tests.
         app.router = Bench._router = Bench._router or app.router

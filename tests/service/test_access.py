@@ -57,6 +57,7 @@ def allowed_to(method, path):
     return READERS if method == "GET" else "a decision, in this test's table"
 
 
+@pytest.mark.real
 def test_every_route_takes_just_the_scopes_that_it_should(new_bench):
     with new_bench("sqlite") as bench:
         # The first is the one that `DELETE /tokens/1` revokes.

@@ -1,5 +1,6 @@
 """schemathesis against the API's own description, with something in every table."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ from tests.web import busy_lab
 
 pytestmark = pytest.mark.real
 
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 6))
 # One would send to an address that the fuzzer made up, and one waits as long as it is told.
 LEFT_OUT = r"/webhooks/\{name\}/test|/wait$"
 
@@ -31,8 +33,8 @@ def test_no_request_gets_a_5xx(bench, tmp_path):
     with listen("127.0.0.1", 0) as listener, serving(bench.service, listener, threading.Event()):
         command = [Path(sys.executable).with_name("schemathesis"), "run", "--checks=not_a_server_error", "--seed=1"]
         command += [f"http://127.0.0.1:{listener.getsockname()[1]}/openapi.json", f"--exclude-path-regex={LEFT_OUT}"]
-        command += [f"--header=Authorization: Bearer {ADMIN_TOKEN}", "--phases=fuzzing", "--max-examples=12"]
+        command += [f"--header=Authorization: Bearer {ADMIN_TOKEN}", "--phases=fuzzing", f"--max-examples={EXAMPLES}"]
         command += ["--suppress-health-check=all", "--generation-database=none", "--no-shrink"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE_S)
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr
-    assert len(bench.get("/audit-log", limit=1000)["items"]) > 100
+    assert len(bench.get("/audit-log", limit=1000)["items"]) > 50

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,8 @@ class Confinement:
     @classmethod
     def of(cls, settings: Settings, scratch: Scratch) -> "Confinement":
         # A rule for a folder that does not exist yet would not hold for it later.
-        hub_cache().mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):
+            hub_cache().mkdir(parents=True, exist_ok=True)
         readable = (hub_cache(), torch_home() / "hub", *settings.readable)
         hidden = (settings.home, hub_home() / "token", hub_home() / "stored_tokens")
         if settings.sandbox == "off":

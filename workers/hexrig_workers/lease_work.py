@@ -30,7 +30,7 @@ from hexrig_workers.batch_process import StoppedError, files_of, run_batch
 from hexrig_workers.builds import interpreter
 from hexrig_workers.fusion_rules import FUSION_RULES
 from hexrig_workers.scratch import Scratch
-from hexrig_workers.sdks import sdk_root, wheels_folder
+from hexrig_workers.sdks import folders_of, sdk_root
 from hexrig_workers.studying import Studying
 from hexrig_workers.warm import Interpreter, WarmPool
 
@@ -157,14 +157,15 @@ class _Work:
         pool, limits = self._host.warm, self._held.lease.batch.limits
         time_s = limits.timeout_s * (SHARED_STAGES + STAGES_OF_CELL * len(targets))
         allowance = pool.allowance._replace(memory_mb=limits.memory_mb, time_s=time_s)
-        request |= pool.confinement.plan(self._roots.values(), scratch) | {
+        sdks = folders_of(self._roots.values(), self._host.cache)
+        request |= pool.confinement.plan(sdks, scratch) | {
             "is_confined": pool.confinement.is_on,
             "timeout_s": limits.timeout_s,
             "output_mb": allowance.output_mb,
             "targets": [target.model_dump() | {"sdk_root": str(self._roots[target.sdk])} for target in targets],
         }
         unfinished = {target.cell: target for target in targets}
-        with pool.process(self._interpreter()) as warm:
+        with pool.process(self._interpreter(sdks)) as warm:
             for reports in run_batch(warm, request, allowance, scratch, self._should_stop):
                 yield [report for report in reports if _take(report, unfinished)]
         if unfinished:
@@ -173,12 +174,9 @@ class _Work:
     def _should_stop(self) -> bool:
         return self._host.stop.is_set() or self._held.lost.is_set()
 
-    def _interpreter(self) -> Interpreter:
-        if self._held.lease.batch.build.kind != "wheel":
-            return Interpreter(self._python, self._build_digest)
-        wheels = wheels_folder(self._host.cache)
-        sdks = {wheels if root.is_relative_to(wheels) else root for root in self._roots.values()}
-        return Interpreter(self._python, self._build_digest, (self._python.parents[1], *sorted(sdks)))
+    def _interpreter(self, sdks: tuple[Path, ...]) -> Interpreter:
+        is_users = self._held.lease.batch.build.kind == "wheel"
+        return Interpreter(self._python, self._build_digest, (self._python.parents[1], *sdks) if is_users else None)
 
 
 def _take(report: StepReport, unfinished: dict[int, Target]) -> bool:

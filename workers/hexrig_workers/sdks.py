@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from hexrig.cache import cached
@@ -36,6 +36,14 @@ def sdk_root(sdk: Sdk, cache: Path, on_progress: OnProgress) -> Path:
 
 def wheels_folder(cache: Path) -> Path:
     return cache / "sdks"
+
+
+def folders_of(roots: Iterable[Path], cache: Path) -> tuple[Path, ...]:
+    """What a confined batch reads for these SDKs. An engineer's folder may link to its libraries."""
+    wheels = wheels_folder(cache).resolve()
+    own = [root.resolve() for root in roots if not root.resolve().is_relative_to(wheels)]
+    linked = [library.resolve() for root in own for library in (root / HOST_LIBRARIES).iterdir()]
+    return wheels, *sorted({*own, *linked})
 
 
 def fetch_sdk(version: str, cache: Path, on_progress: OnProgress = lambda _: None) -> Path:

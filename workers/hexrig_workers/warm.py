@@ -59,7 +59,7 @@ class WarmProcess:
                 start_new_session=True,
             )
         self.pid = self._process.pid
-        self.watchdog = Watchdog(self.pid, own, scratch)
+        self.watchdog = Watchdog(self.pid, own, scratch if interpreter.confined_to else None)
 
     @property
     def is_alive(self) -> bool:

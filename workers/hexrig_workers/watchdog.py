@@ -53,15 +53,15 @@ class Process(NamedTuple):
 @dataclass
 class _Ward:
     allowance: Allowance
-    scratch: Scratch
+    scratch: Scratch | None
     started_at: float = field(default_factory=time.monotonic)
     measured_at: float = 0.0
     breached_at: float | None = None
 
 
 class Watchdog:
-    def __init__(self, session: int, allowance: Allowance, scratch: Scratch) -> None:
-        """The allowance is for what belongs to no batch: the warm process, and what an uploaded wheel starts."""
+    def __init__(self, session: int, allowance: Allowance, scratch: Scratch | None) -> None:
+        """These are for what belongs to no batch: the warm process, and what an uploaded wheel starts or writes."""
         self._session = session
         self._own = _Ward(allowance, scratch)
         self._wards: dict[int, _Ward] = {}
@@ -154,7 +154,7 @@ def _breach(ward: _Ward, processes: list[Process], counts_files: bool = True) ->
     # Reading a process's share takes milliseconds, and the resident sizes count shared pages many times.
     if sum(each.resident_mb for each in processes) > together_mb and sum(map(_share_mb, processes)) > together_mb:
         return Cause.MEMORY, f"out of memory: its processes together are over the limit of {together_mb} MB"
-    if counts_files and _output_mb(ward.scratch, processes) > allowance.output_mb:
+    if counts_files and ward.scratch and _output_mb(ward.scratch, processes) > allowance.output_mb:
         return Cause.LIMIT, f"it wrote more than the limit of {allowance.output_mb} MB of files and logs"
     return None
 
@@ -182,7 +182,8 @@ def _output_mb(scratch: Scratch, processes: list[Process]) -> float:
     return sum(sizes.values()) / MB
 
 
-def _leave_note(scratch: Scratch, pid: int, cause: Cause, message: str) -> None:
+def _leave_note(scratch: Scratch | None, pid: int, cause: Cause, message: str) -> None:
+    assert scratch, "a batch has one"
     with suppress(OSError), (scratch.exchange / f"breach-{pid}.json").open("x") as note:
         json.dump([cause, message], note)
 

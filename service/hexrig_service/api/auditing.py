@@ -1,5 +1,6 @@
 """Writes the audit log. It takes every request that may change something, but for the daily traffic listed here."""
 
+import logging
 import re
 from urllib.parse import quote
 
@@ -8,11 +9,14 @@ from starlette.concurrency import run_in_threadpool
 
 from hexrig_service import audit
 from hexrig_service.api.auth import WORK_PATHS
+from hexrig_service.api.problems import DATABASE_AWAY
 from hexrig_service.service import Service
 
 CHANGING_METHODS = ("POST", "PUT", "PATCH", "DELETE")
 # A job records its own submitter.
 UNAUDITED = re.compile(r"/jobs|/ui/jobs/new|/uploads/.*|/known-issues/check|/ui/sign-out")
+
+log = logging.getLogger(__name__)
 
 
 class Auditing:
@@ -30,8 +34,12 @@ class Auditing:
 
     def _record(self, scope: types.Scope, status: int) -> None:
         state = scope["state"]
-        with self._service.database.write() as tx:
-            audit.record(tx, state["caller"].name, scope["method"], quote(scope["path"]), status, state.get("detail"))
+        entry = (state["caller"].name, scope["method"], quote(scope["path"]), status, state.get("detail"))
+        try:
+            with self._service.database.write() as tx:
+                audit.record(tx, *entry)
+        except DATABASE_AWAY:
+            log.warning("the audit log lacks this entry, since the database is away: %s", entry)
 
 
 def _is_audited(scope: types.Scope) -> bool:
