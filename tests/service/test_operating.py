@@ -16,6 +16,7 @@ def metrics(bench):
 
 def test_metrics_follow_the_lab(bench):
     assert metrics(bench)["hexrig_scheduler_up",] == 0
+    assert "No scheduler" in bench.http.get("/").text
     bench.announce_worker(slots=3)
     job = bench.submit(precisions=["fp16", "8a8w"])
     lease = bench.claim()
@@ -64,6 +65,7 @@ def test_no_work_is_given_out_while_the_disk_is_full_and_the_job_says_why(bench)
     bench.pass_time(0)
     assert (bench.claim(), bench.http.get("/readyz").status_code) == (None, 503)
     assert "disk" in bench.job(job)["waiting"][0]
+    assert "Work is halted" in bench.http.get("/").text
     bench.restart(min_free_mb=0)
     bench.work()
     (result,) = bench.results(job)

@@ -66,7 +66,7 @@ def size(count: int) -> str:
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.2g} s" if seconds < 90 else humanize.naturaldelta(seconds)
+    return f"{seconds:.2g}\N{NO-BREAK SPACE}s" if seconds < 90 else humanize.naturaldelta(seconds)
 
 
 def when(time: datetime) -> Markup:

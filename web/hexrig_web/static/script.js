@@ -140,3 +140,9 @@ document.addEventListener("keydown", (event) => {
     moveInMatrix(event.target, ARROWS[event.key]);
   }
 });
+
+// At a phone's width the bar of pages scrolls, and must show where one is.
+addEventListener("DOMContentLoaded", () => {
+  const current = document.querySelector("nav [aria-current]");
+  current?.parentElement.scrollTo({ left: current.offsetLeft - (innerWidth - current.offsetWidth) / 2 });
+});
