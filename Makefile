@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 
 # The tests start hexrig hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
-PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadgroup
+PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
 
 .PHONY: install demo test quick lint benchmark chaos constraints
 
@@ -25,10 +25,10 @@ demo: $(INSTALLED)
 	@printf '\nFor the dashboard, run `$(BIN)/hexrig up` and open the link that it prints.\n'
 
 test: lint
-	$(PYTEST)
+	$(PYTEST) --dist=loadgroup
 
 quick: $(INSTALLED)
-	$(PYTEST) -m 'not real'
+	$(PYTEST) --dist=worksteal -m 'not real'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

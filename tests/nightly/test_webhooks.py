@@ -14,6 +14,8 @@ from tests.nightly.listener import listening
 from tests.nightly.nights import JOB, deliver, put, sweep, sweeps
 from tests.waiting import wait_for
 
+pytestmark = pytest.mark.real
+
 
 @pytest.fixture
 def listener():

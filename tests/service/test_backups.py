@@ -10,6 +10,8 @@ from hexrig_service.database import Database, revision_of, upgrade
 from tests.service.fixtures import DATABASES, Bench
 from tests.web import busy_lab
 
+pytestmark = pytest.mark.real
+
 
 def files_in(home):
     return {path.name: path.read_bytes() for path in home.glob("artifacts/??/*")}

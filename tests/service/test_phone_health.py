@@ -7,6 +7,8 @@ from hexrig_service.incidents import RETURN_TIMEOUT_S, Ruling, State, ruling
 from tests.evidence import SIGNAL
 from tests.service.phone_rack import Rack
 
+pytestmark = pytest.mark.real
+
 
 def test_phone_is_checked_once_for_each_toolchain_and_again_when_its_files_change(bench):
     rack = Rack(bench, "A")

@@ -16,6 +16,8 @@ from hexrig_service.backups import back_up, restore
 from tests.service.fixtures import DATABASES, Bench, bearer
 from tests.web import busy_lab
 
+pytestmark = pytest.mark.real
+
 HOMES = Path(__file__).with_name("stored_homes")
 # These follow the clock, or who is there.
 PASSING = {"waiting", "next_times"}

@@ -17,6 +17,8 @@ from hexrig_pipeline.sandbox import landlock
 from hexrig_workers.confinement import Confinement
 from hexrig_workers.scratch import Scratch
 
+pytestmark = pytest.mark.real
+
 # Each is a statement, and must raise an OSError when it is confined.
 REFUSED = {
     "read the home": "open(f'{shared}/home/admin-token').read()",

@@ -9,6 +9,8 @@ from hexrig_workers.scratch import Scratch
 from hexrig_workers.watchdog import Allowance, Watchdog, processes_of
 from tests.waiting import wait_for
 
+pytestmark = pytest.mark.real
+
 ALLOWANCE = Allowance(memory_mb=60, processes=20, output_mb=8)
 # A warm process, a batch's first process, which outlives a breach, and its child, which breaks a limit.
 SESSION = """
