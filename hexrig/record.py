@@ -47,3 +47,8 @@ def _path(location: Sequence[str | int]) -> str:
     # A tag in angle brackets names the branch of a union, which is not part of what the user wrote.
     parts = [part for part in location if not str(part).startswith("<")]
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
+
+
+def folded(value: Any) -> Any:
+    """For a validator: a typed word counts whatever its case and the spaces around it."""
+    return value.strip().lower() if isinstance(value, str) else value

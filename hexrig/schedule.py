@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from hexrig.cron import parse_cron, parse_timezone
 from hexrig.errors import InputError
 from hexrig.job import FIELDS_FOR_PHONES, JobRequest, Text
-from hexrig.record import Record, UserRecord
+from hexrig.record import Record, UserRecord, folded
 from hexrig.result import RunOn
 from hexrig.sweep import Sweep
 
@@ -16,11 +16,7 @@ ALL_SDKS = "all"
 JOB_DEFAULTS = {"priority": -50, "rerun_every": 7}
 
 
-def _folded(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.-]*$", max_length=60), BeforeValidator(_folded)]
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.-]*$", max_length=60), BeforeValidator(folded)]
 
 
 class ScheduleRequest(UserRecord):

@@ -9,16 +9,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from hexrig.errors import InputError
+from hexrig.record import folded
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
 def _user_folder(variable: str, fallback: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / fallback) / "hexrig"
-
-
-def _folded(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _path_list(value: Any) -> Any:
@@ -45,8 +42,8 @@ class Settings(BaseSettings):
     keep_artifacts_days: int = Field(30, ge=0, le=10**6)
     min_free_mb: int = Field(256, ge=0)
 
-    log_format: Annotated[Literal["text", "json"], BeforeValidator(_folded)] = "text"
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_folded)] = "warning"
+    log_format: Annotated[Literal["text", "json"], BeforeValidator(folded)] = "text"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(folded)] = "warning"
     alive_file: Folder | None = None
     lease_period_s: float = Field(30.0, gt=0)
     unserved_timeout_s: float = Field(600.0, ge=0)
@@ -55,7 +52,7 @@ class Settings(BaseSettings):
     step_memory_mb: int = Field(8192, gt=0)
     slots: int | None = Field(None, ge=1)
 
-    sandbox: Annotated[Literal["required", "preferred", "off"], BeforeValidator(_folded)] = "required"
+    sandbox: Annotated[Literal["required", "preferred", "off"], BeforeValidator(folded)] = "required"
     readable: Annotated[tuple[Folder, ...], NoDecode, BeforeValidator(_path_list)] = ()
     batch_processes: int = Field(1024, ge=16)
     batch_output_mb: int = Field(16_384, gt=0)

@@ -92,8 +92,8 @@ def _tables(tx: Transaction, with_version: bool = False) -> list[Table]:
 
 def _check_empty(tx: Transaction) -> None:
     """What a service writes just by being started does not count."""
+    is_foreign = not inspect(tx.connection).has_table(VERSION_TABLE)
     for table in _tables(tx):
-        is_foreign = not inspect(tx.connection).has_table(VERSION_TABLE)
         if is_foreign or (table.name not in ("presences", "sessions") and tx.first(select(table).limit(1))):
             raise InputError(f"the database is not empty: it has {table.name}. Restore into a new home or database")
 
