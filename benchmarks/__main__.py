@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks import dashboard, load, memory, service, sweep, triage, waiting
-from hexrig_workers.fingerprints import host_cpu
+from hexrig_workers.toolchains.fingerprints import host_cpu
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
     "sweep": sweep.main,

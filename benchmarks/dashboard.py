@@ -14,7 +14,7 @@ import httpx
 
 from benchmarks.running import Running, report, running
 from benchmarks.stored_results import CASES, SOCS, Stored, fill
-from hexrig_service.database import Database
+from hexrig_service.store.database import Database
 from tests.servers.postgresql import PostgreSQL
 
 SIZES = (200_000, 2_000_000)

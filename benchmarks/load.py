@@ -21,8 +21,8 @@ from benchmarks.running import report
 from benchmarks.stand_ins import Recording, large_request, stand_in
 from benchmarks.sweep import ONE_SDK, SDKS, SOCS
 from hexrig.access import Scope, TokenRequest
+from hexrig.runtime.work_client import WorkClient
 from hexrig.work import PRESENCE_INTERVAL_S, Claim, Presence
-from hexrig.work_client import WorkClient
 from tests.deployment.compose import Deployment
 
 CELLS = 40_000

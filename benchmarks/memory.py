@@ -7,7 +7,7 @@ import psutil
 
 from benchmarks.running import Running, report, running
 from benchmarks.sweep import SDKS
-from hexrig.socs import HTP_ARCH_BY_SOC
+from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig_workers.worker import default_slots
 
 ROUNDS = 5

@@ -22,7 +22,7 @@ from executorch.backends.qualcomm.utils.utils import (
 from executorch.runtime import Runtime
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-from hexrig_pipeline.cases import load_case
+from hexrig_pipeline.case.cases import load_case
 
 
 def run_cell(cell: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from benchmarks.running import running
 from benchmarks.sweep import ONE_CASE, ONE_SDK, SDKS, SOCS
 from hexrig.job import JobRequest
 from hexrig.observation import Blob, CompileObservation, ExecuteObservation, blobs_in
+from hexrig.runtime.work_client import HeldLease, WorkClient, holding
 from hexrig.work import (
     Claim,
     CompileBatch,
@@ -18,7 +19,6 @@ from hexrig.work import (
     ProofReport,
     StepReport,
 )
-from hexrig.work_client import HeldLease, WorkClient, holding
 
 # A worker reports about once a second, which is this many small cells.
 CELLS_IN_REPORT = 5

@@ -9,18 +9,20 @@ from sqlalchemy import insert, text
 
 from benchmarks import made_up_results
 from hexrig.case import OpCase
+from hexrig.compare.standing import sqnr_of
+from hexrig.compare.traits import traits_of
 from hexrig.job import JobState
 from hexrig.known_issue import KnownIssue
 from hexrig.recipe import Recipe
 from hexrig.record import digest_of
 from hexrig.result import RunOn
-from hexrig.sdks import DEFAULT_EXECUTORCH, SDK_WHEELS
-from hexrig.standing import sqnr_of
-from hexrig.traits import traits_of
+from hexrig.values.sdks import DEFAULT_EXECUTORCH, SDK_WHEELS
 from hexrig.work import Limits
-from hexrig_service import inventory, known_issues, schema
-from hexrig_service.database import Database, Transaction
-from hexrig_service.jobs import Plan
+from hexrig_service.lab import builds_and_sdks
+from hexrig_service.queue.jobs import Plan
+from hexrig_service.results import known_issues
+from hexrig_service.store import schema
+from hexrig_service.store.database import Database, Transaction
 
 CASES, CASES_OF_AN_OP = 1000, 5
 SOCS = ["SM8350", "SM8450", "SM8550", "SM8650", "SM8750", "SM8850"]
@@ -90,7 +92,7 @@ def fill(database: Database, results: int, cases: int = CASES) -> Stored:
 
 
 def _define(tx: Transaction, cases: int) -> None:
-    inventory.put_build(tx, inventory.build_named(tx, DEFAULT_EXECUTORCH))
+    builds_and_sdks.put_build(tx, builds_and_sdks.build_named(tx, DEFAULT_EXECUTORCH))
     recipes = [{"key": each, "definition": Recipe(precision=each).model_dump_json()} for each in PRECISIONS]
     tx.run(insert(schema.recipes), recipes)
     rows = []

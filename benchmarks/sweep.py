@@ -11,9 +11,9 @@ from itertools import product
 from statistics import median
 
 from benchmarks.running import report, running
-from hexrig.settings import load_settings
+from hexrig.runtime.settings import load_settings
 from hexrig_catalogue.catalogue import find_cases
-from hexrig_workers.sdks import fetch_sdk
+from hexrig_workers.toolchains.sdks import fetch_sdk
 
 # Mostly healthy, with a fusion, fallbacks and mismatches among them, as in a nightly.
 CASES = [

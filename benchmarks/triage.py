@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.running import Running, report, running
-from hexrig.triage.findings import Triage
+from hexrig.findings import Triage
 
 POLL_INTERVAL_S = 0.25
 

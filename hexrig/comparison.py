@@ -1,14 +1,8 @@
 """A comparison at a glance: counts, and one entry for each cause."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-
-from hexrig.changes import Change, ChangeKind, Pair
+from hexrig.changes import ChangeKind
 from hexrig.known_issue import StoredIssue
 from hexrig.record import Record
-from hexrig.socs import soc_order
-
-LISTED_CELLS = 20
 
 
 class ChangedCell(Record):
@@ -50,72 +44,3 @@ class Comparison(Record):
     flaky: int
     groups: list[ChangeGroup]
     """Worst first. Cells that stayed the same are here only with a note, or if they are flaky."""
-
-
-def summarize(
-    pairs: Sequence[Pair],
-    in_full: Callable[[list[Pair]], Iterable[Change]],
-    base: str,
-    candidate: str,
-    more_same: int = 0,
-    more_known: int = 0,
-) -> Comparison:
-    """`in_full` is asked for one pair of each group.
-
-    `more_same` counts unchanged cells that `pairs` leaves out, and `more_known` those of them that an issue covers.
-    """
-    by_cause = defaultdict(list)
-    for pair in pairs:
-        before, after = pair.base, pair.candidate
-        if pair.cause or pair.change is not ChangeKind.SAME or (before and before.flaky) or (after and after.flaky):
-            by_cause[pair.change, pair.cause].append(pair)
-    examples = in_full([members[0] for members in by_cause.values()])
-    groups = [_group(members, example) for members, example in zip(by_cause.values(), examples, strict=True)]
-    kinds = list(ChangeKind)
-    counts = Counter(pair.change for pair in pairs) + Counter({ChangeKind.SAME: more_same})
-    return Comparison(
-        base=base,
-        candidate=candidate,
-        counts={kind: counts[kind] for kind in kinds if kind in counts},
-        only_in_base=sum(pair.candidate is None for pair in pairs),
-        only_in_candidate=sum(pair.base is None for pair in pairs),
-        failing_gate=sum(group.failing_gate for group in groups),
-        known=more_known + sum(pair.known_issue is not None for pair in pairs),
-        flaky=sum(group.flaky for group in groups),
-        groups=sorted(groups, key=lambda g: (not g.failing_gate, kinds.index(g.change), -g.count, g.cause or "")),
-    )
-
-
-def _group(members: list[Pair], example: Change) -> ChangeGroup:
-    return ChangeGroup(
-        change=example.change,
-        cause=example.cause,
-        reason=_reason(example),
-        count=len(members),
-        failing_gate=sum(pair.fails_gate for pair in members),
-        flaky=sum(pair.flaky for pair in members),
-        known_issues=list(dict.fromkeys(pair.known_issue for pair in members if pair.known_issue)),
-        resolves=list(dict.fromkeys(pair.resolves for pair in members if pair.resolves)),
-        cases=sorted({pair.either.case for pair in members}),
-        socs=sorted({pair.either.soc for pair in members}, key=soc_order),
-        cells=[_cell(pair) for pair in members[:LISTED_CELLS]],
-    )
-
-
-def _reason(example: Change) -> str:
-    if example.cause is not None:
-        return example.reason or example.notes[0]
-    without_cause = {
-        ChangeKind.ADDED: "Only the candidate has a result, and nothing is wrong with it.",
-        ChangeKind.REMOVED: "Only the base has a result.",
-        ChangeKind.SAME: "The result is the same, but runs of the cell disagree.",
-    }
-    return without_cause.get(example.change, example.reason or "")
-
-
-def _cell(pair: Pair) -> ChangedCell:
-    base, candidate = (side.id if side else None for side in (pair.base, pair.candidate))
-    cell = pair.either
-    return ChangedCell(
-        case=cell.case, recipe=cell.recipe, soc=cell.soc, sdk=cell.sdk, base=base, candidate=candidate, flaky=pair.flaky
-    )

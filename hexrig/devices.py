@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, StringConstraints
 
 from hexrig.record import Record, UserRecord
-from hexrig.socs import parse_soc
 from hexrig.toolchain import BuildName
+from hexrig.values.socs import parse_soc
 from hexrig.work import Name, Phone
 
 DEFAULT_POOL = "default"

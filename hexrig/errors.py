@@ -40,3 +40,15 @@ def unknown_value(kind: str, value: str, valid: Iterable[str]) -> str:
     choices = list(by_folded.values())
     more = ", …" if len(choices) > MAX_LISTED_CHOICES else ""
     return f"unknown {kind} {value!r}; valid: {', '.join(choices[:MAX_LISTED_CHOICES]) or 'none yet'}{more}"
+
+
+class ServiceAwayError(LabError):
+    """The service did not answer, or answered that it could not."""
+
+
+class AccessError(InputError):
+    """The token is missing, wrong, or lacks the scope."""
+
+
+class ConflictError(InputError):
+    """An idempotency key was used before, for another request."""

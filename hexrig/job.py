@@ -14,8 +14,8 @@ from hexrig.latency import LatencyRequest
 from hexrig.recipe import Precision, Recipe
 from hexrig.record import Record, UserRecord
 from hexrig.result import RunOn, Verdict
-from hexrig.socs import DEFAULT_SOC, parse_soc
 from hexrig.toolchain import BuildName, Toolchain
+from hexrig.values.socs import DEFAULT_SOC, parse_soc
 
 MAX_CELLS = 200_000
 MAX_CASE_ENTRIES = 50_000

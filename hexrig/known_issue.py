@@ -5,13 +5,20 @@ from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from hexrig.errors import InputError, unknown_value
 from hexrig.recipe import Precision
-from hexrig.record import UserRecord
-from hexrig.sdks import version_order
-from hexrig.socs import HTP_ARCH_BY_SOC, parse_soc
+from hexrig.record import Record, UserRecord
+from hexrig.values.sdks import version_order
+from hexrig.values.socs import HTP_ARCH_BY_SOC, parse_soc
 
 MAX_ISSUES = 2000
 MAX_VALUES = 2000
@@ -137,3 +144,21 @@ class StoredIssue(KnownIssue):
 
     def as_written(self) -> KnownIssue:
         return KnownIssue.model_validate(self.model_dump(include=set(KnownIssue.model_fields)))
+
+
+class CellRef(Record):
+    result: int
+    case: str
+    recipe: str
+    soc: str
+    sdk: str
+    flaky: bool
+
+
+class IssueStatus(Record):
+    issue: StoredIssue
+    expired: bool
+    covers: int
+    """How many cells fail in this way at present."""
+    passing: list[CellRef]
+    """The cells that it expects to fail, and that pass."""

@@ -19,8 +19,8 @@ from hexrig.observation import (
 from hexrig.recipe import Recipe
 from hexrig.record import Digest, Record
 from hexrig.result import Judgement
+from hexrig.study import Study
 from hexrig.toolchain import Build, Progress, Sdk
-from hexrig.triage.study import Study
 
 PRESENCE_INTERVAL_S = 5.0
 PROOF_PRECISION = "8a8w"

@@ -1,9 +1,9 @@
 """Results made from a few facts, for tests of the rules."""
 
-from hexrig.changes import in_words, pair_of
-from hexrig.known_issue_rules import IssueMatcher
+from hexrig.compare.change_rules import in_words, pair_of
+from hexrig.compare.known_issue_rules import IssueMatcher
+from hexrig.compare.standing import Standing
 from hexrig.result import Result, Verdict
-from hexrig.standing import Standing
 
 
 def result(verdict="pass", sqnr_db=None, fused=None, cpu_ops=(), **changes):

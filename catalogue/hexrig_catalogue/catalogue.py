@@ -12,9 +12,9 @@ from typing import Any
 import yaml
 
 from hexrig.case import Case, CaseSummary, OpCase, SourceCase
-from hexrig.case_file import CheckedCase, check_case
 from hexrig.errors import InputError, unknown_value
-from hexrig.grid import expand
+from hexrig.inputs.case_file import CheckedCase, check_case
+from hexrig.inputs.grid import expand
 from hexrig_catalogue import upstream
 
 FOLDER = Path(__file__).parent

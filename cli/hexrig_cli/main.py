@@ -5,24 +5,16 @@ import sys
 import typer
 
 from hexrig.errors import HexrigError, InputError
-from hexrig_cli import (
-    before_after,
-    cases,
-    devices,
-    history,
-    jobs,
-    known_issues,
-    operating,
-    parts,
-    schedules,
-    tokens,
-    toolchain,
-    triage,
-    webhooks,
-)
-from hexrig_cli.compare import compare
-from hexrig_cli.explain import explain
-from hexrig_cli.run import run
+from hexrig_cli.admin import operating, parts, tokens
+from hexrig_cli.cases import commands as cases
+from hexrig_cli.jobs import commands as jobs
+from hexrig_cli.jobs.run import run
+from hexrig_cli.lab import devices, toolchain
+from hexrig_cli.nightly import schedules, webhooks
+from hexrig_cli.patches import before_after
+from hexrig_cli.results import history, known_issues, triage
+from hexrig_cli.results.compare import compare
+from hexrig_cli.results.explain import explain
 
 BAD_INPUT, LAB_FAILED = 2, 3
 
@@ -51,7 +43,7 @@ def main() -> None:
     try:
         app(prog_name="hexrig")
     except HexrigError as error:
-        from hexrig_cli.terminal import printable
+        from hexrig_cli.output.terminal import printable
 
         typer.echo(f"hexrig: {printable(str(error))}", err=True)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else LAB_FAILED)

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from hexrig.errors import HexrigError
-from hexrig.settings import Settings
-from hexrig.transport import AccessError, ServiceAwayError
+from hexrig.errors import AccessError, HexrigError, ServiceAwayError
+from hexrig.runtime.settings import Settings
+from hexrig.runtime.work_client import WorkClient
 from hexrig.work import PRESENCE_INTERVAL_S, Phone, Presence
-from hexrig.work_client import WorkClient
 from hexrig_agent.adb import AdbServer, Link, PhoneError
 from hexrig_agent.fitness import Fitness
 from hexrig_agent.recovery import Recovery

@@ -10,12 +10,11 @@ from pathlib import Path
 
 from hexrig.client import Client
 from hexrig.devices import Device, DeviceState, unknown_soc_advice
-from hexrig.errors import HexrigError, NotFoundError
+from hexrig.errors import AccessError, HexrigError, NotFoundError
 from hexrig.observation import Blob, Executor
-from hexrig.settings import Settings
-from hexrig.socs import HTP_ARCH_BY_SOC
+from hexrig.runtime.settings import Settings
 from hexrig.toolchain import BUILD_ANDROID_FILES, Inventory, sdk_android_files
-from hexrig.transport import AccessError
+from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig.work import Phone
 from hexrig_agent import identity, scripts, transfer
 from hexrig_agent.adb import AdbServer, Link, PhoneError

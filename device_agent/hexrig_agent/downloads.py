@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from hexrig.cache import cached
 from hexrig.observation import Blob
-from hexrig.transport import Transport
+from hexrig.runtime.cache import cached
+from hexrig.runtime.transport import Transport
 from hexrig.work import ExecuteBatch, Execution
 from hexrig_agent import runner
 from hexrig_agent.attempt import Order

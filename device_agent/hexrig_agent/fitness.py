@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hexrig.settings import Settings
+from hexrig.runtime.settings import Settings
 from hexrig.work import Phone, Vitals
 
 MB = 1024 * 1024

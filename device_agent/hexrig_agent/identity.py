@@ -3,7 +3,7 @@
 import re
 
 from hexrig.observation import Executor
-from hexrig.socs import HTP_ARCH_BY_SOC
+from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig.work import Phone, Vitals
 from hexrig_agent.scripts import FREE_SPACE, parse_free
 

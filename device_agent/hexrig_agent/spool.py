@@ -14,11 +14,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hexrig.errors import InputError, LabError, LeaseLostError
+from hexrig.errors import AccessError, InputError, LabError, LeaseLostError, ServiceAwayError
 from hexrig.record import Record
-from hexrig.transport import AccessError, ServiceAwayError
+from hexrig.runtime.work_client import HeldLease, WorkClient
 from hexrig.work import Lease, Release, StepReport
-from hexrig.work_client import HeldLease, WorkClient
 
 REPORT = "report.json"
 

@@ -12,10 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from hexrig.errors import HexrigError, LabError, LeaseLostError
-from hexrig.transport import ServiceAwayError
+from hexrig.errors import HexrigError, LabError, LeaseLostError, ServiceAwayError
+from hexrig.runtime.work_client import HeldLease, WorkClient, holding
 from hexrig.work import Claim, ExecuteBatch, Execution, Phone, StepReport
-from hexrig.work_client import HeldLease, WorkClient, holding
 from hexrig_agent import identity, scripts, spool
 from hexrig_agent.adb import Hold, Link, PhoneError
 from hexrig_agent.attempt import Attempt

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hexrig.observation import Blob
-from hexrig.transport import blob_of
+from hexrig.runtime.transport import blob_of
 from hexrig_agent import scripts
 from hexrig_agent.adb import Link, PhoneError
 

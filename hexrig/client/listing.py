@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from hexrig.job import Page
 from hexrig.record import Record
-from hexrig.transport import Transport
+from hexrig.runtime.transport import Transport
 
 R = TypeVar("R", bound=Record)
 

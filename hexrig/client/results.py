@@ -8,8 +8,7 @@ from hexrig.client.listing import Listing
 from hexrig.comparison import Comparison
 from hexrig.history import CellHistory
 from hexrig.job import Page
-from hexrig.known_issue import IssueNote, KnownIssue, KnownIssues, StoredIssue
-from hexrig.known_issue_rules import IssueStatus
+from hexrig.known_issue import IssueNote, IssueStatus, KnownIssue, KnownIssues, StoredIssue
 from hexrig.result import Result
 
 

@@ -1,7 +1,7 @@
 """The client's calls for triage."""
 
 from hexrig.client.listing import Listing
-from hexrig.triage.findings import Triage, TriageRequest
+from hexrig.findings import Triage, TriageRequest
 
 
 class TriageCalls(Listing):

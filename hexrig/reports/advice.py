@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hexrig.changes import ChangeKind
 from hexrig.gate import Finding, Gate, Topic
 from hexrig.observation import Executor
-from hexrig.reports.phrases import counted
+from hexrig.values.counts import counted
 
 WORSE_DRIFTS = ("sqnr:lower", "latency:slower")
 

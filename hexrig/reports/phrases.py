@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from hexrig.gate import Finding, Gate
 from hexrig.observation import Executor
+from hexrig.values.counts import counted
 
 WHERE = {
     Executor.DEVICE: "on a phone",
@@ -12,10 +13,6 @@ WHERE = {
     Executor.NONE: "not run",
 }
 FIELD_TITLES = {"case": "case", "recipe": "recipe", "soc": "SoC", "sdk": "SDK", "build": "build", "run_on": "run on"}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def tally(counts: Mapping[str, int]) -> str:

@@ -4,6 +4,7 @@ from hexrig.gate import TITLES, Finding, Gate, Topic
 from hexrig.known_issue import KnownIssue
 from hexrig.reports import phrases
 from hexrig.reports.markdown import code, escape, link, table
+from hexrig.values.counts import counted
 
 # GitHub refuses a comment of over 65,536 characters.
 MAX_CHARS = 60_000
@@ -45,8 +46,8 @@ def _topic(gate: Gate, topic: Topic, limit: int) -> str:
     title = f"{TITLES[topic]} ({gate.cells_by_topic[topic]:,})"
     blocks = [_finding(gate, finding) for finding in findings[:limit]]
     if rest := findings[limit:]:
-        cells = phrases.counted(sum(finding.count for finding in rest), "cell")
-        blocks.append(f"Not shown: {phrases.counted(len(rest), 'cause')} with {cells}.")
+        cells = counted(sum(finding.count for finding in rest), "cell")
+        blocks.append(f"Not shown: {counted(len(rest), 'cause')} with {cells}.")
     if topic in FOLDED:
         return "\n\n".join([f"<details><summary>{title}</summary>", *blocks, "</details>"])
     return "\n\n".join([f"#### {title}", *blocks])

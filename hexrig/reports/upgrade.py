@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from hexrig.gate import TITLES, Gate, Topic
 from hexrig.reports import phrases
 from hexrig.reports.advice import Stance, advise
+from hexrig.values.counts import counted
 
 OPEN_ROWS = 6
 OPENING_CAUSES = 3
@@ -22,6 +23,7 @@ def upgrade_html(gate: Gate, made_at: datetime) -> str:
         fields=fields,
         titles=TITLES | {Topic.FAILING: "New failures"},
         phrases=phrases,
+        counted=counted,
         open_rows=OPEN_ROWS,
         worst=gate.about(Topic.FAILING)[:OPENING_CAUSES] if advice.stance is Stance.HOLD else [],
     )

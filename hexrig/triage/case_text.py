@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from pydantic import JsonValue
 
-from hexrig.accuracy.metrics import Read, load
 from hexrig.errors import InputError
+from hexrig.judging.accuracy.metrics import Read, load
 from hexrig.observation import Tensor
 from hexrig.triage import tensor_text
 from hexrig.triage.cut import Cut

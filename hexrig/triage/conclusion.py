@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from hexrig.findings import Conclusion, Culprit, Experiment, Outcome, Varied
 from hexrig.observation import Stage
 from hexrig.result import Judgement, Result, RunOn, Verdict
-from hexrig.sdks import version_order
-from hexrig.socs import soc_order
-from hexrig.triage.findings import Conclusion, Culprit, Experiment, Outcome, Varied
 from hexrig.triage.likeness import is_quantizers_loss
+from hexrig.values.sdks import version_order
+from hexrig.values.socs import soc_order
 
 SUBJECTS = {
     Varied.NOTHING: "a second run",

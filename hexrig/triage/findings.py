@@ -1,176 +1,33 @@
-"""A triage and its findings, as the API returns them."""
+"""Keeps the paths that release 0.1.0 gave to the types of `hexrig.findings`."""
 
-from datetime import datetime
-from enum import StrEnum
-from typing import Literal
+from hexrig.findings import (
+    Conclusion,
+    Culprit,
+    Experiment,
+    Location,
+    NodeAccuracy,
+    Outcome,
+    Place,
+    ReducedCase,
+    SourceLine,
+    Triage,
+    TriageRequest,
+    TriageState,
+    Varied,
+)
 
-from pydantic import Field
-
-from hexrig.case import CaseId
-from hexrig.record import Record, UserRecord
-from hexrig.result import RunOn, Verdict
-
-DEFAULT_BUDGET_S = 900.0
-TRIAGE_LABEL = "triage"
-
-
-class TriageRequest(UserRecord):
-    budget_s: float = Field(
-        DEFAULT_BUDGET_S, gt=0, le=86_400, description="Seconds of work. Waiting for a turn does not count."
-    )
-    again: bool = Field(False, description="Start anew, even if the result has a finished triage.")
-
-
-class TriageState(StrEnum):
-    QUEUED = "queued"
-    RUNNING = "running"
-    CHECKING = "checking"
-    """The reduced case is being run as an ordinary job."""
-    FINISHED = "finished"
-    CANCELLED = "cancelled"
-
-    @property
-    def has_ended(self) -> bool:
-        return self in (TriageState.FINISHED, TriageState.CANCELLED)
-
-
-class Varied(StrEnum):
-    NOTHING = "repeat"
-    KERNELS = "kernels"
-    PRECISION = "precision"
-    SDK = "sdk"
-    BUILD = "build"
-    SOC = "soc"
-    EXECUTOR = "executor"
-    PHONE = "phone"
-
-
-class Outcome(StrEnum):
-    WAITING = "waiting"
-    SAME = "same"
-    """It fails in the same way."""
-    GONE = "gone"
-    DIFFERENT = "different"
-    """It fails in another way, which may hide the fault."""
-    NO_ANSWER = "no_answer"
-    SKIPPED = "skipped"
-
-
-class Experiment(Record):
-    """The failing cell, with one thing changed."""
-
-    varied: Varied
-    value: str
-    """What it was changed to. Empty where there was nothing to change it to."""
-    outcome: Outcome = Outcome.WAITING
-    summary: str = ""
-    """What happened, or why nothing did."""
-    sdk: str | None = None
-    soc: str | None = None
-    run_on: RunOn | None = None
-    job: str | None = None
-    result: int | None = None
-    verdict: Verdict | None = None
-
-
-class Culprit(StrEnum):
-    EXPORT = "export"
-    QUANTIZER = "quantizer"
-    LOWERING = "lowering"
-    SDK = "sdk"
-    SOC = "soc"
-    PHONE = "phone"
-    EMULATOR = "emulator"
-    UNDECIDED = "undecided"
-
-
-class Conclusion(Record):
-    culprit: Culprit
-    summary: str
-    evidence: tuple[str, ...] = ()
-    affected: tuple[str, ...] = ()
-    """The SDKs, SoCs, builds or phones that show the fault."""
-    broken_from: str | None = None
-    """The first SDK with the fault, where an older one is without it."""
-    fixed_from: str | None = None
-
-
-class SourceLine(Record):
-    file: str
-    line: int
-    code: str
-
-
-class Place(Record):
-    """A node of the case's exported graph."""
-
-    name: str
-    op: str
-    source: SourceLine | None = None
-    """The innermost line outside torch itself."""
-    module: str | None = None
-    """The submodule's path, such as `encoder.layer.0.attention`."""
-
-
-class NodeAccuracy(Place):
-    """A figure is None where the node's tensor could not be read, or has no signal."""
-
-    partition: int | None = None
-    sqnr_db: float | None = None
-    """The HTP against the reference graph, with all error that came before."""
-    own_sqnr_db: float | None = None
-    """The HTP against PyTorch on the HTP's own inputs: this node's error alone."""
-    quantizer_sqnr_db: float | None = None
-    """The quantized graph against the float one, both in PyTorch."""
-    is_bad: bool = False
-
-
-class Location(Record):
-    nodes: tuple[NodeAccuracy, ...]
-    """In the graph's order."""
-    summary: str
-    kind: Literal["own", "accumulated", "quantizer"] | None = None
-    """Which figure is the first bad node's fault: `own_sqnr_db`, `sqnr_db` or `quantizer_sqnr_db`."""
-    first_bad: str | None = None
-    suspects: tuple[str, ...] = ()
-    """The first bad node, after those that feed it and could not be read."""
-    threshold_db: float
-
-
-class ReducedCase(Record):
-    id: CaseId
-    source: str
-    """The text of a case file."""
-    nodes: tuple[Place, ...]
-    """What is left of the graph."""
-    original_ops: int
-    trials: int
-    keeps_encodings: bool
-    keeps_values: bool
-    """False where seeded numbers of the same range stand for large tensors."""
-    is_minimal: bool
-    """Whether the search ran to its end."""
-    result: int | None = None
-    """Its ordinary run, which failed in the same way."""
-
-
-class Triage(Record):
-    id: int
-    result: int
-    state: TriageState
-    reason: str | None = None
-    """Why it ended early."""
-    budget_s: float
-    spent_s: float
-    progress: str | None = None
-    """What it is doing, or waiting for."""
-    conclusion: Conclusion
-    """From the experiments so far."""
-    experiments: tuple[Experiment, ...]
-    location: Location | None = None
-    location_note: str | None = None
-    """Why there is no location."""
-    reduced: ReducedCase | None = None
-    reduced_note: str | None = None
-    created_at: datetime
-    ended_at: datetime | None = None
+__all__ = [
+    "Conclusion",
+    "Culprit",
+    "Experiment",
+    "Location",
+    "NodeAccuracy",
+    "Outcome",
+    "Place",
+    "ReducedCase",
+    "SourceLine",
+    "Triage",
+    "TriageRequest",
+    "TriageState",
+    "Varied",
+]

@@ -1,7 +1,7 @@
 """Whether another run shows the same fault as a failing one."""
 
+from hexrig.findings import Outcome
 from hexrig.result import Judgement, Verdict
-from hexrig.triage.findings import Outcome
 
 # These checks all say that the HTP's numbers are off; which of them trips depends on the tensor's size and values.
 NUMERIC_CHECKS = {"sqnr", "elements", "zeros", "integers", "indices", "nonfinite"}

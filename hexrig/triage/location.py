@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from math import log10
 from typing import Literal
 
-from hexrig.accuracy import Thresholds
+from hexrig.findings import Location, NodeAccuracy, Place
+from hexrig.judging.accuracy import Thresholds
 from hexrig.record import Record
 from hexrig.result import EXACT_DB
-from hexrig.triage.findings import Location, NodeAccuracy, Place
 from hexrig.triage.outline import Outline, OutlineNode
 
 # Near-ties go either way, so integers are wrong only where they are far off.

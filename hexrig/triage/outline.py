@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import JsonValue, StringConstraints
 
+from hexrig.findings import Place, SourceLine
 from hexrig.graph import Quantization
 from hexrig.observation import Blob, TensorType
 from hexrig.record import Record
-from hexrig.triage.findings import Place, SourceLine
 
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from html import escape
 from math import ceil, floor
 
-from hexrig.triage.findings import Location, NodeAccuracy
+from hexrig.findings import Location, NodeAccuracy
 
 WIDTH, HEIGHT = 900, 340
 LEFT, RIGHT, TOP, BOTTOM = 56, 884, 40, 296

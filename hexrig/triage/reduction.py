@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import ceil
 
+from hexrig.findings import Location
 from hexrig.result import Judgement, Verdict
 from hexrig.triage.cut import Cut, neighbourhood
-from hexrig.triage.findings import Location
 from hexrig.triage.outline import Outline
 from hexrig.triage.tensor_text import MAX_LITERAL_ELEMENTS
 

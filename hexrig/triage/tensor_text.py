@@ -7,7 +7,7 @@ import zlib
 
 import numpy as np
 
-from hexrig.accuracy.metrics import Array
+from hexrig.judging.accuracy.metrics import Array
 from hexrig.triage.outline import Spread
 
 LINE_CHARS = 112

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from hexrig.accuracy import Thresholds, measure_accuracy
-from hexrig.accuracy.metrics import Read
 from hexrig.case import Expectation
+from hexrig.findings import Experiment, Outcome, Varied
+from hexrig.judging.accuracy import Thresholds, measure_accuracy
+from hexrig.judging.accuracy.metrics import Read
 from hexrig.observation import CompileObservation, ExecuteObservation
 from hexrig.result import Judgement, Verdict
-from hexrig.triage.findings import Experiment, Outcome, Varied
 
 MAX_MESSAGE_CHARS = 200
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from hexrig.sdks import default_build_name
-from hexrig.settings import Settings
-from hexrig_service.artifacts import ArtifactStore
-from hexrig_service.database import Database
-from hexrig_service.dispatch import Dispatcher
+from hexrig.runtime.settings import Settings
+from hexrig.values.sdks import default_build_name
+from hexrig_service.queue.wakeups import Dispatcher
+from hexrig_service.store.artifacts import ArtifactStore
+from hexrig_service.store.database import Database
 
 
 @dataclass

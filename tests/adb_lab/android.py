@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 from shlex import join
 
-from hexrig.socs import HTP_ARCH_BY_SOC
 from hexrig.toolchain import HOST_LIBRARIES, RUNNER, sdk_android_files
+from hexrig.values.socs import HTP_ARCH_BY_SOC
 
 RUNNER_PATH = f"examples/qualcomm/executor_runner/{RUNNER}"
 BACKEND_PATH = "backends/qualcomm/libqnn_executorch_backend.so"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hexrig_workers.sdks import fetch_sdk
+from hexrig_workers.toolchains.sdks import fetch_sdk
 from tests.adb_lab.android import make_android_build, make_full_sdk
 from tests.adb_lab.lab import AdbLab
 from tests.adb_lab.phone import VirtualPhone

@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from hexrig.cache import cached
 from hexrig.record import digest_of
+from hexrig.runtime.cache import cached
 
 RELEASE = "bookworm"
 BACKPORTS = f"{RELEASE}-backports"

@@ -9,7 +9,7 @@ from shlex import quote
 
 import psutil
 
-from hexrig.socs import HTP_ARCH_BY_SOC
+from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig_agent.identity import soc_of
 from tests.adb_lab.namespace import Namespace
 from tests.adb_lab.packages import ADBD, MKSH, TOYBOX, library_path

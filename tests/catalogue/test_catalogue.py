@@ -4,11 +4,11 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from hexrig.case_file import check_case
+from hexrig.inputs.case_file import check_case
 from hexrig.job import JobRequest
 from hexrig_catalogue.catalogue import FOLDER, find_cases, own_cases
 from hexrig_catalogue.upstream import upstream_cases
-from hexrig_cli.case_arguments import case_arguments
+from hexrig_cli.jobs.case_arguments import case_arguments
 from hexrig_cli.main import app
 
 UPSTREAM_FILE = """

@@ -11,7 +11,7 @@ from hexrig.attempt import Attempt, AttemptOutcome
 from hexrig.case import Expectation, OpCase, TensorSpec
 from hexrig.job import JobRequest
 from hexrig.result import Result, Verdict
-from hexrig_workers.sdks import fetch_sdk
+from hexrig_workers.toolchains.sdks import fetch_sdk
 from tests.adb_lab.android import make_android_build, make_full_sdk
 from tests.adb_lab.fixtures import SDK_VERSION
 from tests.adb_lab.lab import AdbLab

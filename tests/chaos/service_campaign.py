@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.job import JobRequest, JobState
-from hexrig_workers.sdks import fetch_sdk
+from hexrig_workers.toolchains.sdks import fetch_sdk
 from tests.adb_lab.fixtures import SDK_VERSION
 from tests.chaos.phone_campaign import TOO_STRICT
 from tests.chaos.service_faults import FAULTS, Scene, small_disk

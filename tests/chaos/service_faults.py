@@ -11,10 +11,10 @@ import httpx
 import redis
 
 from hexrig.attempt import AttemptOutcome
-from hexrig.broker import QUEUE
 from hexrig.job import JobRequest, JobState
+from hexrig.runtime.broker import QUEUE
+from hexrig.runtime.work_client import WorkClient
 from hexrig.work import Claim
-from hexrig.work_client import WorkClient
 from tests.deployment.compose import PATIENCE_S, Deployment
 from tests.waiting import wait_for
 

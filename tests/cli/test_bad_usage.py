@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from hexrig.errors import InputError
-from hexrig_cli.case_arguments import case_arguments
+from hexrig_cli.jobs.case_arguments import case_arguments
+from hexrig_cli.lab.toolchain_files import SdkFolder
 from hexrig_cli.main import main
-from hexrig_cli.toolchain_files import SdkFolder
 
 SOURCE = "# größer\nimport torch\n"
 

@@ -11,13 +11,12 @@ from pathlib import Path
 import httpx
 import pytest
 
-from hexrig.errors import InputError
+from hexrig.errors import AccessError, InputError
 from hexrig.observation import Cause, Executor
-from hexrig.settings import Settings
+from hexrig.runtime.settings import Settings
+from hexrig.runtime.work_client import WorkClient
 from hexrig.toolchain import Build, Sdk
-from hexrig.transport import AccessError
 from hexrig.work import Claim, ExecuteBatch, Lease, Limits, Phone, Presence, Remedy, Report, StepReport
-from hexrig.work_client import WorkClient
 from hexrig_agent import agent, station
 from hexrig_agent.adb import AdbServer, Link
 from hexrig_agent.spool import open_spool

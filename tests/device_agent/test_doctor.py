@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from hexrig.settings import Settings
+from hexrig.runtime.settings import Settings
 from hexrig_agent.adb import AdbServer
 from hexrig_agent.doctor import Outcome, examine
 from tests.adb_lab.lab import AdbLab

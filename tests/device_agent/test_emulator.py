@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hexrig.etdump import op_cycles
-from hexrig.latency import LatencyRequest, latency_in
+from hexrig.judging.etdump import op_cycles
+from hexrig.judging.timed_runs import latency_in
+from hexrig.latency import LatencyRequest
 from hexrig.observation import Cause, Executor, TensorType
 from hexrig.toolchain import HOST_LIBRARIES, sdk_android_files
 from hexrig_agent.transfer import HostFile

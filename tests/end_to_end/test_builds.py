@@ -11,8 +11,8 @@ import pytest
 
 from hexrig.access import TokenRequest
 from hexrig.toolchain import BUILD_ANDROID_FILES
-from hexrig_workers.linked_environments import patched_environment
-from tests.cli.repositories import commit, repository
+from hexrig_workers.toolchains.linked_environments import patched_environment
+from tests.cli.patches.repositories import commit, repository
 from tests.end_to_end.fixtures import hexrig
 
 pytestmark = pytest.mark.real

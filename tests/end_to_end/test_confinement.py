@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from hexrig.toolchain import Build, ProofRequest
-from hexrig_workers.sdks import fetch_sdk
+from hexrig_workers.toolchains.sdks import fetch_sdk
 from tests.archives import wheel
 from tests.end_to_end.fixtures import TOKEN, case
 from tests.servers.programs import CACHE

@@ -7,7 +7,7 @@ import pytest
 
 from hexrig.known_issue import KnownIssue
 from hexrig.webhook import is_authentic
-from tests.nightly.listener import listening
+from tests.service.nightly.listener import listening
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.real

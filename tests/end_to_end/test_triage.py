@@ -11,9 +11,9 @@ import zipfile
 
 import pytest
 
-from hexrig.settings import load_settings
+from hexrig.runtime.settings import load_settings
 from hexrig.toolchain import HOST_LIBRARIES
-from hexrig_workers.sdks import fetch_sdk
+from hexrig_workers.toolchains.sdks import fetch_sdk
 from tests.end_to_end.fixtures import case
 from tests.waiting import PATIENCE_S, wait_for
 

@@ -14,7 +14,7 @@ from typing import Any, Self
 import psutil
 import psycopg
 
-from hexrig.sdks import version_order
+from hexrig.values.sdks import version_order
 from tests.servers.programs import from_apt, from_conda_forge
 from tests.waiting import wait_for
 

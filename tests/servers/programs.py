@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from hexrig.cache import cached
-from hexrig.settings import load_settings
+from hexrig.runtime.cache import cached
+from hexrig.runtime.settings import load_settings
 
 # Read on import, before any test changes the environment.
 CACHE = load_settings().cache

@@ -8,11 +8,11 @@ from functools import cache
 import pytest
 from fastapi.testclient import TestClient
 
-from hexrig.settings import Settings
+from hexrig.runtime.settings import Settings
 from hexrig.work import Lease, ProofReport, Report, StepReport
-from hexrig_service.scheduler import move_on, tidy
-from hexrig_service.schema import metadata
+from hexrig_service.ops.periodic import move_on, tidy
 from hexrig_service.service import Service
+from hexrig_service.store.schema import metadata
 from hexrig_web.app import create_app
 from tests.evidence import SIGNAL, Evidence
 from tests.servers.postgresql import PostgreSQL

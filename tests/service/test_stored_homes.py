@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from hexrig import __version__
-from hexrig_service.backups import back_up, restore
+from hexrig_service.ops.backups import back_up, restore
 from tests.service.fixtures import DATABASES, Bench, bearer
 from tests.web import busy_lab
 

@@ -5,10 +5,10 @@ from fastapi import FastAPI
 from hexrig.errors import NotFoundError
 from hexrig_service.api.app import create_api
 from hexrig_service.api.auth import SIGN_IN_PATH
+from hexrig_service.results.pass_rates import PassRates
 from hexrig_service.service import Service
-from hexrig_web import assets, sign_in
-from hexrig_web.pages import compare, failures, jobs, lab, matrix, new_job, overview, result, schedules
-from hexrig_web.pass_rates import PassRates
+from hexrig_web import assets
+from hexrig_web.pages import compare, failures, jobs, lab, matrix, new_job, overview, result, schedules, sign_in
 from hexrig_web.routing import public_router
 
 _unknown = public_router()

@@ -12,11 +12,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from hexrig.access import Scope
 from hexrig.result import Result, Verdict
-from hexrig.socs import HTP_ARCH_BY_SOC
+from hexrig.values.socs import HTP_ARCH_BY_SOC
+from hexrig_service.access.sessions import Session
+from hexrig_service.access.tokens import Caller
 from hexrig_service.api.auth import PUBLIC
 from hexrig_service.service import Service
-from hexrig_service.sessions import Session
-from hexrig_service.tokens import Caller
 from hexrig_web import assets, words
 from hexrig_web.drawing import charts
 

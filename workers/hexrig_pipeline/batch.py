@@ -11,17 +11,17 @@ import executorch.version
 import torch
 import torchao
 
-from hexrig_pipeline.emulate import emulate
-from hexrig_pipeline.graphs import Json
-from hexrig_pipeline.hub import hub
-from hexrig_pipeline.known_builds import is_audited
-from hexrig_pipeline.plain import compile_plainly
+from hexrig_pipeline.compile.plain import compile_plainly
+from hexrig_pipeline.compile.subject import Subject
+from hexrig_pipeline.fast.known_builds import is_audited
+from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
+from hexrig_pipeline.process.hub import hub
+from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.process.state import Batch, Target
+from hexrig_pipeline.qnn.emulate import emulate
+from hexrig_pipeline.qnn.targets import load_sdk
 from hexrig_pipeline.sandbox import confine
 from hexrig_pipeline.sandbox.readable import interpreter_paths
-from hexrig_pipeline.shortcuts import lowering_shortcuts
-from hexrig_pipeline.state import Batch
-from hexrig_pipeline.subject import Subject
-from hexrig_pipeline.targets import Target, load_sdk
 
 
 def run(request: Json, channel: socket.socket) -> None:
@@ -62,7 +62,7 @@ def _shortcuts() -> AbstractContextManager[None]:
 
 def _study(batch: Batch) -> None:
     # It reaches into the backend's builders, which no ordinary batch should depend on.
-    from hexrig_pipeline.study import study
+    from hexrig_pipeline.study.inspection import study
 
     with _shortcuts():
         study(batch)
@@ -77,14 +77,14 @@ def _trial(batch: Batch) -> None:
 def _compile(batch: Batch) -> None:
     if "pte" in batch.request["case"]:
         # It reads ExecuTorch's own schemas, which no other case should depend on.
-        from hexrig_pipeline.ready_programs import run_ready_program
+        from hexrig_pipeline.compile.ready_programs import run_ready_program
 
         run_ready_program(batch)
         return
     subject = Subject(batch)
     if is_audited() and not batch.request["plain"] and subject.case.can_share_lowering:
         # It reaches into ExecuTorch, so with another version it may not even import.
-        from hexrig_pipeline.shared import compile_together
+        from hexrig_pipeline.fast.shared import compile_together
 
         compile_together(subject, batch.targets)
     for target in batch.waiting(batch.targets):

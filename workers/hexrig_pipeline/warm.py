@@ -13,8 +13,8 @@ import sys
 import traceback
 from typing import NoReturn
 
-from hexrig_pipeline.children import die_with_parent
-from hexrig_pipeline.hub import hub
+from hexrig_pipeline.process.children import die_with_parent
+from hexrig_pipeline.process.hub import hub
 from hexrig_pipeline.sandbox.readable import interpreter_paths
 
 READY = b"r"

@@ -4,8 +4,8 @@ import importlib
 
 import torch
 
-from hexrig_pipeline.known_builds import is_audited
-from hexrig_pipeline.shortcuts import import_executorch_quickly
+from hexrig_pipeline.fast.known_builds import is_audited
+from hexrig_pipeline.fast.shortcuts import import_executorch_quickly
 
 
 def warm_up() -> None:
@@ -18,7 +18,7 @@ def warm_up() -> None:
     importlib.import_module("executorch.runtime").Runtime.get()
     importlib.import_module("hexrig_pipeline.batch")
     if is_audited():
-        importlib.import_module("hexrig_pipeline.rehearsal").rehearse()
+        importlib.import_module("hexrig_pipeline.fast.rehearsal").rehearse()
     else:
         # Lowering would load an SDK.
         torch.export.export(torch.nn.ReLU(), (torch.zeros(1),), strict=True)

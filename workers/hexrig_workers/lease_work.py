@@ -12,6 +12,7 @@ from hexrig.case import Case, OpCase, TensorSpec
 from hexrig.errors import LabError
 from hexrig.observation import Cause, CompileObservation, ExecuteObservation, Failure, Stage, blobs_in
 from hexrig.recipe import Recipe
+from hexrig.runtime.work_client import HeldLease
 from hexrig.toolchain import Progress, Sdk
 from hexrig.work import (
     PROOF_PRECISION,
@@ -24,15 +25,14 @@ from hexrig.work import (
     StudyBatch,
     Target,
 )
-from hexrig.work_client import HeldLease
-from hexrig_workers import fingerprints
-from hexrig_workers.batch_process import StoppedError, files_of, run_batch
-from hexrig_workers.builds import interpreter
-from hexrig_workers.fusion_rules import FUSION_RULES
-from hexrig_workers.scratch import Scratch
-from hexrig_workers.sdks import folders_of, sdk_root
+from hexrig_workers.processes.batch_process import StoppedError, files_of, run_batch
+from hexrig_workers.processes.scratch import Scratch
+from hexrig_workers.processes.warm import Interpreter, WarmPool
 from hexrig_workers.studying import Studying
-from hexrig_workers.warm import Interpreter, WarmPool
+from hexrig_workers.toolchains import fingerprints
+from hexrig_workers.toolchains.builds import interpreter
+from hexrig_workers.toolchains.fusion_rules import FUSION_RULES
+from hexrig_workers.toolchains.sdks import folders_of, sdk_root
 
 PROOF_CASE = OpCase(id="proof", op="aten.mul.Tensor", args=[TensorSpec(shape=(4, 64)), TensorSpec(shape=(4, 64))])
 # More stages than a batch goes through for all its cells together, and for each.

@@ -3,27 +3,27 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from hexrig.accuracy import Thresholds
-from hexrig.accuracy.metrics import Read
 from hexrig.case import Case, Expectation, SourceCase
-from hexrig.case_file import MAX_SOURCE_CHARS
 from hexrig.errors import LabError
-from hexrig.judge import judge, lab_fault
+from hexrig.findings import ReducedCase
+from hexrig.inputs.case_file import MAX_SOURCE_CHARS
+from hexrig.judging.accuracy import Thresholds
+from hexrig.judging.accuracy.metrics import Read
+from hexrig.judging.judge import judge, lab_fault
 from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation, ExecuteObservation, Executor, Failure
 from hexrig.record import Record
 from hexrig.result import Verdict
+from hexrig.study import Study
 from hexrig.triage import trials
 from hexrig.triage.case_text import case_text
 from hexrig.triage.cut import Cut
-from hexrig.triage.findings import ReducedCase
 from hexrig.triage.likeness import is_quantizers_loss, is_same_fault
 from hexrig.triage.location import NodeErrors, locate
 from hexrig.triage.outline import Outline
 from hexrig.triage.reduction import ever_smaller, first_guess
-from hexrig.triage.study import Study
 from hexrig.work import StepReport, StudyBatch
-from hexrig_workers.batch_process import files_of
-from hexrig_workers.scratch import Scratch
+from hexrig_workers.processes.batch_process import files_of
+from hexrig_workers.processes.scratch import Scratch
 
 MAX_STEM_CHARS = 180
 TASKS = {

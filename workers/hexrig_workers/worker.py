@@ -18,16 +18,16 @@ from celery.bootsteps import StartStopStep
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_shutting_down
 
-from hexrig.broker import WAKE_TASK, celery_app
 from hexrig.errors import HexrigError
-from hexrig.sdks import installed_release
-from hexrig.settings import Settings
+from hexrig.runtime.broker import WAKE_TASK, celery_app
+from hexrig.runtime.settings import Settings
+from hexrig.runtime.work_client import WorkClient, holding
 from hexrig.toolchain import Build
+from hexrig.values.sdks import installed_release
 from hexrig.work import PRESENCE_INTERVAL_S, Claim, Presence
-from hexrig.work_client import WorkClient, holding
-from hexrig_workers import fingerprints
 from hexrig_workers.lease_work import Host, work_on
-from hexrig_workers.warm import Interpreter, WarmPool
+from hexrig_workers.processes.warm import Interpreter, WarmPool
+from hexrig_workers.toolchains import fingerprints
 
 MEMORY_PER_SLOT_BYTES = 2 * 1024**3
 FIRST_CONTACT_INTERVAL_S = 0.1

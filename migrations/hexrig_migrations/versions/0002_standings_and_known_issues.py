@@ -9,9 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from hexrig.compare.standing import FLAKY_WINDOW, Earlier, conditions_of, marks_after, sqnr_of
+from hexrig.compare.traits import traits_of
 from hexrig.result import Judgement
-from hexrig.standing import FLAKY_WINDOW, Earlier, conditions_of, marks_after, sqnr_of
-from hexrig.traits import traits_of
 
 revision = "0002"
 down_revision = "0001"

@@ -6,39 +6,39 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from hexrig import __version__
-from hexrig_service import leases
-from hexrig_service.api import (
-    device_routes,
-    job_routes,
-    known_issue_routes,
-    lab_routes,
-    nightly_routes,
-    operator_routes,
-    report_routes,
-    result_routes,
-    triage_routes,
-    work_routes,
-)
 from hexrig_service.api.auditing import Auditing
 from hexrig_service.api.auth import Authentication
 from hexrig_service.api.bodies import BoundedBodies
 from hexrig_service.api.problems import Problem, answer_errors_as_problems
+from hexrig_service.api.routes import (
+    devices,
+    jobs,
+    known_issues,
+    lab,
+    nightly,
+    operating,
+    reports,
+    results,
+    triage,
+    work,
+)
 from hexrig_service.api.timing import Timing
-from hexrig_service.metrics import Metrics
+from hexrig_service.ops.metrics import Metrics
+from hexrig_service.queue import leases
 from hexrig_service.service import Service
 
 HEALTH_PATH = "/healthz"
 ROUTES = (
-    work_routes,
-    job_routes,
-    result_routes,
-    report_routes,
-    known_issue_routes,
-    nightly_routes,
-    triage_routes,
-    lab_routes,
-    device_routes,
-    operator_routes,
+    work,
+    jobs,
+    results,
+    reports,
+    known_issues,
+    nightly,
+    triage,
+    lab,
+    devices,
+    operating,
 )
 
 

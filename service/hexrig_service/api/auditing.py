@@ -7,7 +7,7 @@ from urllib.parse import quote
 from starlette import types
 from starlette.concurrency import run_in_threadpool
 
-from hexrig_service import audit
+from hexrig_service.access import audit
 from hexrig_service.api.auth import WORK_PATHS
 from hexrig_service.api.problems import DATABASE_AWAY
 from hexrig_service.service import Service

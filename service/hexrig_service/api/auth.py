@@ -14,11 +14,11 @@ from starlette import types
 from starlette.concurrency import run_in_threadpool
 
 from hexrig.access import Scope
-from hexrig_service import sessions, tokens
+from hexrig_service.access import sessions, tokens
+from hexrig_service.access.tokens import Caller
 from hexrig_service.api.problems import DATABASE_AWAY, database_away, problem
 from hexrig_service.api.rates import Rates
 from hexrig_service.service import Service
-from hexrig_service.tokens import Caller
 
 SIGN_IN_PATH = "/ui/sign-in"
 WORK_PATHS = ("/leases", "/presence", "/artifacts/")

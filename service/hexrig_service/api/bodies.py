@@ -7,7 +7,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 
 from hexrig.errors import InputError
-from hexrig.json_limits import check_json
+from hexrig.inputs.json_limits import check_json
 from hexrig_service.api.problems import problem
 
 MAX_BODY_BYTES = 32 * 2**20

@@ -8,11 +8,12 @@ from sqlalchemy import select, update
 from hexrig.access import Scope
 from hexrig.errors import InputError
 from hexrig.toolchain import BUILD_ANDROID_FILES, Build, executorch_wheel_version
-from hexrig_service import inventory, jobs
-from hexrig_service.database import Transaction
-from hexrig_service.schema import builds
+from hexrig_service.access.tokens import Caller
+from hexrig_service.lab import builds_and_sdks
+from hexrig_service.queue import jobs
 from hexrig_service.service import Service
-from hexrig_service.tokens import Caller
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.schema import builds
 
 
 def check_owner(tx: Transaction, caller: Caller, name: str) -> None:
@@ -28,7 +29,7 @@ def _needs_admin(caller: Caller, why: str) -> HTTPException:
 
 
 def add(service: Service, tx: Transaction, caller: Caller, build: Build) -> None:
-    before = inventory.all_builds(tx).get(build.name)
+    before = builds_and_sdks.all_builds(tx).get(build.name)
     is_admin = Scope.ADMIN in caller.scopes
     if not is_admin and build.kind != "wheel":
         raise _needs_admin(caller, "only a wheel can be added without it")
@@ -39,7 +40,7 @@ def add(service: Service, tx: Transaction, caller: Caller, build: Build) -> None
     if not is_admin and (others := sorted(build.android_files.keys() - set(BUILD_ANDROID_FILES))):
         raise InputError(f"{others[0]!r} is neither {' nor '.join(BUILD_ANDROID_FILES)}", "android_files")
 
-    inventory.put_build(tx, build)
+    builds_and_sdks.put_build(tx, build)
     is_replaced = before is not None and (before.source, before.wheel) != (build.source, build.wheel)
     if before is None or is_replaced:
         tx.run(update(builds).where(builds.c.name == build.name).values(owner=None if is_admin else caller.name))

@@ -13,9 +13,11 @@ from sqlalchemy import bindparam, select
 from starlette.concurrency import run_in_threadpool
 
 from hexrig.job import JobState
-from hexrig_service import follow_ups, jobs, schema
-from hexrig_service.database import AnyRow
+from hexrig_service.queue import jobs
 from hexrig_service.service import Service
+from hexrig_service.store import schema
+from hexrig_service.store.database import AnyRow
+from hexrig_service.submit import follow_ups
 
 LOOK_INTERVAL_S = 0.025
 MAX_SKIPPED_LOOKS = 8

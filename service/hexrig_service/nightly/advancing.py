@@ -6,17 +6,18 @@ from sqlalchemy import select, update
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
+from hexrig.compare.news import Memory, NewsDesk, new_problems
 from hexrig.errors import InputError
+from hexrig.findings import TriageRequest
 from hexrig.job import JobState
-from hexrig.news import Memory, NewsDesk, new_problems
 from hexrig.sweep import NewsItem, Sweep, SweepState, headline
-from hexrig.triage.findings import TriageRequest
-from hexrig_service import jobs, triage
-from hexrig_service.database import Transaction
+from hexrig_service import triage
 from hexrig_service.nightly import deliveries, launching, schedules, sweeps
 from hexrig_service.nightly.gathering import gather
-from hexrig_service.schema import nightly_tables
+from hexrig_service.queue import jobs
 from hexrig_service.service import Service
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.schema import nightly_tables
 
 MAX_TRIAGES = 10
 

@@ -14,9 +14,9 @@ from sqlalchemy import insert, select, update
 
 from hexrig.sweep import Sweep
 from hexrig.webhook import Delivery, DeliveryAttempt, DeliveryState
-from hexrig_service.database import AnyRow, Transaction, as_datetime
 from hexrig_service.nightly import webhooks
-from hexrig_service.schema.nightly_tables import deliveries
+from hexrig_service.store.database import AnyRow, Transaction, as_datetime
+from hexrig_service.store.schema.nightly_tables import deliveries
 
 RETRY_DELAYS_S = (10, 60, 300, 1800, 2 * 3600, 6 * 3600, 12 * 3600)
 CLAIM_S = 120

@@ -4,18 +4,19 @@ from collections import defaultdict
 
 from sqlalchemy import select
 
-from hexrig.news import Memory, NewsDesk, Row, Run, Seen
+from hexrig.compare.news import Memory, NewsDesk, Row, Run, Seen
 from hexrig.result import RunOn
 from hexrig.sweep import Sweep
-from hexrig_service import issues_in_force, jobs, results
-from hexrig_service.database import Transaction
-from hexrig_service.schema import batches, cases, cells
+from hexrig_service.queue import jobs
+from hexrig_service.results import known_issues, results
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.schema import batches, cases, cells
 
 ROWS_AT_ONCE = 200
 
 
 def gather(tx: Transaction, sweep: Sweep, memory: Memory) -> NewsDesk:
-    desk = NewsDesk(sweep.left_out, issues_in_force.matcher(tx, jobs.find(tx, sweep.jobs[0].id).id))
+    desk = NewsDesk(sweep.left_out, known_issues.matcher(tx, jobs.find(tx, sweep.jobs[0].id).id))
     tonight, remembered = _result_ids(tx, sweep), defaultdict[Row, list[Seen]](list, memory.rows)
     rows = sorted(tonight.keys() | remembered.keys())
     for start in range(0, len(rows), ROWS_AT_ONCE):

@@ -7,16 +7,17 @@ from hexrig.errors import InputError
 from hexrig.job import JobRequest
 from hexrig.result import RunOn
 from hexrig.schedule import ALL_SDKS, ScheduleRequest
-from hexrig.sdks import resolve_sdk, version_order
 from hexrig.sweep import Sweep, SweepJob, SweepState
 from hexrig.toolchain import Build, Toolchain, ToolchainState
-from hexrig_service import follow_ups, inventory, job_rows, jobs, submission, toolchains
-from hexrig_service.database import Transaction
-from hexrig_service.fields import in_field
-from hexrig_service.job_cases import check_uploads
-from hexrig_service.job_view import job_view
+from hexrig.values.sdks import resolve_sdk, version_order
+from hexrig_service.lab import builds_and_sdks, toolchains
 from hexrig_service.nightly import sweeps
+from hexrig_service.queue import job_creation, job_view, jobs
+from hexrig_service.queue.job_cases import check_uploads
 from hexrig_service.service import Service
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.fields import in_field
+from hexrig_service.submit import follow_ups, submission
 
 
 def build_name(service: Service, definition: ScheduleRequest) -> str:
@@ -24,7 +25,7 @@ def build_name(service: Service, definition: ScheduleRequest) -> str:
 
 
 def _sdks_of(tx: Transaction, job: JobRequest, build: Build) -> list[str]:
-    known, usable = inventory.all_sdks(tx), toolchains.usable_sdks(tx, build)
+    known, usable = builds_and_sdks.all_sdks(tx), toolchains.usable_sdks(tx, build)
     if job.run_on is RunOn.DEVICE and not job.runtime_sdk:
         usable = [version for version in usable if known[version].android_files] or usable
     by_word = {ALL_SDKS: usable, "latest": usable[-1:]}
@@ -40,7 +41,7 @@ def _sdks_of(tx: Transaction, job: JobRequest, build: Build) -> list[str]:
 
 def would_use(service: Service, tx: Transaction, definition: ScheduleRequest, build: str, sdk: str) -> bool:
     return build == build_name(service, definition) and any(
-        sdk in _sdks_of(tx, job, inventory.build_named(tx, build)) for job in definition.jobs()
+        sdk in _sdks_of(tx, job, builds_and_sdks.build_named(tx, build)) for job in definition.jobs()
     )
 
 
@@ -54,7 +55,7 @@ def rehearse(service: Service, tx: Transaction, definition: ScheduleRequest) -> 
     """Raise now what its jobs would raise in the night."""
     check_uploads(definition.job, service.artifacts)
     with in_field("builds"):
-        build = inventory.build_named(tx, build_name(service, definition))
+        build = builds_and_sdks.build_named(tx, build_name(service, definition))
     with tx.connection.begin_nested() as savepoint:
         for job in definition.jobs():
             submission.submit_in(tx, service, _resolved(job, build, _sdks_of(tx, job, build)), "rehearsal")
@@ -63,7 +64,7 @@ def rehearse(service: Service, tx: Transaction, definition: ScheduleRequest) -> 
 
 def launch(service: Service, tx: Transaction, sweep: Sweep) -> None:
     """Take a sweep that is queued or proving as far as it can go. An InputError says why it cannot run."""
-    definition, build = sweeps.definition_of(tx, sweep), inventory.build_named(tx, sweep.build)
+    definition, build = sweeps.definition_of(tx, sweep), builds_and_sdks.build_named(tx, sweep.build)
     wanted = [(job, _sdks_of(tx, job, build)) for job in definition.jobs()]
     proofs = _proofs(tx, sweep, build, {sdk for _, sdks in wanted for sdk in sdks})
     if unproven := [each for each in proofs if each.state is ToolchainState.UNPROVEN]:
@@ -100,7 +101,7 @@ def _proofs(tx: Transaction, sweep: Sweep, build: Build, sdks: set[str]) -> list
 def _submit(service: Service, tx: Transaction, sweep: Sweep, request: JobRequest) -> SweepJob:
     labels = request.labels | {"schedule": sweep.schedule, "sweep": str(sweep.id)}
     request = request.model_copy(update={"name": request.name or f"{sweep.schedule} #{sweep.id}", "labels": labels})
-    job = job_view(tx, submission.submit_in(tx, service, request, f"schedule:{sweep.schedule}"))
+    job = job_view.of(tx, submission.submit_in(tx, service, request, f"schedule:{sweep.schedule}"))
     return SweepJob(id=job.id, run_on=job.run_on, sdks=tuple(request.sdks), cells=job.cells)
 
 
@@ -108,7 +109,7 @@ def confirm(tx: Transaction, sweep: Sweep, result_ids: list[int]) -> None:
     """Run these cells afresh, as follow-ups of their jobs."""
     started = []
     for job in (jobs.find(tx, each.id) for each in sweep.jobs):
-        choices = job_rows.choices_of(tx, job.id)
+        choices = job_creation.choices_of(tx, job.id)
         if chosen := [choices[each] for each in result_ids if each in choices]:
             started.append(follow_ups.start(tx, job, follow_ups.confirmation(job, chosen)).public_id)
     sweeps.move(tx, sweep, SweepState.CONFIRMING, confirmations=(*sweep.confirmations, *started))

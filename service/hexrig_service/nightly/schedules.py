@@ -11,15 +11,15 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import delete, insert, select, update
 
-from hexrig.cron import latest_due, times_after
 from hexrig.errors import InputError, NotFoundError, unknown_value
 from hexrig.schedule import Schedule, ScheduleRequest
 from hexrig.sweep import Sweep, Trigger
-from hexrig_service.database import AnyRow, Transaction
-from hexrig_service.fields import in_field
+from hexrig.values.cron import latest_due, times_after
 from hexrig_service.nightly import launching, sweeps
-from hexrig_service.schema.nightly_tables import schedules
 from hexrig_service.service import Service
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.fields import in_field
+from hexrig_service.store.schema.nightly_tables import schedules
 
 SHOWN_TIMES = 5
 _ROWS = select(*(column for column in schedules.c if column.name != "memory")).order_by(schedules.c.name)

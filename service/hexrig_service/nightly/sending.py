@@ -5,7 +5,7 @@ import asyncio
 import httpx
 
 from hexrig import __version__
-from hexrig.slack import slack_message
+from hexrig.reports.slack import slack_message
 from hexrig.webhook import (
     DELIVERY_HEADER,
     SIGNATURE_HEADER,
@@ -17,9 +17,9 @@ from hexrig.webhook import (
     WebhookRequest,
     signature,
 )
-from hexrig_service.database import as_datetime
 from hexrig_service.nightly import deliveries, sweeps, webhooks
 from hexrig_service.service import Service
+from hexrig_service.store.database import as_datetime
 
 TIMEOUT_S = 15.0
 # These are never reached through a proxy.

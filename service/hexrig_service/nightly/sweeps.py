@@ -15,9 +15,9 @@ from sqlalchemy import Select, func, insert, select, update
 from hexrig.errors import NotFoundError
 from hexrig.schedule import ScheduleRequest
 from hexrig.sweep import Sweep, SweepState, Trigger
-from hexrig_service import jobs
-from hexrig_service.database import Transaction, as_datetime
-from hexrig_service.schema.nightly_tables import schedules, sweeps
+from hexrig_service.queue import jobs
+from hexrig_service.store.database import Transaction, as_datetime
+from hexrig_service.store.schema.nightly_tables import schedules, sweeps
 
 IS_ACTIVE = sweeps.c.state.in_([state for state in SweepState if not state.has_ended])
 _NEWEST_FIRST = select(sweeps.c.record).order_by(sweeps.c.id.desc())

@@ -7,8 +7,8 @@ from sqlalchemy import delete, insert, select
 
 from hexrig.errors import NotFoundError, unknown_value
 from hexrig.webhook import Webhook, WebhookRequest
-from hexrig_service.database import Transaction
-from hexrig_service.schema.nightly_tables import webhooks
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.schema.nightly_tables import webhooks
 
 
 def definitions(tx: Transaction) -> dict[str, WebhookRequest]:

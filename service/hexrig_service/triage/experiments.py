@@ -6,19 +6,20 @@ from typing import Any
 
 from hexrig.case import ProgramCase
 from hexrig.errors import InputError
+from hexrig.findings import TRIAGE_LABEL, Experiment, Outcome, Varied
 from hexrig.job import JobRequest
 from hexrig.observation import Executor
 from hexrig.recipe import Recipe
 from hexrig.result import RunOn, Verdict
-from hexrig.sdks import SDK_WHEELS, version_order
-from hexrig.socs import HTP_ARCH_BY_SOC
 from hexrig.toolchain import ToolchainState
-from hexrig.triage.findings import TRIAGE_LABEL, Experiment, Outcome, Varied
-from hexrig_service import inventory, phones, submission, toolchains
-from hexrig_service.database import AnyRow, Transaction
-from hexrig_service.lab_phone import LabPhone
+from hexrig.values.sdks import SDK_WHEELS, version_order
+from hexrig.values.socs import HTP_ARCH_BY_SOC
+from hexrig_service.lab import builds_and_sdks, phones, toolchains
+from hexrig_service.lab.phone_matching import LabPhone
+from hexrig_service.queue.studies import PRIORITY
 from hexrig_service.service import Service
-from hexrig_service.studies import PRIORITY
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.submit import submission
 from hexrig_service.triage.origin import Origin
 
 # One for each HTP architecture from v69.
@@ -76,7 +77,7 @@ class _Lab:
         self._result = origin.result
         self._submitter = submitter
         self._toolchains = toolchains.listed(tx)
-        self._sdks = inventory.all_sdks(tx)
+        self._sdks = builds_and_sdks.all_sdks(tx)
         self._is_ready_program = isinstance(origin.case, ProgramCase)
         self._off_phones = {"run_on": RunOn.EMULATOR} if origin.ran_on_phone else {}
 
@@ -136,7 +137,7 @@ class _Lab:
 
     def _other_builds(self) -> Iterator[_Planned]:
         """Only releases that the lab has proven: installing one takes gigabytes, and other builds are private."""
-        builds, result = inventory.all_builds(self._tx), self._result
+        builds, result = builds_and_sdks.all_builds(self._tx), self._result
         proven: dict[str, list[str]] = {}
         for each in self._toolchains:
             if each.state is ToolchainState.READY and each.build != result.build:
@@ -167,10 +168,10 @@ class _Lab:
     def _phones(self, soc: str, sdk_version: str | None = None) -> list[LabPhone]:
         """Those that the failing job could have had. A virtual one stands only for another."""
         result, tx = self._result, self._tx
-        build, sdk = inventory.build_named(tx, result.build), self._sdks[sdk_version or result.runtime_sdk]
-        if inventory.missing_android_files(build, sdk, soc):
+        build, sdk = builds_and_sdks.build_named(tx, result.build), self._sdks[sdk_version or result.runtime_sdk]
+        if builds_and_sdks.missing_android_files(build, sdk, soc):
             return []
-        kit, choice = inventory.kit(build, sdk, soc), self._origin.plan.phones.model_copy(update={"serial": None})
+        kit, choice = builds_and_sdks.kit(build, sdk, soc), self._origin.plan.phones.model_copy(update={"serial": None})
         executor = result.executor if self._origin.ran_on_phone else Executor.DEVICE
         return [
             phone

@@ -12,17 +12,18 @@ from sqlalchemy import exists, insert, select, update
 
 from hexrig.case import ProgramCase, SourceCase
 from hexrig.errors import InputError, NotFoundError
+from hexrig.findings import TRIAGE_LABEL, Experiment, Outcome, TriageRequest, TriageState, Varied
 from hexrig.observation import Stage
 from hexrig.result import Verdict
-from hexrig.triage.findings import TRIAGE_LABEL, Experiment, Outcome, TriageRequest, TriageState, Varied
-from hexrig.triage.study import Study
-from hexrig_service import jobs, schema, studies
-from hexrig_service.database import AnyRow, Transaction
-from hexrig_service.job_cases import check_files_kept
-from hexrig_service.schema import labels, leases
-from hexrig_service.schema.triage_tables import triages
+from hexrig.study import Study
+from hexrig_service.queue import jobs, studies
+from hexrig_service.queue.job_cases import check_files_kept
 from hexrig_service.service import Service
-from hexrig_service.states import ACTIVE_JOB_STATES, LeaseState, StepState
+from hexrig_service.store import schema
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.schema import labels, leases
+from hexrig_service.store.schema.triage_tables import triages
+from hexrig_service.store.states import ACTIVE_JOB_STATES, LeaseState, StepState
 from hexrig_service.triage import experiments
 from hexrig_service.triage.origin import Origin
 

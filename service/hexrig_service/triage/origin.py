@@ -5,13 +5,14 @@ from typing import Any
 
 from sqlalchemy import select
 
-from hexrig.accuracy import Thresholds
 from hexrig.case import Case, Expectation
+from hexrig.judging.accuracy import Thresholds
 from hexrig.recipe import Recipe
 from hexrig.result import Result, RunOn
-from hexrig_service import cell_facts, jobs, results
-from hexrig_service.database import Transaction
-from hexrig_service.schema import jobs as jobs_table
+from hexrig_service.queue import jobs
+from hexrig_service.results import cell_facts, results
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.schema import jobs as jobs_table
 
 
 @dataclass(frozen=True)

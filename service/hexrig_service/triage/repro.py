@@ -16,19 +16,19 @@ from hexrig import __version__
 from hexrig.attempt import Attempt
 from hexrig.case import ExportedCase, OpCase, ProgramCase, SourceCase
 from hexrig.errors import NotFoundError
+from hexrig.findings import Triage
 from hexrig.graph import Graph
 from hexrig.observation import Blob, CompileObservation, ExecuteObservation, blobs_in
 from hexrig.reports import markdown
-from hexrig.sdks import RELEASE, SDK_WHEELS
-from hexrig.socs import HTP_ARCH_BY_SOC
 from hexrig.toolchain import sdk_android_files
-from hexrig.triage.findings import Triage
 from hexrig.triage.op_case_text import op_case_text
 from hexrig.triage.plot import sqnr_svg
-from hexrig_service import results
-from hexrig_service.artifacts import ArtifactStore
-from hexrig_service.database import Transaction
+from hexrig.values.sdks import RELEASE, SDK_WHEELS
+from hexrig.values.socs import HTP_ARCH_BY_SOC
+from hexrig_service.results import results
 from hexrig_service.service import Service
+from hexrig_service.store.artifacts import ArtifactStore
+from hexrig_service.store.database import Transaction
 from hexrig_service.triage import view
 from hexrig_service.triage.origin import Origin
 from hexrig_service.triage.repro_script import script_facts

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any
 
-from hexrig.accuracy.metrics import amplitude
 from hexrig.case import OpCase, SourceCase, case_kind
 from hexrig.graph import Graph
+from hexrig.judging.accuracy.metrics import amplitude
 from hexrig.observation import Cause, CompileObservation, Failure, TensorType
 from hexrig.recipe import Recipe
 from hexrig.result import Result, RunOn, Verdict

@@ -2,18 +2,20 @@
 
 from sqlalchemy import select
 
+from hexrig.findings import Experiment, Outcome, ReducedCase, Triage, TriageState, Varied
 from hexrig.job import JobState
+from hexrig.study import Study
 from hexrig.toolchain import Progress
 from hexrig.triage.conclusion import conclude
-from hexrig.triage.findings import Experiment, Outcome, ReducedCase, Triage, TriageState, Varied
 from hexrig.triage.likeness import is_same_fault, outcome_of
-from hexrig.triage.study import Study
-from hexrig_service import jobs, presence, results, studies
-from hexrig_service.database import AnyRow, Transaction, as_datetime
-from hexrig_service.schema import leases
-from hexrig_service.schema.triage_tables import triages
-from hexrig_service.states import StepState
-from hexrig_service.toolchains import NO_WORKER
+from hexrig_service.lab import presence
+from hexrig_service.lab.toolchains import NO_WORKER
+from hexrig_service.queue import jobs, studies
+from hexrig_service.results import results
+from hexrig_service.store.database import AnyRow, Transaction, as_datetime
+from hexrig_service.store.schema import leases
+from hexrig_service.store.schema.triage_tables import triages
+from hexrig_service.store.states import StepState
 from hexrig_service.triage import lifecycle
 from hexrig_service.triage.origin import Origin
 

@@ -1,8 +1,8 @@
 import pytest
 
+from hexrig.findings import Experiment
 from hexrig.result import Result
 from hexrig.triage.conclusion import conclude
-from hexrig.triage.findings import Experiment
 from hexrig.triage.likeness import is_same_fault, outcome_of
 
 ON_PHONE = {"run_on": "device", "executor": "device", "serial": "A"}

@@ -1,6 +1,6 @@
 from xml.etree import ElementTree
 
-from hexrig.accuracy import Thresholds
+from hexrig.judging.accuracy import Thresholds
 from hexrig.triage.location import NodeErrors, locate
 from hexrig.triage.plot import sqnr_svg
 from tests.evidence import Evidence

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hexrig.case import SourceCase
-from hexrig.case_file import check_case
+from hexrig.inputs.case_file import check_case
 from hexrig.triage.case_text import case_text
 from hexrig.triage.cut import Cut
 from hexrig.triage.reduction import ever_smaller

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from hexrig.fusion import HtpNode, Schematic
+from hexrig.judging.fusion import HtpNode, Schematic
 from hexrig_web.drawing.sketch import Box
 from hexrig_web.drawing.torch_boxes import Mark, tensor_type
 

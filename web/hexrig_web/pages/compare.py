@@ -6,17 +6,22 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 from sqlalchemy import select
 
-from hexrig.changes import ChangeKind, Pair
+from hexrig.changes import ChangeKind
+from hexrig.compare.change_rules import Pair
+from hexrig.compare.selector import Selector
 from hexrig.errors import InputError
-from hexrig.selector import Selector
-from hexrig.socs import soc_order
-from hexrig_service import inventory, job_listing, overviews, schema, standings, toolchains
-from hexrig_service.database import Transaction
-from hexrig_service.jobs import plan_of
-from hexrig_web.change_list import change_list
+from hexrig.values.socs import soc_order
+from hexrig_service.compare import sql_prefilter
+from hexrig_service.lab import builds_and_sdks, toolchains
+from hexrig_service.queue import job_view
+from hexrig_service.queue.jobs import plan_of
+from hexrig_service.results import standings
+from hexrig_service.store import schema
+from hexrig_service.store.database import Transaction
 from hexrig_web.drawing import charts
 from hexrig_web.rendering import ThePage
 from hexrig_web.routing import public_router
+from hexrig_web.views.change_list import change_list
 
 SUGGESTED_JOBS = 20
 
@@ -27,12 +32,12 @@ SelectorText = Annotated[str, Query(max_length=2000)]
 @router.get("/ui/compare")
 def compare_page(page: ThePage, base: SelectorText = "", candidate: SelectorText = "") -> Response:
     with page.service.database.read() as tx:
-        sdks = [sdk for sdk in inventory.all_sdks(tx) if standings.has_any(tx, Selector({"sdk": sdk}))]
+        sdks = [sdk for sdk in builds_and_sdks.all_sdks(tx) if standings.has_any(tx, Selector({"sdk": sdk}))]
         values: dict[str, Any] = {"base": base, "candidate": candidate, "sdks": sdks, "options": _options(tx, sdks)}
         if not (base or candidate):
             return page.render("compare.html", changes=None, error=None, **values)
         try:
-            found = overviews.between(tx, base, candidate)
+            found = sql_prefilter.between(tx, base, candidate)
         except InputError as refusal:
             return page.render("compare.html", 422, changes=None, error=str(refusal), **values)
         warnings = [text for build, text in toolchains.runner_warnings(tx).items() if build in found.builds]
@@ -44,7 +49,7 @@ def _options(tx: Transaction, sdks: list[str]) -> dict[str, str]:
     """What the pickers offer, and the words beside each."""
     jobs = tx.all(
         select(schema.jobs)
-        .where(schema.jobs.c.parent_id.is_(None), ~job_listing.IS_EXPERIMENT)
+        .where(schema.jobs.c.parent_id.is_(None), ~job_view.IS_EXPERIMENT)
         .order_by(schema.jobs.c.id.desc())
         .limit(SUGGESTED_JOBS)
     )
@@ -52,7 +57,7 @@ def _options(tx: Transaction, sdks: list[str]) -> dict[str, str]:
     labels = tx.all(select(schema.labels).where(schema.labels.c.job_id.in_([job.id for job in jobs])))
     return {
         **{f"sdk:{sdk}": "QNN SDK" for sdk in reversed(sdks)},
-        **{f"build:{build}": "ExecuTorch build" for build in inventory.all_builds(tx)},
+        **{f"build:{build}": "ExecuTorch build" for build in builds_and_sdks.all_builds(tx)},
         **{f"soc:{soc}": "SoC" for soc in sorted(socs, key=soc_order)},
         **{f"executor:{executor}": "Where it ran" for executor in ("emulator", "device")},
         **{f"job:{job.public_id}": job.name or "Job" for job in jobs},

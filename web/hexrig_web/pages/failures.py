@@ -7,17 +7,18 @@ from fastapi import Form, Query, Response
 from pydantic import TypeAdapter, ValidationError
 
 from hexrig.access import Scope
+from hexrig.compare.known_issue_rules import issue_for
+from hexrig.compare.selector import Selector
+from hexrig.compare.standing import FailureGroup, failure_groups
 from hexrig.errors import InputError, NotFoundError
-from hexrig.known_issue_rules import issue_for
-from hexrig.selector import Selector
-from hexrig.standing import FailureGroup, failure_groups
-from hexrig_service import comparisons, known_issues, standings
 from hexrig_service.api.auth import TheCaller
 from hexrig_service.api.paging import Cursor, Id
-from hexrig_service.database import Transaction
-from hexrig_web.causes import Cause, causes
+from hexrig_service.compare import comparisons
+from hexrig_service.results import known_issues, standings
+from hexrig_service.store.database import Transaction
 from hexrig_web.rendering import Page, ThePage, see
 from hexrig_web.routing import complaint, private_router, public_router
+from hexrig_web.views.causes import Cause, causes
 
 PAGE_SIZE = 50
 _DATE = TypeAdapter[date | None](date | None)
@@ -95,7 +96,7 @@ def mark_as_known(
 @router.get("/ui/known-issues")
 def known_issues_page(page: ThePage) -> Response:
     with page.service.database.read() as tx:
-        return page.render("known_issues.html", statuses=known_issues.statuses(tx))
+        return page.render("known_issues.html", statuses=standings.issue_statuses(tx))
 
 
 @actions.post("/ui/known-issues/{issue_id}/remove")

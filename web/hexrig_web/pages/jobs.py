@@ -5,20 +5,21 @@ from typing import Annotated, Literal
 from fastapi import Form, Query, Response
 
 from hexrig.access import Scope
+from hexrig.compare.selector import Selector
+from hexrig.compare.standing import failure_groups
 from hexrig.job import JobFilter, JobState, RerunRequest
-from hexrig.selector import Selector
-from hexrig.standing import failure_groups
-from hexrig_service import comparisons, job_listing, jobs, results, standings
-from hexrig_service.api import job_routes
 from hexrig_service.api.auth import TheCaller
 from hexrig_service.api.paging import Cursor
-from hexrig_service.job_view import job_view
-from hexrig_web.causes import causes
-from hexrig_web.change_list import change_list
-from hexrig_web.matrix_view import MatrixQuery, MatrixView
+from hexrig_service.api.routes import jobs as job_routes
+from hexrig_service.compare import comparisons
+from hexrig_service.queue import job_view, jobs
+from hexrig_service.results import results, standings
+from hexrig_web.matrix.support_matrix import SupportMatrix
+from hexrig_web.matrix.view import MatrixQuery, MatrixView
 from hexrig_web.rendering import ThePage, see
 from hexrig_web.routing import private_router, public_router
-from hexrig_web.support_matrix import SupportMatrix
+from hexrig_web.views.causes import causes
+from hexrig_web.views.change_list import change_list
 
 PAGE_SIZE = 30
 MAX_CAUSES = 8
@@ -39,7 +40,7 @@ def jobs_page(
     text = q.strip()
     wanted = JobFilter(state=[state] if state else [], **({"label": [text]} if "=" in text else {"name": text or None}))
     with page.service.database.read() as tx:
-        found, following = job_listing.listed(tx, wanted, PAGE_SIZE, cursor, with_experiments=bool(text))
+        found, following = job_view.listed(tx, wanted, PAGE_SIZE, cursor, with_experiments=bool(text))
     return page.render("jobs.html", jobs=found, following=following, q=q, state=state, states=list(JobState))
 
 
@@ -47,7 +48,7 @@ def jobs_page(
 def job_page(page: ThePage, job_id: str, query: Annotated[MatrixQuery, Query()]) -> Response:
     with page.service.database.read() as tx:
         row = jobs.find(tx, job_id)
-        job, found = job_view(tx, row), standings.picked(tx, Selector({"job": job_id}))
+        job, found = job_view.of(tx, row), standings.picked(tx, Selector({"job": job_id}))
         groups = failure_groups(found)
         unanswered = [each.id for each in found if not each.verdict.is_conclusive]
         changes = None

@@ -6,15 +6,15 @@ from fastapi import Form, Response
 
 from hexrig.access import Scope
 from hexrig.devices import DrainRequest, QualifyRequest
-from hexrig.sdks import version_order
 from hexrig.toolchain import BuildName, ProofRequest
+from hexrig.values.sdks import version_order
 from hexrig.work import Name
-from hexrig_service import phones, toolchains
-from hexrig_service.api import device_routes, lab_routes
 from hexrig_service.api.auth import TheCaller
-from hexrig_web.lab_health import LabHealth
+from hexrig_service.api.routes import devices, lab
+from hexrig_service.lab import phones, toolchains
 from hexrig_web.rendering import ThePage, link, see
 from hexrig_web.routing import private_router
+from hexrig_web.views.lab_health import LabHealth
 
 HISTORY_LENGTH = 100
 
@@ -41,11 +41,11 @@ def change_device(
     page: ThePage, caller: TheCaller, action: Literal["drain", "release", "qualify"], serial: Name
 ) -> Response:
     if action == "drain":
-        device_routes.drain_device(page.service, caller, serial, DrainRequest())
+        devices.drain_device(page.service, caller, serial, DrainRequest())
     elif action == "qualify":
-        device_routes.qualify_device(page.service, caller, serial, QualifyRequest())
+        devices.qualify_device(page.service, caller, serial, QualifyRequest())
     else:
-        device_routes.release_device(page.service, caller, serial)
+        devices.release_device(page.service, caller, serial)
     return see(link("/ui/devices/history", serial=serial))
 
 
@@ -53,12 +53,12 @@ def change_device(
 def toolchains_page(page: ThePage) -> Response:
     with page.service.database.read() as tx:
         pairs = sorted(toolchains.listed(tx), key=lambda each: (version_order(each.sdk), each.build), reverse=True)
-    return page.render("toolchains.html", toolchains=pairs, inventory=lab_routes.get_inventory(page.service))
+    return page.render("toolchains.html", toolchains=pairs, inventory=lab.get_inventory(page.service))
 
 
 @actions.post("/ui/toolchains/prove")
 def prove_toolchain(
     page: ThePage, caller: TheCaller, build: Annotated[BuildName, Form()], sdk: Annotated[str, Form()]
 ) -> Response:
-    lab_routes.prove_toolchains(page.service, caller, ProofRequest(builds=[build], sdks=[sdk]))
+    lab.prove_toolchains(page.service, caller, ProofRequest(builds=[build], sdks=[sdk]))
     return see("/ui/toolchains")

@@ -5,18 +5,19 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from hexrig.compare.selector import Selector
 from hexrig.errors import InputError
 from hexrig.recipe import parse_precision
-from hexrig.sdks import version_order
-from hexrig.selector import Selector
-from hexrig.socs import DEFAULT_SOC, soc_order
-from hexrig_service import comparisons, standings
-from hexrig_service.database import Transaction
-from hexrig_web.matrix_exports import as_csv, as_markdown
-from hexrig_web.matrix_view import ALL, MatrixQuery, MatrixView
+from hexrig.values.sdks import version_order
+from hexrig.values.socs import DEFAULT_SOC, soc_order
+from hexrig_service.compare import comparisons
+from hexrig_service.results import standings
+from hexrig_service.store.database import Transaction
+from hexrig_web.matrix.exports import as_csv, as_markdown
+from hexrig_web.matrix.support_matrix import SupportMatrix, recipe_order
+from hexrig_web.matrix.view import ALL, MatrixQuery, MatrixView
 from hexrig_web.rendering import Page, ThePage, download
 from hexrig_web.routing import public_router
-from hexrig_web.support_matrix import SupportMatrix, recipe_order
 
 PATH = "/ui/matrix"
 MAX_PRECISIONS_AT_ONCE = 2

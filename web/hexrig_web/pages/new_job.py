@@ -8,11 +8,11 @@ from pydantic import ValidationError
 from hexrig.access import Scope
 from hexrig.errors import InputError
 from hexrig.job import JobRequest
-from hexrig_service.api import job_routes
 from hexrig_service.api.auth import TheCaller, check_scope
-from hexrig_web.job_form import USUAL_CELLS, CellsForm, offered
+from hexrig_service.api.routes import jobs
 from hexrig_web.rendering import Page, ThePage, see
 from hexrig_web.routing import complaint, private_router
+from hexrig_web.views.job_form import USUAL_CELLS, CellsForm, offered
 
 PATH = "/ui/jobs/new"
 
@@ -55,7 +55,7 @@ def new_job_page(page: ThePage, cases: str = "suite:smoke") -> Response:
 @actions.post(PATH)
 def submit_job(page: ThePage, caller: TheCaller, form: Annotated[JobForm, Form()]) -> Response:
     try:
-        job = job_routes.submit_job(page.service, caller, form.request(), Response())
+        job = jobs.submit_job(page.service, caller, form.request(), Response())
     except (InputError, ValidationError) as error:
         return _form_page(page, form, complaint(error))
     return see(f"/ui/jobs/{job.id}")

@@ -4,17 +4,18 @@ from fastapi import Response
 from sqlalchemy import select as select_rows
 
 from hexrig.access import Scope
+from hexrig.compare.selector import Selector
+from hexrig.compare.standing import Standing, failure_groups
 from hexrig.job import Job, JobFilter, JobState
-from hexrig.selector import Selector
-from hexrig.standing import Standing, failure_groups
-from hexrig_service import issues_in_force, job_listing, standings
-from hexrig_service.database import Transaction
 from hexrig_service.nightly import sweeps
-from hexrig_service.schema.change_tables import outcomes
-from hexrig_web.causes import causes
-from hexrig_web.lab_health import LabHealth
+from hexrig_service.queue import job_view
+from hexrig_service.results import known_issues, standings
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.schema.change_tables import outcomes
 from hexrig_web.rendering import ThePage, link, see
 from hexrig_web.routing import public_router
+from hexrig_web.views.causes import causes
+from hexrig_web.views.lab_health import LabHealth
 
 MAX_CAUSES = 4
 MAX_JOBS = 5
@@ -44,11 +45,11 @@ def overview(page: ThePage, select: str = "") -> Response:
 
 
 def _peoples_jobs(tx: Transaction, *states: JobState) -> list[Job]:
-    return job_listing.listed(tx, JobFilter(state=list(states)), SEARCHED_JOBS, with_experiments=False)[0]
+    return job_view.listed(tx, JobFilter(state=list(states)), SEARCHED_JOBS, with_experiments=False)[0]
 
 
 def _failing(tx: Transaction) -> list[Standing]:
     """Without reading the passes, which are most."""
     which = (outcomes.c.is_standing, outcomes.c.signature.is_not(None), *standings.conditions(tx, Selector()))
     rows = tx.all(select_rows(*standings.COLUMNS).where(*which))
-    return standings.from_rows(rows, issues_in_force.matchers(tx, {row.job_id for row in rows}))
+    return standings.from_rows(rows, known_issues.matchers(tx, {row.job_id for row in rows}))

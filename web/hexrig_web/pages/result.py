@@ -6,22 +6,24 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from hexrig.access import Scope
+from hexrig.compare.selector import Selector
+from hexrig.findings import Triage, TriageRequest
 from hexrig.result import Result
-from hexrig.selector import Selector
 from hexrig.triage.conclusion import subject_of
-from hexrig.triage.findings import Triage, TriageRequest
 from hexrig.triage.plot import sqnr_svg
-from hexrig_service import histories, standings, toolchains, triage
-from hexrig_service.api import job_routes
+from hexrig_service import triage
 from hexrig_service.api.auth import TheCaller, check_scope
 from hexrig_service.api.paging import Id
-from hexrig_service.database import Transaction
+from hexrig_service.api.routes import jobs
+from hexrig_service.lab import toolchains
+from hexrig_service.results import histories, standings
+from hexrig_service.store.database import Transaction
 from hexrig_service.triage import lifecycle
-from hexrig_web.cell import Cell
-from hexrig_web.cell_graphs import CellGraphs
+from hexrig_web.matrix.support_matrix import op_of
 from hexrig_web.rendering import Page, ThePage, download, see
 from hexrig_web.routing import private_router, public_router
-from hexrig_web.support_matrix import op_of
+from hexrig_web.views.cell import Cell
+from hexrig_web.views.cell_graphs import CellGraphs
 
 PREVIEW_BOXES = 40
 MAX_BOXES = 1500
@@ -104,7 +106,7 @@ def job_file(page: ThePage, result_id: Id) -> Response:
 
 @actions.post("/ui/results/{result_id}/rerun")
 def rerun_cell(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
-    job = job_routes.submit_job(page.service, caller, _load(page, result_id)[0].rerun_request(), Response())
+    job = jobs.submit_job(page.service, caller, _load(page, result_id)[0].rerun_request(), Response())
     return see(f"/ui/jobs/{job.id}")
 
 

@@ -11,9 +11,9 @@ from hexrig.schedule import ALL_SDKS, Name, ScheduleRequest
 from hexrig_service.api.auth import check_scope
 from hexrig_service.api.paging import Id
 from hexrig_service.nightly import deliveries, schedules, sweeps, webhooks
-from hexrig_web.job_form import USUAL_CELLS, CellsForm, offered
 from hexrig_web.rendering import Page, ThePage, see
 from hexrig_web.routing import complaint, private_router
+from hexrig_web.views.job_form import USUAL_CELLS, CellsForm, offered
 
 PATH = "/ui/schedules"
 RECENT_SWEEPS = 20

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from hexrig_pipeline import FOLDER
 from hexrig_pipeline.sandbox.landlock import LIST, READ, Rule
 
 # Not all of /etc, which holds secrets, nor of /proc, which shows other processes' command lines.
@@ -47,7 +48,7 @@ def interpreter_paths() -> tuple[list[str], list[str]]:
     libraries = [Path(each) for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each.startswith("/")]
     checkouts = _outside([*folders, *projects], installed)
     linked = [link for folder in folders for link in _links(folder)]
-    found = [*installed, *checkouts, *_outside([*linked, *libraries, Path(__file__).parents[1]], installed)]
+    found = [*installed, *checkouts, *_outside([*linked, *libraries, FOLDER], installed)]
     hidden = [entry.path for checkout in checkouts for entry in _entries(checkout) if entry.name.startswith(".")]
     return [*map(str, found)], hidden
 

@@ -1,0 +1,1 @@
+"""`hexrig cases`: the built-in cases, their coverage and the support table."""

@@ -1,0 +1,1 @@
+"""Finds the service that a command talks to, and starts an embedded one where there is none."""

@@ -1,0 +1,1 @@
+"""`hexrig run` and `hexrig jobs`."""

@@ -1,0 +1,1 @@
+"""`hexrig devices` and `hexrig toolchain`."""

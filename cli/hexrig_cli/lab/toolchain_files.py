@@ -1,0 +1,89 @@
+"""Looks into the folders and files that `hexrig toolchain add` is given."""
+
+import os
+import re
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from hexrig.errors import InputError
+from hexrig.toolchain import BUILD_ANDROID_FILES, HOST_LIBRARIES, RUNNER, executorch_wheel_version, sdk_android_files
+from hexrig.values.sdks import RELEASE
+from hexrig.values.socs import HTP_ARCH_BY_SOC
+from hexrig_cli.lab.checkouts import Checkout
+
+# Where an SDK folder states its version: Qualcomm's full SDK, and an unpacked wheel.
+VERSION_FILES = ("sdk.yaml", "onnxruntime_qnn/build_and_package_info.py")
+STATED_VERSION = re.compile(rf"^(?:qnn_)?version\s*[:=]\s*['\"]?({RELEASE.pattern})", re.MULTILINE)
+CMAKE_SOURCE = re.compile(r"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)$", re.MULTILINE)
+ANDROID_BUILD_FOLDERS = {
+    RUNNER: "examples/qualcomm/executor_runner",
+    BUILD_ANDROID_FILES[1]: "backends/qualcomm",
+}
+
+
+@dataclass(frozen=True)
+class SdkFolder:
+    root: Path
+    version: str
+    android_files: dict[str, Path]
+
+    @classmethod
+    def at(cls, folder: Path, given_version: str | None) -> "SdkFolder":
+        root = folder.expanduser().absolute()
+        if not (root / HOST_LIBRARIES / "libQnnHtp.so").is_file():
+            raise InputError(f"{root} is no QNN SDK: it lacks {HOST_LIBRARIES}/libQnnHtp.so", "--sdk-root")
+        wanted = {
+            name: root / path
+            for arch in set(HTP_ARCH_BY_SOC.values())
+            for name, path in sdk_android_files(arch).items()
+        }
+        return cls(root, _sdk_version(root, given_version), {n: path for n, path in wanted.items() if path.is_file()})
+
+
+def _sdk_version(root: Path, given: str | None) -> str:
+    texts = [
+        (root / name).read_text("utf-8-sig", errors="replace") for name in VERSION_FILES if (root / name).is_file()
+    ]
+    stated = next((match[1] for text in texts if (match := STATED_VERSION.search(text))), None)
+    if stated and given and not f"{stated}.".startswith(f"{given}.") and not given.startswith(f"{stated}."):
+        raise InputError(f"{root} says that it is SDK {stated}, not {given}", "--sdk")
+    if match := RELEASE.search(stated or given or root.name):
+        return match[0]
+    raise InputError(f"{root} has no sdk.yaml to tell its version; give it in full, as in --sdk 2.37.0")
+
+
+def interpreter_in(path: Path, option: str) -> Path:
+    # Links are not followed: a virtual environment's interpreter is a link out of it.
+    path = path.expanduser().absolute()
+    python = path / "bin" / "python" if path.is_dir() else path
+    if not (python.is_file() and os.access(python, os.X_OK)):
+        raise InputError(f"there is no Python interpreter at {python}", option)
+    return python
+
+
+def wheel_version(path: Path, option: str) -> str:
+    if (version := executorch_wheel_version(path.name)) is None:
+        raise InputError(f"{path} is neither a version such as 1.6.0 nor a wheel of ExecuTorch", option)
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not a readable wheel of ExecuTorch", option)
+    return version
+
+
+def android_build_files(folder: Path) -> dict[str, Path]:
+    """From ExecuTorch's build-android, or from a folder that holds just these files."""
+    files = {}
+    for name, subfolder in ANDROID_BUILD_FOLDERS.items():
+        places = [folder.expanduser() / subfolder / name, folder.expanduser() / name]
+        if (found := next((place for place in places if place.is_file()), None)) is None:
+            raise InputError(f"{folder} has no {subfolder}/{name}", "--android-build")
+        files[name] = found
+    return files
+
+
+def runner_commit(folder: Path) -> str | None:
+    """The commit that a build-android's sources are at, unless they have moved since the runner was built."""
+    cache = folder.expanduser() / "CMakeCache.txt"
+    source = CMAKE_SOURCE.search(cache.read_text(errors="replace")) if cache.is_file() else None
+    built_at = android_build_files(folder)[RUNNER].stat().st_mtime
+    return Checkout(Path(source[1])).commit_since(built_at) if source else None

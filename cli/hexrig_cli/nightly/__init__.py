@@ -1,0 +1,1 @@
+"""`hexrig schedule` and `hexrig webhook`."""

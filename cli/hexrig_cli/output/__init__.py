@@ -1,0 +1,1 @@
+"""What commands print and write: tables, progress and report files."""

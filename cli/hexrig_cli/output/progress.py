@@ -1,0 +1,100 @@
+"""Progress on stderr: bars on a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+from hexrig.job import Job, Purpose
+from hexrig.toolchain import Toolchain
+from hexrig_cli.output.terminal import console, printable, say
+
+FIRST_POLL_S = 0.05
+LAST_POLL_S = 0.5
+LOG_INTERVAL_S = 10.0
+# A worker that is just starting is not worth a warning.
+WAITING_GRACE_S = 5.0
+MB = 1_000_000
+OWN_CELLS = "Cells"
+FOLLOW_UP_CELLS = {Purpose.BASELINE: "Cells that the baseline lacks", Purpose.CONFIRMATION: "New failures, run again"}
+
+
+def polling_delays() -> Iterator[float]:
+    """Short at first, so that a quick job is seen to end at once."""
+    delay_s = FIRST_POLL_S
+    while True:
+        yield delay_s
+        delay_s = min(1.02 * delay_s, LAST_POLL_S)
+
+
+class ProgressDisplay:
+    def __init__(self) -> None:
+        terminal = console(stderr=True)
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[count]}"),
+        )
+        self._bars = Progress(
+            *columns,
+            TimeElapsedColumn(),
+            console=terminal,
+            transient=True,
+            refresh_per_second=4,
+            disable=not terminal.is_terminal,
+        )
+        self._tasks: dict[str, TaskID] = {}
+        self._logged: dict[str, tuple[float, str]] = {}
+        self._said: set[str] = set()
+        self._started = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if not self._bars.disable:
+            self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bars.disable:
+            self._bars.stop()
+
+    def show_job(self, job: Job) -> None:
+        self.show_toolchains(job.toolchains)
+        self.show_waiting(job.waiting)
+        self.show_cells(sum(job.verdicts.values()), job.cells)
+        for follow_up in job.follow_ups:
+            self.show_cells(follow_up.judged, follow_up.cells, FOLLOW_UP_CELLS[follow_up.purpose])
+
+    def show_cells(self, done: int, total: int, task: str = OWN_CELLS) -> None:
+        if done or task != OWN_CELLS or not self._bars.disable:
+            self._show(task, done, total, f"{done}/{total}")
+
+    def show_toolchains(self, toolchains: Iterable[Toolchain]) -> None:
+        current = {each.progress.task: each.progress for each in toolchains if each.progress}
+        for task, progress in current.items():
+            self._say_once(progress.notice)
+            done, total = progress.done_bytes or 0, progress.total_bytes
+            self._show(task, done, total, f"{done // MB}/{total // MB} MB" if total else "")
+        for task in self._tasks.keys() - current.keys() - {OWN_CELLS, *FOLLOW_UP_CELLS.values()}:
+            self._bars.remove_task(self._tasks.pop(task))
+
+    def show_waiting(self, reasons: Iterable[str]) -> None:
+        if time.monotonic() - self._started > WAITING_GRACE_S:
+            for reason in reasons:
+                self._say_once(f"Waiting. {reason}")
+
+    def _say_once(self, text: str | None) -> None:
+        if text and text not in self._said:
+            self._said.add(text)
+            self._bars.console.print(printable(text), style="yellow", soft_wrap=True)
+
+    def _show(self, task: str, done: int, total: int | None, count: str) -> None:
+        if not self._bars.disable:
+            if task not in self._tasks:
+                self._tasks[task] = self._bars.add_task(printable(task), total=total, count=count)
+            self._bars.update(self._tasks[task], completed=done, total=total, count=count)
+            return
+        logged_at, logged_count = self._logged.get(task, (-LOG_INTERVAL_S, None))
+        if count != logged_count and time.monotonic() - logged_at >= LOG_INTERVAL_S:
+            self._logged[task] = (time.monotonic(), count)
+            say(f"{task} {count}".strip(), stderr=True)

@@ -1,0 +1,91 @@
+"""Results in a terminal."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from hexrig.reports.matrix import Matrix
+from hexrig.reports.phrases import places
+from hexrig.result import Result, Verdict
+from hexrig_cli.output.terminal import print_table, say
+
+MAX_ROWS = 200
+MAX_CAUSES = 40
+
+
+def _verdict(result: Result | None) -> Text:
+    if result is None:
+        return Text("-", "dim")
+    style = "green" if result.verdict.is_good else "red" if result.verdict.is_failure else "magenta"
+    sqnr_db = result.accuracy.sqnr_db if result.accuracy else None
+    has_figure = sqnr_db is not None and result.verdict in (Verdict.PASS, Verdict.MISMATCH)
+    marks = [f" {sqnr_db:.0f} dB" if has_figure else "", " known" * bool(result.known_issue), " flaky" * result.flaky]
+    return Text.assemble((result.verdict.value, style), ("".join(marks), "dim"))
+
+
+def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
+    if not results:
+        return
+    matrix = Matrix.of(results)
+    rows = list(matrix.rows.items())
+    if len(rows) > MAX_ROWS:
+        rows = [(key, row) for key, row in rows if not all(result.verdict.is_good for result in row.values())]
+        say(f"Only rows with a failure are shown, {MAX_ROWS} at most; --json has all.", "dim")
+    print_table(
+        ["case", "recipe", *("\n".join(matrix.title(column)) for column in matrix.columns)],
+        ([*key, *(_verdict(row.get(column)) for column in matrix.columns)] for key, row in rows[:MAX_ROWS]),
+    )
+    _print_latencies(results)
+    _print_task_figures(results)
+    # Only this shows an invalid case's traceback.
+    _print_causes([result for result in results if with_causes or result.verdict is Verdict.INVALID])
+    verdicts = Counter(result.verdict for result in results)
+    reused = sum(result.reused for result in results)
+    counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in reversed(Verdict) if verdict in verdicts)
+    where = places(Counter(result.executor.value for result in results))
+    say(f"\n{counts} ({where}{f'; {reused} reused, see --fresh' if reused else ''})", "bold")
+
+
+def _print_latencies(results: Sequence[Result]) -> None:
+    rows = [
+        [each.case, each.recipe, each.soc, each.runtime_sdk, each.serial or ""]
+        + ["" if ms is None else f"{ms:.3f}" for ms in (latency.median_ms, latency.p90_ms, latency.load_ms)]
+        for each in results
+        if (latency := each.latency)
+    ]
+    if rows:
+        say("")
+        print_table(
+            ["case", "recipe", "SoC", "runtime SDK", "phone", "median ms", "p90 ms", "load ms"], rows[:MAX_ROWS]
+        )
+
+
+def _print_task_figures(results: Sequence[Result]) -> None:
+    for result in results:
+        if result.accuracy and result.accuracy.task:
+            figures = ", ".join(f"{name} {value:.4g}" for name, value in result.accuracy.task.items())
+            say(f"{result.case} at {result.recipe}, {result.soc}, SDK {result.sdk}: {figures}")
+
+
+def suggest_triage(result_id: int, verdict: Verdict, indent: str = "") -> None:
+    if verdict.is_failure and verdict is not Verdict.UNSUPPORTED:
+        say(f"{indent}to look into it: hexrig triage {result_id}", "dim")
+
+
+def _print_causes(results: Sequence[Result]) -> None:
+    """One entry for a case's failure, on however many targets it is the same."""
+    groups = defaultdict(list)
+    for result in results:
+        if not (result.verdict.is_good or result.known_issue):
+            groups[result.case, result.signature].append(result)
+    for first, *others in list(groups.values())[:MAX_CAUSES]:
+        more = f" and {len(others)} more" if others else ""
+        say(f"\n{first.case}: {first.verdict} at {first.recipe}, {first.soc}, SDK {first.sdk}{more}", "bold")
+        say(f"  {first.summary}")
+        say(f"  signature: {first.signature}", "dim")
+        suggest_triage(first.id, first.verdict, indent="  ")
+        if first.verdict is Verdict.INVALID and first.traceback:
+            say("\n".join(f"  {line}" for line in first.traceback.splitlines()), "dim")
+    if len(groups) > MAX_CAUSES:
+        say(f"\n{len(groups) - MAX_CAUSES} more failures; --json has all.", "dim")

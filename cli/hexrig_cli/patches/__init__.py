@@ -1,0 +1,1 @@
+"""`hexrig before-after`: what a patch to ExecuTorch changes."""

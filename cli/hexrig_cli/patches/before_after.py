@@ -1,0 +1,53 @@
+"""`hexrig before-after`: what a patch to ExecuTorch changes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+Repeated = list[str] | None
+
+
+@app.command("before-after")
+def before_after(
+    cases: Annotated[list[str], typer.Argument(help="As for `hexrig run`.")],
+    patched: Annotated[str, typer.Option(help="A checkout, an environment, a wheel, or a build's name.")],
+    base: Annotated[
+        str | None,
+        typer.Option(
+            help="For a checkout, a git revision [default: where it left main]."
+            " Else an environment, a wheel, a release or a build's name [default: the default build]."
+        ),
+    ] = None,
+    python: Annotated[
+        Path | None, typer.Option(help="The environment that a checkout's changes are laid over.")
+    ] = None,
+    sdk: Annotated[Repeated, typer.Option(help="[default: the latest that works with the base]")] = None,
+    soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
+    precision: Annotated[Repeated, typer.Option(help="[default: fp16 and 8a8w]")] = None,
+    option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
+    run_on: Annotated[str | None, typer.Option(help="emulator, device or none. [default: emulator]")] = None,
+) -> None:
+    """Run cases on a patched ExecuTorch and on its base, and print Markdown for the pull request.
+
+    Exit status: 0 nothing got worse, 1 something did, 2 bad input, 3 the lab failed.
+    """
+    from hexrig_cli.jobs.case_arguments import case_arguments
+    from hexrig_cli.jobs.job_arguments import job_request, key_values, listed
+    from hexrig_cli.patches.before_after_run import run_before_after
+    from hexrig_cli.patches.builds import sides_of
+
+    given = case_arguments(cases)
+    fields = {
+        "cases": given.entries,
+        "sdks": listed(sdk),
+        "socs": listed(soc),
+        "precisions": listed(precision),
+        "run_on": run_on,
+    }
+    request = job_request(given.job_fields, fields, key_values(option, "--option"))
+    with sides_of(patched, base, python) as sides:
+        status = run_before_after(request, given.uploads, sides)
+    raise typer.Exit(status)

@@ -1,0 +1,199 @@
+"""How pairs of results become the gate's answer."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from hexrig.changes import Change, ChangeKind
+from hexrig.compare.change_rules import Pair
+from hexrig.compare.standing import Standing
+from hexrig.exit_status import ExitStatus, worst
+from hexrig.gate import Finding, Gate, Side, ToldCell, Topic
+from hexrig.known_issue import StoredIssue
+from hexrig.result import Verdict
+from hexrig.values.counts import counted
+
+LISTED_CELLS = 100
+STATUS_OF_TOPIC = {
+    Topic.INVALID: ExitStatus.BAD_INPUT,
+    Topic.FAILING: ExitStatus.FAILURE,
+    Topic.UNANSWERED: ExitStatus.LAB_FAILED,
+}
+_TOPIC_OF_CHANGE = {ChangeKind.FIXED: Topic.FIXED, ChangeKind.DRIFTED: Topic.DRIFTED}
+_ONE_SIDED = {
+    ChangeKind.ADDED: "The base has no result for these, and nothing is wrong with them.",
+    ChangeKind.REMOVED: "The candidate has no result for these.",
+}
+_ASIDES = {
+    Topic.UNANSWERED: "without an answer",
+    Topic.FLAKY: "flaky",
+    Topic.FIXED: "fixed",
+    Topic.DRIFTED: "drifted",
+    Topic.KNOWN: "under known issues",
+    Topic.RESOLVED: "now passing despite a known issue",
+}
+
+
+class Entry(NamedTuple):
+    pair: Pair
+    """With the candidate's latest run."""
+    first_run: Pair | None = None
+    """The pair that failed the gate, where `pair` has the run that was to confirm it."""
+    outdates: StoredIssue | None = None
+    """A known issue that expects the candidate to fail."""
+
+    @property
+    def was_not_repeated(self) -> bool:
+        return self.first_run is not None and not self.pair.fails_gate
+
+    @property
+    def telling(self) -> Pair:
+        """The pair whose cause is worth reading."""
+        return self.first_run if self.first_run and self.was_not_repeated else self.pair
+
+
+class Problem(NamedTuple):
+    status: ExitStatus
+    text: str
+    silences_cells: bool
+    """Whether the cells' own statuses mean nothing yet: they lack their base or their confirmation."""
+
+
+def topic_of(entry: Entry, has_base: bool) -> Topic | None:
+    """None for a cell that there is nothing to say of."""
+    pair = entry.pair
+    if pair.change is ChangeKind.INCONCLUSIVE:
+        return Topic.INVALID if pair.candidate and pair.candidate.verdict is Verdict.INVALID else Topic.UNANSWERED
+    if pair.fails_gate:
+        return Topic.FAILING
+    if entry.was_not_repeated or pair.flaky:
+        return Topic.FLAKY
+    if pair.resolves or entry.outdates:
+        return Topic.RESOLVED
+    if pair.known_issue:
+        return Topic.KNOWN
+    if pair.change in _ONE_SIDED:
+        return Topic.ONE_SIDED if has_base else None
+    return _TOPIC_OF_CHANGE.get(pair.change, Topic.OTHER if pair.cause else None)
+
+
+def decide(
+    entries: Sequence[Entry],
+    in_words: Callable[[list[Pair]], Iterable[Change]],
+    base: str | None,
+    candidate: str,
+    problem: Problem | None = None,
+    warnings: Iterable[str] = (),
+) -> Gate:
+    """`in_words` is asked for one pair of each finding."""
+    findings = _findings(entries, in_words, base is not None)
+    statuses = [STATUS_OF_TOPIC.get(finding.topic, ExitStatus.OK) for finding in findings]
+    if problem:
+        statuses = [problem.status, *([] if problem.silences_cells else statuses)]
+    pairs = [entry.pair for entry in entries]
+    candidates = [pair.candidate for pair in pairs if pair.candidate]
+    changes, verdicts = Counter(pair.change for pair in pairs), Counter(cell.verdict for cell in candidates)
+    warnings = list(warnings)
+    if base and pairs and not problem and not any(pair.base and pair.candidate for pair in pairs):
+        warnings.append(f"No cell has a result in {base} to be set against, so nothing was compared.")
+    gate = Gate(
+        exit_status=worst(statuses),
+        headline="",
+        base=base,
+        candidate=candidate,
+        problem=problem.text if problem else None,
+        warnings=warnings,
+        counts={kind: changes[kind] for kind in ChangeKind if kind in changes},
+        verdicts={verdict: verdicts[verdict] for verdict in reversed(Verdict) if verdict in verdicts},
+        executors=dict(Counter(cell.executor for cell in candidates).most_common()),
+        only_in_base=len(pairs) - len(candidates),
+        only_in_candidate=sum(pair.base is None for pair in pairs) if base else 0,
+        failing_as_before=sum(map(_fails_as_before, pairs)),
+        findings=findings,
+    )
+    is_silenced = problem is not None and gate.exit_status is problem.status
+    return gate.model_copy(update={"headline": f"No answer: {gate.problem}" if is_silenced else _headline(gate)})
+
+
+def _fails_as_before(pair: Pair) -> bool:
+    before, after = pair.base, pair.candidate
+    return bool(before and after and after.verdict.is_failure and before.signature == after.signature)
+
+
+def _findings(
+    entries: Sequence[Entry], in_words: Callable[[list[Pair]], Iterable[Change]], has_base: bool
+) -> list[Finding]:
+    groups = defaultdict(list)
+    for entry in entries:
+        if topic := topic_of(entry, has_base):
+            issue = entry.pair.resolves or entry.outdates or entry.pair.known_issue
+            groups[topic, entry.telling.change, entry.telling.cause, issue].append(entry)
+    examples = in_words([members[0].telling for members in groups.values()])
+    findings = [
+        Finding(
+            topic=topic,
+            change=change,
+            cause=cause,
+            reason=_reason(topic, example),
+            count=len(members),
+            one_sided=sum(None in (each.pair.base, each.pair.candidate) for each in members) if has_base else 0,
+            known_issue=issue,
+            cells=[_told(each) for each in _cases_first(members)[:LISTED_CELLS]],
+        )
+        for ((topic, change, cause, issue), members), example in zip(groups.items(), examples, strict=True)
+    ]
+    topics, kinds = list(Topic), list(ChangeKind)
+    return sorted(findings, key=lambda f: (topics.index(f.topic), kinds.index(f.change), -f.count, f.cause or ""))
+
+
+def _cases_first(members: list[Entry]) -> list[Entry]:
+    """So that one case on many SoCs does not fill a short list."""
+    turns: defaultdict[str, Iterator[int]] = defaultdict(count)
+    return sorted(members, key=lambda each: next(turns[each.pair.either.case]))
+
+
+def _reason(topic: Topic, example: Change) -> str:
+    if topic is Topic.ONE_SIDED:
+        return _ONE_SIDED[example.change]
+    if example.cause is None and topic is Topic.FLAKY:
+        return "Recent runs of the cell disagree."
+    if example.cause is None and topic is Topic.RESOLVED:
+        return "It is expected to fail, and does not."
+    either = example.candidate or example.base
+    return example.reason or next(iter(example.notes), either.summary if either else "")
+
+
+def _told(entry: Entry) -> ToldCell:
+    pair, cell = entry.pair, entry.pair.either
+    return ToldCell(
+        **{name: getattr(cell, name) for name in ("case", "recipe", "soc", "sdk", "build", "run_on")},
+        base=_side(pair.base),
+        candidate=_side(pair.candidate),
+        first_run=_side(entry.first_run.candidate) if entry.first_run else None,
+        # Each side shows its own SQNR.
+        details=tuple(each.text for each in entry.telling.differences if not each.cause.startswith("sqnr:")),
+        flaky=pair.flaky,
+    )
+
+
+def _side(cell: Standing | None) -> Side | None:
+    return Side(result=cell.id, verdict=cell.verdict, sqnr_db=cell.sqnr_db) if cell else None
+
+
+def _headline(gate: Gate) -> str:
+    cells, total = gate.cells_by_topic, counted(sum(gate.counts.values()), "cell")
+    failure = "new failure" if gate.base else "failure"
+    causes = counted(len({finding.cause for finding in gate.about(Topic.FAILING)}), "cause")
+    opening = {
+        ExitStatus.OK: f"Passed: no {failure} in {total}",
+        ExitStatus.FAILURE: f"Failed: {counted(cells[Topic.FAILING], failure)} in {total}, from {causes}",
+        ExitStatus.BAD_INPUT: f"Bad input: PyTorch itself cannot run {cells[Topic.INVALID]:,} of {total}",
+        ExitStatus.LAB_FAILED: f"No answer for {cells[Topic.UNANSWERED]:,} of {total}",
+    }[gate.exit_status]
+    asides = [
+        f"{cells[topic]:,} {words}"
+        for topic, words in {Topic.FAILING: "failing", **_ASIDES}.items()
+        if cells[topic] and STATUS_OF_TOPIC.get(topic) is not gate.exit_status
+    ]
+    return f"{opening}{'; ' if asides else ''}{', '.join(asides)}."

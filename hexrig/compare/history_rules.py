@@ -1,0 +1,33 @@
+"""Works out a cell's history over SDKs, with the first bad and the first good one."""
+
+from collections.abc import Mapping, Sequence
+
+from hexrig.compare.standing import Standing
+from hexrig.history import CellHistory, Run, SdkHistory
+from hexrig.result import Verdict
+from hexrig.values.sdks import version_order
+
+
+def history_of(standings: Sequence[Standing], runs: Mapping[str, list[Run]]) -> CellHistory:
+    """From one cell's standing and runs under each SDK."""
+    digest = max((each[0] for each in runs.values()), key=lambda run: (run.finished_at, run.result)).case_digest
+    sdks = [
+        SdkHistory.model_validate(
+            cell._asdict() | {"result": cell.id, "is_outdated": cell.case_digest != digest, "runs": runs[cell.sdk]}
+        )
+        for cell in sorted(standings, key=lambda cell: version_order(cell.sdk))
+    ]
+    first_bad, first_good = turning_points([(each.sdk, each.verdict) for each in sdks if not each.is_outdated])
+    found = {"sdks": sdks, "first_bad_sdk": first_bad, "first_good_sdk": first_good}
+    return CellHistory.model_validate(standings[0]._asdict() | found | {"flaky": any(each.flaky for each in sdks)})
+
+
+def turning_points(verdicts: Sequence[tuple[str, Verdict]]) -> tuple[str | None, str | None]:
+    """The first bad and first good SDK, from verdicts in version order."""
+    first_bad = first_good = None
+    for sdk, verdict in verdicts:
+        if verdict.is_failure and (first_bad is None or first_good is not None):
+            first_bad, first_good = sdk, None
+        elif verdict.is_good and first_bad is not None and first_good is None:
+            first_good = sdk
+    return first_bad, first_good

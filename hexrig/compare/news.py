@@ -1,0 +1,192 @@
+"""What is news in a sweep.
+
+A schedule remembers each cell's last conclusive result, so a night without an answer hides no regression. A cell is
+set against that result, and against the SDK below it only while one of the two is new: any later difference
+between them is a change of one of them, and has been told as such.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from hexrig.changes import Change, ChangeKind
+from hexrig.compare.change_rules import in_words, pair_of
+from hexrig.compare.known_issue_rules import IssueMatcher
+from hexrig.compare.standing import Standing
+from hexrig.record import Record
+from hexrig.result import Result, RunOn
+from hexrig.sweep import NewsCell, NewsItem, NewsKind, SdkComparison
+from hexrig.values.sdks import version_order
+
+SHOWN_CELLS = 20
+CALM_SWEEPS = 14
+"""A flaky cell is news again after it has been steady for this many sweeps."""
+DROPPED = "No longer in the sweep."
+UNCOVERED = "No known issue covers it any more."
+
+
+class Row(NamedTuple):
+    """A cell without its SDK. It has no build either, so a schedule can move on to the next."""
+
+    case: str
+    recipe: str
+    soc: str
+    run_on: RunOn
+
+    @classmethod
+    def of(cls, result: Result) -> "Row":
+        return cls(result.case, result.recipe, result.soc, result.run_on)
+
+
+class Seen(NamedTuple):
+    sdk: str
+    result: int | None = None
+    was_known_issue: bool = False
+    was_missing: bool = False
+    flaky_for: int = 0
+
+
+class Memory(Record):
+    rows: list[tuple[Row, list[Seen]]] = []
+    problems: list[str] = []
+
+
+class Run(NamedTuple):
+    first: Result
+    latest: Result
+    """The confirming rerun, if there was one."""
+
+
+@dataclass
+class _Group:
+    first: NewsItem
+    cells: list[NewsCell]
+    count: int = 0
+
+
+class NewsDesk:
+    """Takes a sweep row by row, so that its results need not all be in memory."""
+
+    def __init__(self, left_out_sdks: Collection[str] = (), issues: IssueMatcher | None = None) -> None:
+        self.rows: list[tuple[Row, list[Seen]]] = []
+        """For the next sweep's memory."""
+        self.unconfirmed: list[int] = []
+        """The new failures that have had no rerun."""
+        self._issues = issues or IssueMatcher(())
+        self._left_out_sdks = left_out_sdks
+        self._groups: dict[tuple[object, ...], _Group] = {}
+        self._between: defaultdict[tuple[str, RunOn, str, str], Counter[str]] = defaultdict(Counter)
+
+    def take(self, row: Row, runs: Iterable[Run], seen: Iterable[Seen], earlier: Mapping[int, Result]) -> None:
+        """`earlier` has the results that `seen` names."""
+        tonight, before = {run.first.sdk: run for run in runs}, {each.sdk: each for each in seen}
+        kept = []
+        below: Result | None = None
+        is_below_new = False
+        for sdk in sorted(tonight.keys() | before.keys(), key=version_order):
+            was = before.get(sdk, Seen(sdk))
+            last = None if was.result is None else earlier.get(was.result)
+            if run := tonight.get(sdk):
+                bases = [last, below] if last and below and is_below_new else [last or below]
+                # A cell without an answer takes over from an SDK that the schedule has left behind.
+                if not last and below and below.sdk not in tonight:
+                    was = was._replace(result=below.id)
+                kept.append(self._follow(row, run, was, bases))
+            elif sdk in self._left_out_sdks:
+                kept.append(was)
+            elif not tonight:
+                self._tell(NewsKind.MISSING, DROPPED, None, NewsCell(**row._asdict(), sdk=sdk, base_result=was.result))
+            if run and run.latest.verdict.is_conclusive:
+                below, is_below_new = run.latest, last is None
+            elif last:
+                below, is_below_new = last, False
+        if kept:
+            self.rows.append((row, kept))
+        for lower, upper in pairwise(tonight[sdk] for sdk in sorted(tonight, key=version_order)):
+            key = (lower.first.job, row.run_on, lower.first.sdk, upper.first.sdk)
+            self._between[key][self._change(lower.latest, upper.latest).change.value] += 1
+
+    def _change(self, base: Result | None, result: Result) -> Change:
+        before = Standing.of(base) if base else None
+        return in_words(pair_of(before, Standing.of(result), self._issues, fail_on_drift=False), base, result)
+
+    def _follow(self, row: Row, run: Run, was: Seen, bases: Iterable[Result | None]) -> Seen:
+        result = run.latest
+        if not result.verdict.is_conclusive:
+            if not was.was_missing:
+                unconfirmed = f"A {run.first.verdict} could not be confirmed: " if run.first.id != result.id else ""
+                self._tell_of(NewsKind.MISSING, unconfirmed + result.summary, result.signature, row, result)
+            return was._replace(was_missing=True)
+
+        is_flaky = run.first.verdict != result.verdict
+        if is_flaky and not was.flaky_for:
+            reason = f"A {run.first.verdict}, then a {result.verdict} when it was run again. {run.first.summary}"
+            self._tell_of(NewsKind.FLAKY, reason, run.first.signature, row, run.first)
+        changes = (self._change(base, result) for base in bases)
+        told = next((change for change in changes if self._tell_change(row, change)), None)
+        if told and told.fails_gate and run.first.id == result.id:
+            self.unconfirmed.append(result.id)
+        if not told and was.was_known_issue and result.verdict.is_failure and not result.known_issue:
+            self._tell_of(NewsKind.FAILING, f"{UNCOVERED} {result.summary}", result.signature, row, result)
+        flaky_for = CALM_SWEEPS if is_flaky else max(0, was.flaky_for - 1)
+        return Seen(was.sdk, result.id, was_known_issue=result.known_issue is not None, flaky_for=flaky_for)
+
+    def _tell_change(self, row: Row, change: Change) -> bool:
+        base, result, reason = change.base, change.candidate, change.reason or ""
+        assert result
+        issue = change.resolves or (None if base and base.verdict.is_good else result.passes_despite)
+        if change.fails_gate:
+            kind = NewsKind.REGRESSED if change.change is ChangeKind.REGRESSED else NewsKind.FAILING
+            self._tell_of(kind, reason, change.cause, row, result, base)
+        elif issue:
+            cell = _cell(row, result, base, reason)
+            self._tell(NewsKind.KNOWN_ISSUE_PASSES, issue.reason, issue.reason, cell, issue.link)
+        elif change.change is ChangeKind.FIXED or (change.change is ChangeKind.DRIFTED and not change.known_issue):
+            self._tell_of(NewsKind(change.change.value), reason, change.cause, row, result, base)
+        else:
+            return False
+        return True
+
+    def _tell_of(
+        self, kind: NewsKind, reason: str, cause: str | None, row: Row, result: Result, base: Result | None = None
+    ) -> None:
+        self._tell(kind, reason, cause, _cell(row, result, base, reason))
+
+    def _tell(self, kind: NewsKind, summary: str, cause: str | None, cell: NewsCell, link: str | None = None) -> None:
+        key = (kind, cause or summary, link)
+        if key not in self._groups:
+            signature = None if kind is NewsKind.KNOWN_ISSUE_PASSES else cause
+            self._groups[key] = _Group(NewsItem(kind=kind, summary=summary, signature=signature, link=link), [])
+        group = self._groups[key]
+        group.count += 1
+        if group.count <= SHOWN_CELLS:
+            group.cells.append(cell)
+
+    def news(self) -> list[NewsItem]:
+        """The most pressing kind first, and within it the largest group."""
+        items = [g.first.model_copy(update={"count": g.count, "cells": tuple(g.cells)}) for g in self._groups.values()]
+        return sorted(items, key=lambda item: (list(NewsKind).index(item.kind), -item.count))
+
+    def between_sdks(self) -> list[SdkComparison]:
+        return [
+            SdkComparison(job=job, run_on=run_on, base_sdk=base_sdk, sdk=sdk, changes=dict(counts))
+            for (job, run_on, base_sdk, sdk), counts in self._between.items()
+        ]
+
+
+def _cell(row: Row, result: Result, base: Result | None, reason: str) -> NewsCell:
+    return NewsCell(
+        **row._asdict(),
+        sdk=result.sdk,
+        result=result.id,
+        verdict=result.verdict,
+        base_result=base.id if base else None,
+        base_sdk=base.sdk if base else None,
+        reason=reason,
+    )
+
+
+def new_problems(problems: Iterable[str], memory: Memory) -> list[NewsItem]:
+    return [NewsItem(kind=NewsKind.PROBLEM, summary=each) for each in problems if each not in memory.problems]

@@ -1,0 +1,96 @@
+"""What a comparison looks at beside the verdict, SQNR and size, and how two results differ in it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from hexrig.compare.latency_shifts import Timings, latency_shift
+from hexrig.record import Record
+from hexrig.result import SCALE_MISMATCH, Judgement
+
+
+class Traits(Record):
+    partitions: int | None = None
+    cpu_ops: tuple[str, ...] = ()
+    fused: tuple[tuple[str, ...], ...] = ()
+    """Each is a pattern, then its nodes."""
+    unfused: tuple[tuple[str, ...], ...] = ()
+    scale_mismatches: tuple[str, ...] = ()
+    diagnostics: tuple[str, ...] = ()
+    """The others' signatures."""
+    timings: Timings | None = None
+
+
+class Difference(NamedTuple):
+    weight: Literal["loss", "drift", "note"]
+    cause: str
+    """The same for one difference in any case."""
+    text: str
+
+
+def traits_of(judgement: Judgement, phone_model: str | None) -> str:
+    """As JSON, in one spelling: results that agree in their text need no closer look."""
+    delegation, latency = judgement.delegation, judgement.latency
+    timings = None
+    if latency and phone_model:
+        timings = Timings(phone_model=phone_model, mode=latency.performance_mode, samples_ms=latency.samples_ms)
+    return Traits(
+        partitions=delegation.partitions if delegation else None,
+        cpu_ops=tuple(sorted(delegation.cpu_ops)) if delegation else (),
+        fused=tuple(sorted((each.pattern, *each.nodes) for each in judgement.fusions if each.fused)),
+        unfused=tuple(sorted((each.pattern, *each.nodes) for each in judgement.fusions if each.fused is False)),
+        scale_mismatches=tuple(sorted(each.signature for each in judgement.diagnostics if each.kind == SCALE_MISMATCH)),
+        diagnostics=tuple(sorted({each.signature for each in judgement.diagnostics if each.kind != SCALE_MISMATCH})),
+        timings=timings,
+    ).model_dump_json(exclude_defaults=True)
+
+
+# One change in an SDK gives many cells the same pair.
+@lru_cache(maxsize=1024)
+def trait_differences(base: str, candidate: str) -> tuple[Difference, ...]:
+    before, after = Traits.model_validate_json(base), Traits.model_validate_json(candidate)
+    finders = (_in_fusions, _in_delegation, _in_diagnostics, _in_latency)
+    return tuple(dict.fromkeys(found for finder in finders for found in finder(before, after)))
+
+
+def _in_fusions(before: Traits, after: Traits) -> Iterator[Difference]:
+    for pattern, *_ in sorted(set(before.fused) & set(after.unfused)):
+        yield Difference("loss", f"fusion_lost:{pattern}", f"{pattern} is no longer fused")
+    for pattern, *_ in sorted(set(before.unfused) & set(after.fused)):
+        yield Difference("note", f"fusion_gained:{pattern}", f"{pattern} is now fused")
+
+
+def _in_delegation(before: Traits, after: Traits) -> Iterator[Difference]:
+    if before.partitions is None or after.partitions is None:
+        return
+    old, new = Counter(before.cpu_ops), Counter(after.cpu_ops)
+    if new.total() > old.total():
+        yield Difference(
+            "loss", f"more_cpu_ops:{','.join(new - old)}", f"More ops are on the CPU: {', '.join(new - old)}"
+        )
+    elif new - old:
+        yield Difference("note", f"other_cpu_ops:{','.join(new - old)}", f"Now on the CPU: {', '.join(new - old)}")
+    elif old - new:
+        yield Difference(
+            "note", f"fewer_cpu_ops:{','.join(old - new)}", f"No longer on the CPU: {', '.join(old - new)}"
+        )
+    if after.partitions != before.partitions:
+        cause = f"partitions:{'more' if after.partitions > before.partitions else 'fewer'}"
+        yield Difference("note", cause, f"HTP partitions went from {before.partitions} to {after.partitions}")
+
+
+def _in_diagnostics(before: Traits, after: Traits) -> Iterator[Difference]:
+    for signature in Counter(after.scale_mismatches) - Counter(before.scale_mismatches):
+        yield Difference("loss", signature, "A new scale mismatch")
+    for signature in sorted(set(after.diagnostics) - set(before.diagnostics)):
+        yield Difference("note", signature, "Another diagnostic")
+
+
+def _in_latency(before: Traits, after: Traits) -> Iterator[Difference]:
+    if before.timings and after.timings and (shift := latency_shift(before.timings, after.timings)):
+        old, new = shift
+        text = (
+            f"Median latency on {after.timings.phone_model} went from {old:.3g} to {new:.3g} ms ({new / old - 1:+.0%})"
+        )
+        yield Difference("drift", f"latency:{'slower' if new > old else 'faster'}", text)

@@ -1,0 +1,1 @@
+"""The rules that turn a cell's observations into its verdict. They are pure functions."""

@@ -1,0 +1,86 @@
+"""Accuracy over all outputs and samples: always the worst."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from hexrig.judging.accuracy import metrics
+from hexrig.judging.accuracy.metrics import Read
+from hexrig.judging.accuracy.sample import Measured, measure_sample
+from hexrig.judging.accuracy.task import task_figures
+from hexrig.judging.accuracy.thresholds import Thresholds
+from hexrig.observation import Output, Sample, Tensor
+from hexrig.result import Accuracy, OutputAccuracy
+
+
+def measure_accuracy(
+    outputs: Sequence[Output],
+    samples: Sequence[Sample],
+    results: Sequence[Sequence[Tensor]],
+    thresholds: Thresholds,
+    read: Read,
+) -> Accuracy:
+    """`results` holds all of the program's outputs for each sample."""
+    measured = [
+        [
+            measure_sample(output, sample.references[index], result[output.position], thresholds, read)
+            for sample, result in zip(samples, results, strict=True)
+        ]
+        for index, output in enumerate(outputs)
+    ]
+    summaries = tuple(_summary(output, each) for output, each in zip(outputs, measured, strict=True))
+    task = {}
+    if thresholds.task:
+        floats = [metrics.load(sample.references[0].float_value, read) for sample in samples]
+        task = task_figures(thresholds.task, floats, [metrics.load(r[outputs[0].position], read) for r in results])
+    return Accuracy(
+        sqnr_db=_least(summary.sqnr_db for summary in summaries),
+        sqnr_float_db=_least(summary.sqnr_float_db for summary in summaries),
+        max_abs_error=max((s.max_abs_error for s in summaries if s.max_abs_error is not None), default=None),
+        quantizer_sqnr_db=_least(sample.quantizer_sqnr_db for each in measured for sample in each),
+        outputs=summaries,
+        task=task,
+    )
+
+
+def _least(values: Iterable[float | None], digits: int = 2) -> float | None:
+    return min((round(value, digits) for value in values if value is not None), default=None)
+
+
+def _summary(output: Output, samples: list[Measured]) -> OutputAccuracy:
+    failures: dict[str, str] = {}
+    for number, sample in enumerate(samples):
+        place = f" in sample {number}" if len(samples) > 1 else ""
+        failures |= {check: f"{why}{place}" for check, why in sample.failures.items() if check not in failures}
+    return OutputAccuracy.model_validate(
+        {
+            "name": output.name,
+            "op": output.op,
+            "failed_checks": tuple(failures),
+            "explanation": "; ".join(failures.values()) or None,
+            "sqnr_db": _least(sample.sqnr_db for sample in samples),
+            "sqnr_float_db": _least(sample.sqnr_float_db for sample in samples),
+            "cosine": _least((sample.cosine for sample in samples), digits=8),
+            "wrong_elements": sum(int(sample.wrong.sum()) for sample in samples if sample.wrong is not None),
+            "excused_elements": sum(sample.excused for sample in samples),
+        }
+        | _error_figures(samples, output.quantization.scale if output.quantization else None)
+    )
+
+
+def _error_figures(samples: list[Measured], step: float | None) -> dict[str, object]:
+    errors = {at: sample.error for at, sample in enumerate(samples) if sample.error is not None and sample.error.size}
+    if not errors:
+        return {}
+    worst_sample = max(errors, key=lambda number: errors[number].max())
+    worst = errors[worst_sample]
+    largest = float(worst.max())
+    return {
+        "max_abs_error": largest,
+        "mean_abs_error": max(float(error.mean()) for error in errors.values()),
+        "max_error_steps": step and round(largest / step, 2),
+        "rms_error_steps": step and round(max(map(metrics.rms, errors.values())) / step, 3),
+        "worst_sample": worst_sample,
+        "worst_index": tuple(int(at) for at in np.unravel_index(worst.argmax(), worst.shape)),
+        "histogram": metrics.histogram(np.concatenate([error.ravel() for error in errors.values()]), step),
+    }

@@ -1,0 +1,159 @@
+"""The checks on one output of one sample."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hexrig.judging.accuracy import metrics
+from hexrig.judging.accuracy.integer_reference import off_integer_reference
+from hexrig.judging.accuracy.local_errors import bad_slice, far_off
+from hexrig.judging.accuracy.metrics import Array, Read, as_real, load
+from hexrig.judging.accuracy.thresholds import Thresholds
+from hexrig.judging.accuracy.ties import excused_by_comparison, wrong_indices
+from hexrig.observation import Output, Reference, Tensor
+
+# The HTP's fp16 has no infinity: it saturates at or beyond this.
+FP16_MAX = 65504.0
+# Where the reference is all zeros there is no SQNR; this is fp16's precision at 1.
+ZERO_TOLERANCE = 2.0**-10
+
+
+@dataclass
+class Measured:
+    failures: dict[str, str] = field(default_factory=dict)
+    """Each failed check, with its reason."""
+    error: Array | None = None
+    """Absolute, and zero where an element is excused or not finite. None for indices."""
+    sqnr_db: float | None = None
+    sqnr_float_db: float | None = None
+    quantizer_sqnr_db: float | None = None
+    cosine: float | None = None
+    wrong: Array | None = None
+    excused: int = 0
+
+    def fail_where(self, check: str, places: Array, what: str) -> None:
+        if places.any():
+            self.wrong = places if self.wrong is None else self.wrong | places
+            first = np.argwhere(places)[0].tolist()
+            self.failures[check] = f"{places.sum()} of {places.size} elements {what}, first at {first}"
+
+
+def measure_sample(output: Output, reference: Reference, tensor: Tensor, limits: Thresholds, read: Read) -> Measured:
+    expected = reference.quantized_value or reference.float_value
+    measured = Measured()
+    if tensor.shape != expected.shape:
+        measured.failures["shape"] = f"its shape is {list(tensor.shape)}, not {list(expected.shape)}"
+        return measured
+    if tensor.dtype != reference.float_value.dtype:
+        measured.failures["dtype"] = f"its dtype is {tensor.dtype}, not {reference.float_value.dtype}"
+
+    actual, wanted = load(tensor, read), load(expected, read)
+    with np.errstate(all="ignore"):
+        if reference.selection:
+            wrong = wrong_indices(reference.selection, wanted, actual, limits.min_sqnr_db, read)
+            measured.fail_where("indices", wrong, "select the wrong value")
+            measured.excused = int(((actual != wanted) & ~wrong).sum())
+        else:
+            _Values(measured, output, reference, limits, read).check(actual, wanted)
+    return measured
+
+
+@dataclass
+class _Values:
+    measured: Measured
+    output: Output
+    reference: Reference
+    limits: Thresholds
+    read: Read
+
+    @property
+    def step(self) -> float | None:
+        return self.output.quantization.scale if self.output.quantization else None
+
+    def check(self, raw_actual: Array, raw_wanted: Array) -> None:
+        measured = self.measured
+        is_integer = raw_wanted.dtype.kind in "biu"
+        actual, wanted = as_real(raw_actual), as_real(raw_wanted)
+        judged = self._check_finite(actual, wanted)
+        finite = np.where(judged, wanted, 0)
+        error = np.abs(np.where(judged, actual, 0) - finite)
+
+        # Integers are compared as they are, since float64 cannot tell large ones apart.
+        differs = raw_actual != raw_wanted if is_integer else error > metrics.rms(finite) * self._allowed
+        excused = self._near_ties(np.asarray(differs))
+        measured.excused += int(excused.sum())
+        measured.error = error = np.where(excused, 0, error)
+        judged = judged & ~excused
+        measured.sqnr_db = metrics.sqnr_db(finite, error)
+        measured.cosine = metrics.cosine(finite, np.where(judged, actual, finite))
+        self._measure_against_float(actual, wanted, judged)
+
+        if is_integer:
+            measured.fail_where("integers", differs & ~excused, "differ")
+        else:
+            self._check_sqnr(finite, error)
+            self._check_integer_reference(actual)
+
+    @property
+    def _allowed(self) -> float:
+        return metrics.amplitude(self.limits.min_sqnr_db)
+
+    def _check_finite(self, actual: Array, wanted: Array) -> Array:
+        """Check the places that are not finite, and give the others."""
+        saturated = np.isinf(wanted) & (np.sign(wanted) * actual >= FP16_MAX)
+        undefined = np.isnan(wanted)
+        both_finite: Array = np.isfinite(actual) & np.isfinite(wanted)
+        wrong = ~both_finite & ~saturated & ~undefined
+        unmatched = undefined & ~np.isnan(actual)
+        if undefined.all():
+            wrong = unmatched
+        else:
+            self.measured.excused += int(unmatched.sum())
+        self.measured.fail_where("nonfinite", np.asarray(wrong), "are NaN or inf on one side only")
+        return both_finite
+
+    def _near_ties(self, differs: Array) -> Array:
+        excused = np.zeros(differs.shape, dtype=bool)
+        for comparison in self.reference.comparisons if differs.any() else ():
+            excused |= excused_by_comparison(comparison, differs, self.limits.min_sqnr_db, self.read)
+        return excused
+
+    def _measure_against_float(self, actual: Array, wanted: Array, judged: Array) -> None:
+        measured = self.measured
+        floats = as_real(load(self.reference.float_value, self.read)) if self.reference.quantized_value else None
+        if floats is None:
+            measured.sqnr_float_db = measured.sqnr_db
+        elif floats.shape == actual.shape:
+            places = judged & np.isfinite(floats)
+            measured.sqnr_float_db = metrics.sqnr_db(floats[places], (actual - floats)[places])
+            measured.quantizer_sqnr_db = metrics.sqnr_db(floats[places], (wanted - floats)[places])
+
+    def _check_sqnr(self, wanted: Array, error: Array) -> None:
+        measured, limits, step = self.measured, self.limits, self.step
+        if measured.sqnr_db is None:
+            nonzero = error > max(ZERO_TOLERANCE, 1.01 * (step or 0))
+            measured.fail_where("zeros", np.asarray(nonzero), "are not zero, as all should be")
+            return
+        rms_steps = metrics.rms(error) / step if step else None
+        if measured.sqnr_db < limits.min_sqnr_db and (rms_steps is None or rms_steps > limits.max_rms_steps * 1.001):
+            steps = f", with an RMS error of {rms_steps:.1f} steps" if rms_steps else ""
+            measured.failures["sqnr"] = f"SQNR is {measured.sqnr_db:.1f} dB, under {limits.min_sqnr_db:g}{steps}"
+        elif measured.sqnr_db >= limits.min_element_db:
+            self._check_locally(wanted, error)
+        if measured.sqnr_float_db is not None and measured.sqnr_float_db < limits.min_sqnr_float_db:
+            reason = f"SQNR against float is {measured.sqnr_float_db:.1f} dB, under {limits.min_sqnr_float_db:g}"
+            if measured.quantizer_sqnr_db is not None and measured.quantizer_sqnr_db < limits.min_sqnr_float_db:
+                reason += f"; the quantizer alone gives {measured.quantizer_sqnr_db:.1f} dB in PyTorch"
+            measured.failures["sqnr_float"] = reason
+
+    def _check_locally(self, wanted: Array, error: Array) -> None:
+        measured = self.measured
+        measured.fail_where("elements", far_off(wanted, error, self.step, self.limits), "are far off")
+        if "elements" not in measured.failures and (found := bad_slice(wanted, error, self.step, self.limits)):
+            measured.failures["elements"] = "the slice at dim {}, index {} is far worse than the rest".format(*found)
+
+    def _check_integer_reference(self, actual: Array) -> None:
+        op, encoding = self.reference.integer_op, self.output.quantization
+        if self.limits.integer_reference and op and encoding:
+            wrong = off_integer_reference(op, encoding, actual, self.read)
+            self.measured.fail_where("integer_reference", wrong, f"differ from the integer {op.op}")

@@ -1,0 +1,53 @@
+"""Finds the rule for one message."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from hexrig.judging.diagnosis.lines import Level
+from hexrig.judging.diagnosis.rule import Phrase, Rule
+from hexrig.judging.diagnosis.rules import RULES
+
+_CODE = re.compile(
+    r"(?:\berr(?:or)?(?: ?code)?|status|\bfailed)[ :=,(]{1,4}(0x[0-9a-f]{1,8}|\d{1,10})\b(?![.:]\d)"
+    r"|(?:: |symbols )(\d{4,5}|0x[0-9a-f]{1,8})\.?$",
+    re.IGNORECASE,
+)
+
+
+class Match(NamedTuple):
+    rule: Rule
+    fields: Mapping[str, str]
+    code: int | None
+
+
+# Every healthy log repeats the same few warnings.
+@lru_cache(maxsize=1024)
+def match_rule(text: str, level: Level) -> Match | None:
+    """The first rule of the table that holds."""
+    folded = " ".join(text.lower().split())
+    for needle, phrase, rule in _phrases(level):
+        if needle in folded and (fields := phrase.fields_in(text)) is not None:
+            code = _integer(fields.pop("code")) if "code" in fields else error_code(text)
+            if not rule.codes or code in rule.codes:
+                return Match(rule, fields, code)
+    return None
+
+
+def error_code(text: str) -> int | None:
+    match = _CODE.search(text)
+    return _integer(match[1] or match[2]) if match else None
+
+
+def _integer(number: str) -> int | None:
+    try:
+        return int(number, 16 if "x" in number.lower() else 10)
+    except ValueError:
+        return None
+
+
+@cache
+def _phrases(level: Level) -> list[tuple[str, Phrase, Rule]]:
+    phrases = [(Phrase(template), rule) for rule in RULES if rule.level <= level for template in rule.phrases]
+    return [(phrase.needle, phrase, rule) for phrase, rule in phrases]

@@ -1,0 +1,38 @@
+"""The machine that compiles or drives the phone."""
+
+from hexrig.judging.diagnosis.rule import Area, Kind, Rule
+from hexrig.result import Blame
+
+DISK_FULL = Kind("disk_full", Blame.LAB, Area.SETUP, "Free space on the disk that the message names.")
+MISSING_MODULE = Kind("module_missing", Blame.LAB, Area.SETUP, "Install the module into the environment that compiles.")
+HOST_MEMORY = Kind(
+    "host_memory",
+    Blame.UNKNOWN,
+    Area.MEMORY,
+    "The process ran out of memory. Use a smaller model, or run fewer at once.",
+)
+
+RULES = (
+    Rule(DISK_FULL, ("No space left on device", "Disk quota exceeded")),
+    Rule(
+        MISSING_MODULE,
+        (
+            "No module named 'executorch.backends.qualcomm.python",
+            "cannot import name 'PyQnn",
+            "No module named 'PyQnn",
+        ),
+        advice="ExecuTorch's QNN bindings are missing. Build them with backends/qualcomm/scripts/build.sh.",
+    ),
+    Rule(MISSING_MODULE, ("ModuleNotFoundError: No module named '{module}'", "^No module named '{module}'")),
+    Rule(
+        HOST_MEMORY,
+        (
+            "^MemoryError",
+            "std::bad_alloc",
+            "DefaultCPUAllocator: * allocate",
+            "Cannot allocate memory",
+            "Out of memory: Killed process",
+            "OutOfMemoryError",
+        ),
+    ),
+)

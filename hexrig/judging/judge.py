@@ -1,0 +1,308 @@
+"""The verdict on a cell: a pure function of its observations, the same for phones and the emulator."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from hexrig.case import Expectation
+from hexrig.graph import Graph
+from hexrig.judging.accuracy import Thresholds, measure_accuracy
+from hexrig.judging.accuracy.metrics import Read
+from hexrig.judging.delegation import delegation_of
+from hexrig.judging.diagnosis import decode_log, diagnose, diagnose_failure
+from hexrig.judging.etdump import op_cycles
+from hexrig.judging.fusion import fusions
+from hexrig.judging.graph_checks import broken_rules, scale_mismatches
+from hexrig.judging.timed_runs import latency_in
+from hexrig.latency import Latency
+from hexrig.observation import Blob, Cause, CompileObservation, ExecuteObservation, Executor, Failure, Stage
+from hexrig.result import (
+    SCALE_MISMATCH,
+    Accuracy,
+    Blame,
+    Delegation,
+    Diagnostic,
+    Fusion,
+    Judgement,
+    OutputAccuracy,
+    Verdict,
+)
+from hexrig.values.socs import HTP_ARCH_BY_SOC, SOCS_WITHOUT_FP16
+
+# Raise it with any change that can give the same observations another judgement.
+RULES_VERSION = 2
+SQNR_BAND_DB = 10
+MAX_SUMMARY_CHARS = 400
+MAX_DIAGNOSTICS = 100
+KILLS_PHONE = "kills_phone"
+STAGE_NAMES = {
+    Stage.SETUP: "Setting up",
+    Stage.CASE: "Loading the case or running it in PyTorch",
+    Stage.EXPORT: "torch.export",
+    Stage.QUANTIZE: "Quantization",
+    Stage.LOWER: "Lowering",
+    Stage.EXECUTE: "It compiled, but the run",
+}
+
+Observed = CompileObservation | ExecuteObservation
+
+
+def diagnostics_of(observation: Observed, read: Read) -> list[Diagnostic]:
+    log = decode_log(read(observation.log)) if observation.log else ""
+    found = diagnose_failure(observation.failure, log) if observation.failure else diagnose(log)
+    return [diagnostic.model_copy(update={"step": observation.step}) for diagnostic in found]
+
+
+def lab_fault(observation: Observed, read: Read) -> str | None:
+    """What went wrong, if the attempt failed through the lab's fault and should be made again."""
+    failure = observation.failure
+    if failure is None or failure.stage is Stage.CASE:
+        return None
+    if failure.cause is Cause.LAB or failure.stage is Stage.SETUP:
+        return failure.message
+    root = diagnostics_of(observation, read)[0]
+    return root.message if root.blame is Blame.LAB else None
+
+
+def infra_error(reason: str, diagnostics: list[Diagnostic] | None = None) -> Judgement:
+    found = diagnostics or diagnose_failure(Failure(stage=Stage.SETUP, cause=Cause.LAB, message=reason), "")
+    return Judgement(
+        verdict=Verdict.INFRA_ERROR,
+        summary=_sentence(f"The lab failed, which says nothing of the case: {reason}"),
+        rules_version=RULES_VERSION,
+        signature=found[0].signature,
+        diagnostics=tuple(found[:MAX_DIAGNOSTICS]),
+    )
+
+
+def phone_killer(last_run: Judgement, serials: list[str]) -> Judgement:
+    """The verdict on a program that has taken down these phones, each sound before and after."""
+    message = f"The program took a phone down {len(serials)} times ({', '.join(serials)})"
+    root = Diagnostic(
+        kind=KILLS_PHONE,
+        blame=Blame.PROGRAM,
+        message=message,
+        advice="Reduce the case, and look at the phone's kernel log for a crash of the DSP.",
+        signature=KILLS_PHONE,
+        step="execute",
+    )
+    others = [each for each in last_run.diagnostics if each.blame is not Blame.LAB]
+    changes = {
+        "verdict": Verdict.RUN_ERROR,
+        "summary": _sentence(f"{message}, which ran the known-good program before and after"),
+        "signature": f"{Verdict.RUN_ERROR}:{KILLS_PHONE}",
+        "diagnostics": (root, *others),
+    }
+    return last_run.model_copy(update=changes)
+
+
+def judge(
+    precision: str,
+    soc: str,
+    expect: Expectation,
+    compiled: CompileObservation,
+    executed: ExecuteObservation | None,
+    read: Read,
+) -> Judgement:
+    """Judge a cell whose attempts were free of lab faults."""
+    cell = _Cell(precision, soc, expect, compiled, executed, read)
+    finding = next(cell.findings())
+    toolchain = compiled.toolchain
+    facts: dict[str, Any] = toolchain.model_dump(exclude={"torch", "torchao"}) if toolchain else {}
+    if executed:
+        facts |= {"executor": executed.executor, "serial": executed.serial, "latency": _latency(executed, read)}
+    if failure := cell.failure:
+        facts |= {"stage": failure.stage, "traceback": failure.traceback}
+    return Judgement(
+        verdict=finding.verdict,
+        summary=_sentence(finding.summary),
+        signature=finding.cause and f"{finding.verdict}:{finding.cause}",
+        failed_checks=finding.failed_checks,
+        rules_version=RULES_VERSION,
+        accuracy=cell.accuracy,
+        delegation=cell.delegation,
+        fusions=cell.fusions,
+        diagnostics=cell.diagnostics[:MAX_DIAGNOSTICS],
+        program_bytes=compiled.program.size if compiled.program else None,
+        **facts,
+    )
+
+
+@dataclass(frozen=True)
+class _Finding:
+    verdict: Verdict
+    summary: str
+    cause: str | None = None
+    failed_checks: tuple[str, ...] = field(default=())
+
+
+@dataclass
+class _Cell:
+    precision: str
+    soc: str
+    expect: Expectation
+    compiled: CompileObservation
+    executed: ExecuteObservation | None
+    read: Read
+
+    def findings(self) -> Iterator[_Finding]:
+        """In the order of the verdicts; the first one stands."""
+        if self.failure and self.failure.stage is Stage.CASE:
+            yield self._error(Verdict.INVALID, self.failure)
+        if self._lacks_precision():
+            yield _Finding(Verdict.UNSUPPORTED, f"{self.soc} has no {self.precision}", self.precision)
+        if self.failure:
+            yield self._error(Verdict.COMPILE_ERROR if self.compiled.failure else Verdict.RUN_ERROR, self.failure)
+        yield from self._missing_integer_op()
+        assert self.delegation
+        # Wrong numbers from the CPU alone say nothing of the HTP, but are still never a pass.
+        if self.delegation.partitions:
+            yield from self._mismatch()
+        yield from self._fallback(self.delegation)
+        yield from self._mismatch()
+        yield from self._unfused()
+        yield self._good(self.delegation)
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.compiled.failure or (self.executed.failure if self.executed else None)
+
+    @cached_property
+    def lowered(self) -> Graph | None:
+        return self._graph(self.compiled.lowering.graph if self.compiled.lowering else None)
+
+    def _graph(self, blob: Blob | None) -> Graph | None:
+        return _parsed_graph(self.read(blob)) if blob else None
+
+    @cached_property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        of_compile = diagnostics_of(self.compiled, self.read)
+        of_run = diagnostics_of(self.executed, self.read) if self.executed else []
+        from_logs = of_run + of_compile if self.executed and self.executed.failure else of_compile + of_run
+        return (*from_logs, *(scale_mismatches(self.lowered) if self.lowered else ()))
+
+    @cached_property
+    def delegation(self) -> Delegation | None:
+        lowering = self.compiled.lowering
+        return delegation_of(lowering, self.expect.cpu_ops) if lowering and self.compiled.program else None
+
+    @cached_property
+    def accuracy(self) -> Accuracy | None:
+        if self.executed is None or self.failure:
+            return None
+        thresholds = Thresholds.of(self.precision, self.expect)
+        compiled = self.compiled
+        return measure_accuracy(compiled.outputs, compiled.samples, self.executed.outputs, thresholds, self.read)
+
+    @cached_property
+    def fusions(self) -> tuple[Fusion, ...]:
+        exported, lowering = self._graph(self.compiled.exported_graph), self.compiled.lowering
+        if not (exported and self.lowered and lowering and self.compiled.program):
+            return ()
+        schematics = [self.read(blob).decode(errors="replace") if blob else None for blob in lowering.schematics]
+        found = fusions(exported, self.lowered, schematics, HTP_ARCH_BY_SOC[self.soc], self.precision)
+        return tuple(self._as_the_case_expects(fusion) for fusion in found)
+
+    def _as_the_case_expects(self, fusion: Fusion) -> Fusion:
+        expected = self.expect.fusions.get(fusion.pattern, fusion.expected)
+        if expected == fusion.expected:
+            return fusion
+        constraint = None if expected else "the case does not expect it"
+        return fusion.model_copy(update={"expected": expected, "constraint": constraint})
+
+    def _lacks_precision(self) -> bool:
+        said_so = any(found.kind == "precision_unsupported" for found in self.diagnostics)
+        return self.precision.startswith("fp16") and (said_so or self.soc in SOCS_WITHOUT_FP16)
+
+    def _error(self, verdict: Verdict, failure: Failure) -> _Finding:
+        root = self.diagnostics[0]
+        reason = failure.message if verdict is Verdict.INVALID else root.message
+        about = f" on {root.op}" if root.op else ""
+        return _Finding(verdict, f"{STAGE_NAMES[failure.stage]} failed{about}: {reason}", root.signature)
+
+    def _missing_integer_op(self) -> Iterator[_Finding]:
+        references = [reference for sample in self.compiled.samples for reference in sample.references]
+        is_quantized = not self.precision.startswith("fp16")
+        if is_quantized and "integer_reference" in self.expect.checks and not any(r.integer_op for r in references):
+            summary = "The case asks for integer_reference, but no output is a mul or add of two quantized tensors"
+            yield _Finding(Verdict.INVALID, summary, "integer_reference")
+
+    def _mismatch(self) -> Iterator[_Finding]:
+        outputs = [output for output in self.accuracy.outputs if output.failed_checks] if self.accuracy else []
+        problems = [(o.failed_checks, f"{o.name} ({o.op}) is wrong: {o.explanation}", _cause(o)) for o in outputs]
+        for op, reason in broken_rules(self.lowered, self.expect.graph) if self.lowered else ():
+            problems.append((("graph",), f"The lowered graph is wrong: {reason}", f"{op}:graph"))
+        for warning in self.diagnostics if "matching_scales" in self.expect.checks else ():
+            if warning.kind == SCALE_MISMATCH:
+                problems.append((("matching_scales",), warning.message, f"{warning.op}:matching_scales"))
+        if problems:
+            checks = tuple(dict.fromkeys(check for checks, _, _ in problems for check in checks))
+            _, summary, cause = problems[0]
+            yield _Finding(Verdict.MISMATCH, summary + _more(problems), cause, checks)
+
+    def _fallback(self, delegation: Delegation) -> Iterator[_Finding]:
+        if left := [node for node in delegation.cpu_nodes if not node.allowed]:
+            # A node whose partition was dropped is most often a bystander of one that was refused.
+            left.sort(key=lambda node: node.cause == "partitioner")
+            summary = f"{left[0].op} is left on the CPU{_more(left)}: {left[0].reason}"
+            yield _Finding(Verdict.FALLBACK, summary, ",".join(sorted({f"{n.op}:{n.cause}" for n in left})))
+        elif not delegation.partitions and not delegation.cpu_nodes:
+            yield _Finding(Verdict.FALLBACK, "Nothing is on the HTP: lowering removed every op", "no_ops")
+
+    def _unfused(self) -> Iterator[_Finding]:
+        if missing := [fusion for fusion in self.fusions if fusion.expected and fusion.fused is False]:
+            evidence = f": {missing[0].evidence}" if missing[0].evidence else ""
+            summary = f"{missing[0].pattern} should be fused, and is not{_more(missing)}{evidence}"
+            yield _Finding(Verdict.UNFUSED, summary, ",".join(sorted({fusion.pattern for fusion in missing})))
+        found = {fusion.pattern for fusion in self.fusions}
+        for pattern, expected in self.expect.fusions.items():
+            if expected and pattern not in found:
+                yield _Finding(Verdict.UNFUSED, f"The case expects {pattern} fused, but has no such pair", pattern)
+
+    def _good(self, delegation: Delegation) -> _Finding:
+        count = delegation.partitions
+        where = f"{count} HTP partition{'' if count == 1 else 's'}"
+        if delegation.cpu_ops:
+            where += f", with {', '.join(sorted(set(delegation.cpu_ops)))} on the CPU as the case allows"
+        if self.accuracy is None:
+            return _Finding(Verdict.COMPILED, f"It compiled to {where}, and was not run")
+        sqnr_db = self.accuracy.sqnr_db
+        return _Finding(
+            Verdict.PASS,
+            f"It ran in {where}, " + ("and is right" if sqnr_db is None else f"at {sqnr_db:.1f} dB"),
+        )
+
+
+def _latency(executed: ExecuteObservation, read: Read) -> Latency | None:
+    run = executed.timed_run
+    if run is None or executed.executor is not Executor.DEVICE:
+        return None
+    ops = op_cycles(read(run.etdump)) if run.etdump else []
+    return latency_in(decode_log(read(run.log)), run.request, (run.temperature_before_c, run.temperature_after_c), ops)
+
+
+# The cells of a batch share their graphs.
+@lru_cache(maxsize=16)
+def _parsed_graph(data: bytes) -> Graph:
+    return Graph.model_validate_json(data)
+
+
+def _cause(output: OutputAccuracy) -> str:
+    cause = f"{output.op}:{output.name}:{output.failed_checks[0]}"
+    sqnr_db = output.sqnr_float_db if output.failed_checks[0] == "sqnr_float" else output.sqnr_db
+    if sqnr_db is None:
+        return cause
+    low = int(sqnr_db // SQNR_BAND_DB) * SQNR_BAND_DB
+    return f"{cause}:<{SQNR_BAND_DB}dB" if low < SQNR_BAND_DB else f"{cause}:{low}-{low + SQNR_BAND_DB}dB"
+
+
+def _more(items: list[Any]) -> str:
+    return f" (and {len(items) - 1} more)" if len(items) > 1 else ""
+
+
+def _sentence(text: str) -> str:
+    line = " ".join(text.split())
+    if len(line) > MAX_SUMMARY_CHARS:
+        return f"{line[:MAX_SUMMARY_CHARS]}…"
+    return line if line.endswith((".", "!", "?", "…")) else f"{line}."

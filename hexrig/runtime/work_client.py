@@ -1,0 +1,143 @@
+"""The HTTP client of workers and agents: claim, heartbeat, report."""
+
+import hashlib
+import logging
+import threading
+from base64 import b64encode
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from hexrig.errors import HexrigError, LabError, LeaseLostError
+from hexrig.observation import blobs_in
+from hexrig.record import Record
+from hexrig.runtime.transport import Transport
+from hexrig.study import Study
+from hexrig.toolchain import Progress
+from hexrig.work import (
+    Claim,
+    Environment,
+    Heartbeat,
+    Lease,
+    Presence,
+    ProofReport,
+    Release,
+    Remaining,
+    Report,
+    StepReport,
+    StudyReport,
+)
+
+MAX_INLINE_ARTIFACT_BYTES = 128 * 1024
+MAX_INLINE_TOTAL_BYTES = 4 * 1024 * 1024
+# A progress bar needs news far more often than a lease needs a heartbeat.
+PROGRESS_INTERVAL_S = 0.25
+
+log = logging.getLogger(__name__)
+
+
+class WorkClient(Transport):
+    def announce(self, presence: Presence) -> None:
+        """Call this every PRESENCE_INTERVAL_S."""
+        self._request("POST", "/presence", presence, repeatable=False)
+
+    def claim(self, claim: Claim) -> Lease | None:
+        response = self._request("POST", "/leases", claim, repeatable=False)
+        return Lease.model_validate_json(response.content) if response.content else None
+
+    def post_to_lease(self, lease: Lease, action: str, body: Record, repeatable: bool = True) -> bytes:
+        return self._request("POST", f"/leases/{lease.id}/{action}", body, repeatable=repeatable).content
+
+
+class HeldLease:
+    """A lease whose heartbeat is being kept up; see `holding`."""
+
+    def __init__(self, client: WorkClient, lease: Lease) -> None:
+        self.client = client
+        self.lease = lease
+        self.lost = threading.Event()
+        """Set when the lease has expired or its job was cancelled: stop the work."""
+        self.progress: Progress | None = None
+        self.log = logging.LoggerAdapter(log, {"lease": lease.id, "job": lease.job})
+        self._stored: set[str] = set()
+
+    def show(self, progress: Progress) -> None:
+        # A notice stays, since the download that it came with may be over before anyone has looked.
+        notice = progress.notice or (self.progress and self.progress.notice)
+        self.progress = progress.model_copy(update={"notice": notice})
+
+    def report(
+        self, files: Mapping[str, Path], steps: Sequence[StepReport] = (), proofs: Sequence[ProofReport] = ()
+    ) -> None:
+        """Report steps. `files` has the path of each new artifact that they name, by its digest."""
+        inline: dict[str, bytes] = {}
+        inline_bytes = 0
+        new = {blob.digest: blob for blob in blobs_in([*steps, *proofs]) if blob.digest not in self._stored}
+        for digest, blob in new.items():
+            if blob.size <= MAX_INLINE_ARTIFACT_BYTES and inline_bytes < MAX_INLINE_TOTAL_BYTES:
+                with files[digest].open("rb") as file:
+                    data = file.read(blob.size)
+                inline[digest], actual = b64encode(data), hashlib.sha256(data).hexdigest()
+                inline_bytes += blob.size
+            else:
+                actual = self.client.upload(files[digest]).digest
+            # The service may hold that digest already, and naming it would open another's artifact to this result.
+            if actual != digest:
+                raise LabError(f"the file of the artifact {digest} has other content")
+        report = Report(token=self.lease.token, steps=tuple(steps), proofs=tuple(proofs), artifacts=inline)
+        self.client.post_to_lease(self.lease, "reports", report)
+        self._stored.update(new)
+        for step in steps:
+            fields = {"lease": self.lease.id, "job": self.lease.job, "cell": step.cell, "step": step.observation.step}
+            log.info("step reported", extra=fields)
+
+    def report_study(self, news: Study) -> None:
+        self.client.post_to_lease(self.lease, "study", StudyReport(token=self.lease.token, news=news))
+
+    def reuse(self, environment: Environment) -> Remaining:
+        return Remaining.model_validate_json(self.client.post_to_lease(self.lease, "reuse", environment))
+
+    def _beat_until(self, done: threading.Event) -> None:
+        interval_s = self.lease.heartbeat_interval_s
+        tick_s = min(PROGRESS_INTERVAL_S, interval_s)
+        sent, silent_s = None, 0.0
+        while not done.wait(tick_s):
+            silent_s += tick_s
+            if self.progress == sent and silent_s < interval_s:
+                continue
+            sent, silent_s = self.progress, 0.0
+            try:
+                heartbeat = Heartbeat(token=self.lease.token, progress=sent)
+                self.client.post_to_lease(self.lease, "heartbeat", heartbeat, repeatable=False)
+            except LeaseLostError:
+                self.lost.set()
+                return
+            except HexrigError as error:
+                self.log.warning("a heartbeat failed: %s", error)
+
+
+@contextmanager
+def holding(client: WorkClient, lease: Lease) -> Iterator[HeldLease]:
+    """Keep a lease alive, then release it.
+
+    An exception from the block is logged and becomes a lab fault of the unreported steps; it goes no
+    further, so that one bad batch cannot stop its holder.
+    """
+    held = HeldLease(client, lease)
+    done = threading.Event()
+    threading.Thread(target=held._beat_until, args=(done,), name=f"lease-{lease.id}", daemon=True).start()
+    fault = None
+    try:
+        yield held
+    except LeaseLostError as error:
+        held.log.info("%s", error)
+    except Exception as error:
+        expected = isinstance(error, HexrigError)
+        fault = str(error) if expected else f"{type(error).__name__}: {error}"
+        held.log.warning("%s", fault, exc_info=not expected)
+    finally:
+        done.set()
+        try:
+            client.post_to_lease(lease, "release", Release(token=lease.token, fault=fault), repeatable=False)
+        except HexrigError as error:
+            held.log.info("the lease was not released, and will expire: %s", error)

@@ -1,0 +1,34 @@
+"""A study: the part of a triage that needs a lease of its own. It reports each finding as it comes."""
+
+from hexrig.findings import Experiment, Location, ReducedCase
+from hexrig.record import Record
+
+
+class Study(Record):
+    """What has been found. A step is done once it has its finding, or a note of why there is none."""
+
+    portable: Experiment | None = None
+    location: Location | None = None
+    location_note: str | None = None
+    reduced: ReducedCase | None = None
+    reduced_note: str | None = None
+
+    @property
+    def is_located(self) -> bool:
+        return bool(self.location or self.location_note)
+
+    @property
+    def is_reduced(self) -> bool:
+        return bool(self.reduced_note or (self.reduced and self.reduced.is_minimal))
+
+    @property
+    def is_complete(self) -> bool:
+        return self.portable is not None and self.is_located and self.is_reduced
+
+    def with_news(self, news: "Study") -> "Study":
+        """A search that starts again, after a lost lease, must first catch up with the earlier one."""
+        changes = {name: value for name, value in news if value is not None}
+        old, new = self.reduced, news.reduced
+        if old and new and not new.is_minimal and len(new.nodes) > len(old.nodes):
+            del changes["reduced"]
+        return self.model_copy(update=changes)

@@ -1,0 +1,5 @@
+"""Spells a count with its noun."""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Who may do what: tokens, browsers' sessions and the audit log."""

@@ -1,0 +1,114 @@
+"""Browsers' sessions. One has the scopes of the token that began it, and ends with that token.
+
+A session has two secrets, and neither is a bearer token. Its cookie only reads, because browsers send a host's
+cookies to all its ports. Acting also takes its key, which the browser is told once and keeps for one origin.
+"""
+
+import hmac
+import secrets
+from dataclasses import dataclass
+
+from sqlalchemy import delete, insert, select
+
+from hexrig_service.access import tokens
+from hexrig_service.access.tokens import Caller, hashed
+from hexrig_service.service import Service
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.schema.session_tables import sessions
+
+LIFETIME_S = 30 * 86_400
+LINK_LIFETIME_S = 86_400
+
+
+@dataclass(frozen=True)
+class Session:
+    caller: Caller
+    secret_hash: str
+    key_hash: str
+
+    @property
+    def name(self) -> str:
+        """No secret: it tells a browser which key is this session's."""
+        return self.secret_hash[:16]
+
+    def has_key(self, key: str) -> bool:
+        return secrets.compare_digest(hashed(key), self.key_hash)
+
+
+@dataclass(frozen=True)
+class Begun:
+    session: Session
+    secret: str
+    key: str
+    lifetime_s: int
+
+
+def begin(service: Service, caller: Caller, lifetime_s: int = LIFETIME_S) -> Begun | None:
+    """None if the caller's token has been revoked meanwhile."""
+    key = secrets.token_urlsafe(32)
+    with service.database.write() as tx:
+        if caller.token_id is not None and tokens.caller_by_id(tx, caller.token_id) is None:
+            return None
+        secret = _store(tx, service, caller.token_id, hashed(key), lifetime_s)
+    return Begun(Session(caller, hashed(secret), hashed(key)), secret, key, lifetime_s)
+
+
+def make_link(service: Service) -> str:
+    """A secret that does nothing but begin sessions of the configured token, for a day."""
+    with service.database.write() as tx:
+        return _store(tx, service, None, None, LINK_LIFETIME_S)
+
+
+def begin_by_link(service: Service, secret: str) -> Begun | None:
+    """A link stays in terminals and histories, so its sessions do not outlast it."""
+    with service.database.read() as tx:
+        row = _live(tx, secret)
+        if row is None or row.key_hash is not None or (caller := _caller(tx, service, row, secret)) is None:
+            return None
+        remaining_s = int(row.expires_at - tx.now)
+    return begin(service, caller, remaining_s)
+
+
+def find(service: Service, secret: str) -> Session | None:
+    with service.database.read() as tx:
+        row = _live(tx, secret)
+        if row is None or row.key_hash is None or (caller := _caller(tx, service, row, secret)) is None:
+            return None
+    return Session(caller, row.secret_hash, row.key_hash)
+
+
+def end(service: Service, session: Session) -> None:
+    with service.database.write() as tx:
+        tx.run(delete(sessions).where(sessions.c.secret_hash == session.secret_hash))
+
+
+def _store(tx: Transaction, service: Service, token_id: int | None, key_hash: str | None, lifetime_s: int) -> str:
+    tx.run(delete(sessions).where(sessions.c.expires_at < tx.now))
+    secret = secrets.token_urlsafe(32)
+    row = {
+        "secret_hash": hashed(secret),
+        "key_hash": key_hash,
+        "token_id": token_id,
+        "token_proof": _proof(service, secret) if token_id is None else None,
+        "expires_at": tx.now + lifetime_s,
+    }
+    tx.run(insert(sessions), row)
+    return secret
+
+
+def _live(tx: Transaction, secret: str) -> AnyRow | None:
+    return tx.first(select(sessions).where(sessions.c.secret_hash == hashed(secret), sessions.c.expires_at >= tx.now))
+
+
+def _caller(tx: Transaction, service: Service, row: AnyRow, secret: str) -> Caller | None:
+    if row.token_id is not None:
+        return tokens.caller_by_id(tx, row.token_id)
+    token = service.settings.token
+    if token and secrets.compare_digest(row.token_proof, _proof(service, secret)):
+        return tokens.configured_caller(service, token.strip())
+    return None
+
+
+def _proof(service: Service, secret: str) -> str:
+    """Keyed, since a person may have chosen the configured token, and a plain hash would let it be guessed."""
+    return hmac.new(secret.encode(), hashed((service.settings.token or "").strip()).encode(), "sha256").hexdigest()

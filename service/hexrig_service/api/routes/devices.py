@@ -1,0 +1,77 @@
+"""Routes for the lab's phones."""
+
+from http import HTTPStatus
+
+from fastapi import APIRouter, Request
+
+from hexrig.access import Scope
+from hexrig.devices import Device, DeviceChanges, DeviceEvent, DrainRequest, QualifyRequest, ReserveRequest
+from hexrig.job import Page
+from hexrig_service.api.auth import TheCaller, TheService, check_scope, needs
+from hexrig_service.api.paging import Cursor, Limit, page
+from hexrig_service.lab import phone_admin, phones
+
+router = APIRouter(prefix="/devices", dependencies=needs(Scope.READ), tags=["lab"])
+
+
+@router.get("")
+def list_devices(service: TheService) -> Page[Device]:
+    """Every phone that an agent has ever announced."""
+    with service.database.read() as tx:
+        return Page(items=[phones.view(tx, phone) for phone in phones.listed(tx)])
+
+
+@router.get("/{serial}")
+def get_device(service: TheService, serial: str) -> Device:
+    with service.database.read() as tx:
+        return phones.view(tx, phones.find(tx, serial))
+
+
+@router.get("/{serial}/history")
+def list_history(
+    service: TheService, request: Request, serial: str, cursor: Cursor = 0, limit: Limit = 50
+) -> Page[DeviceEvent]:
+    """Newest first."""
+    with service.database.read() as tx:
+        found = phones.history(tx, serial, limit + 1, cursor)
+    return page(request, found[:limit], cursor + limit if len(found) > limit else None)
+
+
+@router.patch("/{serial}", dependencies=needs(Scope.ADMIN))
+def change_device(service: TheService, caller: TheCaller, serial: str, changes: DeviceChanges) -> Device:
+    with service.database.write() as tx:
+        return phones.view(tx, phone_admin.describe(tx, phones.find(tx, serial), changes, caller.name))
+
+
+@router.post("/{serial}/qualify", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.ADMIN))
+def qualify_device(service: TheService, caller: TheCaller, serial: str, request: QualifyRequest) -> Device:
+    """Have it run the known-good program next. Passing ends a quarantine."""
+    with service.database.write() as tx:
+        phone = phone_admin.qualify(tx, phones.find(tx, serial), request, service.default_build, caller.name)
+        device = phones.view(tx, phone)
+    service.dispatcher.nudge()
+    return device
+
+
+@router.post("/{serial}/drain", dependencies=needs(Scope.ADMIN))
+def drain_device(service: TheService, caller: TheCaller, serial: str, request: DrainRequest) -> Device:
+    """It finishes the cells that it has, and gets no more until it is released."""
+    with service.database.write() as tx:
+        return phones.view(tx, phone_admin.drain(tx, phones.find(tx, serial), request.reason, caller.name))
+
+
+@router.post("/{serial}/reserve", dependencies=needs(Scope.SUBMIT))
+def reserve_device(service: TheService, caller: TheCaller, serial: str, request: ReserveRequest) -> Device:
+    """For a time, it gets only the jobs of tokens with the caller's name."""
+    with service.database.write() as tx:
+        return phones.view(tx, phone_admin.reserve(tx, phones.find(tx, serial), request.duration_s, caller.name))
+
+
+@router.post("/{serial}/release", dependencies=needs(Scope.SUBMIT))
+def release_device(service: TheService, caller: TheCaller, serial: str) -> Device:
+    """End a drain or a reservation. Only an admin can end someone else's."""
+    with service.database.write() as tx:
+        phone = phones.find(tx, serial)
+        if not phone.is_open_to(caller.name, tx.now):
+            check_scope(caller, Scope.ADMIN)
+        return phones.view(tx, phone_admin.release(tx, phone, caller.name))

@@ -1,0 +1,140 @@
+"""Routes for jobs."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from hexrig.access import Scope
+from hexrig.case import CaseSummary
+from hexrig.changes import Change
+from hexrig.errors import ConflictError
+from hexrig.job import Job, JobFilter, JobRequest, Page, RerunRequest
+from hexrig.result import Result
+from hexrig_catalogue.catalogue import summaries
+from hexrig_service.api.auth import TheCaller, TheService, check_scope, needs
+from hexrig_service.api.paging import DEFAULT_LIMIT, Cursor, Limit, page, slice_of
+from hexrig_service.api.routes import uploads
+from hexrig_service.api.waiting import Watcher
+from hexrig_service.compare import comparisons
+from hexrig_service.queue import job_view, jobs
+from hexrig_service.queue.job_cases import CASES_WITH_CODE, check_uploads
+from hexrig_service.results import results
+from hexrig_service.submit import reruns, submission
+
+router = APIRouter(dependencies=needs(Scope.READ), tags=["jobs"])
+router.include_router(uploads.router)
+
+MAX_WAIT_S = 300
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        pattern=r"^[ -~]+$",
+        max_length=255,
+        description="The same key and body give the same job again. The same key with another body is a 409.",
+    ),
+]
+
+
+class JobQuery(JobFilter):
+    cursor: Cursor = 0
+    limit: Limit = 50
+
+
+@router.post("/jobs", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.SUBMIT))
+def submit_job(
+    service: TheService,
+    caller: TheCaller,
+    request: JobRequest,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> Job:
+    """Queue cases × recipes × SoCs × builds × SDKs. The job is durable when this answers."""
+    if any(isinstance(case, CASES_WITH_CODE) for case in request.cases):
+        check_scope(caller, Scope.SUBMIT_CODE)
+    check_uploads(request, service.artifacts)
+    return _accepted(response, lambda: submission.submit(service, request, caller.name, idempotency_key))
+
+
+@router.post("/jobs/{job_id}/rerun", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.SUBMIT))
+def rerun_job(
+    service: TheService,
+    caller: TheCaller,
+    job_id: str,
+    response: Response,
+    request: RerunRequest | None = None,
+    idempotency_key: IdempotencyKey = None,
+) -> Job:
+    """A new job of an ended job's cells, or of its failures, against the same baseline."""
+    with service.database.read() as tx:
+        if reruns.runs_code(tx, jobs.find(tx, job_id)):
+            check_scope(caller, Scope.SUBMIT_CODE)
+    wanted = request or RerunRequest()
+    return _accepted(response, lambda: reruns.rerun(service, job_id, wanted, caller.name, idempotency_key))
+
+
+def _accepted(response: Response, submit: Callable[[], Job]) -> Job:
+    try:
+        job = submit()
+    except ConflictError as error:
+        raise HTTPException(HTTPStatus.CONFLICT, str(error)) from error
+    response.headers["Location"] = f"/jobs/{job.id}"
+    return job
+
+
+@router.get("/jobs")
+def list_jobs(service: TheService, request: Request, query: Annotated[JobQuery, Query()]) -> Page[Job]:
+    """Newest first, without follow-ups."""
+    with service.database.read() as tx:
+        return page(request, *job_view.listed(tx, query, query.limit, query.cursor))
+
+
+@router.get("/jobs/{job_id}")
+def get_job(service: TheService, job_id: str) -> Job:
+    with service.database.read() as tx:
+        return job_view.of(tx, jobs.find(tx, job_id))
+
+
+@router.get("/jobs/{job_id}/wait")
+async def wait_for_job(
+    service: TheService, request: Request, job_id: str, timeout_s: Annotated[float, Query(ge=0, le=MAX_WAIT_S)] = 30
+) -> Job:
+    """The job as soon as it has ended, or as it is after `timeout_s`."""
+    await Watcher.of(request.app, service).wait(job_id, timeout_s)
+    return await run_in_threadpool(get_job, service, job_id)
+
+
+@router.post("/jobs/{job_id}/cancel", dependencies=needs(Scope.SUBMIT))
+def cancel_job(service: TheService, job_id: str) -> Job:
+    """Stop what is left of a job. Its results so far are kept."""
+    with service.database.write() as tx:
+        jobs.cancel(tx, jobs.find(tx, job_id))
+        return job_view.of(tx, jobs.find(tx, job_id))
+
+
+@router.get("/jobs/{job_id}/results")
+def list_results(
+    service: TheService, request: Request, job_id: str, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT
+) -> Page[Result]:
+    """The cells that have a verdict so far."""
+    with service.database.read() as tx:
+        found = results.of_job(tx, jobs.find(tx, job_id).id, cursor, limit + 1)
+    return page(request, found[:limit], found[limit - 1].id if len(found) > limit else None)
+
+
+@router.get("/jobs/{job_id}/changes")
+def list_changes(
+    service: TheService, request: Request, job_id: str, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT
+) -> Page[Change]:
+    """The job's results against its baseline, as that was when the job was submitted."""
+    with service.database.read() as tx:
+        return slice_of(request, comparisons.against_baseline(tx, jobs.find(tx, job_id)), cursor, limit)
+
+
+@router.get("/cases")
+def list_cases(request: Request, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT) -> Page[CaseSummary]:
+    """The built-in cases."""
+    return slice_of(request, summaries(), cursor, limit)

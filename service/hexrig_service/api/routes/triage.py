@@ -1,0 +1,114 @@
+"""Routes for triage."""
+
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import IO
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from hexrig.access import Scope
+from hexrig.errors import NotFoundError
+from hexrig.findings import Triage, TriageRequest
+from hexrig.job import Page
+from hexrig.triage.plot import sqnr_svg
+from hexrig.work import StudyReport
+from hexrig_service import triage
+from hexrig_service.api.auth import TheCaller, TheService, needs
+from hexrig_service.api.paging import Cursor, Id, Limit, page
+from hexrig_service.queue import leases, studies
+from hexrig_service.results import results
+from hexrig_service.triage import lifecycle
+
+CHUNK_BYTES = 2**20
+
+router = APIRouter(tags=["triage"])
+
+
+@router.post("/results/{result_id}/triage", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.SUBMIT))
+def start_triage(
+    service: TheService, caller: TheCaller, result_id: Id, response: Response, body: TriageRequest | None = None
+) -> Triage:
+    """Start a failing result's triage, or give the one that it has. The caller brings no code, so `submit` will do."""
+    with service.database.write() as tx:
+        started = triage.read(tx, triage.start_in(tx, service, result_id, body or TriageRequest(), caller.name))
+    service.dispatcher.nudge()
+    response.headers["Location"] = f"/triages/{started.id}"
+    return started
+
+
+@router.get("/results/{result_id}/triage", dependencies=needs(Scope.READ))
+def get_result_triage(service: TheService, result_id: Id) -> Triage:
+    """The result's newest triage."""
+    with service.database.read() as tx:
+        if found := triage.of_result(tx, results.by_id(tx, result_id).id):
+            return found
+    raise NotFoundError(f"the result {result_id} has no triage")
+
+
+@router.get("/triages", dependencies=needs(Scope.READ))
+def list_triages(service: TheService, request: Request, cursor: Cursor = 0, limit: Limit = 20) -> Page[Triage]:
+    """Newest first."""
+    with service.database.read() as tx:
+        found = triage.newest(tx, limit + 1, cursor)
+    return page(request, found[:limit], cursor + limit if len(found) > limit else None)
+
+
+@router.get("/triages/{triage_id}", dependencies=needs(Scope.READ))
+def get_triage(service: TheService, triage_id: Id) -> Triage:
+    with service.database.read() as tx:
+        return triage.read(tx, triage_id)
+
+
+@router.get("/triages/{triage_id}/sqnr.svg", response_class=Response, dependencies=needs(Scope.READ))
+def get_plot(service: TheService, triage_id: Id) -> Response:
+    """SQNR node by node."""
+    found = get_triage(service, triage_id)
+    if found.location is None:
+        raise NotFoundError(
+            f"the triage {triage_id} has no SQNR by node. {found.location_note or 'It is not there yet.'}"
+        )
+    return Response(sqnr_svg(found.location), media_type="image/svg+xml")
+
+
+@router.get("/triages/{triage_id}/case.py", response_class=Response, dependencies=needs(Scope.READ))
+def get_reduced_case(service: TheService, triage_id: Id) -> Response:
+    found = get_triage(service, triage_id)
+    if found.reduced is None:
+        raise NotFoundError(
+            f"the triage {triage_id} has no reduced case. {found.reduced_note or 'It is not there yet.'}"
+        )
+    return Response(found.reduced.source, media_type="text/plain", headers=_attachment(f"reduced_{found.result}.py"))
+
+
+@router.get("/results/{result_id}/repro.zip", response_class=Response, dependencies=needs(Scope.READ))
+def get_repro(service: TheService, result_id: Id) -> Response:
+    """A script that needs only torch and ExecuTorch, the case, its evidence, and a report that is ready to file."""
+    chunks = _chunks(triage.repro_archive(service, result_id))
+    return StreamingResponse(chunks, media_type="application/zip", headers=_attachment(f"repro-{result_id}.zip"))
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
+
+
+def _attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
+@router.post("/triages/{triage_id}/cancel", dependencies=needs(Scope.SUBMIT))
+def cancel_triage(service: TheService, triage_id: Id) -> Triage:
+    """What it has found is kept."""
+    with service.database.write() as tx:
+        lifecycle.cancel(tx, lifecycle.find(tx, triage_id))
+        return triage.read(tx, triage_id)
+
+
+@router.post("/leases/{lease_id}/study", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.WORKER))
+def report_study(service: TheService, caller: TheCaller, lease_id: Id, body: StudyReport) -> None:
+    leases.check_owner(caller.name, lease_id, body.token)
+    with service.database.write() as tx:
+        leases.fenced(tx, lease_id, body.token)
+        studies.take_news(tx, lease_id, body.news)

@@ -1,0 +1,82 @@
+"""Routes for workers and device agents."""
+
+from http import HTTPStatus
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse
+
+from hexrig.access import Scope
+from hexrig.errors import NotFoundError
+from hexrig.work import Claim, Environment, Heartbeat, Lease, Presence, Release, Remaining, Report
+from hexrig_service.api.auth import TheCaller, TheService, check_scope, needs
+from hexrig_service.api.paging import Id
+from hexrig_service.api.routes.uploads import DigestInPath, receive_file
+from hexrig_service.lab import presence
+from hexrig_service.queue import leases
+from hexrig_service.work.claims import claim_work
+from hexrig_service.work.intake import take_report
+from hexrig_service.work.reuse import reuse_stored
+
+# Streaming a file takes five turns in the thread pool, which cost more than the rest of a small cell.
+MAX_UNSTREAMED_BYTES = 1024 * 1024
+MAX_ARTIFACT_BYTES = 8 * 2**30
+
+router = APIRouter(dependencies=needs(Scope.WORKER, Scope.AGENT), tags=["work"])
+
+
+@router.post("/presence", status_code=HTTPStatus.NO_CONTENT)
+def announce(service: TheService, caller: TheCaller, body: Presence) -> None:
+    check_scope(caller, Scope(body.role))
+    with service.database.write() as tx:
+        presence.announce(tx, body)
+    service.dispatcher.nudge()
+
+
+@router.post("/leases", response_model=Lease, responses={HTTPStatus.NO_CONTENT: {"description": "No work"}})
+def claim(service: TheService, caller: TheCaller, body: Claim) -> Lease | Response:
+    check_scope(caller, Scope.AGENT if body.phone else Scope.WORKER)
+    return claim_work(service, body, caller.name) or Response(status_code=HTTPStatus.NO_CONTENT)
+
+
+@router.post("/leases/{lease_id}/heartbeat", status_code=HTTPStatus.NO_CONTENT)
+def heartbeat(service: TheService, caller: TheCaller, lease_id: Id, body: Heartbeat) -> None:
+    """Answers 410 once the lease has ended, as the other routes of a lease do."""
+    leases.check_owner(caller.name, lease_id, body.token)
+    with service.database.write() as tx:
+        leases.extend(tx, lease_id, body, service.settings.lease_period_s)
+
+
+@router.post("/leases/{lease_id}/reuse")
+def reuse(service: TheService, caller: TheCaller, lease_id: Id, body: Environment) -> Remaining:
+    leases.check_owner(caller.name, lease_id, body.token)
+    return reuse_stored(service, lease_id, body)
+
+
+@router.post("/leases/{lease_id}/reports", status_code=HTTPStatus.NO_CONTENT)
+def report(service: TheService, caller: TheCaller, lease_id: Id, body: Report) -> None:
+    """Sending a step twice does no harm."""
+    leases.check_owner(caller.name, lease_id, body.token)
+    take_report(service, lease_id, body)
+
+
+@router.post("/leases/{lease_id}/release", status_code=HTTPStatus.NO_CONTENT)
+def release(service: TheService, caller: TheCaller, lease_id: Id, body: Release) -> None:
+    leases.check_owner(caller.name, lease_id, body.token)
+    with service.database.write() as tx:
+        leases.release(tx, lease_id, body)
+    service.dispatcher.nudge()
+
+
+@router.put("/artifacts/{digest}", status_code=HTTPStatus.NO_CONTENT)
+async def put_artifact(service: TheService, request: Request, digest: DigestInPath) -> None:
+    await receive_file(service.artifacts, request, digest, MAX_ARTIFACT_BYTES)
+
+
+@router.get("/artifacts/{digest}", response_class=FileResponse)
+def get_artifact(service: TheService, digest: DigestInPath) -> Response:
+    """Not for readers, since an SDK's Android libraries are among the artifacts."""
+    if not (path := service.artifacts.path(digest)).exists():
+        raise NotFoundError(f"there is no artifact {digest}")
+    if path.stat().st_size <= MAX_UNSTREAMED_BYTES:
+        return Response(path.read_bytes(), media_type="application/octet-stream")
+    return FileResponse(path, media_type="application/octet-stream")

@@ -1,0 +1,1 @@
+"""Compares stored results, and gives the gate's answer."""

@@ -1,0 +1,107 @@
+"""The gate's answer for a stored job, or for two selectors."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from hexrig.compare.change_rules import Pair, pair_of
+from hexrig.compare.gate_rules import Entry, Problem, decide
+from hexrig.compare.selector import Selector
+from hexrig.compare.standing import Standing
+from hexrig.errors import InputError
+from hexrig.exit_status import ExitStatus
+from hexrig.gate import Gate
+from hexrig.job import JobState, Purpose
+from hexrig.result import Result
+from hexrig.toolchain import ToolchainState
+from hexrig.values.counts import counted
+from hexrig_service.compare import comparisons
+from hexrig_service.lab import toolchains
+from hexrig_service.queue import job_creation, jobs
+from hexrig_service.results import known_issues, results, standings
+from hexrig_service.store.database import AnyRow, Transaction
+
+
+class Decided(NamedTuple):
+    gate: Gate
+    pairs: list[Pair]
+    first_runs: dict[int, Result]
+    """By the id of the cell that was to confirm each."""
+
+
+def of_selectors(tx: Transaction, base: str, candidate: str, fail_on_drift: bool) -> Decided:
+    pairs = comparisons.paired(tx, base, candidate, fail_on_drift)
+    base, candidate = (str(comparisons.resolved(tx, text)) for text in (base, candidate))
+    warnings = [*_runner_warnings(tx, pairs), *_expiries(tx, pairs, None)]
+    gate = decide([Entry(pair) for pair in pairs], partial(comparisons.in_full, tx), base, candidate, None, warnings)
+    return Decided(gate, pairs, {})
+
+
+def of_job(tx: Transaction, job: AnyRow) -> Decided:
+    plan, issues = jobs.plan_of(job), known_issues.matcher(tx, job.id)
+    problem = _problem(tx, job)
+    try:
+        pairs = pairs_of(tx, job)
+    except InputError as error:
+        pairs, problem = _without_bases(tx, job), Problem(ExitStatus.BAD_INPUT, str(error), silences_cells=True)
+    first_runs = first_runs_of(tx, job)
+
+    def entry(pair: Pair) -> Entry:
+        first = first_runs.get(pair.either.id)
+        first_pair = pair_of(pair.base, Standing.of(first), issues, plan.fail_on_drift) if first else None
+        failed_first = first_pair if first_pair and first_pair.fails_gate else None
+        return Entry(pair, failed_first, issues.outdated_by(pair.either))
+
+    warnings = [*_runner_warnings(tx, pairs), *_expiries(tx, pairs, job.id)]
+    if plan.confirm and not problem and (lost := len(first_runs.keys() - {pair.either.id for pair in pairs})):
+        warnings.append(f"The lab could not run {counted(lost, 'failure')} again, so the first run stands.")
+    in_words = partial(comparisons.in_full, tx)
+    gate = decide([*map(entry, pairs)], in_words, plan.baseline, f"job:{job.public_id}", problem, warnings)
+    return Decided(gate, pairs, first_runs)
+
+
+def pairs_of(tx: Transaction, job: AnyRow) -> list[Pair]:
+    return comparisons.paired_with_baseline(tx, job) if jobs.plan_of(job).baseline else _without_bases(tx, job)
+
+
+def first_runs_of(tx: Transaction, job: AnyRow) -> dict[int, Result]:
+    for follow_up in jobs.follow_ups_of(tx, job.id):
+        if follow_up.purpose == Purpose.CONFIRMATION:
+            own = {choice: cell for cell, choice in job_creation.choices_of(tx, job.id).items()}
+            first_ids = {cell: own[choice] for cell, choice in job_creation.choices_of(tx, follow_up.id).items()}
+            found = results.by_ids(tx, first_ids.values())
+            return {cell: found[first] for cell, first in first_ids.items()}
+    return {}
+
+
+def _without_bases(tx: Transaction, job: AnyRow) -> list[Pair]:
+    issues, cells = known_issues.matcher(tx, job.id), standings.picked(tx, Selector({"job": job.public_id}))
+    in_order = sorted(cells, key=lambda cell: (cell.case, cell.recipe, cell.id))
+    return [pair_of(None, cell, issues, fail_on_drift=False) for cell in in_order]
+
+
+def _problem(tx: Transaction, job: AnyRow) -> Problem | None:
+    if job.state == JobState.FINISHED:
+        return None
+    if job.state != JobState.CANCELLED:
+        return Problem(ExitStatus.LAB_FAILED, f"The job is still {job.state}.", silences_cells=True)
+    plan = jobs.plan_of(job)
+    states = {each.state for each in toolchains.listed(tx, [*plan.pairs, *plan.baseline_pairs])}
+    status = ExitStatus.BAD_INPUT if ToolchainState.REFUSED in states else ExitStatus.LAB_FAILED
+    reason = job.reason or "The job was cancelled; its results so far are kept."
+    return Problem(status, reason, silences_cells=plan.confirm or plan.fill_baseline)
+
+
+def _runner_warnings(tx: Transaction, pairs: Sequence[Pair]) -> list[str]:
+    builds = {side.build for pair in pairs for side in (pair.base, pair.candidate) if side}
+    return [warning for build, warning in toolchains.runner_warnings(tx).items() if build in builds]
+
+
+def _expiries(tx: Transaction, pairs: Sequence[Pair], job_id: int | None) -> Iterator[str]:
+    """Why a failure that was quiet yesterday is not today."""
+    expired = known_issues.expired(tx, job_id)
+    uncovered = Counter(expired.covering(pair.either, pair.cause) for pair in pairs if pair.fails_gate)
+    for issue, count in uncovered.items():
+        if issue:
+            yield f"The known issue for {counted(count, 'failing cell')} expired on {issue.expires}: {issue.reason}"

@@ -1,0 +1,85 @@
+"""A job's baseline: the results that its selector picked at submission, and the cells run to fill its gaps."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+from hexrig.compare.pairing import pair_up
+from hexrig.compare.selector import Selector, parse_selector
+from hexrig.compare.standing import Standing
+from hexrig.errors import InputError
+from hexrig.job import Purpose
+from hexrig.observation import Executor
+from hexrig.result import RunOn
+from hexrig_service.lab import builds_and_sdks, toolchains
+from hexrig_service.lab.phone_matching import PhoneChoice
+from hexrig_service.queue import job_creation, jobs
+from hexrig_service.queue.job_cases import LOOKUP_CHUNK
+from hexrig_service.queue.job_creation import Choice
+from hexrig_service.results import standings
+from hexrig_service.store.database import AnyRow, Transaction
+
+_CELL = attrgetter("case", "case_digest", "recipe", "build", "sdk", "runtime_sdk", "soc", "run_on")
+
+
+def with_bases(tx: Transaction, job: AnyRow) -> list[tuple[Standing | None, Standing | None]]:
+    """Each cell's base, and its latest run."""
+    plan = jobs.plan_of(job)
+    if plan.baseline is None:
+        raise InputError(f"the job {job.public_id} was submitted without a baseline; use /compare")
+    base, own = parse_selector(plan.baseline), Selector({"job": job.public_id})
+    candidates = standings.picked(tx, own)
+    bases = _stored(tx, base, plan.baseline_at or job.created_at, candidates)
+    if not plan.fill_baseline:
+        return pair_up(base, bases, own, candidates, for_gate=True)
+    for follow_up in jobs.follow_ups_of(tx, job.id):
+        if follow_up.purpose == Purpose.BASELINE:
+            bases += standings.picked(tx, Selector({"job": follow_up.public_id}))
+    by_cell = {_CELL(cell): cell for cell in bases}
+    return [(by_cell.get(_CELL(_counterpart(cell, base))), cell) for cell in sorted(candidates, key=_CELL)]
+
+
+def _stored(tx: Transaction, base: Selector, until: float, candidates: Sequence[Standing]) -> list[Standing]:
+    names = sorted({cell.case for cell in candidates})
+    chunks = (names[start : start + LOOKUP_CHUNK] for start in range(0, len(names), LOOKUP_CHUNK))
+    return [cell for chunk in chunks for cell in standings.picked(tx, base, until, cases=chunk)]
+
+
+def _counterpart(cell: Standing, base: Selector) -> Standing:
+    """The same cell, but for what the selector names."""
+    sdk = base.terms.get("sdk", cell.sdk)
+    build, soc = base.terms.get("build", cell.build), base.terms.get("soc", cell.soc)
+    return cell._replace(build=build, sdk=sdk, runtime_sdk=sdk, soc=soc, run_on=base.terms.get("executor", cell.run_on))
+
+
+def missing(tx: Transaction, job: AnyRow) -> tuple[list[Choice], jobs.Plan]:
+    """The baseline's cells that have no answer yet, and how to run them."""
+    plan = jobs.plan_of(job)
+    base, choices = parse_selector(plan.baseline or ""), job_creation.choices_of(tx, job.id)
+    named = {kind: value for kind, value in base.terms.items() if kind in Choice._fields}
+    wanted = [
+        choices[cell.id]._replace(**named)  # type: ignore[arg-type]
+        for before, cell in with_bases(tx, job)
+        if cell and cell.verdict.is_conclusive and not (before and before.verdict.is_conclusive)
+    ]
+    run_on = RunOn(base.terms.get("executor", plan.run_on))
+    off_phones = {} if run_on is RunOn.DEVICE else {"phones": PhoneChoice(), "latency": None}
+    return list(dict.fromkeys(wanted)), plan.model_copy(update={"run_on": run_on, "runtime_sdk": None} | off_phones)
+
+
+def prepare_filling(tx: Transaction, plan: jobs.Plan) -> None:
+    """Refuse a baseline that cannot be run, and ask for its toolchains."""
+    base = parse_selector(plan.baseline or "")
+    terms = base.terms
+    if "job" in terms or base.labels or terms.get("executor") == Executor.VIRTUAL:
+        raise InputError(
+            f"{base} names past runs, not what to run with, so its missing cells can't be run; "
+            "use a baseline of sdk:, build:, soc: or executor: alone, or do without filling it"
+        )
+    own = {"sdk": plan.sdks, "build": plan.builds, "soc": plan.socs, "executor": [plan.run_on.value]}
+    if not plan.runtime_sdk and all(value in own[kind] for kind, value in terms.items()):
+        raise InputError(f"the job itself runs {base}, so those cells would be set against themselves")
+    for name, sdk in plan.baseline_pairs:
+        build = builds_and_sdks.build_named(tx, name)
+        if "build" not in terms and build.kind != "release":
+            raise InputError(f"{base} picks releases, and {name} is none; add build:{name} or a release's build: to it")
+        toolchains.request(tx, [build], [sdk])

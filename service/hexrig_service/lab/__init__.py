@@ -1,0 +1,1 @@
+"""What the lab has to work with: workers, phones, builds, SDKs and toolchains."""

@@ -1,0 +1,93 @@
+"""The builds and SDKs that jobs can name."""
+
+from sqlalchemy import insert, select, update
+
+from hexrig.errors import InputError, unknown_value
+from hexrig.observation import Blob
+from hexrig.record import digest_of
+from hexrig.toolchain import BUILD_ANDROID_FILES, Build, Sdk, ToolchainState, sdk_android_files
+from hexrig.values.sdks import RELEASE, SDK_WHEELS, version_order
+from hexrig.values.socs import HTP_ARCH_BY_SOC
+from hexrig_service.lab import known_good
+from hexrig_service.lab.phone_health import Kit
+from hexrig_service.store import schema
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.schema import builds, sdks, toolchains
+
+
+def all_builds(tx: Transaction) -> dict[str, Build]:
+    return {row.name: Build.model_validate_json(row.definition) for row in tx.all(select(builds))}
+
+
+def all_sdks(tx: Transaction) -> dict[str, Sdk]:
+    """In version order. An added folder outranks the wheel of its version."""
+    added = {row.version: Sdk.model_validate_json(row.definition) for row in tx.all(select(sdks))}
+    known = {version: Sdk(version=version) for version in SDK_WHEELS} | added
+    return {version: known[version] for version in sorted(known, key=version_order)}
+
+
+def build_named(tx: Transaction, name: str) -> Build:
+    """A release needs no adding: its version is its name."""
+    if definition := tx.value(select(builds.c.definition).where(builds.c.name == name)):
+        return Build.model_validate_json(definition)
+    if not RELEASE.fullmatch(name):
+        advice = "a release's version such as 1.6.0 also names a build, and `hexrig toolchain add` adds others"
+        raise InputError(f"{unknown_value('build', name, all_builds(tx))}; {advice}")
+    return Build(name=name, kind="release", source=name)
+
+
+def put_build(tx: Transaction, build: Build) -> None:
+    if RELEASE.fullmatch(build.name) and (build.kind, build.source) != ("release", build.name):
+        raise InputError(f"{build.name} is the name of an ExecuTorch release; choose another", "name")
+    if build.kind == "release" and not RELEASE.fullmatch(build.source):
+        raise InputError(f"{build.source!r} is not a release's version, such as 1.6.0", "source")
+    values = {"name": build.name, "kind": build.kind, "definition": build.model_dump_json()}
+    before = tx.value(select(builds.c.definition).where(builds.c.name == build.name))
+    tx.run(
+        update(builds).where(builds.c.name == build.name).values(values) if before else insert(builds).values(values)
+    )
+    runner = {"android_files": build.android_files, "runner_commit": build.runner_commit}
+    if before and Build.model_validate_json(before).model_copy(update=runner) != build:
+        _forget_proofs(tx, "build", build.name)
+
+
+def put_sdk(tx: Transaction, sdk: Sdk) -> None:
+    if sdk.root is None and sdk.version not in SDK_WHEELS:
+        raise InputError(f"there is no wheel of SDK {sdk.version}, so its folder is needed", "root")
+    before = all_sdks(tx).get(sdk.version)
+    values = {"version": sdk.version, "definition": sdk.model_dump_json()}
+    if not tx.run(update(sdks).where(sdks.c.version == sdk.version).values(values)).rowcount:
+        tx.run(insert(sdks).values(values))
+    if before and before.root != sdk.root:
+        _forget_proofs(tx, "sdk", sdk.version)
+
+
+def _forget_proofs(tx: Transaction, column: str, name: str) -> None:
+    known_good.forget(tx, schema.known_good.c[column] == name)
+    which = toolchains.c[column] == name
+    blank = {"reason": None, "facts": None, "lease_id": None, "faults": 0}
+    tx.run(update(toolchains).where(which).values(state=ToolchainState.UNPROVEN, **blank))
+
+
+def android_files(build: Build, sdk: Sdk, soc: str) -> dict[str, Blob]:
+    """What a phone with this SoC needs, of which some may be missing; see `missing_android_files`."""
+    names = sdk_android_files(HTP_ARCH_BY_SOC[soc])
+    return build.android_files | {name: sdk.android_files[name] for name in names if name in sdk.android_files}
+
+
+def kit(build: Build, sdk: Sdk, soc: str) -> Kit:
+    files = {name: blob.digest for name, blob in android_files(build, sdk, soc).items()}
+    return Kit(build.name, sdk.version, digest_of([build.name, sdk.version, files]))
+
+
+def missing_android_files(build: Build, sdk: Sdk, soc: str) -> list[str]:
+    """Why this toolchain cannot run on a phone with this SoC."""
+    reasons = []
+    if not build.android_files.keys() >= set(BUILD_ANDROID_FILES):
+        command = f"hexrig toolchain add --build {build.name} --android-build DIR"
+        reasons.append(f"The build {build.name} has no Android runner: add it with `{command}`.")
+    if missing := [name for name in sdk_android_files(HTP_ARCH_BY_SOC[soc]) if name not in sdk.android_files]:
+        lacks = f"lacks {', '.join(missing)}" if sdk.android_files else "has no Android libraries"
+        command = "hexrig toolchain add --sdk-root DIR"
+        reasons.append(f"SDK {sdk.version} {lacks}: add a full SDK folder with `{command}`.")
+    return reasons

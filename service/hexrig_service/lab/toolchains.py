@@ -1,0 +1,163 @@
+"""Toolchains: a build with an SDK. One gets work only after it has compiled and run a tiny model.
+
+    unproven ─▶ ready
+             ─▶ refused       the model failed; stays so until the build or SDK is added again
+             ─▶ unavailable   it could not be installed; the next job that asks makes it unproven
+
+A job waits until all its toolchains are ready, and is cancelled if one is not, so no cell fails for it.
+"""
+
+from collections.abc import Iterable
+
+from sqlalchemy import ColumnElement, insert, select, update
+
+from hexrig.errors import InputError
+from hexrig.observation import ToolchainFacts
+from hexrig.result import Blame, Diagnostic, Judgement
+from hexrig.toolchain import Build, Progress, Toolchain, ToolchainState
+from hexrig.values.sdks import SDK_WHEELS, resolve_sdk, version_order
+from hexrig_service.lab import builds_and_sdks, presence
+from hexrig_service.store import schema
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.schema import leases, toolchains
+from hexrig_service.store.states import MAX_ATTEMPTS
+
+RUNNER_COMMIT = "runner_commit"
+NO_WORKER = "No worker is connected: start one with `hexrig worker`, or use `hexrig up`."
+
+Pair = tuple[str, str]
+
+_LISTED = select(toolchains, leases.c.progress, schema.builds.c.definition).select_from(
+    toolchains.join(schema.builds).outerjoin(leases)
+)
+
+
+def _is(build: str, sdk: str) -> ColumnElement[bool]:
+    return (toolchains.c.build == build) & (toolchains.c.sdk == sdk)
+
+
+def listed(tx: Transaction, pairs: Iterable[Pair] | None = None) -> list[Toolchain]:
+    rows = tx.all(_LISTED)
+    wanted = None if pairs is None else set(pairs)
+    rows = [row for row in rows if wanted is None or (row.build, row.sdk) in wanted]
+    is_unserved = any(row.state == ToolchainState.UNPROVEN for row in rows) and not presence.worker_slots(tx)
+    rows.sort(key=lambda row: (row.build, version_order(row.sdk)))
+    return [_toolchain(row, is_unserved) for row in rows]
+
+
+def _toolchain(row: AnyRow, is_unserved: bool) -> Toolchain:
+    facts = row.facts and ToolchainFacts.model_validate_json(row.facts)
+    return Toolchain(
+        build=row.build,
+        sdk=row.sdk,
+        state=row.state,
+        reason=row.reason,
+        facts=facts,
+        warning=Build.model_validate_json(row.definition).runner_warning(facts),
+        progress=row.progress and Progress.model_validate_json(row.progress),
+        waiting=NO_WORKER if is_unserved and row.state == ToolchainState.UNPROVEN else None,
+    )
+
+
+def resolve_sdk_for(tx: Transaction, text: str, builds: Iterable[Build]) -> str:
+    """As `resolve_sdk`, but `latest` passes over the SDKs that these builds are not expected to work with."""
+    known = set(builds_and_sdks.all_sdks(tx))
+    if text.strip().lower() != "latest":
+        return resolve_sdk(text, known)
+    return resolve_sdk(text, known.intersection(*(usable_sdks(tx, build) for build in builds)) or known)
+
+
+def usable_sdks(tx: Transaction, build: Build) -> list[str]:
+    """Those that work with the build, or are expected to and have not been tried; in version order."""
+    states = {each.sdk: each.state for each in listed(tx) if each.build == build.name}
+    advised = _advised_sdks(build.source)
+    return [
+        version
+        for version, sdk in builds_and_sdks.all_sdks(tx).items()
+        if states.get(version) is not ToolchainState.REFUSED
+        and (not advised or version in advised or sdk.root or states.get(version) is ToolchainState.READY)
+    ]
+
+
+def _advised_sdks(release: str) -> set[str]:
+    return {version for version, wheel in SDK_WHEELS.items() if wheel.works_with == release}
+
+
+def request(tx: Transaction, builds: Iterable[Build], sdks: list[str], again: bool = False) -> list[Toolchain]:
+    """See that each pair is proven, or will be. One that is known to fail is an error, unless asked `again`."""
+    pairs = []
+    for build in builds:
+        builds_and_sdks.put_build(tx, build)
+        pairs += [(build.name, sdk) for sdk in sdks]
+    known = {(each.build, each.sdk): each for each in listed(tx, pairs)}
+    for build_name, sdk in pairs:
+        toolchain = known.get((build_name, sdk))
+        if toolchain is None:
+            tx.run(insert(toolchains).values(build=build_name, sdk=sdk, state=ToolchainState.UNPROVEN))
+        elif toolchain.state is ToolchainState.UNAVAILABLE or (
+            again and toolchain.state is not ToolchainState.UNPROVEN
+        ):
+            tx.run(
+                update(toolchains)
+                .where(_is(build_name, sdk))
+                .values(state=ToolchainState.UNPROVEN, reason=None, faults=0)
+            )
+        elif toolchain.state is ToolchainState.REFUSED:
+            raise InputError(toolchain.reason or "refused", "sdks")
+    return listed(tx, pairs)
+
+
+def runner_warnings(tx: Transaction) -> dict[str, str]:
+    """By build."""
+    return {each.build: each.warning for each in listed(tx) if each.warning}
+
+
+def flagged(tx: Transaction, judgement: Judgement, build: str, sdk: str) -> Judgement:
+    """A phone's result keeps the warning about its runner, whatever becomes of the build."""
+    warnings = [
+        Diagnostic(kind=RUNNER_COMMIT, signature=RUNNER_COMMIT, blame=Blame.LAB, severity="warning", message=warning)
+        for each in listed(tx, [(build, sdk)])
+        if (warning := each.warning)
+    ]
+    return judgement.model_copy(update={"diagnostics": (*judgement.diagnostics, *warnings)})
+
+
+def held_by(tx: Transaction, lease_id: int) -> list[Pair]:
+    return [(row.build, row.sdk) for row in tx.all(select(toolchains).where(toolchains.c.lease_id == lease_id))]
+
+
+def accept(tx: Transaction, build: str, sdk: str, facts: ToolchainFacts | None) -> None:
+    values = {"state": ToolchainState.READY, "facts": facts and facts.model_dump_json(), "reason": None}
+    tx.run(update(toolchains).where(_is(build, sdk)).values(lease_id=None, **values))
+
+
+def refuse(tx: Transaction, build: str, sdk: str, facts: ToolchainFacts | None, cause: str) -> None:
+    name = f"The build {build}" if facts and facts.executorch != build else f"ExecuTorch {build}"
+    reason = f"{name} does not work with QNN SDK {sdk}, so the pair gets no work. On a tiny model: {cause}"
+    values = {"facts": facts and facts.model_dump_json(), "reason": reason + _advice(tx, build, sdk, facts)}
+    tx.run(update(toolchains).where(_is(build, sdk)).values(state=ToolchainState.REFUSED, lease_id=None, **values))
+
+
+def _advice(tx: Transaction, build: str, sdk: str, facts: ToolchainFacts | None) -> str:
+    proven = listed(tx)
+    ready = [each for each in proven if each.state is ToolchainState.READY]
+    refused = {each.sdk for each in proven if each.build == build and each.state is ToolchainState.REFUSED}
+    builds = {each.build for each in ready if each.sdk == sdk}
+    builds |= {SDK_WHEELS[sdk].works_with} if sdk in SDK_WHEELS else set()
+    sdks = {each.sdk for each in ready if each.build == build} | _advised_sdks(facts.executorch if facts else build)
+    advice = ""
+    if other_builds := sorted(builds - {build}):
+        advice += f" SDK {sdk} works with ExecuTorch {other_builds[0]} (--build {other_builds[0]})."
+    if other_sdks := sorted(sdks - refused - {sdk}, key=version_order):
+        advice += f" {build} works with SDK {', '.join(other_sdks)}."
+    return advice
+
+
+def give_back(tx: Transaction, build: str, sdk: str, fault: str | None) -> None:
+    """Its proof did not come about. After too many faults the toolchain is unavailable."""
+    faults = tx.value(select(toolchains.c.faults).where(_is(build, sdk))) + (fault is not None)
+    values = {"lease_id": None, "faults": faults}
+    if faults >= MAX_ATTEMPTS:
+        reason = f"The build {build} with QNN SDK {sdk} could not be set up: {fault}"
+        values |= {"state": ToolchainState.UNAVAILABLE, "reason": reason}
+    tx.run(update(toolchains).where(_is(build, sdk)).values(values))

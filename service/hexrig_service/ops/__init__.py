@@ -1,0 +1,1 @@
+"""Keeps a service running: periodic jobs, retention, backups and metrics."""

@@ -1,0 +1,137 @@
+"""The periodic jobs, on Celery's beat.
+
+They need the database, which workers do not have, so beat runs them in its own process. They are safe to
+run from two schedulers at once. Each has a thread, as has each webhook, so none waits for another.
+"""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+
+from celery import Celery
+from celery.beat import Scheduler
+from celery.schedules import schedule
+from sqlalchemy.exc import OperationalError
+
+from hexrig_service import triage
+from hexrig_service.lab import phones, presence
+from hexrig_service.nightly import advancing, sending
+from hexrig_service.ops import retention
+from hexrig_service.queue import incidents, leases, unserved
+from hexrig_service.service import Service
+from hexrig_service.submit import follow_ups
+
+INTERVAL_S = 1.0
+RETENTION_INTERVAL_S = 6 * 3600.0
+FIRST_RETENTION_AFTER_S = 600.0
+MAX_SILENCE_S = 5.0
+STOP_TIMEOUT_S = 2.0
+
+log = logging.getLogger(__name__)
+
+
+def tidy(service: Service, was_away: Callable[[], bool]) -> None:
+    """Give expired work out again, and end the work that nobody has come for."""
+    with service.database.write() as tx:
+        if was_away():
+            leases.grant_grace(tx, service.settings.lease_period_s)
+        presence.announce_scheduler(tx, service.artifacts.problem())
+        leases.expire_overdue(tx)
+        phones.follow_clock(tx)
+        incidents.void_overdue(tx)
+        unserved.end_overdue(tx)
+    service.dispatcher.nudge()
+    service.settings.note_alive()
+
+
+def move_on(service: Service) -> None:
+    follow_ups.advance(service)
+    triage.advance(service)
+    service.dispatcher.nudge()
+
+
+class Absence:
+    """Tells when the last round was long ago: the scheduler has just started, or the database was away."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._last_round = -math.inf
+
+    def __call__(self) -> bool:
+        before, self._last_round = self._last_round, self._clock()
+        return self._last_round - before > MAX_SILENCE_S
+
+
+class _Lanes:
+    """Runs work in threads, never two of one name at a time."""
+
+    def __init__(self) -> None:
+        self._threads: dict[str, threading.Thread] = {}
+
+    def start(self, name: str, work: Callable[[], None]) -> None:
+        def logged() -> None:
+            try:
+                work()
+            except OperationalError as error:
+                log.warning("the periodic job %r waits for the database: %s", name, error.orig)
+            except Exception:
+                log.exception("the periodic job %r failed", name)
+
+        if name not in self._threads or not self._threads[name].is_alive():
+            thread = threading.Thread(target=logged, name=name, daemon=True)
+            thread.start()
+            self._threads[name] = thread
+
+    def join(self) -> None:
+        """What is cut short has committed nothing, and is done again after the next start."""
+        deadline = time.monotonic() + STOP_TIMEOUT_S
+        for thread in list(self._threads.values()):
+            thread.join(max(0, deadline - time.monotonic()))
+
+
+def _steady_now() -> datetime:
+    # By the wall clock, beat would stand still for as long as that was set back.
+    return datetime.fromtimestamp(time.monotonic(), UTC)
+
+
+def run_scheduler(service: Service, stop: threading.Event, fires_schedules: bool = True) -> None:
+    lanes, retention_due = _Lanes(), time.monotonic() + FIRST_RETENTION_AFTER_S
+
+    def free_artifacts() -> None:
+        nonlocal retention_due
+        if service.settings.keep_artifacts_days and time.monotonic() >= retention_due:
+            retention_due = time.monotonic() + RETENTION_INTERVAL_S
+            retention.free_old_artifacts(service, service.settings.keep_artifacts_days)
+
+    def deliver() -> None:
+        for webhook in sending.webhooks_with_due_deliveries(service):
+            lanes.start(f"webhook {webhook}", partial(sending.send_due, service, webhook))
+
+    periodic: dict[str, Callable[[], None]] = {
+        "tidy": partial(tidy, service, Absence()),
+        "move on": partial(move_on, service),
+        "free artifacts": free_artifacts,
+        "sweep": partial(advancing.advance_sweeps, service),
+        "deliver": deliver,
+    }
+    if fires_schedules:
+        periodic["fire"] = partial(advancing.fire_schedules, service)
+
+    def start(name: str) -> None:
+        lanes.start(name, periodic[name])
+
+    app = Celery("hexrig-scheduler", broker="memory://", set_as_current=False, fixups=[])
+    app.conf.update(task_always_eager=True, task_eager_propagates=True, task_ignore_result=True, result_expires=None)
+    app.task(name="hexrig.periodic", shared=False)(start)
+    app.conf.beat_schedule = {
+        name: {"task": "hexrig.periodic", "args": (name,), "schedule": schedule(INTERVAL_S, nowfun=_steady_now)}
+        for name in periodic
+    }
+    beat = Scheduler(app, max_interval=INTERVAL_S)
+    while not stop.wait(beat.tick()):
+        pass
+    lanes.join()

@@ -1,0 +1,89 @@
+"""Frees old artifacts. No row is ever removed, so verdicts, baselines and history stay whole.
+
+An artifact goes once nothing has used it for the whole period, unless something below still needs it. Whatever comes
+to need one later has asked the store for it first, which counts as a use; so no lock is held.
+"""
+
+import logging
+import re
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from sqlalchemy import CompoundSelect, Select, select, union
+
+from hexrig.sweep import SweepState
+from hexrig_service.service import Service
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.schema import (
+    attempts,
+    batches,
+    builds,
+    cases,
+    cells,
+    jobs,
+    known_good,
+    observations,
+    sdks,
+    steps,
+)
+from hexrig_service.store.schema.change_tables import outcomes
+from hexrig_service.store.schema.nightly_tables import schedules, sweeps
+from hexrig_service.store.schema.triage_tables import triages
+from hexrig_service.store.states import ACTIVE_JOB_STATES
+from hexrig_service.triage.lifecycle import IS_OPEN
+
+DAY_S = 86_400
+ROWS_AT_ONCE = 1000
+# Wider than parsing each record: what looks like a digest is kept.
+_DIGEST = re.compile(r'"([0-9a-f]{64})"')
+
+log = logging.getLogger(__name__)
+
+
+class Freed(NamedTuple):
+    artifacts: int
+    size: int
+
+
+def free_old_artifacts(service: Service, days: float, dry_run: bool = False) -> Freed:
+    store, before = service.artifacts, time.time() - days * DAY_S
+    unused = dict(store.unused_since(before))
+    if unused:
+        with service.database.read() as tx:
+            for digest in _needed(tx):
+                unused.pop(digest, None)
+    if not dry_run:
+        unused = {digest: size for digest, size in unused.items() if store.remove_if_unused_since(digest, before)}
+        store.remove_abandoned(time.time() - DAY_S)
+        log.info("old artifacts freed", extra={"artifacts": len(unused), "bytes": sum(unused.values())})
+    return Freed(len(unused), sum(unused.values()))
+
+
+def _needed(tx: Transaction) -> Iterator[str]:
+    for query in _naming_texts():
+        for text in tx.run(query.execution_options(yield_per=ROWS_AT_ONCE)).scalars():
+            yield from _DIGEST.findall(text or "")
+
+
+def _naming_texts() -> list[Select[Any]]:
+    kept = _kept_cells()
+    # A waiting step has its observation before its attempt does.
+    seen = union(*(select(table.c.observation_id).where(table.c.cell_id.in_(kept)) for table in (attempts, steps)))
+    their_cases = select(batches.c.case_id).join_from(batches, cells).where(cells.c.id.in_(kept))
+    return [
+        select(observations.c.facts).where(observations.c.id.in_(seen)),
+        select(cases.c.definition).where(cases.c.id.in_(their_cases)),
+        *(select(table.c.definition) for table in (builds, sdks, schedules)),
+        select(sweeps.c.definition).where(sweeps.c.state.in_([each for each in SweepState if not each.has_ended])),
+        select(known_good.c.facts),
+    ]
+
+
+def _kept_cells() -> CompoundSelect[Any]:
+    """Each cell's latest result, which is what comparisons and the dashboard lead to, and all that is still at work."""
+    return union(
+        select(outcomes.c.result_id).where(outcomes.c.is_standing),
+        select(cells.c.id).join_from(cells, jobs).where(jobs.c.state.in_(ACTIVE_JOB_STATES)),
+        select(triages.c.cell_id).where(IS_OPEN),
+    )

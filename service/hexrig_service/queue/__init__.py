@@ -1,0 +1,1 @@
+"""Jobs, steps and leases: the state machines of work that is waiting or under way."""

@@ -1,0 +1,182 @@
+"""Tells a bad program from a bad phone, by what the phone does with the known-good program afterwards.
+
+A *doubt* is a `run_error` or `mismatch` on a phone. Its verdict is held back until the phone's next check.
+A *kill* is a run in which the phone was lost, or a `run_error` after which it failed that check.
+
+    open ─▶ confirmed    the phone passed: a doubt at its next check, a kill after any remedies
+         ─▶ void         it did not, or not in time: the attempt was a plain lab fault
+
+Invariants: a step is `waiting` only while its cell has an open incident. The phone had passed a check before
+every incident, since it gets no cell otherwise.
+"""
+
+from collections.abc import Sequence
+from enum import Enum, StrEnum, auto
+
+from sqlalchemy import ColumnElement, insert, select, update
+
+from hexrig.attempt import AttemptOutcome
+from hexrig.judging.judge import phone_killer
+from hexrig.result import Judgement, Verdict
+from hexrig_service.lab import builds_and_sdks, phones
+from hexrig_service.lab.phone_health import Kit
+from hexrig_service.queue import jobs, steps
+from hexrig_service.results import cell_facts
+from hexrig_service.store import schema
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.schema import attempts, incidents, leases
+
+DOUBTED_VERDICTS = (Verdict.RUN_ERROR, Verdict.MISMATCH)
+KILLS_TO_CONVICT = 2
+# Time for two failed checks and a reboot.
+RETURN_TIMEOUT_S = 600.0
+
+
+class Kind(StrEnum):
+    DOUBT = "doubt"
+    KILL = "kill"
+
+
+class State(StrEnum):
+    OPEN = "open"
+    CONFIRMED = "confirmed"
+    VOID = "void"
+
+
+class Ruling(Enum):
+    RETRY = auto()
+    WAIT = auto()
+    CONVICT = auto()
+
+
+def ruling(kills: Sequence[tuple[str, State]], has_other_phone: bool) -> Ruling:
+    """On a cell's kills, each with its phone's serial."""
+    confirmed = [serial for serial, state in kills if state is State.CONFIRMED]
+    pending = [serial for serial, state in kills if state is State.OPEN]
+
+    def suffice(serials: list[str]) -> bool:
+        return len(set(serials) if has_other_phone else serials) >= KILLS_TO_CONVICT
+
+    if suffice(confirmed):
+        return Ruling.CONVICT
+    return Ruling.WAIT if suffice(confirmed + pending) else Ruling.RETRY
+
+
+def take_verdict(tx: Transaction, lease: AnyRow, cell: AnyRow, step: steps.Step, run: int, found: Judgement) -> None:
+    """`run` is the id of the observation."""
+    if found.verdict not in DOUBTED_VERDICTS:
+        _give(tx, lease, step, run, found)
+        return
+    steps.hold(tx, step, run)
+    _open(tx, lease, cell.id, Kind.DOUBT, found)
+    phones.change_health(tx, lease.serial, lambda health: health.after_doubt((cell.build, cell.runtime_sdk)))
+
+
+def take_kill(tx: Transaction, lease: AnyRow, step: steps.Step, run: int, fault: str, if_guilty: Judgement) -> None:
+    steps.fail_and_hold(tx, lease, step, fault, run)
+    _open(tx, lease, step.cell_id, Kind.KILL, if_guilty)
+    _settle(tx, step.cell_id)
+
+
+def take_check(tx: Transaction, serial: str, kit: Kit, fault: str | None) -> None:
+    is_its = incidents.c.serial == serial
+    if fault is None:
+        phones.change_health(tx, serial, lambda health: health.after_passed_check(kit, tx.now))
+        for incident in _open_ones(tx, is_its):
+            _confirm(tx, incident)
+        return
+    phone = phones.change_health(tx, serial, lambda health: health.after_failed_check(kit, fault, tx.now))
+    for incident in _open_ones(tx, is_its):
+        _refute(tx, incident, f"failed the known-good program: {fault}", may_recover=not phone.health.is_quarantined)
+
+
+def void_overdue(tx: Transaction) -> None:
+    for incident in _open_ones(tx, incidents.c.opened_at < tx.now - RETURN_TIMEOUT_S):
+        _refute(tx, incident, f"did not pass the known-good program within {RETURN_TIMEOUT_S:g} s", may_recover=False)
+
+
+def _open(tx: Transaction, lease: AnyRow, cell_id: int, kind: Kind, judgement: Judgement) -> None:
+    row = {"cell_id": cell_id, "lease_id": lease.id, "serial": lease.serial, "kind": kind, "state": State.OPEN}
+    tx.run(insert(incidents), row | {"judgement": judgement.model_dump_json(), "opened_at": tx.now})
+
+
+def _open_ones(tx: Transaction, which: ColumnElement[bool]) -> Sequence[AnyRow]:
+    return tx.all(select(incidents).where(incidents.c.state == State.OPEN, which).order_by(incidents.c.id))
+
+
+def _confirm(tx: Transaction, incident: AnyRow) -> None:
+    _set(tx, incident, state=State.CONFIRMED)
+    if incident.kind == Kind.KILL:
+        _settle(tx, incident.cell_id)
+    elif row := steps.waiting(tx, incident.cell_id):
+        _give(tx, _lease(tx, incident), steps.Step.of(row), row.observation_id, _judgement(incident))
+        jobs.finish_if_complete(tx, row.job_id)
+
+
+def _refute(tx: Transaction, incident: AnyRow, what_phone_did: str, may_recover: bool) -> None:
+    if incident.kind == Kind.DOUBT and (row := steps.waiting(tx, incident.cell_id)):
+        fault = f"after the run, {incident.serial} {what_phone_did}"
+        steps.fail_and_hold(tx, _lease(tx, incident), steps.Step.of(row), fault, row.observation_id)
+    may_be_kill = may_recover and _judgement(incident).verdict is Verdict.RUN_ERROR
+    _set(tx, incident, **({"kind": Kind.KILL} if may_be_kill else {"state": State.VOID}))
+    _settle(tx, incident.cell_id)
+
+
+def _settle(tx: Transaction, cell_id: int) -> None:
+    if (row := steps.waiting(tx, cell_id)) is None:
+        return
+    its_own = tx.all(select(incidents).where(incidents.c.cell_id == cell_id).order_by(incidents.c.id))
+    if any((each.kind, each.state) == (Kind.DOUBT, State.OPEN) for each in its_own):
+        return
+    kills = [each for each in its_own if each.kind == Kind.KILL and each.state != State.VOID]
+    match ruling([(kill.serial, State(kill.state)) for kill in kills], _has_two_phones(tx, cell_id)):
+        case Ruling.CONVICT:
+            confirmed = [kill for kill in kills if kill.state == State.CONFIRMED]
+            verdict = phone_killer(_judgement(confirmed[-1]), [kill.serial for kill in confirmed])
+            steps.end_waiting(tx, steps.Step.of(row), verdict)
+        case Ruling.RETRY:
+            steps.resume(tx, steps.Step.of(row))
+    jobs.finish_if_complete(tx, row.job_id)
+
+
+def _has_two_phones(tx: Transaction, cell_id: int) -> bool:
+    """Whether a phone that the cell has not killed could run it."""
+    cell = cell_facts.cells_by_id(tx, [cell_id])[cell_id]
+    job = tx.run(select(schema.jobs).where(schema.jobs.c.id == cell.job_id)).one()
+    kit = builds_and_sdks.kit(
+        builds_and_sdks.build_named(tx, cell.build), builds_and_sdks.all_sdks(tx)[cell.runtime_sdk], cell.soc
+    )
+    tried = set(tx.run(select(incidents.c.serial).where(incidents.c.cell_id == cell_id)).scalars())
+    return any(
+        phone.fits(cell.soc, jobs.plan_of(job).phones) and phone.can_take_over(kit, job.submitter, tx.now)
+        for phone in phones.listed(tx)
+        if phone.serial not in tried
+    )
+
+
+def _give(tx: Transaction, lease: AnyRow, step: steps.Step, run: int, judgement: Judgement) -> None:
+    steps.complete(tx, lease, {step: run}, AttemptOutcome.OBSERVED)
+    steps.give_verdicts(tx, {step.cell_id: judgement})
+    if judgement.verdict is Verdict.RUN_ERROR:
+        return
+    phones.change_health(tx, lease.serial, lambda health: health.after_good_run(tx.now))
+    if step.faults:
+        elsewhere = (attempts.c.outcome == AttemptOutcome.LAB_FAULT) & (attempts.c.serial != lease.serial)
+        for attempt in tx.all(select(attempts).where(attempts.c.cell_id == step.cell_id, elsewhere)):
+            _strike(tx, attempt)
+
+
+def _strike(tx: Transaction, attempt: AnyRow) -> None:
+    phones.change_health(tx, attempt.serial, lambda health: health.after_strike(attempt.ended_at, tx.now))
+
+
+def _lease(tx: Transaction, incident: AnyRow) -> AnyRow:
+    return tx.run(select(leases).where(leases.c.id == incident.lease_id)).one()
+
+
+def _judgement(incident: AnyRow) -> Judgement:
+    return Judgement.model_validate_json(incident.judgement)
+
+
+def _set(tx: Transaction, incident: AnyRow, **values: object) -> None:
+    tx.run(update(incidents).where(incidents.c.id == incident.id).values(values))

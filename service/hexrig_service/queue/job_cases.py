@@ -1,0 +1,110 @@
+"""The cases that a request names or defines, checked and stored."""
+
+from typing import Any
+
+from pydantic import ValidationError
+from sqlalchemy import insert, select
+
+from hexrig.case import Case, CaseEntry, ExportedCase, GridCase, OpCase, ProgramCase, SourceCase
+from hexrig.errors import InputError
+from hexrig.inputs.case_file import CheckedCase, check_case
+from hexrig.inputs.grid import expand, expanded_chars, grid_size
+from hexrig.inputs.upload_checks import check_upload
+from hexrig.job import MAX_CELLS, JobRequest
+from hexrig.observation import Blob, blobs_in
+from hexrig.record import field_errors
+from hexrig_catalogue.catalogue import SUITE_PREFIX, find_cases
+from hexrig_service.store.artifacts import ArtifactStore
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.fields import in_field
+from hexrig_service.store.schema import cases
+
+# Well under every database's limit on the values in one statement.
+LOOKUP_CHUNK = 5000
+MAX_PATTERNS = 1000
+MAX_EXPANDED_CHARS = 64 * 2**20
+# Loading a .pt2 unpickles it, and a .pte holds code for the HTP.
+CASES_WITH_CODE = (SourceCase, ExportedCase, ProgramCase)
+
+
+def requested_cases(request: JobRequest) -> list[CheckedCase]:
+    _check_grid_sizes(request)
+    names = [entry for entry in request.cases if isinstance(entry, str)]
+    if sum(name.lstrip().startswith(SUITE_PREFIX) or not set(name).isdisjoint("*?[") for name in names) > MAX_PATTERNS:
+        raise InputError(f"a job may name {MAX_PATTERNS:,} globs and suites at most", "cases")
+    by_id: dict[str, CheckedCase] = {}
+    for index, entry in enumerate(request.cases):
+        with in_field(f"cases[{index}]"):
+            for case in _cases_of(entry):
+                if by_id.setdefault(case.definition.id, case).digest != case.digest:
+                    raise InputError(f"two different cases have the id {case.definition.id!r}")
+    return list(by_id.values())
+
+
+def _cases_of(entry: CaseEntry) -> list[CheckedCase]:
+    if isinstance(entry, str):
+        return find_cases(entry)
+    if isinstance(entry, GridCase):
+        return [_grid_point(definition) for definition in expand(entry.model_dump(mode="json"))]
+    return [check_case(entry)]
+
+
+def _grid_point(definition: dict[str, Any]) -> CheckedCase:
+    try:
+        return check_case(OpCase.model_validate(definition))
+    except ValidationError as error:
+        first = field_errors(error.errors())[0]
+        raise InputError(f"{first.message} (in {definition['id']})", first.field) from error
+
+
+def _check_grid_sizes(request: JobRequest) -> None:
+    """Before any grid is expanded, since a short request can stand for billions of cases."""
+    grids = [entry for entry in request.cases if isinstance(entry, GridCase)]
+    targets = len(request.all_recipes()) * len(set(request.socs)) * len(set(request.sdks))
+    if (cells := targets * sum(grid_size(each.grid) for each in grids)) > MAX_CELLS:
+        raise InputError(f"these grids have {cells:,} cells, and the limit is {MAX_CELLS:,}; split the job", "cases")
+    if sum(expanded_chars(each.model_dump(mode="json")) for each in grids) > MAX_EXPANDED_CHARS:
+        raise InputError(f"these grids expand to over {MAX_EXPANDED_CHARS // 2**20} MB; split the job", "cases")
+
+
+def check_uploads(request: JobRequest, store: ArtifactStore) -> None:
+    for index, entry in enumerate(request.cases):
+        with in_field(f"cases[{index}]"):
+            for name, blob in entry if isinstance(entry, ExportedCase | ProgramCase) else ():
+                if not isinstance(blob, Blob):
+                    continue
+                if not store.has(blob):
+                    raise InputError(f"store this file first, with PUT /uploads/{blob.digest}", name)
+                check_upload(name, store.path(blob.digest))
+
+
+def check_files_kept(store: ArtifactStore, case: Case) -> None:
+    """Before a stored case is run again."""
+    if not all(map(store.has, blobs_in(case))):
+        raise InputError(f"the files of the case {case.id} have been freed as old; submit it again")
+
+
+def stored_case_ids(tx: Transaction, wanted: list[CheckedCase]) -> list[int]:
+    def stored() -> dict[tuple[str, str], int]:
+        digests = [case.digest for case in wanted]
+        chunks = [digests[start : start + LOOKUP_CHUNK] for start in range(0, len(digests), LOOKUP_CHUNK)]
+        query = select(cases.c.name, cases.c.digest, cases.c.id)
+        return {
+            (row.name, row.digest): row.id for chunk in chunks for row in tx.all(query.where(cases.c.digest.in_(chunk)))
+        }
+
+    ids = stored()
+    new = [
+        {
+            "name": case.definition.id,
+            "digest": case.digest,
+            "program_digest": case.program_digest,
+            "definition": case.definition.model_dump_json(),
+        }
+        for case in wanted
+        if (case.definition.id, case.digest) not in ids
+    ]
+    if new:
+        tx.run(insert(cases), new)
+        ids = stored()
+    return [ids[case.definition.id, case.digest] for case in wanted]

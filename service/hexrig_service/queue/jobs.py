@@ -1,0 +1,181 @@
+"""Jobs.
+
+queued ─▶ running ─▶ finished    every cell has a verdict, and its follow-ups have finished
+   └─────────┴─────▶ cancelled   cells without a verdict never get one
+
+A job and its follow-ups are cancelled together. `follow_ups` starts them, and finishes a job that may need any.
+"""
+
+from itertools import product
+
+from sqlalchemy import bindparam, exists, func, select, update
+
+from hexrig.compare.selector import parse_selector
+from hexrig.errors import NotFoundError
+from hexrig.job import JobState
+from hexrig.latency import LatencyRequest
+from hexrig.record import Record
+from hexrig.result import RunOn, Verdict
+from hexrig.toolchain import ToolchainState
+from hexrig.work import Limits
+from hexrig_service.lab import toolchains
+from hexrig_service.lab.phone_matching import PhoneChoice
+from hexrig_service.store import events
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.schema import cells, jobs, labels, leases, steps
+from hexrig_service.store.states import ACTIVE_JOB_STATES, LeaseState, StepState
+
+_IS_ACTIVE = jobs.c.state.in_(ACTIVE_JOB_STATES)
+# Built once: every report asks.
+_HAS_OPEN_CELLS = select(exists().where(cells.c.job_id == bindparam("job"), cells.c.verdict.is_(None)))
+# And these, every claim and every poll.
+_BY_PUBLIC_ID = select(jobs).where(jobs.c.public_id == bindparam("job"))
+_ACTIVE = select(jobs).where(_IS_ACTIVE).order_by(jobs.c.priority.desc(), jobs.c.served_at, jobs.c.id)
+_FOLLOW_UPS = select(jobs).where(jobs.c.parent_id == bindparam("job")).order_by(jobs.c.id)
+_LABELS = select(labels).where(labels.c.job_id == bindparam("job")).order_by(labels.c.key)
+_VERDICT_COUNTS = (
+    select(cells.c.verdict, func.count().label("cells"))
+    .where(cells.c.job_id == bindparam("job"), cells.c.verdict.is_not(None))
+    .group_by(cells.c.verdict)
+)
+
+
+class Plan(Record):
+    """A request, resolved against the catalogue and the inventory."""
+
+    builds: list[str]
+    sdks: list[str]
+    socs: list[str]
+    run_on: RunOn
+    batches: int
+    baseline: str | None
+    fresh: bool
+    plain: bool
+    limits: Limits
+    unserved_timeout_s: float
+    queue_timeout_s: float
+    rerun_every: int | None = None
+    phones: PhoneChoice = PhoneChoice()
+    runtime_sdk: str | None = None
+    latency: LatencyRequest | None = None
+    chosen_cells: int | None = None
+    """How many, where the job is not every combination."""
+    baseline_at: float | None = None
+    """When the baseline was fixed, if not at this job's submission: a rerun keeps its original's."""
+    fill_baseline: bool = False
+    confirm: bool = False
+    fail_on_drift: bool = False
+    rerun_of: str | None = None
+
+    @property
+    def all_sdks(self) -> list[str]:
+        return list(dict.fromkeys([*self.sdks, self.runtime_sdk])) if self.runtime_sdk else self.sdks
+
+    @property
+    def pairs(self) -> list[toolchains.Pair]:
+        return list(product(self.builds, self.all_sdks))
+
+    @property
+    def baseline_pairs(self) -> list[toolchains.Pair]:
+        """What missing baseline cells would be run with."""
+        if not (self.fill_baseline and self.baseline):
+            return []
+        terms = parse_selector(self.baseline).terms
+        return list(dict.fromkeys((terms.get("build", b), terms.get("sdk", s)) for b in self.builds for s in self.sdks))
+
+    @property
+    def runtime_pairs(self) -> list[toolchains.Pair]:
+        return list(product(self.builds, [self.runtime_sdk] if self.runtime_sdk else self.sdks))
+
+    @property
+    def targets(self) -> int:
+        return len(self.socs) * len(self.sdks)
+
+    @property
+    def cells(self) -> int:
+        return self.chosen_cells or self.batches * self.targets
+
+
+def plan_of(job: AnyRow) -> Plan:
+    return Plan.model_validate_json(job.plan)
+
+
+def find(tx: Transaction, public_id: str) -> AnyRow:
+    job = tx.first(_BY_PUBLIC_ID, {"job": public_id}) if public_id.isalnum() else None
+    if job is None:
+        raise NotFoundError(f"there is no job {public_id!r}")
+    return job
+
+
+def active(tx: Transaction) -> list[AnyRow]:
+    """By priority, then the one that has waited longest."""
+    return list(tx.all(_ACTIVE))
+
+
+def follow_ups_of(tx: Transaction, job_id: int) -> list[AnyRow]:
+    return list(tx.all(_FOLLOW_UPS, {"job": job_id}))
+
+
+def labels_of(tx: Transaction, job_id: int) -> dict[str, str]:
+    rows = tx.all(_LABELS, {"job": job_id})
+    return {row.key: row.value for row in rows}
+
+
+def verdict_counts(tx: Transaction, job_id: int) -> dict[Verdict, int]:
+    counts = {row.verdict: row.cells for row in tx.all(_VERDICT_COUNTS, {"job": job_id})}
+    return {verdict: counts[verdict] for verdict in reversed(Verdict) if verdict in counts}
+
+
+def mark_served(tx: Transaction, job_id: int) -> None:
+    tx.run(update(jobs).where(jobs.c.id == job_id).values(state=JobState.RUNNING, served_at=tx.now))
+
+
+def finish_if_complete(tx: Transaction, job_id: int) -> None:
+    if tx.value(_HAS_OPEN_CELLS, {"job": job_id}):
+        return
+    plan = plan_of(tx.run(select(jobs.c.plan).where(jobs.c.id == job_id)).one())
+    if plan.confirm or plan.fill_baseline:
+        tx.run(update(jobs).where(jobs.c.id == job_id).values(is_judged=True))
+    else:
+        finish(tx, job_id)
+
+
+def finish(tx: Transaction, job_id: int) -> None:
+    tx.run(update(jobs).where(jobs.c.id == job_id, _IS_ACTIVE).values(state=JobState.FINISHED, ended_at=tx.now))
+    events.tell(tx, "job finished", job_id)
+
+
+def cancel(tx: Transaction, job: AnyRow, reason: str | None = None) -> None:
+    """Holders of its leases learn of it at their next heartbeat or report."""
+    if job.state not in ACTIVE_JOB_STATES:
+        return
+    head = job.parent_id or job.id
+    family = update(jobs).where((jobs.c.id == head) | (jobs.c.parent_id == head), _IS_ACTIVE).returning(jobs.c.id)
+    ids = list(tx.run(family.values(state=JobState.CANCELLED, reason=reason, ended_at=tx.now)).scalars())
+    events.tell(tx, "job cancelled", head, reason=reason)
+    is_open = steps.c.state.in_((StepState.QUEUED, StepState.LEASED, StepState.WAITING))
+    tx.run(update(steps).where(steps.c.job_id.in_(ids), is_open).values(state=StepState.CANCELLED))
+    tx.run(
+        update(leases)
+        .where(leases.c.job_id.in_(ids), leases.c.state == LeaseState.HELD)
+        .values(state=LeaseState.CANCELLED)
+    )
+
+
+def supersede(tx: Transaction, newer: AnyRow) -> None:
+    """A group is its submitter's own, so two repositories can both have a `pr-12`."""
+    in_group = (jobs.c.concurrency_group == newer.concurrency_group) & (jobs.c.submitter == newer.submitter)
+    for job in tx.all(select(jobs).where(_IS_ACTIVE, in_group, jobs.c.id < newer.id)):
+        cancel(tx, job, f"The newer job {newer.public_id} of the group {newer.concurrency_group} took its place.")
+
+
+def follow_toolchains(tx: Transaction) -> None:
+    """Start or cancel the jobs that wait for proofs, by what has become of those."""
+    for job in active(tx):
+        if job.toolchains_ready:
+            continue
+        its_toolchains = toolchains.listed(tx, plan_of(job).pairs)
+        if reasons := [toolchain.reason for toolchain in its_toolchains if toolchain.reason]:
+            cancel(tx, job, reasons[0])
+        elif all(toolchain.state is ToolchainState.READY for toolchain in its_toolchains):
+            tx.run(update(jobs).where(jobs.c.id == job.id).values(toolchains_ready=True))

@@ -1,0 +1,202 @@
+"""Steps, their attempts, and the verdicts that end cells.
+
+    queued ─▶ leased ─▶ done        observed, reused, or out of attempts
+       ▲────────┘                   a lab fault, a lost lease, or a release
+    leased ─▶ waiting               a run on a phone failed, and `incidents` has yet to say whose fault it was
+    waiting ─▶ done or queued
+    any but done ─▶ cancelled       with its job
+
+Invariants: a cell has at most one open step, and none once it has a verdict. A verdict is written once,
+with its step and its row of `outcomes`. Attempts are only appended.
+A step that has had a fault is leased by itself.
+Nothing here judges, reads artifacts or checks a lease.
+"""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, bindparam, insert, select, update
+
+from hexrig.attempt import AttemptOutcome
+from hexrig.judging.judge import infra_error
+from hexrig.observation import CompileObservation, ExecuteObservation, Executor
+from hexrig.result import Diagnostic, Judgement, RunOn
+from hexrig_service.queue import jobs
+from hexrig_service.results import outcomes
+from hexrig_service.store import events
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.schema import attempts, cells, observations, steps
+from hexrig_service.store.states import MAX_ATTEMPTS, WORKER_QUEUE, StepState
+
+# Built once: this is the path that every cell takes.
+_UPDATE_STEP = update(steps).where(steps.c.cell_id == bindparam("cell"), steps.c.kind == bindparam("step"))
+_UPDATE_CELL = update(cells).where(cells.c.id == bindparam("cell"), cells.c.verdict.is_(None))
+_INSERT_OBSERVATION = insert(observations).returning(observations.c.id)
+_INSERT_ATTEMPT = insert(attempts)
+_INSERT_STEP = insert(steps)
+
+
+@dataclass(frozen=True)
+class Step:
+    cell_id: int
+    kind: str
+    faults: int = 0
+
+    @classmethod
+    def of(cls, row: AnyRow) -> "Step":
+        return cls(row.cell_id, row.kind, row.faults)
+
+
+class Opening(NamedTuple):
+    """A cell's execute step."""
+
+    cell: AnyRow
+    reuse_key: str | None
+    joins_lease: bool
+
+
+def store_observation(
+    tx: Transaction, observation: CompileObservation | ExecuteObservation, reuse_key: str | None
+) -> int:
+    facts = observation.model_dump_json(exclude_none=True)
+    return int(tx.value(_INSERT_OBSERVATION, {"facts": facts, "reuse_key": reuse_key}))
+
+
+def complete(tx: Transaction, lease: AnyRow, observed: Mapping[Step, int], outcome: AttemptOutcome) -> None:
+    """`observed` has each step's observation. Steps come together, since a statement costs more than a row."""
+    tx.run_each(_INSERT_ATTEMPT, [_attempt(tx, lease, step, outcome, seen) for step, seen in observed.items()])
+    done = [_key(step) | {"state": StepState.DONE, "observation_id": seen} for step, seen in observed.items()]
+    tx.run_each(_UPDATE_STEP, done)
+
+
+def open_execute_steps(tx: Transaction, lease: AnyRow, openings: Iterable[Opening]) -> None:
+    rows = [
+        {
+            "cell_id": cell.id,
+            "kind": "execute",
+            "job_id": cell.job_id,
+            "queue": cell.soc if cell.run_on == RunOn.DEVICE else WORKER_QUEUE,
+            "state": StepState.LEASED if joins_lease else StepState.QUEUED,
+            "lease_id": lease.id if joins_lease else None,
+            "reuse_key": reuse_key,
+        }
+        for cell, reuse_key, joins_lease in openings
+    ]
+    tx.run_each(_INSERT_STEP, rows)
+
+
+def give_verdicts(tx: Transaction, judgements: Mapping[int, Judgement], reused: bool = False) -> None:
+    """By cell, for cells of one job."""
+    rows = [{"cell": cell} | _verdict_columns(tx, judgement, reused) for cell, judgement in judgements.items()]
+    tx.run_each(_UPDATE_CELL, rows)
+    outcomes.record(tx, list(judgements.items()), reused)
+
+
+def requeue(tx: Transaction, step: Step) -> None:
+    """Give a step back untried."""
+    _set(tx, step, state=StepState.QUEUED, lease_id=None)
+
+
+def fail(
+    tx: Transaction,
+    lease: AnyRow,
+    step: Step,
+    outcome: AttemptOutcome,
+    fault: str,
+    observation_id: int | None = None,
+    diagnostics: list[Diagnostic] | None = None,
+) -> None:
+    """An attempt came to nothing through the lab's fault."""
+    tx.run(_INSERT_ATTEMPT, _attempt(tx, lease, step, outcome, observation_id, fault))
+    events.tell(tx, "attempt failed", lease.job_id, logging.WARNING, cell=step.cell_id, lease=lease.id, fault=fault)
+    if step.faults + 1 < MAX_ATTEMPTS:
+        _set(tx, step, state=StepState.QUEUED, lease_id=None, faults=step.faults + 1)
+    else:
+        _set(tx, step, state=StepState.DONE, faults=step.faults + 1)
+        give_verdicts(tx, {step.cell_id: infra_error(fault, diagnostics)})
+
+
+def hold(tx: Transaction, step: Step, observation_id: int) -> None:
+    """Its attempt is appended once the outcome is known."""
+    _set(tx, step, state=StepState.WAITING, observation_id=observation_id)
+
+
+def fail_and_hold(tx: Transaction, lease: AnyRow, step: Step, fault: str, observation_id: int) -> None:
+    tx.run(_INSERT_ATTEMPT, _attempt(tx, lease, step, AttemptOutcome.LAB_FAULT, observation_id, fault))
+    _set(tx, step, state=StepState.WAITING, observation_id=None, faults=step.faults + 1)
+
+
+def waiting(tx: Transaction, cell_id: int) -> AnyRow | None:
+    return tx.first(select(steps).where(steps.c.cell_id == cell_id, steps.c.state == StepState.WAITING))
+
+
+def resume(tx: Transaction, step: Step) -> None:
+    """What a waiting step met was the lab's fault."""
+    if step.faults < MAX_ATTEMPTS:
+        requeue(tx, step)
+    else:
+        faults = select(attempts.c.fault).where(attempts.c.cell_id == step.cell_id)
+        end_waiting(tx, step, infra_error(tx.value(faults.order_by(attempts.c.id.desc()).limit(1))))
+
+
+def end_waiting(tx: Transaction, step: Step, judgement: Judgement) -> None:
+    _set(tx, step, state=StepState.DONE)
+    give_verdicts(tx, {step.cell_id: judgement})
+
+
+def abandon(tx: Transaction, job_id: int, which: ColumnElement[bool], judgement: Judgement) -> None:
+    """End queued steps that nobody will take."""
+    their_cells = cells.c.id.in_(select(steps.c.cell_id).where(which))
+    ending = update(cells).where(their_cells).values(_verdict_columns(tx, judgement, reused=False))
+    outcomes.record(tx, [(row.id, judgement) for row in tx.all(ending.returning(cells.c.id))], reused=False)
+    tx.run(update(steps).where(which).values(state=StepState.DONE))
+    jobs.finish_if_complete(tx, job_id)
+
+
+def held_by(tx: Transaction, lease_id: int) -> dict[int, AnyRow]:
+    """The lease's unreported steps, by cell."""
+    return {row.cell_id: row for row in tx.all(_HELD, {"lease": lease_id})}
+
+
+_HELD = select(steps).where(steps.c.lease_id == bindparam("lease"), steps.c.state == StepState.LEASED)
+
+
+def _set(tx: Transaction, step: Step, **values: object) -> None:
+    tx.run(_UPDATE_STEP, _key(step) | values)
+
+
+def _key(step: Step) -> dict[str, object]:
+    return {"cell": step.cell_id, "step": step.kind}
+
+
+def _verdict_columns(tx: Transaction, judgement: Judgement, reused: bool) -> dict[str, object]:
+    return {
+        "verdict": judgement.verdict,
+        "executor": judgement.executor,
+        "judgement": judgement.model_dump_json(exclude_defaults=True),
+        "reused": reused,
+        "finished_at": tx.now,
+    }
+
+
+def _attempt(
+    tx: Transaction,
+    lease: AnyRow,
+    step: Step,
+    outcome: AttemptOutcome,
+    observation_id: int | None,
+    fault: str | None = None,
+) -> dict[str, object]:
+    return {
+        "cell_id": step.cell_id,
+        "kind": step.kind,
+        "lease_id": lease.id,
+        "executor": lease.executor if step.kind == "execute" else Executor.NONE,
+        "serial": lease.serial,
+        "outcome": outcome,
+        "fault": fault,
+        "observation_id": observation_id,
+        "ended_at": tx.now,
+    }

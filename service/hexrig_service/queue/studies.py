@@ -1,0 +1,67 @@
+"""A triage's study, as work for a lease.
+
+queued ─▶ leased ─▶ done    all is found, the triage has stopped, or the lab failed too often
+   ▲─────────┘              the lease ended first; what it had reported is kept
+"""
+
+from sqlalchemy import func, select, update
+
+from hexrig.errors import InputError
+from hexrig.findings import TriageState
+from hexrig.study import Study
+from hexrig_service.lab import presence
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.schema import leases
+from hexrig_service.store.schema.triage_tables import triages
+from hexrig_service.store.states import MAX_ATTEMPTS, LeaseState, StepState
+
+PRIORITY = -50
+"""A triage's, as a job's."""
+
+_IS_STUDYING = triages.c.state.in_((TriageState.QUEUED, TriageState.RUNNING))
+
+
+def study_of(triage: AnyRow) -> Study:
+    return Study.model_validate_json(triage.study)
+
+
+def next_wanted(tx: Transaction) -> AnyRow | None:
+    """A study keeps its slot for minutes, so studies get at most half of the slots, and at least one."""
+    wanted = tx.first(
+        select(triages).where(_IS_STUDYING).filter_by(study_state=StepState.QUEUED).order_by(triages.c.id).limit(1)
+    )
+    if wanted is None:
+        return None
+    held = tx.value(select(func.count()).where(_IS_STUDYING, triages.c.study_state == StepState.LEASED))
+    return wanted if held < max(1, presence.worker_slots(tx) // 2) else None
+
+
+def take(tx: Transaction, triage: AnyRow, lease_id: int) -> None:
+    tx.run(update(triages).filter_by(id=triage.id).values(study_state=StepState.LEASED, lease_id=lease_id))
+
+
+def held_by(tx: Transaction, lease_id: int) -> AnyRow | None:
+    return tx.first(select(triages).where(_IS_STUDYING, triages.c.lease_id == lease_id))
+
+
+def take_news(tx: Transaction, lease_id: int, news: Study) -> None:
+    if (triage := held_by(tx, lease_id)) is None:
+        raise InputError(f"the lease {lease_id} is not for a triage")
+    tx.run(update(triages).filter_by(id=triage.id).values(study=study_of(triage).with_news(news).model_dump_json()))
+
+
+def give_back(tx: Transaction, triage: AnyRow, fault: str | None) -> None:
+    faults = triage.faults + (fault is not None)
+    values = {"lease_id": None, "faults": faults, "study_state": StepState.QUEUED}
+    if study_of(triage).is_complete:
+        values["study_state"] = StepState.DONE
+    elif faults >= MAX_ATTEMPTS:
+        values |= {"study_state": StepState.DONE, "reason": f"The lab failed: {fault}"}
+    tx.run(update(triages).filter_by(id=triage.id).values(values))
+
+
+def stop(tx: Transaction, triage: AnyRow) -> None:
+    """Its holder learns of it at its next heartbeat or report."""
+    if triage.lease_id is not None:
+        tx.run(update(leases).filter_by(id=triage.lease_id).values(state=LeaseState.CANCELLED, progress=None))
+    tx.run(update(triages).filter_by(id=triage.id).values(study_state=StepState.DONE, lease_id=None))

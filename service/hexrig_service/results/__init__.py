@@ -1,0 +1,1 @@
+"""Writes and reads results, their history and the known issues that cover them."""

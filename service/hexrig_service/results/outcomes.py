@@ -1,0 +1,139 @@
+"""Writes a result's narrow row, with its verdict.
+
+Invariants: every result has one row. Of a cell's rows, one is standing; a virtual target's runs have a standing of
+their own, so that they never displace a phone's. Only `is_standing` and `flaky` change afterwards.
+"""
+
+import json
+from collections.abc import Sequence
+from itertools import groupby, islice
+from typing import Any
+
+from sqlalchemy import Boolean, bindparam, exists, insert, select, update
+
+from hexrig.compare.standing import FLAKY_WINDOW, Earlier, conditions_of, marks_after, sqnr_of
+from hexrig.compare.traits import traits_of
+from hexrig.findings import TRIAGE_LABEL
+from hexrig.job import Purpose
+from hexrig.observation import Executor
+from hexrig.result import Judgement, Verdict
+from hexrig_service.lab import phones
+from hexrig_service.store import events
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.schema import batches, builds, cases, cells, jobs, labels, steps
+from hexrig_service.store.schema.change_tables import outcomes
+
+CELLS_AT_ONCE = 1000
+CONCLUSIVE = [verdict for verdict in Verdict if verdict.is_conclusive]
+IDENTITY = {
+    "case": cases.c.name,
+    "recipe": batches.c.recipe,
+    "soc": cells.c.soc,
+    "build": batches.c.build,
+    "sdk": cells.c.sdk,
+    "runtime_sdk": cells.c.runtime_sdk,
+    "run_on": cells.c.run_on,
+}
+
+# Built once: this is the path that every cell takes.
+_IS_ALIKE = (outcomes.c.executor == Executor.VIRTUAL) == bindparam("is_virtual", type_=Boolean)
+_STANDING_ID = (
+    select(outcomes.c.result_id)
+    .where(outcomes.c.is_standing, _IS_ALIKE, *(outcomes.c[name] == column for name, column in IDENTITY.items()))
+    .correlate(cells, batches, cases)
+    .scalar_subquery()
+)
+_earlier = outcomes.alias("earlier")
+_CELLS = (
+    select(
+        cells.c.id,
+        cells.c.job_id,
+        *(column.label(name) for name, column in IDENTITY.items()),
+        cases.c.digest,
+        builds.c.kind.label("build_kind"),
+        jobs.c.plan,
+        jobs.c.purpose,
+        exists().where(labels.c.job_id == cells.c.job_id, labels.c.key == TRIAGE_LABEL).label("is_triage"),
+        steps.c.reuse_key,
+        *(_earlier.c[name] for name in ("result_id", "conditions", "flaky", *Earlier._fields)),
+    )
+    .select_from(
+        cells.join(batches)
+        .join(cases)
+        .join(builds)
+        .join(jobs, jobs.c.id == cells.c.job_id)
+        .outerjoin(steps, (steps.c.cell_id == cells.c.id) & (steps.c.kind == "compile"))
+        .outerjoin(_earlier, _earlier.c.result_id == _STANDING_ID)
+    )
+    .where(cells.c.id.in_(bindparam("cells", expanding=True)))
+)
+_REAL_RUNS = (
+    select(outcomes.c.result_id, outcomes.c.verdict)
+    .where(*(outcomes.c[name] == bindparam(name) for name in (*IDENTITY, "conditions")))
+    .where(_IS_ALIKE, ~outcomes.c.reused, outcomes.c.verdict.in_(CONCLUSIVE))
+    .order_by(outcomes.c.finished_at.desc(), outcomes.c.result_id.desc())
+    .limit(FLAKY_WINDOW)
+)
+_UPDATE = update(outcomes).where(outcomes.c.result_id == bindparam("result"))
+_INSERT = insert(outcomes)
+
+
+def record(tx: Transaction, judged: Sequence[tuple[int, Judgement]], reused: bool) -> None:
+    """For cells of one job that have just been given these judgements."""
+    for is_virtual, alike in groupby(judged, lambda each: each[1].executor is Executor.VIRTUAL):
+        while some := dict(islice(alike, CELLS_AT_ONCE)):
+            found = tx.all(_CELLS, {"cells": list(some), "is_virtual": is_virtual})
+            rows = [_facts(tx, some[cell.id], reused) | _row(tx, cell, some[cell.id], reused) for cell in found]
+            displaced = [cell for cell, row in zip(found, rows, strict=True) if cell.result_id and row["is_standing"]]
+            if displaced:
+                tx.run(_UPDATE, [{"result": cell.result_id, "is_standing": False} for cell in displaced])
+            tx.run(_INSERT, rows)
+            for row in rows:
+                facts = {name: row[name] for name in ("case", "recipe", "soc", "sdk", "verdict")}
+                events.tell(tx, "cell judged", row["job_id"], cell=row["result_id"], **facts)
+
+
+def _facts(tx: Transaction, judgement: Judgement, reused: bool) -> dict[str, Any]:
+    phone_model = phones.find(tx, judgement.serial).seen.model if judgement.serial else None
+    return {name: getattr(judgement, name) for name in ("executor", "verdict", "signature", "program_bytes")} | {
+        "phone_model": phone_model,
+        "sqnr_db": sqnr_of(judgement),
+        "traits": traits_of(judgement, phone_model),
+        "reused": reused,
+        "finished_at": tx.now,
+    }
+
+
+def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool) -> dict[str, Any]:
+    earlier = None
+    if cell.result_id:
+        earlier = Earlier(cell.case_digest, Verdict(cell.verdict), cell.signature, cell.is_new, cell.last_failure)
+    # A checkout keeps its name while its code changes. The key holds a digest of that code.
+    build_content = None if cell.build_kind == "release" else cell.reuse_key
+    conditions = conditions_of(judgement, cell.digest, json.loads(cell.plan)["limits"], build_content)
+    run = {name: getattr(cell, name) for name in IDENTITY} | {"conditions": conditions}
+    is_as_before = (cell.verdict, cell.conditions, cell.flaky) == (judgement.verdict, conditions, False)
+    cannot_be_flaky = earlier is None or not judgement.verdict.is_conclusive or (is_as_before and reused)
+    marks = marks_after(earlier, cell.digest, judgement, confirms=cell.purpose == Purpose.CONFIRMATION)
+    is_experiment = cell.is_triage and cell.case_digest != cell.digest
+    return {
+        **run,
+        **marks._asdict(),
+        "is_standing": marks.is_standing and not is_experiment,
+        "is_experiment": is_experiment,
+        "result_id": cell.id,
+        "job_id": cell.job_id,
+        "case_digest": cell.digest,
+        "flaky": not cannot_be_flaky and _mark_disagreement(tx, run, judgement, reused),
+    }
+
+
+def _mark_disagreement(tx: Transaction, run: dict[str, str], judgement: Judgement, reused: bool) -> bool:
+    """Whether the cell's latest real runs disagree. Each of them then shows it."""
+    runs = tx.all(_REAL_RUNS, run | {"is_virtual": judgement.executor is Executor.VIRTUAL})
+    if reused:
+        return len({each.verdict for each in runs}) > 1
+    runs = runs[: FLAKY_WINDOW - 1]
+    if disagree := any(each.verdict != judgement.verdict for each in runs):
+        tx.run(_UPDATE, [{"result": each.result_id, "flaky": True} for each in runs])
+    return disagree

@@ -1,0 +1,200 @@
+"""Reads the result that stands for each cell that a selector picks, without parsing a judgement."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    and_,
+    bindparam,
+    case,
+    exists,
+    false,
+    func,
+    select,
+    true,
+    union_all,
+)
+
+from hexrig.compare.known_issue_rules import IssueMatcher, statuses_of
+from hexrig.compare.selector import Selector
+from hexrig.compare.standing import Standing
+from hexrig.findings import TRIAGE_LABEL
+from hexrig.job import Purpose
+from hexrig.known_issue import IssueStatus, StoredIssue
+from hexrig.observation import Executor
+from hexrig.result import RunOn, Verdict
+from hexrig.values.sdks import version_order
+from hexrig.values.socs import soc_order
+from hexrig_service.results import known_issues
+from hexrig_service.results.outcomes import CONCLUSIVE, IDENTITY
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.schema import builds, jobs, labels
+from hexrig_service.store.schema.change_tables import outcomes
+
+# A standing's fields, with the job in place of its known issue.
+COLUMNS = [outcomes.c.result_id, *(outcomes.c[name] for name in Standing._fields[1:-1]), outcomes.c.job_id]
+IDS_AT_ONCE = 5000
+_VERDICT_AT = Standing._fields.index("verdict")
+_VERDICTS = {verdict.value: verdict for verdict in Verdict}
+
+
+class Dimensions(NamedTuple):
+    sdks: list[str]
+    recipes: list[str]
+    socs: list[str]
+
+
+def picked(
+    tx: Transaction,
+    selector: Selector,
+    until: float | None = None,
+    *,
+    precision: str | None = None,
+    cases: Collection[str] | None = None,
+) -> list[Standing]:
+    """Each cell's latest result for its case's latest definition; a conclusive one if there is any. In no order."""
+    narrowed: list[ColumnElement[bool]] = []
+    if precision is not None:
+        narrowed.append(
+            (outcomes.c.recipe == precision) | outcomes.c.recipe.startswith(f"{precision}[", autoescape=True)
+        )
+    if cases is not None:
+        narrowed.append(outcomes.c.case.in_(cases))
+    return of_rows(tx, selector, tx.all(select(*COLUMNS).where(is_picked(tx, selector, until, narrowed))))
+
+
+def is_picked(
+    tx: Transaction, selector: Selector, until: float | None = None, narrowed: Sequence[ColumnElement[bool]] = ()
+) -> ColumnElement[bool]:
+    """It may hold for two rows of a cell, of which `of_rows` keeps one."""
+    which = and_(*conditions(tx, selector), *narrowed, *([] if until is None else [outcomes.c.finished_at <= until]))
+    if "job" in selector.terms:
+        return which
+    if not selector.labels and until is None:
+        return which & outcomes.c.is_standing
+    if TRIAGE_LABEL in selector.labels:
+        return outcomes.c.result_id.in_(_latest_among(which))
+    # A standing that fits is its cell's latest result that fits. Only the other cells' history need be read.
+    other = outcomes.alias("other")
+    fits = and_(*_in_labelled_jobs(other, selector), *([] if until is None else [other.c.finished_at <= until]))
+    has_other = exists().where(other.c.is_standing, ~fits, *(other.c[name] == outcomes.c[name] for name in IDENTITY))
+    fitting = select(outcomes.c.result_id).where(which, outcomes.c.is_standing).correlate(None)
+    return outcomes.c.result_id.in_(union_all(fitting, _latest_among(which & has_other)))
+
+
+def of_rows(tx: Transaction, selector: Selector, rows: Sequence[Sequence[Any]]) -> list[Standing]:
+    job_ids = {row[-1] for row in rows}
+    cells = from_rows(rows, known_issues.matchers(tx, job_ids))
+    # A confirming run repeats a job's cell, and a cell that has run on a virtual target has two standings.
+    is_plain = len(job_ids) == 1 or not ("job" in selector.terms or RunOn.DEVICE in {cell.run_on for cell in cells})
+    return cells if is_plain else _one_for_each_cell(cells)
+
+
+def with_ids(tx: Transaction, query: Select[Any], ids: Iterable[int]) -> list[AnyRow]:
+    wanted = sorted(set(ids))
+    chunks = (wanted[start : start + IDS_AT_ONCE] for start in range(0, len(wanted), IDS_AT_ONCE))
+    # Written into the statement: binding thousands of numbers takes longer than running it.
+    query = query.where(outcomes.c.result_id.in_(bindparam("ids", expanding=True, literal_execute=True)))
+    return [row for chunk in chunks for row in tx.all(query, {"ids": chunk})]
+
+
+def from_rows(rows: Iterable[Sequence[Any]], matchers: Mapping[int, IssueMatcher]) -> list[Standing]:
+    found = []
+    for row in rows:
+        fields = list(row)
+        fields[_VERDICT_AT] = _VERDICTS[fields[_VERDICT_AT]]
+        job_id, fields[-1] = fields[-1], None
+        cell = Standing._make(fields)
+        issue = cell.signature and matchers[job_id].covering(cell)
+        found.append(cell._replace(known_issue=issue) if issue else cell)
+    return found
+
+
+def has_any(tx: Transaction, selector: Selector) -> bool:
+    # In an index's order, or PostgreSQL may read from the oldest result on, in the hope of an early match.
+    query = select(outcomes.c.result_id).where(*conditions(tx, selector)).limit(1)
+    if selector.labels or "job" in selector.terms:
+        return tx.first(query.order_by(outcomes.c.job_id)) is not None
+    return tx.first(query.where(outcomes.c.is_standing).order_by(outcomes.c.sdk, outcomes.c.recipe)) is not None
+
+
+def dimensions(tx: Transaction) -> Dimensions:
+    """What the default view has results for."""
+    query = select(outcomes.c.sdk, outcomes.c.recipe, outcomes.c.soc).distinct()
+    rows = tx.all(query.where(outcomes.c.is_standing, *conditions(tx, Selector())))
+    sdks, recipes, socs = ({row[at] for row in rows} for at in range(3))
+    return Dimensions(sorted(sdks, key=version_order), sorted(recipes), sorted(socs, key=soc_order))
+
+
+def conditions(tx: Transaction, selector: Selector) -> Iterator[ColumnElement[bool]]:
+    terms = selector.terms
+    yield from (outcomes.c[kind] == terms[kind] for kind in ("sdk", "soc", "build") if kind in terms)
+    if executor := terms.get("executor"):
+        # A cell that failed to compile never reached its executor, yet belongs with those that did.
+        run_on = RunOn.DEVICE if executor == Executor.VIRTUAL else executor
+        yield (outcomes.c.run_on == run_on) & outcomes.c.executor.in_((executor, Executor.NONE))
+    yield from _in_labelled_jobs(outcomes, selector)
+    if "job" in terms:
+        job = tx.value(select(jobs.c.id).where(jobs.c.public_id == terms["job"])) or 0
+        confirmations = select(jobs.c.id).where(jobs.c.parent_id == job, jobs.c.purpose == Purpose.CONFIRMATION)
+        yield outcomes.c.job_id.in_([job, *tx.run(confirmations).scalars()])
+        return
+    if TRIAGE_LABEL not in selector.labels:
+        yield ~outcomes.c.is_experiment
+    if "build" not in terms:
+        yield outcomes.c.build.in_(tx.run(select(builds.c.name).where(builds.c.kind == "release")).scalars().all())
+    # No term tells these from the cells that ran on their own SDK.
+    # PostgreSQL takes two columns to be equal in one row of 200, and would plan for a handful. Of this it expects half.
+    yield case((outcomes.c.runtime_sdk == outcomes.c.sdk, true()), else_=false())
+
+
+def _in_labelled_jobs(table: FromClause, selector: Selector) -> Iterator[ColumnElement[bool]]:
+    for key, value in selector.labels.items():
+        yield table.c.job_id.in_(select(labels.c.job_id).where(labels.c.key == key, labels.c.value == value))
+
+
+def _latest_among(which: ColumnElement[bool]) -> Select[Any]:
+    cell = [outcomes.c[name] for name in IDENTITY]
+    newest_first = [outcomes.c.finished_at.desc(), outcomes.c.result_id.desc()]
+    among = (
+        select(
+            *cell,
+            outcomes.c.result_id,
+            outcomes.c.finished_at,
+            outcomes.c.case_digest,
+            func.first_value(outcomes.c.case_digest).over(partition_by=cell, order_by=newest_first).label("latest"),
+            case((outcomes.c.verdict.in_(CONCLUSIVE), 0), else_=1).label("inconclusive"),
+        )
+        .where(which)
+        .subquery()
+    )
+    rank = func.row_number().over(
+        partition_by=[among.c[name] for name in IDENTITY],
+        order_by=[among.c.inconclusive, among.c.finished_at.desc(), among.c.result_id.desc()],
+    )
+    ranked = select(among.c.result_id, rank.label("rank")).where(among.c.case_digest == among.c.latest).subquery()
+    return select(ranked.c.result_id).where(ranked.c.rank == 1)
+
+
+def _one_for_each_cell(cells: list[Standing]) -> list[Standing]:
+    kept: dict[object, Standing] = {}
+    for key, cell in zip(map(attrgetter(*IDENTITY), cells), cells, strict=True):
+        if (other := kept.setdefault(key, cell)) is not cell:
+            kept[key] = max(cell, other, key=lambda each: (each.verdict.is_conclusive, each.id))
+    return list(kept.values())
+
+
+def issue_statuses(tx: Transaction, issues: Sequence[StoredIssue] | None = None) -> list[IssueStatus]:
+    """Against the default view. Without `issues`, of the service's own."""
+    issues = known_issues.listed(tx) if issues is None else issues
+    if not issues:
+        return []
+    # No issue bears on a cell that has never failed, unless it names the case in full.
+    named = {case for issue in issues for case in issue.cases}
+    is_relevant = outcomes.c.last_failure.is_not(None) | outcomes.c.case.in_(named)
+    query = select(*COLUMNS).where(is_picked(tx, Selector(), narrowed=[is_relevant]))
+    return statuses_of(issues, of_rows(tx, Selector(), tx.all(query)), known_issues.today(tx))

@@ -1,0 +1,1 @@
+"""Where state is kept: the database, its tables and the artifact store."""

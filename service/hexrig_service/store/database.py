@@ -1,0 +1,198 @@
+"""Connections, transactions, the clock and migrations.
+
+Transactions that write take turns, in every process and on every database, so none of them has to
+reason about another. They are kept short: judging and files stay outside them.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    Connection,
+    CursorResult,
+    Engine,
+    Executable,
+    Row,
+    create_engine,
+    event,
+    inspect,
+    make_url,
+    text,
+)
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+import hexrig_migrations
+from hexrig.errors import InputError, LabError
+from hexrig.runtime.settings import Settings
+
+DATABASE_FILE = "hexrig.db"
+BUSY_TIMEOUT_S = 60
+CONNECT_TIMEOUT_S = 10
+WRITER_LOCK_ID = 0x68657872
+NOW_SQL = {
+    "sqlite": "SELECT (julianday('now') - 2440587.5) * 86400.0",
+    "postgresql": "SELECT extract(epoch FROM clock_timestamp())",
+}
+# The drivers are left in autocommit, so that beginning takes one round trip.
+BEGIN_READ_SQL = {"sqlite": "BEGIN", "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ"}
+BEGIN_WRITE_SQL = {
+    # SQLite fails a read that turns into a write at once, whatever its timeout.
+    "sqlite": "BEGIN IMMEDIATE",
+    # A host that vanishes in its turn must not keep it for ever.
+    "postgresql": (
+        f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5min'; SELECT pg_advisory_xact_lock({WRITER_LOCK_ID})"
+    ),
+}
+
+AnyRow = Row[*tuple[Any, ...]]
+
+
+def as_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+class Transaction:
+    def __init__(self, connection: Connection, clock_offset_s: float) -> None:
+        self.connection = connection
+        self._clock_offset_s = clock_offset_s
+        self.after_commit: list[Callable[[], None]] = []
+        self.remembered: dict[object, Any] = {}
+
+    @cached_property
+    def now(self) -> float:
+        seconds = self.connection.exec_driver_sql(NOW_SQL[self.connection.dialect.name]).scalar_one()
+        return float(seconds) + self._clock_offset_s
+
+    def run(self, statement: Executable, parameters: Any = None) -> CursorResult[Any]:
+        return self.connection.execute(statement, parameters)
+
+    def run_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self.connection.execute(statement, rows)
+
+    def all(self, statement: Executable, parameters: Any = None) -> Sequence[AnyRow]:
+        return self.run(statement, parameters).all()
+
+    def first(self, statement: Executable, parameters: Any = None) -> AnyRow | None:
+        return self.run(statement, parameters).first()
+
+    def value(self, statement: Executable, parameters: Any = None) -> Any:
+        return self.run(statement, parameters).scalar()
+
+
+class Database:
+    def __init__(self, url: str | URL) -> None:
+        self.clock_offset_s = 0.0
+        """Lets a test move time."""
+        self.commits = 0
+        """This process's own, so that those who wait for a change need not keep asking."""
+        self.engine = _engine(url)
+        # Waiting here is prompt; SQLite's own waiting is by sleeping and trying again.
+        self._writer = threading.Lock()
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        event.listen(self.engine, "connect", _configure_sqlite if is_sqlite else _configure_postgresql)
+
+    @classmethod
+    def at(cls, file: Path) -> "Database":
+        return cls(URL.create("sqlite", database=str(file)))._reached()
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Database":
+        return cls(settings.database_url)._reached() if settings.database_url else cls.at(settings.home / DATABASE_FILE)
+
+    def _reached(self) -> "Database":
+        if problem := self.problem():
+            raise LabError(problem)
+        return self
+
+    def problem(self) -> str | None:
+        try:
+            with self.read() as tx:
+                tx.value(text("SELECT 1"))
+        except DBAPIError as error:
+            return f"the database does not answer: {' '.join(str(error.orig).split())}"
+        return None
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def read(self, snapshot: bool = True) -> Iterator[Transaction]:
+        """A single statement needs no snapshot."""
+        # It ends in a commit, since psycopg forgets its prepared statements at a rollback.
+        with self.engine.begin() as connection:
+            if snapshot:
+                connection.exec_driver_sql(BEGIN_READ_SQL[connection.dialect.name])
+            yield Transaction(connection, self.clock_offset_s)
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        with self._writer:
+            with self.engine.begin() as connection:
+                connection.exec_driver_sql(BEGIN_WRITE_SQL[connection.dialect.name])
+                yield (tx := Transaction(connection, self.clock_offset_s))
+            self.commits += 1
+        for action in tx.after_commit:
+            action()
+
+    def migrate(self) -> None:
+        with self.write() as tx:
+            if revision_of(tx) != hexrig_migrations.revisions()[-1]:
+                upgrade(tx, "head")
+
+
+def _engine(address: str | URL) -> Engine:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError) as error:
+        raise InputError("is not an address such as postgresql://USER@HOST/NAME", "HEXRIG_DATABASE_URL") from error
+    if url.drivername in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() not in NOW_SQL:
+        raise InputError("must be a SQLite or PostgreSQL address", "HEXRIG_DATABASE_URL")
+    if url.get_backend_name() == "postgresql":
+        url = url.set(query={"connect_timeout": str(CONNECT_TIMEOUT_S), **url.query})
+    try:
+        return create_engine(url, pool_size=20, max_overflow=25)
+    except ImportError as error:
+        raise InputError(f"{error}; install hexrig with its `production` extra", "HEXRIG_DATABASE_URL") from error
+
+
+def revision_of(tx: Transaction) -> str | None:
+    if not inspect(tx.connection).has_table("alembic_version"):
+        return None
+    revision: str | None = tx.value(text("SELECT version_num FROM alembic_version"))
+    if revision is not None and revision not in hexrig_migrations.revisions():
+        raise InputError(f"the database is at revision {revision}, from a newer hexrig; upgrade hexrig")
+    return revision
+
+
+def upgrade(tx: Transaction, revision: str) -> None:
+    # Importing Alembic takes a fifth of a second, which most starts need not pay.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": tx.connection})
+    config.set_main_option("script_location", str(Path(hexrig_migrations.__file__).parent).replace("%", "%%"))
+    command.upgrade(config, revision)
+
+
+def _configure_postgresql(connection: Any, _: object) -> None:
+    connection.autocommit = True
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = None
+    for pragma in (
+        f"busy_timeout={BUSY_TIMEOUT_S * 1000}",
+        "journal_mode=WAL",
+        "synchronous=FULL",
+        "foreign_keys=ON",
+    ):
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,45 @@
+"""The tables. Times are seconds since 1970, by the database's clock. A change needs a migration."""
+
+from hexrig_service.store.schema import change_tables, nightly_tables, session_tables, triage_tables
+from hexrig_service.store.schema.base import metadata
+from hexrig_service.store.schema.cell_tables import batches, cases, cells, recipes
+from hexrig_service.store.schema.job_tables import jobs, labels, turns
+from hexrig_service.store.schema.lab_tables import (
+    builds,
+    known_good,
+    phone_events,
+    phones,
+    presences,
+    sdks,
+    tokens,
+    toolchains,
+)
+from hexrig_service.store.schema.work_tables import attempts, incidents, leases, observations, steps
+
+__all__ = [
+    "attempts",
+    "batches",
+    "builds",
+    "cases",
+    "cells",
+    "change_tables",
+    "incidents",
+    "jobs",
+    "known_good",
+    "labels",
+    "leases",
+    "metadata",
+    "nightly_tables",
+    "observations",
+    "phone_events",
+    "phones",
+    "presences",
+    "recipes",
+    "sdks",
+    "session_tables",
+    "steps",
+    "tokens",
+    "toolchains",
+    "triage_tables",
+    "turns",
+]

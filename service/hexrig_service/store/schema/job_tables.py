@@ -1,0 +1,57 @@
+"""Jobs, and whose turn it is."""
+
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, false
+
+from hexrig_service.store.schema.base import metadata
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("public_id", Text, nullable=False, unique=True),
+    Column("name", Text),
+    Column("submitter", Text, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("reason", Text),
+    # The request as resolved, without its cases.
+    Column("plan", Text, nullable=False),
+    Column("priority", Integer, nullable=False),
+    Column("toolchains_ready", Boolean, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("served_at", Double, nullable=False, server_default="0"),
+    Column("unserved_since", Double),
+    Column("ended_at", Double),
+    Column("concurrency_group", Text),
+    # For a follow-up: the job that it serves, and how.
+    Column("parent_id", Integer, index=True),
+    Column("purpose", Text),
+    # Its own cells all have verdicts, and `follow_ups` decides when it ends.
+    Column("is_judged", Boolean, nullable=False, server_default=false()),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("submitter", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("request_digest", Text, nullable=False),
+    Column("job_id", ForeignKey("jobs.id"), nullable=False),
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+    Index(None, "key", "value"),
+)
+
+# Each submitter's latest lease from each queue.
+turns = Table(
+    "turns",
+    metadata,
+    Column("queue", Text, primary_key=True),
+    Column("submitter", Text, primary_key=True),
+    Column("lease_id", Integer, nullable=False),
+)

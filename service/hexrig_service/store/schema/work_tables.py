@@ -1,0 +1,74 @@
+"""The work that gives cells their verdicts."""
+
+from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text
+
+from hexrig_service.store.schema.base import metadata
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("token", Text, nullable=False),
+    Column("holder", Text, nullable=False),
+    Column("executor", Text, nullable=False),
+    Column("serial", Text),
+    Column("state", Text, nullable=False, index=True),
+    Column("job_id", ForeignKey("jobs.id")),
+    Column("progress", Text),
+    # For a phone's check, until it is reported.
+    Column("open_check", Text),
+    Column("started_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+observations = Table(
+    "observations",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("reuse_key", Text, index=True),
+    Column("facts", Text, nullable=False),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    Column("cell_id", ForeignKey("cells.id"), primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("job_id", ForeignKey("jobs.id"), nullable=False),
+    Column("queue", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("faults", Integer, nullable=False, server_default="0"),
+    Column("lease_id", ForeignKey("leases.id"), index=True),
+    Column("reuse_key", Text),
+    Column("observation_id", ForeignKey("observations.id")),
+    Index(None, "job_id", "state", "queue", "cell_id"),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("cell_id", ForeignKey("cells.id"), nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("lease_id", ForeignKey("leases.id"), nullable=False),
+    Column("executor", Text, nullable=False),
+    Column("serial", Text),
+    Column("outcome", Text, nullable=False),
+    Column("fault", Text),
+    Column("observation_id", ForeignKey("observations.id")),
+    Column("ended_at", Double, nullable=False),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("cell_id", ForeignKey("cells.id"), nullable=False, index=True),
+    Column("lease_id", ForeignKey("leases.id"), nullable=False),
+    Column("serial", ForeignKey("phones.serial"), nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    # What the run comes to if the phone proves sound.
+    Column("judgement", Text, nullable=False),
+    Column("opened_at", Double, nullable=False),
+)

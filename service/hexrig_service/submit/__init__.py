@@ -1,0 +1,1 @@
+"""Turns requests into jobs: new ones, reruns and follow-ups."""

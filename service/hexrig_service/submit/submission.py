@@ -1,0 +1,117 @@
+"""Turns a request into a job and its cells, all in one transaction: a refusal queues nothing."""
+
+from sqlalchemy import insert, select
+
+from hexrig.errors import InputError
+from hexrig.inputs.case_file import CheckedCase
+from hexrig.job import MAX_CELLS, Job, JobRequest
+from hexrig.recipe import Recipe
+from hexrig.work import Limits
+from hexrig_service.compare import comparisons, job_baselines
+from hexrig_service.lab import builds_and_sdks, phones, toolchains
+from hexrig_service.lab.phone_matching import PhoneChoice
+from hexrig_service.queue import job_creation, jobs
+from hexrig_service.queue.job_cases import requested_cases, stored_case_ids
+from hexrig_service.results import known_issues
+from hexrig_service.service import Service
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.fields import each_of, in_field
+from hexrig_service.store.schema import recipes
+from hexrig_service.submit import idempotency
+
+
+def submit(service: Service, request: JobRequest, submitter: str, key: str | None = None) -> Job:
+    # Checking many cases takes long, and writers take turns.
+    its_cases = requested_cases(request)
+    return idempotency.once(
+        service, submitter, key, request, lambda tx: _submit(tx, service, request, its_cases, submitter)
+    )
+
+
+def submit_in(tx: Transaction, service: Service, request: JobRequest, submitter: str) -> AnyRow:
+    """A refusal leaves the caller's transaction as it was. The caller nudges the dispatcher after its commit."""
+    with tx.connection.begin_nested():
+        return _submit(tx, service, request, requested_cases(request), submitter)
+
+
+def _submit(
+    tx: Transaction, service: Service, request: JobRequest, its_cases: list[CheckedCase], submitter: str
+) -> AnyRow:
+    plan = _plan(tx, service, request, len(its_cases))
+    if plan.cells > MAX_CELLS:
+        raise InputError(f"this job has {plan.cells:,} cells, and the limit is {MAX_CELLS:,}; split it")
+    if plan.fill_baseline:
+        with in_field("baseline"):
+            job_baselines.prepare_filling(tx, plan)
+    job = job_creation.add_job(
+        tx,
+        plan,
+        request.labels,
+        name=request.name,
+        submitter=submitter,
+        priority=request.priority,
+        concurrency_group=request.concurrency_group,
+    )
+    job_creation.add_every_combination(tx, job, stored_case_ids(tx, its_cases), _recipe_keys(tx, request.all_recipes()))
+    known_issues.add_for_job(tx, job.id, request.known_issues, submitter)
+    if request.concurrency_group:
+        jobs.supersede(tx, job)
+    return job
+
+
+def _plan(tx: Transaction, service: Service, request: JobRequest, case_count: int) -> jobs.Plan:
+    builds = each_of("builds", request.builds or [service.default_build], lambda n: builds_and_sdks.build_named(tx, n))
+    sdks = each_of("sdks", request.sdks, lambda text: toolchains.resolve_sdk_for(tx, text, builds))
+    with in_field("runtime_sdk"):
+        runtime_sdk = request.runtime_sdk and toolchains.resolve_sdk_for(tx, request.runtime_sdk, builds)
+    settings = service.settings
+    return jobs.Plan(
+        builds=[build.name for build in builds],
+        sdks=sdks,
+        socs=list(dict.fromkeys(request.socs)),
+        run_on=request.run_on,
+        batches=case_count * len(request.all_recipes()) * len(builds),
+        baseline=_baseline(tx, request),
+        fill_baseline=request.fill_baseline,
+        confirm=request.baseline is not None if request.confirm is None else request.confirm,
+        fail_on_drift=request.fail_on_drift,
+        fresh=request.fresh,
+        rerun_every=request.rerun_every,
+        plain=request.plain,
+        limits=Limits(
+            timeout_s=request.timeout_s or settings.step_timeout_s,
+            memory_mb=request.memory_mb or settings.step_memory_mb,
+        ),
+        unserved_timeout_s=(
+            settings.unserved_timeout_s if request.unserved_timeout_s is None else request.unserved_timeout_s
+        ),
+        queue_timeout_s=request.queue_timeout_s or settings.queue_timeout_s,
+        phones=_phone_choice(tx, request),
+        runtime_sdk=runtime_sdk,
+        latency=request.latency,
+    )
+
+
+def _baseline(tx: Transaction, request: JobRequest) -> str | None:
+    if request.baseline is None:
+        return None
+    if not request.fill_baseline:
+        return str(comparisons.with_results(tx, request.baseline, "baseline"))
+    with in_field("baseline"):
+        return str(comparisons.resolved(tx, request.baseline))
+
+
+def _phone_choice(tx: Transaction, request: JobRequest) -> PhoneChoice:
+    if request.serial:
+        with in_field("serial"):
+            phone = phones.find(tx, request.serial)
+        if phone.soc and (others := [soc for soc in request.socs if soc != phone.soc]):
+            raise InputError(f"the phone {phone.serial} has {phone.soc}, so it cannot run {others[0]}", "socs")
+    return PhoneChoice(serial=request.serial, tags=tuple(request.tags), pool=request.pool)
+
+
+def _recipe_keys(tx: Transaction, wanted: list[Recipe]) -> list[str]:
+    for recipe in wanted:
+        if not tx.value(select(recipes.c.key).where(recipes.c.key == recipe.key)):
+            tx.run(insert(recipes).values(key=recipe.key, definition=recipe.model_dump_json()))
+    return [recipe.key for recipe in wanted]

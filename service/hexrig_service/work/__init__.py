@@ -1,0 +1,1 @@
+"""Hands work to workers and agents, and takes in what they report."""

@@ -1,0 +1,119 @@
+"""Reuse by content: an unchanged cell is judged from stored observations, without a compile or a run.
+
+The key is made here, when a worker has said what it would compile with, so it holds for a checkout as it
+is at that moment. Only workers' outcomes that would come again are kept under a key: never a lab fault,
+a crash, a breach of limits, a run on a phone, or a case whose weights come from outside its definition.
+"""
+
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, select, update
+
+from hexrig.attempt import AttemptOutcome
+from hexrig.judging.judge import Observed
+from hexrig.observation import Cause, CompileObservation, ExecuteObservation, blobs_in
+from hexrig.record import digest_of
+from hexrig.result import Judgement, RunOn, Verdict
+from hexrig.work import Environment, Remaining
+from hexrig_service.queue import jobs, leases, steps
+from hexrig_service.results import cell_facts
+from hexrig_service.service import Service
+from hexrig_service.store import schema
+from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.schema import observations
+
+DAY_S = 86_400
+
+_SET_KEY = update(schema.steps).where(schema.steps.c.cell_id == bindparam("cell"), schema.steps.c.kind == "compile")
+
+
+def is_reusable(observation: Observed) -> bool:
+    would_recur = observation.failure is None or observation.failure.cause is Cause.EXCEPTION
+    return would_recur and (isinstance(observation, ExecuteObservation) or observation.self_contained)
+
+
+def compile_key(cell: AnyRow, environment: Environment, plain: bool) -> str:
+    what = [cell.case, cell.program_digest, cell.recipe, cell.soc, plain]
+    with_what = [environment.build_digest, environment.sdk_digests.get(cell.sdk), cell.sdk]
+    return digest_of([what, with_what, environment.host_cpu, environment.pipeline_digest])
+
+
+def emulator_key(compile_observation_id: int) -> str:
+    return f"emulator:{compile_observation_id}"
+
+
+def _must_run(key: str, plan: jobs.Plan, submitted_at: float) -> bool:
+    """A rotating sample is run anew, so that whatever the key misses is found within `rerun_every` days."""
+    day = int(submitted_at // DAY_S)
+    return plan.fresh or (plan.rerun_every is not None and (int(key, 16) + day) % plan.rerun_every == 0)
+
+
+@dataclass(frozen=True)
+class _Hit:
+    cell: AnyRow
+    compiled_id: int
+    executed_id: int | None
+    judgement: Judgement | None
+    """None where the program is reused, but must still be run."""
+
+
+def reuse_stored(service: Service, lease_id: int, environment: Environment) -> Remaining:
+    with service.database.read() as tx:
+        lease = leases.fenced(tx, lease_id, environment.token)
+        held = _compile_steps(tx, lease_id)
+        if not held:
+            return Remaining(to_compile=())
+        job = tx.run(select(schema.jobs).where(schema.jobs.c.id == lease.job_id)).one()
+        plan = jobs.plan_of(job)
+        cells = cell_facts.cells_by_id(tx, held)
+        keys = {cell.id: compile_key(cell, environment, plan.plain) for cell in cells.values()}
+        compiles = _latest(tx, [key for key in keys.values() if not _must_run(key, plan, job.created_at)])
+        runs = _latest(tx, [emulator_key(row.id) for row in compiles.values() if plan.run_on is RunOn.EMULATOR])
+
+    hits = [_hit(service, cells[cell], compiles[key], runs) for cell, key in keys.items() if key in compiles]
+    with service.database.write() as tx:
+        leases.fenced(tx, lease_id, environment.token)
+        held = _compile_steps(tx, lease_id)
+        _commit(tx, lease, [hit for hit in hits if hit and held.pop(hit.cell.id, None)])
+        tx.run_each(_SET_KEY, [{"cell": cell, "reuse_key": keys[cell]} for cell in held])
+        jobs.finish_if_complete(tx, lease.job_id)
+    return Remaining(to_compile=tuple(held))
+
+
+def _compile_steps(tx: Transaction, lease_id: int) -> dict[int, AnyRow]:
+    return {cell: row for cell, row in steps.held_by(tx, lease_id).items() if row.kind == "compile"}
+
+
+def _latest(tx: Transaction, keys: list[str]) -> dict[str, AnyRow]:
+    query = select(observations).where(observations.c.reuse_key.in_(keys)).order_by(observations.c.id)
+    return {row.reuse_key: row for row in tx.all(query)} if keys else {}
+
+
+def _hit(service: Service, cell: AnyRow, stored: AnyRow, runs: dict[str, AnyRow]) -> _Hit | None:
+    compiled = CompileObservation.model_validate_json(stored.facts)
+    run = runs.get(emulator_key(stored.id))
+    executed = ExecuteObservation.model_validate_json(run.facts) if run else None
+    if not all(map(service.artifacts.has, set(blobs_in([compiled, executed])))):
+        return None
+    if not (run or compiled.failure or cell.run_on == RunOn.NONE):
+        return _Hit(cell, stored.id, None, None)
+    judgement = cell_facts.judge_cell(service.artifacts, cell, compiled, executed)
+    return (
+        None if judgement.verdict is Verdict.INFRA_ERROR else _Hit(cell, stored.id, run.id if run else None, judgement)
+    )
+
+
+def _commit(tx: Transaction, lease: AnyRow, hits: list[_Hit]) -> None:
+    compiles = {steps.Step(hit.cell.id, "compile"): hit.compiled_id for hit in hits}
+    runs = {steps.Step(hit.cell.id, "execute"): hit.executed_id for hit in hits if hit.executed_id is not None}
+    steps.complete(tx, lease, compiles, AttemptOutcome.REUSED)
+    steps.open_execute_steps(tx, lease, filter(None, map(_opening, hits)))
+    steps.complete(tx, lease, runs, AttemptOutcome.REUSED)
+    steps.give_verdicts(tx, {hit.cell.id: hit.judgement for hit in hits if hit.judgement}, reused=True)
+
+
+def _opening(hit: _Hit) -> steps.Opening | None:
+    if hit.judgement:
+        return None if hit.executed_id is None else steps.Opening(hit.cell, None, joins_lease=True)
+    key = emulator_key(hit.compiled_id) if hit.cell.run_on == RunOn.EMULATOR else None
+    return steps.Opening(hit.cell, key, joins_lease=False)

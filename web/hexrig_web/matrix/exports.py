@@ -1,0 +1,30 @@
+"""The matrix as CSV and as Markdown."""
+
+from hexrig.compare.standing import Standing
+from hexrig.reports import markdown
+from hexrig.reports.spreadsheet import csv_text
+from hexrig_web import words
+from hexrig_web.matrix.support_matrix import SupportMatrix
+
+CSV_FIELDS = ("case", "recipe", "soc", "sdk", "build", "run_on", "executor", "verdict", "sqnr_db", "signature", "flaky")
+
+
+def as_csv(matrix: SupportMatrix, origin: str) -> str:
+    """A row for each result."""
+    rows = (
+        [*(getattr(cell, name) for name in CSV_FIELDS), bool(cell.known_issue), f"{origin}/ui/results/{cell.id}"]
+        for cells in matrix.rows.values()
+        for cell in cells
+        if cell
+    )
+    return csv_text([*CSV_FIELDS, "known_issue", "url"], rows)
+
+
+def as_markdown(matrix: SupportMatrix) -> str:
+    titles = (f"{each.soc}, SDK {each.sdk}, {each.recipe}, build {each.build}" for each in matrix.columns)
+    rows = ([markdown.code(case), *map(_in_words, cells)] for case, cells in matrix.rows.items())
+    return markdown.table(["Case", *map(markdown.escape, titles)], rows) + "\n"
+
+
+def _in_words(cell: Standing | None) -> str:
+    return f"{words.spaced(cell.verdict)}, {words.place(cell.executor)}" if cell else "no result"

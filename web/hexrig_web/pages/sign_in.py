@@ -1,0 +1,62 @@
+"""Signing in and out. Any token that can read begins a session; so does the link that `hexrig up` prints."""
+
+import re
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response
+
+from hexrig.access import Scope
+from hexrig_service.access import sessions, tokens
+from hexrig_service.api.auth import SIGN_IN_PATH, session_cookie
+from hexrig_service.service import Service
+from hexrig_web.rendering import Page, ThePage, see
+from hexrig_web.routing import PageRoute
+
+# Only a page will do, since its script must take the key: no download, and no redirect to another fragment.
+_OWN_ADDRESS = re.compile(r"/(ui/(?!triages/)[a-z0-9/-]+)?(\?[^#\x00-\x20]*)?")
+
+router = APIRouter(route_class=PageRoute)
+
+
+def sign_in_link(service: Service, url: str) -> str:
+    return f"{(service.settings.public_url or url).rstrip('/')}{SIGN_IN_PATH}?token={sessions.make_link(service)}"
+
+
+@router.get(SIGN_IN_PATH)
+def by_link(page: ThePage, token: str | None = None, next: str = "/") -> Response:
+    return page.render("sign_in.html", next=next, error=None) if token is None else by_form(page, token, next)
+
+
+@router.post(SIGN_IN_PATH)
+def by_form(page: ThePage, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/") -> Response:
+    begun = _begin(page.service, token.strip())
+    if begun is None:
+        error = "That token or link is not valid, has expired, or may not read."
+        return page.render("sign_in.html", HTTPStatus.UNAUTHORIZED, next=next, error=error)
+    # A fragment is sent to no server. The page's script keeps the key, and takes it out of the address.
+    response = see(f"{next if _OWN_ADDRESS.fullmatch(next) else '/'}#key={begun.session.name}.{begun.key}")
+    name = session_cookie(page.request)
+    response.set_cookie(name, begun.secret, begun.lifetime_s, secure=_is_secure(page), httponly=True, samesite="lax")
+    return response
+
+
+@router.post("/ui/sign-out")
+def sign_out(page: ThePage) -> Response:
+    if page.session:
+        sessions.end(page.service, page.session)
+    response = see("/" if page.service.settings.public_reading else SIGN_IN_PATH)
+    response.delete_cookie(session_cookie(page.request))
+    return response
+
+
+def _begin(service: Service, secret: str) -> sessions.Begun | None:
+    caller = tokens.configured_caller(service, secret) or tokens.stored_caller(service, secret)
+    if caller is None:
+        return sessions.begin_by_link(service, secret)
+    return sessions.begin(service, caller) if Scope.READ in caller.scopes else None
+
+
+def _is_secure(page: Page) -> bool:
+    """Behind a proxy, only the public address says so."""
+    return page.request.url.scheme == "https" or page.origin.startswith("https:")

@@ -1,0 +1,1 @@
+"""What pages show and forms take, prepared for their templates."""

@@ -1,0 +1,36 @@
+"""Failure groups, each with the result whose words stand for it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hexrig.compare.standing import FailureGroup, Standing
+from hexrig.result import Result
+from hexrig_service.results import results
+from hexrig_service.store.database import Transaction
+
+
+class Cause(NamedTuple):
+    group: FailureGroup
+    example: Result
+    cases: list[Standing]
+    """One cell of each case."""
+
+
+def causes(tx: Transaction, groups: Sequence[FailureGroup]) -> list[Cause]:
+    ordered = [sorted(group.cells, key=_most_pressing_first) for group in groups]
+    examples = results.by_ids(tx, [cells[0].id for cells in ordered])
+    return [
+        Cause(group, examples[cells[0].id], _one_of_each_case(cells))
+        for group, cells in zip(groups, ordered, strict=True)
+    ]
+
+
+def _most_pressing_first(cell: Standing) -> tuple[bool, bool, str, int]:
+    return bool(cell.known_issue), not cell.is_new, cell.case, -cell.id
+
+
+def _one_of_each_case(cells: list[Standing]) -> list[Standing]:
+    firsts: dict[str, Standing] = {}
+    for cell in cells:
+        firsts.setdefault(cell.case, cell)
+    return list(firsts.values())

@@ -1,0 +1,127 @@
+"""All that is stored of one result, and how to run its cell again."""
+
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+
+from markupsafe import Markup
+from yaml import safe_dump
+
+from hexrig.attempt import Attempt
+from hexrig.case import Case, Expectation, ExportedCase, ProgramCase, SourceCase
+from hexrig.errors import InputError, NotFoundError
+from hexrig.job import JobRequest
+from hexrig.judging.accuracy.thresholds import Thresholds
+from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation
+from hexrig.recipe import Recipe
+from hexrig.result import Result, RunOn
+from hexrig_catalogue.catalogue import find_cases
+from hexrig_service.queue.job_cases import CASES_WITH_CODE
+from hexrig_service.results import cell_facts, results
+from hexrig_service.store.artifacts import ArtifactStore
+from hexrig_service.store.database import Transaction
+from hexrig_web.views.logs import Log
+from hexrig_web.words import coloured
+
+
+@dataclass
+class Cell:
+    result: Result
+    case: Case
+    attempts: list[Attempt]
+    store: ArtifactStore
+
+    @classmethod
+    def load(cls, tx: Transaction, store: ArtifactStore, result_id: int) -> "Cell":
+        result = results.by_id(tx, result_id)
+        case = cell_facts.parsed_case(cell_facts.cells_by_id(tx, [result_id])[result_id].case_definition)
+        return cls(result, case, results.attempts_of(tx, result_id), store)
+
+    @cached_property
+    def is_built_in(self) -> bool:
+        """By its digest: anyone may give their own case a built-in one's id."""
+        try:
+            return any(each.digest == self.result.case_digest for each in find_cases(self.result.case))
+        except InputError:
+            return False
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds.of(self.result.precision, self.case.expect or Expectation())
+
+    def judged_attempt(self, step: str | None) -> int | None:
+        """The number, from 1, of the step's last attempt that observed anything."""
+        numbered = reversed(list(enumerate(self.attempts, 1)))
+        return next((number for number, each in numbered if each.step == step and each.observation), None)
+
+    @property
+    def compiled(self) -> CompileObservation:
+        observations = (attempt.observation for attempt in reversed(self.attempts))
+        return next((each for each in observations if isinstance(each, CompileObservation)), CompileObservation())
+
+    def read(self, blob: Blob) -> bytes:
+        """Nothing for an artifact that has been removed from the store: the rest of the page still holds."""
+        return self.store.read(blob) if blob.size <= MAX_READ_BYTES and self.store.has(blob) else b""
+
+    def log(self, number: int) -> Log:
+        attempt = self.attempts[number - 1] if 0 < number <= len(self.attempts) else None
+        if attempt is None or attempt.observation is None:
+            raise NotFoundError(f"the result {self.result.id} has no log {number}")
+        diagnostics = self.result.diagnostics if number == self.judged_attempt(attempt.step) else ()
+        marked = {each.line for each in diagnostics if each.line and each.step == attempt.step}
+        return Log.of(self.read(attempt.observation.log) if attempt.observation.log else b"", marked)
+
+    @property
+    def definition(self) -> Markup:
+        if isinstance(self.case, SourceCase):
+            return coloured(self.case.source, "python")
+        fields = self.case.model_dump(mode="json", exclude_defaults=True)
+        return coloured(safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True), "yaml")
+
+    @property
+    def command(self) -> list[str]:
+        """The parts of the `hexrig run` that repeats it."""
+        result = self.result
+        options = [
+            ("--precision", result.precision),
+            *(("--option", f"{name}={_spelled(value)}") for name, value in result.options.items()),
+            ("--soc", result.soc),
+            ("--sdk", result.sdk),
+            ("--build", result.build),
+            *([("--run-on", result.run_on.value)] if result.run_on is not RunOn.EMULATOR else []),
+            *([("--runtime-sdk", result.runtime_sdk)] if result.runtime_sdk != result.sdk else []),
+            ("--fresh",),
+        ]
+        return ["hexrig run", shlex.quote(self._case_argument), *map(shlex.join, options)]
+
+    @property
+    def _case_argument(self) -> str:
+        if self.is_upload:
+            return f"{self.case.id}.{'pt2' if isinstance(self.case, ExportedCase) else 'pte'}"
+        return self.case.id if self.is_built_in else f"result-{self.result.id}.json"
+
+    @property
+    def is_upload(self) -> bool:
+        return isinstance(self.case, ExportedCase | ProgramCase)
+
+    @property
+    def brings_code(self) -> bool:
+        return isinstance(self.case, CASES_WITH_CODE) and not self.is_built_in
+
+    def rerun_request(self) -> JobRequest:
+        result = self.result
+        return JobRequest(
+            name=f"rerun of {result.case}"[:200],
+            cases=[result.case if self.is_built_in else self.case],
+            recipes=[Recipe(precision=result.precision, **result.options)],
+            socs=[result.soc],
+            sdks=[result.sdk],
+            builds=[result.build],
+            run_on=result.run_on,
+            runtime_sdk=result.runtime_sdk if result.runtime_sdk != result.sdk else None,
+            fresh=True,
+        )
+
+
+def _spelled(option: object) -> str:
+    return ",".join(option) if isinstance(option, list) else str(option).lower()

@@ -1,0 +1,127 @@
+"""The graphs that a cell's page can draw, from the module as exported to what the HTP compiler made of it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import ValidationError
+
+from hexrig.errors import NotFoundError
+from hexrig.graph import Graph
+from hexrig.judging.accuracy.metrics import Read
+from hexrig.judging.fusion import parse_schematic
+from hexrig.judging.fusion.search import find_sites
+from hexrig.observation import Blob, CompileObservation, Lowering
+from hexrig.result import Fusion, Result
+from hexrig_web.drawing.htp_boxes import htp_boxes
+from hexrig_web.drawing.layout import Drawing, lay_out
+from hexrig_web.drawing.sketch import Box, folded
+from hexrig_web.drawing.torch_boxes import Mark, torch_boxes
+
+
+@dataclass(frozen=True)
+class Pane:
+    name: str
+    title: str
+    boxes: list[Box]
+
+    def drawn(self, limit: int) -> Drawing:
+        return lay_out(folded(self.boxes, limit))
+
+
+@dataclass
+class CellGraphs:
+    result: Result
+    compiled: CompileObservation
+    read: Read
+    suspects: tuple[str, ...] = ()
+    """Nodes of the exported graph that a triage blames."""
+
+    @property
+    def partitions(self) -> list[int]:
+        """Those that have the compiler's graphs, from 1."""
+        return [number for number, blob in enumerate(self._lowering.schematics, 1) if blob]
+
+    @property
+    def fusions_alike(self) -> list[list[Fusion]]:
+        """A model has one pattern many times over, with one fate."""
+        alike = defaultdict(list)
+        for fusion in self.result.fusions:
+            alike[fusion.model_copy(update={"nodes": ()})].append(fusion)
+        return list(alike.values())
+
+    def of_torch(self) -> list[Pane]:
+        suspects = dict.fromkeys(self.suspects, Mark("bad", "suspect", "Triage finds that the numbers go wrong here."))
+        exported = _fusion_marks(self.result.fusions, lambda fusion: fusion.nodes) | suspects
+        stages = (
+            ("exported", "As exported", self._exported, exported),
+            ("lowered", "As lowered by ExecuTorch", self._lowered, self._fused | dict(self._faults())),
+        )
+        return [Pane(name, title, torch_boxes(graph, marks)) for name, title, graph, marks in stages if graph]
+
+    def of_htp(self, partition: int) -> list[Pane]:
+        blob = self._lowering.schematics[partition - 1] if partition in self.partitions else None
+        if blob is None:
+            return []
+        schematic = parse_schematic(self.read(blob).decode(errors="replace"))
+        stages = (("before", schematic.before), ("after", schematic.after))
+        return [
+            Pane(name, f"{name.capitalize()} the HTP compiler", htp_boxes(schematic, nodes, self._fused))
+            for name, nodes in stages
+            if nodes
+        ]
+
+    def named(self, name: str, partition: int) -> Pane:
+        for pane in self.of_htp(partition) if name in ("before", "after") else self.of_torch():
+            if pane.name == name:
+                return pane
+        raise NotFoundError(f"the result {self.result.id} has no graph {name!r}")
+
+    @property
+    def _lowering(self) -> Lowering:
+        return self.compiled.lowering or Lowering()
+
+    @cached_property
+    def _exported(self) -> Graph | None:
+        return self._graph(self.compiled.exported_graph)
+
+    @cached_property
+    def _lowered(self) -> Graph | None:
+        return self._graph(self._lowering.graph)
+
+    def _graph(self, blob: Blob | None) -> Graph | None:
+        try:
+            return Graph.model_validate_json(self.read(blob)) if blob else None
+        except ValidationError:
+            return None
+
+    @cached_property
+    def _fused(self) -> dict[str, Mark]:
+        """By the lowered graph's names, which the HTP compiler's graphs use too."""
+        if not (self._exported and self._lowered and self.result.fusions):
+            return {}
+        twins = {
+            tuple(node.name for node in site.nodes): tuple(node.name for node in site.lowered.nodes)
+            for _, site in find_sites(self._exported, self._lowered)
+            if site.lowered
+        }
+        return _fusion_marks(self.result.fusions, lambda fusion: twins.get(fusion.nodes, ()))
+
+    def _faults(self) -> Iterator[tuple[str, Mark]]:
+        """A later mark replaces an earlier one."""
+        for found in self.result.diagnostics:
+            if found.node:
+                yield found.node, Mark("bad", found.kind.replace("_", " "), found.message)
+        for node in self.result.delegation.cpu_nodes if self.result.delegation else ():
+            yield node.node, Mark("cpu", "CPU", f"On the CPU: {node.reason}")
+
+
+def _fusion_marks(fusions: tuple[Fusion, ...], nodes_of: Callable[[Fusion], tuple[str, ...]]) -> dict[str, Mark]:
+    """Where sites overlap, a missing fusion shows before a made one."""
+    marks: dict[str, Mark] = {}
+    for group, fusion in sorted(enumerate(fusions), key=lambda each: (not each[1].fused, len(each[1].nodes))):
+        if fusion.fused or (fusion.fused is False and fusion.expected):
+            kind, badge = ("fused", "fused") if fusion.fused else ("unfused", "not fused")
+            marks |= dict.fromkeys(nodes_of(fusion), Mark(kind, badge, f"{fusion.pattern}: {fusion.evidence}", group))
+    return marks

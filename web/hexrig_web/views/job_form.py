@@ -1,0 +1,56 @@
+"""The fields that say which cells to run, which the forms for a job and for a schedule share."""
+
+import re
+from typing import Any
+
+from pydantic import BaseModel
+
+from hexrig.errors import InputError
+from hexrig.job import DEFAULT_PRECISIONS
+from hexrig.recipe import ACTIVATION_BITS
+from hexrig.values.sdks import version_order
+from hexrig.values.socs import DEFAULT_SOC, HTP_ARCH_BY_SOC, soc_order
+from hexrig_service.lab import builds_and_sdks
+from hexrig_service.service import Service
+
+SUITES = ("smoke", "demo", "ops", "fusions", "blocks", "reports", "models", "nightly")
+
+
+class CellsForm(BaseModel):
+    """As it was typed, so that a refused form comes back unchanged."""
+
+    cases: str = ""
+    precisions: list[str] = []
+    socs: list[str] = []
+    sdks: list[str] = []
+    build: str = ""
+    run_on: str = "emulator"
+
+    def job_fields(self, *own_cases: object) -> dict[str, Any]:
+        lists: dict[str, Any] = {
+            "cases": [*re.findall(r"[^\s,\ufeff]+", self.cases), *own_cases],
+            "precisions": self.precisions,
+            "socs": self.socs,
+            "sdks": self.sdks,
+        }
+        for name, values in lists.items():
+            if not values:
+                raise InputError("choose at least one", name)
+        return lists | {"builds": [self.build] if self.build else None, "run_on": self.run_on}
+
+
+USUAL_CELLS: dict[str, Any] = {"precisions": list(DEFAULT_PRECISIONS), "socs": [DEFAULT_SOC], "sdks": ["latest"]}
+
+
+def offered(service: Service) -> dict[str, list[str]]:
+    with service.database.read() as tx:
+        sdks, builds = builds_and_sdks.all_sdks(tx), builds_and_sdks.all_builds(tx)
+    socs = sorted(HTP_ARCH_BY_SOC, key=soc_order)
+    return {
+        "suites": list(SUITES),
+        "precisions": list(ACTIVATION_BITS),
+        "phone_socs": [soc for soc in socs if soc.startswith("SM")],
+        "other_socs": [soc for soc in socs if not soc.startswith("SM")],
+        "sdks": ["latest", *sorted(sdks, key=version_order, reverse=True)],
+        "builds": list(dict.fromkeys([service.default_build, *builds])),
+    }

@@ -1,0 +1,1 @@
+"""Turns a case's definition into a module and its samples."""

@@ -1,0 +1,72 @@
+"""Samples from an uploaded .npz archive, checked against the tensors that a model takes or gives."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from hexrig_pipeline.process.messages import dtype_name
+
+UNNAMED = re.compile(r"arr_\d+")
+
+
+class ArraysError(Exception):
+    """The arrays do not fit the model."""
+
+
+@dataclass(frozen=True)
+class Port:
+    """A model's input or output. A size of None is dynamic."""
+
+    name: str | None
+    dtype: torch.dtype
+    shape: tuple[int | None, ...]
+
+
+def read_samples(path: Path, ports: list[Port], field: str) -> list[tuple[torch.Tensor, ...]]:
+    """An array is one sample, or several along an extra first dim."""
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            arrays = {name: archive[name] for name in archive.files}
+    except Exception as error:
+        raise ArraysError(f"{field}: the archive can't be read: {error}") from error
+    if len(arrays) != len(ports):
+        raise ArraysError(f"{field}: the model has {len(ports)}, but the archive holds {len(arrays)}: {list(arrays)}")
+
+    names = [port.name for port in ports]
+    if None in names or all(UNNAMED.fullmatch(name) for name in arrays):
+        names = list(arrays)
+    elif set(names) != set(arrays):
+        raise ArraysError(f"{field}: the arrays must be named {names}, or not at all; they are {list(arrays)}")
+    columns = [_column(arrays[str(name)], port, f"{field}: {name}") for name, port in zip(names, ports, strict=True)]
+    if len(counts := {len(column) for column in columns}) > 1 or 0 in counts:
+        raise ArraysError(f"{field}: the arrays must hold equally many samples, at least one, not {sorted(counts)}")
+    return list(zip(*columns, strict=True))
+
+
+def _column(array: np.ndarray, port: Port, place: str) -> list[torch.Tensor]:
+    if array.dtype.kind not in "biuf":
+        raise ArraysError(f"{place} holds {array.dtype}, not numbers")
+    given = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+    tensor = given.to(port.dtype)
+    # NumPy's defaults are float64 and int64, so only a change of kind or of value is a mistake.
+    if given.is_floating_point() != tensor.is_floating_point() or not (
+        given.is_floating_point() or torch.equal(tensor.to(given.dtype), given)
+    ):
+        raise ArraysError(f"{place} is {array.dtype}, but the model's is {dtype_name(port.dtype)}")
+    if _fits(array.shape, port):
+        return [tensor]
+    if array.ndim and _fits(array.shape[1:], port):
+        return [sample.clone() for sample in tensor]
+    raise ArraysError(
+        f"{place} has the shape {list(array.shape)}, but the model's is {list(port.shape)}; "
+        "several samples go along an extra first dim"
+    )
+
+
+def _fits(shape: tuple[int, ...], port: Port) -> bool:
+    return len(shape) == len(port.shape) and all(
+        size in (None, got) for got, size in zip(shape, port.shape, strict=True)
+    )

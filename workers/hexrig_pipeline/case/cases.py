@@ -1,0 +1,148 @@
+"""Turns a case's definition into a module and its samples."""
+
+import linecache
+import random
+import sys
+import types
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from hexrig_pipeline.case.op_cases import op_case
+from hexrig_pipeline.process.messages import Json
+
+Sample = tuple[torch.Tensor, ...]
+CASE_MODULE = "hexrig_case"
+
+
+class CaseError(Exception):
+    """The case breaks the form of a case file."""
+
+
+@dataclass(frozen=True)
+class Case:
+    module: torch.nn.Module
+    samples: list[Sample]
+    calibration: list[Sample]
+    quantizer: Callable[[Any], Any] | None = None
+    """Given the recipe's quantizer, it gives the one to use."""
+    lowering_options: Callable[[], dict[str, Any]] | None = None
+    dynamic_shapes: Any = None
+
+    @property
+    def can_share_lowering(self) -> bool:
+        """A case's own quantizer or passes may look at the SoC or the SDK."""
+        return not (self.quantizer or self.lowering_options or self.dynamic_shapes)
+
+
+class TensorInputs(torch.nn.Module):
+    """Takes a module's tensor arguments in a row, and holds the others: the runner passes only tensors."""
+
+    def __init__(self, inner: torch.nn.Module, arguments: tuple[Any, ...]) -> None:
+        super().__init__()
+        self.inner = inner
+        leaves, self.structure = pytree.tree_flatten(arguments)
+        self.fixed = {at: leaf for at, leaf in enumerate(leaves) if not isinstance(leaf, torch.Tensor)}
+        self.count = len(leaves)
+
+    def forward(self, *tensors: torch.Tensor) -> Any:
+        remaining = list(tensors)
+        leaves = [self.fixed[at] if at in self.fixed else remaining.pop(0) for at in range(self.count)]
+        return self.inner(*pytree.tree_unflatten(leaves, self.structure))
+
+
+def load_case(definition: Json) -> Case:
+    if "op" in definition:
+        module, inputs, calibration_inputs = _seeded(lambda: op_case(definition))
+        return Case(module, [inputs], [calibration_inputs])
+
+    file = _seeded(lambda: _import(definition["source"], f"{definition['id']}.py"))
+    module = _seeded(_function(file, "Model"))
+    if not isinstance(module, torch.nn.Module):
+        raise CaseError(f"Model() must give a torch.nn.Module, not {type(module).__name__}")
+    samples = _samples(file, "inputs")
+    calibration = _samples(file, "calibration") if hasattr(file, "calibration") else samples
+
+    first = samples[0]
+    for sample in (*samples, *calibration):
+        if _form(sample) != _form(first):
+            raise CaseError(f"all samples must have one form, but {_form(sample)} is not {_form(first)}")
+    dynamic_shapes = _function(file, "dynamic_shapes")() if hasattr(file, "dynamic_shapes") else None
+    if not all(isinstance(argument, torch.Tensor) for argument in first):
+        if dynamic_shapes:
+            raise CaseError("with dynamic_shapes(), each of the module's arguments must be a tensor")
+        module = TensorInputs(module, first)
+    return Case(
+        module.eval(),
+        [_tensors(sample) for sample in samples],
+        [_tensors(sample) for sample in calibration],
+        quantizer=_optional_function(file, "quantizer"),
+        lowering_options=_optional_function(file, "lowering_options"),
+        dynamic_shapes=dynamic_shapes,
+    )
+
+
+def _seeded(function: Callable[[], Any]) -> Any:
+    torch.manual_seed(0)
+    random.seed(0)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(0)
+    return function()
+
+
+def _import(source: str, file_name: str) -> types.ModuleType:
+    # Tracebacks and torch.export both look the source up by its file's name.
+    linecache.cache[file_name] = (len(source), None, source.splitlines(keepends=True), file_name)
+    file = sys.modules[CASE_MODULE] = types.ModuleType(CASE_MODULE)
+    file.__file__ = file_name
+    exec(compile(source, file_name, "exec", dont_inherit=True), vars(file))
+    return file
+
+
+def _function(file: types.ModuleType, name: str) -> Callable[[], Any]:
+    function: Callable[[], Any] | None = getattr(file, name, None)
+    if not callable(function):
+        raise CaseError(f"a case file must define {name}, which is called without arguments")
+    return function
+
+
+def _optional_function(file: types.ModuleType, name: str) -> Any:
+    function = getattr(file, name, None)
+    if function is not None and not callable(function):
+        raise CaseError(f"{name} must be a function")
+    return function
+
+
+def _samples(file: types.ModuleType, name: str) -> list[tuple[Any, ...]]:
+    """A tuple is one sample's arguments; a list or generator of tuples is several samples."""
+
+    def collect() -> list[tuple[Any, ...]]:
+        given = _function(file, name)()
+        if isinstance(given, torch.Tensor):
+            return [(given,)]
+        if isinstance(given, tuple):
+            return [given]
+        samples = list(given) if isinstance(given, Iterable) else []
+        if not samples or not all(isinstance(sample, tuple) for sample in samples):
+            raise CaseError(f"{name}() must give a tuple of arguments, or a list of such tuples")
+        return samples
+
+    samples: list[tuple[Any, ...]] = _seeded(collect)
+    return samples
+
+
+def _form(sample: tuple[Any, ...]) -> Any:
+    return pytree.tree_map_only(torch.Tensor, lambda tensor: f"{tensor.dtype}{list(tensor.shape)}", sample)
+
+
+def _tensors(sample: tuple[Any, ...]) -> Sample:
+    leaves = pytree.tree_leaves(sample)
+    return copied(leaf for leaf in leaves if isinstance(leaf, torch.Tensor))
+
+
+def copied(tensors: Iterable[torch.Tensor]) -> Sample:
+    """Separate row-major copies: a module may change its inputs, and export merges inputs that alias."""
+    return tuple(tensor.detach().clone(memory_format=torch.contiguous_format) for tensor in tensors)

@@ -1,0 +1,151 @@
+"""A module that calls an ATen op, on tensors or on other ops' results, built from data."""
+
+import difflib
+from typing import Any
+
+import torch
+
+from hexrig_pipeline.process.messages import Json
+
+Tensors = tuple[torch.Tensor, ...]
+DEFAULT_INTEGER_RANGE = (0, 9)
+# An op case must not be a way to reach files or the terminal.
+FORBIDDEN_PARAMETERS = {"filename", "path"}
+FORBIDDEN_OPS = {"_print", "from_file", "save", "warn"}
+
+
+class OpError(Exception):
+    """The op is unknown or not allowed."""
+
+
+class _Slot:
+    """Stands for a tensor among an op's arguments."""
+
+    def __init__(self, constant: bool, position: int) -> None:
+        self.constant = constant
+        self.position = position
+
+
+class _Call:
+    def __init__(self, op: Any, args: list[Any], kwargs: dict[str, Any], output: int | None) -> None:
+        self.op = op
+        self.args = args
+        self.kwargs = kwargs
+        self.output = output
+
+
+class OpModule(torch.nn.Module):
+    def __init__(self, call: _Call, weights: list[torch.Tensor]) -> None:
+        super().__init__()
+        self.call = call
+        for position, weight in enumerate(weights):
+            setattr(self, f"weight_{position}", weight)
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return self._value(self.call, inputs)
+
+    def _value(self, value: Any, inputs: Tensors) -> Any:
+        if isinstance(value, list):
+            return [self._value(item, inputs) for item in value]
+        if isinstance(value, _Slot):
+            return getattr(self, f"weight_{value.position}") if value.constant else inputs[value.position]
+        if isinstance(value, _Call):
+            args = self._value(value.args, inputs)
+            result = value.op(*args, **{name: self._value(item, inputs) for name, item in value.kwargs.items()})
+            return result if value.output is None else result[value.output]
+        return value
+
+
+def op_case(definition: Json) -> tuple[torch.nn.Module, Tensors, Tensors]:
+    """The module, the inputs that verify it, and those that calibrate it."""
+    inputs: list[tuple[torch.Tensor, Json]] = []
+    weights: list[torch.Tensor] = []
+
+    def built(value: Any, name: str = "") -> Any:
+        if isinstance(value, list):
+            return [built(item) for item in value]
+        if not isinstance(value, dict):
+            return _number(value)
+        if "op" in value:
+            op = _find_op(value["op"])
+            names = _parameter_names(op)
+            args = [built(item, names.get(at, "")) for at, item in enumerate(value["args"])]
+            kwargs = {key: built(item, key) for key, item in value["kwargs"].items()}
+            if isinstance(kwargs.get("dtype"), str):
+                kwargs["dtype"] = _dtype(kwargs["dtype"])
+            return _Call(op, args, kwargs, value.get("output"))
+        if value.get("constant"):
+            weights.append(_as_a_layer_holds_it(_tensor(value), name))
+            return _Slot(True, len(weights) - 1)
+        inputs.append((_tensor(value), value))
+        return _Slot(False, len(inputs) - 1)
+
+    module = OpModule(built(definition), weights).eval()
+    return module, tuple(tensor for tensor, _ in inputs), tuple(_for_calibration(*each) for each in inputs)
+
+
+def _parameter_names(op: Any) -> dict[int, str]:
+    schema = getattr(getattr(op, "default", op), "_schema", None)
+    return dict(enumerate(parameter.name for parameter in schema.arguments)) if schema else {}
+
+
+def _as_a_layer_holds_it(tensor: torch.Tensor, name: str) -> torch.Tensor:
+    """Passes rely on it: folding a batch norm fails on a convolution whose weight is a buffer."""
+    if tensor.is_floating_point() and not name.startswith("running_"):
+        return torch.nn.Parameter(tensor, requires_grad=False)
+    return torch.nn.Buffer(tensor)
+
+
+def _for_calibration(tensor: torch.Tensor, spec: Json) -> torch.Tensor:
+    bounds = spec.get("calibration_range")
+    return _tensor(spec | {"range": bounds, "values": None}) if bounds else tensor
+
+
+def _number(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so a case writes them as text."""
+    if isinstance(value, list):
+        return [_number(item) for item in value]
+    return float(value) if value in ("inf", "-inf", "nan") else value
+
+
+def _find_op(full_name: str) -> Any:
+    _, name, *overload = full_name.split(".")
+    packet = getattr(torch.ops.aten, name, None)
+    if not isinstance(packet, torch._ops.OpOverloadPacket):
+        names = {op.split("::")[1].split(".")[0] for op in torch._C._dispatch_get_all_op_names()}
+        raise OpError(f"unknown op {full_name}; nearest: {', '.join(difflib.get_close_matches(name, names))}")
+    overloads = packet.overloads()  # type: ignore[no-untyped-call]
+    if overload and overload[0] not in overloads:
+        raise OpError(f"aten.{name} has no overload {overload[0]}; it has {', '.join(overloads)}")
+    schemas = [getattr(packet, each)._schema for each in overloads]
+    texts = {p.name for schema in schemas for p in schema.arguments if "str" in str(p.type)}
+    gives_tensors = any("Tensor" in str(result.type) for schema in schemas for result in schema.returns)
+    if name in FORBIDDEN_OPS or texts & FORBIDDEN_PARAMETERS or not gives_tensors:
+        raise OpError(f"{full_name} is not an op on tensors, so an op case cannot use it")
+    return getattr(packet, overload[0]) if overload else packet
+
+
+def _dtype(name: str) -> torch.dtype:
+    dtype = getattr(torch, name, None)
+    if not isinstance(dtype, torch.dtype):
+        raise OpError(f"unknown dtype {name}")
+    return dtype
+
+
+def _tensor(spec: Json) -> torch.Tensor:
+    dtype, shape = _dtype(spec["dtype"]), spec["shape"]
+    if spec["values"] is not None:
+        tensor = torch.tensor(_number(spec["values"]), dtype=dtype)
+        return tensor if shape is None else tensor.reshape(shape)
+    if dtype == torch.bool:
+        return torch.rand(shape) < 0.5
+    if step := spec.get("step"):
+        low, high = spec["range"]
+        values: torch.Tensor = low + step * torch.randint(int(round((high - low) / step, 6)) + 1, shape)
+        return values.to(dtype)
+    if not dtype.is_floating_point:
+        low, high = spec["range"] or DEFAULT_INTEGER_RANGE
+        return torch.randint(int(low), int(high) + 1, shape, dtype=dtype)
+    if spec["range"]:
+        return torch.empty(shape).uniform_(*spec["range"]).to(dtype)
+    return torch.randn(shape).to(dtype)

@@ -1,0 +1,70 @@
+"""Finds out whether a case's weights and inputs follow from its definition alone.
+
+Only then may its results be reused: the definition's digest says nothing of a weights file or the clock.
+"""
+
+import ast
+import hashlib
+import os
+import sys
+from typing import Any
+
+from hexrig_pipeline import FOLDER
+from hexrig_pipeline.case.cases import Case, load_case
+from hexrig_pipeline.process.children import Family
+from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.process.outbox import raw
+
+# Other packages may read files from native code, where no audit hook sees it.
+TRANSPARENT_PACKAGES = {"executorch", "numpy", "torch", "torchao", *sys.stdlib_module_names}
+OPAQUE_NAMES = {"__import__", "ctypes", "datetime", "from_file", "importlib", "sqlite3", "time"}
+# These are part of the key of reuse. Seeding torch reads hexrig's own source, to note who called it.
+INSTALLED_FOLDERS = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", f"{FOLDER}/")
+OUTSIDE_EVENTS = {"os.exec", "os.posix_spawn", "os.system", "socket.connect", "subprocess.Popen"}
+
+
+def is_self_contained(definition: Json, case: Case, probe: str | None) -> bool:
+    if case.quantizer or case.lowering_options:
+        # The probe never calls these, so it cannot see what they read.
+        return False
+    return "source" not in definition or (probe is not None and probe == _content_digest(case))
+
+
+def probe_case(definition: Json, family: Family) -> str | None:
+    """Load the case under watch, in a child since an audit hook cannot be removed; give its content's digest."""
+    if "source" not in definition or not _is_transparent(definition["source"]):
+        return None
+
+    def load() -> str:
+        sys.addaudithook(_leave_on_outside_access)
+        return _content_digest(load_case(definition))
+
+    digest: str | None = family.ask(load)
+    return digest
+
+
+def _is_transparent(source: str) -> bool:
+    nodes = list(ast.walk(ast.parse(source)))
+    modules = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    modules |= {node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)}
+    packages = {module.partition(".")[0] for module in modules}
+    names = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}
+    return packages <= TRANSPARENT_PACKAGES and not OPAQUE_NAMES & (packages | names)
+
+
+def _leave_on_outside_access(event: str, arguments: tuple[Any, ...]) -> None:
+    is_outside_file = (
+        event == "open"
+        and not isinstance(arguments[0], int)
+        and not os.fsdecode(arguments[0]).startswith(INSTALLED_FOLDERS)
+    )
+    if is_outside_file or event in OUTSIDE_EVENTS:
+        os._exit(1)
+
+
+def _content_digest(case: Case) -> str:
+    digest = hashlib.sha256()
+    samples = [tensor for sample in (*case.samples, *case.calibration) for tensor in sample]
+    for tensor in (*case.module.parameters(), *case.module.buffers(), *samples):
+        digest.update(raw(tensor))
+    return digest.hexdigest()

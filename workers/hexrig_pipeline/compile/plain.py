@@ -1,0 +1,57 @@
+"""The plain path: a cell does all its own quantizing and lowering, through ExecuTorch's public API."""
+
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from executorch.backends.qualcomm.python.PyQnnManagerAdaptor import QnnManager
+
+from hexrig_pipeline.compile.subject import Subject
+from hexrig_pipeline.process.state import Target
+from hexrig_pipeline.qnn.lower import Lowering
+from hexrig_pipeline.qnn.schematics import take_schematic
+from hexrig_pipeline.qnn.targets import compiler_spec
+
+
+def compile_plainly(subject: Subject, target: Target) -> None:
+    subject.batch.isolated([target], lambda: _compile(subject, target))
+
+
+def _compile(subject: Subject, target: Target) -> None:
+    family = subject.batch.family
+    subject.load_sdk(target)
+    quantized = subject.quantized(target.soc)
+    module = subject.case.module if quantized is None else quantized
+
+    def lower(lowering: Lowering, module: torch.nn.Module, profiled: bool) -> None:
+        spec = compiler_spec(subject.recipe, target.soc, profiled)
+        lowering.run(
+            module,
+            subject.case.samples[0],
+            spec,
+            subject.recipe,
+            lambda: family.log,
+            options=subject.lowering_options(),
+        )
+
+    def lower_profiled() -> list[bytes | None]:
+        schematics = []
+        real_compile = QnnManager.Compile
+
+        def compile_and_keep(*arguments: Any) -> Any:
+            binary = real_compile(*arguments)
+            schematics.append(take_schematic())
+            return binary
+
+        with patch.object(QnnManager, "Compile", compile_and_keep):
+            lower(Lowering(), module, profiled=True)
+        return schematics
+
+    family.enter("lower")
+    lowering = Lowering()
+    try:
+        lower(lowering, module, profiled=False)
+    finally:
+        subject.note_lowering(lowering, family.log.read)
+    schematics = subject.schematics_from(lower_profiled) if subject.wants_schematics(lowering) else []
+    subject.deliver(target, lowering, lowering.program.buffer, schematics)

@@ -1,0 +1,101 @@
+"""A ready .pte: nothing is compiled, so the compile step only reads the program and its arrays."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from executorch.backends.qualcomm.serialization.qc_schema import QnnExecuTorchHtpPrecision
+from executorch.backends.qualcomm.serialization.qc_schema_serialize import flatbuffer_to_option
+from executorch.exir._serialize._program import deserialize_pte_binary
+from executorch.exir.schema import DelegateCall, KernelCall, Tensor
+from executorch.exir.tensor import get_scalar_type
+
+from hexrig_pipeline.case.arrays import Port, read_samples
+from hexrig_pipeline.case.cases import CaseError
+from hexrig_pipeline.process.messages import Json, dtype_name
+from hexrig_pipeline.process.state import Batch, Target
+from hexrig_pipeline.qnn.emulate import emulate
+from hexrig_pipeline.qnn.targets import load_sdk
+
+QNN_BACKEND = "QnnBackend"
+
+
+def run_ready_program(batch: Batch) -> None:
+    batch.family.enter("case")
+    definition, outbox, artifacts = batch.request["case"], batch.outbox, batch.exchange
+    program = outbox.read(definition["pte"])
+    plan = _forward_plan(program)
+    output_ports = _ports(plan, plan.outputs)
+    inputs = read_samples(artifacts / definition["inputs"]["digest"], _ports(plan, plan.inputs), "inputs")
+    outputs = read_samples(artifacts / definition["outputs"]["digest"], output_ports, "outputs")
+    if len(inputs) != len(outputs):
+        raise CaseError(f"there are {len(inputs)} samples of inputs, but {len(outputs)} of outputs")
+    facts = {
+        "program": definition["pte"],
+        "program_outputs": [{"dtype": dtype_name(port.dtype), "shape": port.shape} for port in output_ports],
+        "outputs": [{"name": f"output[{at}]", "op": "program", "position": at} for at in range(len(output_ports))],
+        "samples": [
+            {
+                "inputs": [outbox.tensor(tensor) for tensor in given],
+                "references": [{"float_value": outbox.tensor(tensor)} for tensor in expected],
+            }
+            for given, expected in zip(inputs, outputs, strict=True)
+        ],
+        "lowering": _lowering(plan),
+        "self_contained": True,
+    }
+
+    def run(target: Target) -> None:
+        _check_target(plan, target.soc, batch.request["recipe"]["precision"])
+        batch.family.enter("setup")
+        toolchain = batch.facts["toolchain"] | {"sdk_build_id": load_sdk(target.sdk_root, batch.scratch)}
+        batch.report(target, facts | {"toolchain": toolchain})
+        if target.emulate:
+            emulate(batch, target, program, inputs)
+
+    for target in batch.targets:
+        batch.isolated([target], partial(run, target))
+
+
+def _forward_plan(program: bytes) -> Any:
+    try:
+        plans = list(deserialize_pte_binary(program).program.execution_plan)
+    except Exception as error:
+        raise CaseError(f"pte: this ExecuTorch can't read it; is it whole? {error}") from error
+    for plan in plans:
+        if plan.name == "forward":
+            return plan
+    raise CaseError(f"pte: it has no method forward, only {[plan.name for plan in plans]}")
+
+
+def _ports(plan: Any, indices: list[int]) -> list[Port]:
+    values = [plan.values[index].val for index in indices]
+    if not all(isinstance(value, Tensor) for value in values):
+        raise CaseError("pte: all inputs and outputs of forward must be tensors")
+    dtypes: list[torch.dtype] = [get_scalar_type(value.scalar_type) for value in values]
+    return [Port(None, dtype, tuple(value.sizes)) for dtype, value in zip(dtypes, values, strict=True)]
+
+
+def _lowering(plan: Any) -> Json:
+    calls = [instruction.instr_args for chain in plan.chains for instruction in chain.instructions]
+    kernels = [plan.operators[call.op_index] for call in calls if isinstance(call, KernelCall)]
+    backends = [plan.delegates[call.delegate_index].id for call in calls if isinstance(call, DelegateCall)]
+    ops = [f"{kernel.name.replace('::', '.')}.{kernel.overload or 'default'}" for kernel in kernels]
+    ops += [backend for backend in backends if backend != QNN_BACKEND]
+    return {"partitions": backends.count(QNN_BACKEND), "cpu_nodes": [{"node": "", "op": op} for op in ops]}
+
+
+def _check_target(plan: Any, soc: str, precision: str) -> None:
+    """A result must not stand under a SoC or precision that the program was not compiled for."""
+    for delegate in plan.delegates:
+        if delegate.id != QNN_BACKEND:
+            continue
+        options = flatbuffer_to_option(delegate.compile_specs[0].value)
+        if (own_soc := options.soc_info.soc_model.name) != soc:
+            raise CaseError(f"pte: it was compiled for {own_soc}, not {soc}; run it with --soc {own_soc}")
+        if (htp := options.backend_options.htp_options) is None:
+            raise CaseError("pte: it was compiled for another QNN backend than the HTP")
+        is_fp16 = htp.precision == QnnExecuTorchHtpPrecision.kHtpFp16
+        if is_fp16 != (precision == "fp16"):
+            advice = "is fp16; run it with --precision fp16" if is_fp16 else "is quantized; give its --precision"
+            raise CaseError(f"pte: it {advice}, not {precision}")

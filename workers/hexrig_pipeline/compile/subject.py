@@ -1,0 +1,128 @@
+"""The subject of a compile batch: its case, loaded and exported, and the stages that both paths share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.fx import GraphModule
+
+from hexrig_pipeline.case.cases import CaseError, copied, load_case
+from hexrig_pipeline.case.exported_cases import load_exported
+from hexrig_pipeline.case.graphs import graph_data
+from hexrig_pipeline.case.self_contained import is_self_contained, probe_case
+from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.process.state import Batch, Target
+from hexrig_pipeline.qnn.emulate import emulate
+from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes
+from hexrig_pipeline.qnn.quantize import quantize
+from hexrig_pipeline.qnn.schematics import has_fusion_candidate
+from hexrig_pipeline.qnn.targets import load_sdk
+from hexrig_pipeline.reference.block_scales import with_rounded_block_scales
+from hexrig_pipeline.reference.references import FloatReference, TensorOutputs, reference_facts
+
+
+class Subject:
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.recipe: Json = batch.request["recipe"]
+        definition = batch.request["case"]
+
+        batch.family.enter("case")
+        disable_passes(self.recipe["disabled_passes"])
+        probe = probe_case(definition, batch.family)
+        case = load_exported(definition, batch.exchange) if "pt2" in definition else load_case(definition)
+        batch.facts["self_contained"] = is_self_contained(definition, case, probe)
+        self._floats = FloatReference(case, batch.outbox)
+        if case.dynamic_shapes and not self._floats.has_only_tensors:
+            raise CaseError("with dynamic_shapes(), the module must return only tensors")
+        self.case = case if self._floats.has_only_tensors else replace(case, module=TensorOutputs(case.module))
+
+        batch.family.enter("export")
+        self.exported = torch.export.export(
+            self.case.module, copied(case.samples[0]), dynamic_shapes=case.dynamic_shapes, strict=True
+        )
+        self.exported_graph = graph_data(self.exported)
+        batch.facts["exported_graph"] = batch.outbox.json_blob(self.exported_graph)
+
+    def quantized(self, soc: str) -> GraphModule | None:
+        """The quantized graph, or None at fp16. Its references join the batch's facts."""
+        graph = None
+        if self.recipe["precision"] != "fp16":
+            self.batch.family.enter("quantize")
+            graph = quantize(self.exported, self.case.calibration, self.recipe, soc, self._own_quantizer)
+        reference = self.exported.module() if graph is None else graph
+        if self.recipe["precision"] == "16a4w_block":
+            reference = with_rounded_block_scales(reference)
+        outbox = self.batch.outbox
+        self.batch.facts |= reference_facts(self.case, self._floats, reference, graph is not None, outbox)
+        return graph
+
+    def _own_quantizer(self, standard: Any) -> Any:
+        if self.case.quantizer is None:
+            return standard
+        with self.batch.family.in_stage("case"):
+            quantizer = self.case.quantizer(standard)
+            if not hasattr(quantizer, "annotate"):
+                raise CaseError(f"quantizer() must give a quantizer, not {type(quantizer).__name__}")
+        return quantizer
+
+    def lowering_options(self) -> Json:
+        """The case's own keywords for ExecuTorch's lowering."""
+        options = {"dynamic_shapes": self.case.dynamic_shapes} if self.case.dynamic_shapes else {}
+        if self.case.lowering_options is None:
+            return options
+        with self.batch.family.in_stage("case"):
+            return options | checked_options(self.case.lowering_options())
+
+    def load_sdk(self, target: Target) -> None:
+        with self.batch.family.in_stage("setup"):
+            build_id = load_sdk(target.sdk_root, self.batch.scratch)
+        self.batch.facts["toolchain"] = self.batch.facts["toolchain"] | {"sdk_build_id": build_id}
+
+    def wants_schematics(self, lowering: Lowering) -> bool:
+        rules = self.batch.request["fusion_rules"]
+        return bool(lowering.program and lowering.graph and has_fusion_candidate(lowering.graph, rules))
+
+    def note_lowering(self, lowering: Lowering, log_between: Callable[[int, int], bytes]) -> None:
+        self.note_graph(lowering)
+        self.note_refusals(lowering, log_between)
+
+    def note_graph(self, lowering: Lowering) -> None:
+        self.batch.facts["lowering"] = {
+            "graph": lowering.graph and self.batch.outbox.json_blob(lowering.graph),
+            "partitions": lowering.partitions,
+            "cpu_nodes": lowering.cpu_nodes,
+            "builders": self.batch.outbox.json_blob(lowering.builders()),
+        }
+
+    def note_refusals(self, lowering: Lowering, log_between: Callable[[int, int], bytes]) -> None:
+        self.batch.facts["lowering"]["refusals"] = [
+            {
+                "node": refusal.node,
+                "op": refusal.op,
+                "has_builder": refusal.has_builder,
+                "log": log_between(refusal.log_start, refusal.log_end).decode(errors="replace"),
+            }
+            for refusal in lowering.refusals.values()
+        ]
+
+    def deliver(self, target: Target, lowering: Lowering, program: bytes, schematics: list[Json | None]) -> None:
+        """Report the compile step, then run the program if the cell asks for the emulator."""
+        batch = self.batch
+        program_outputs = lowering.program_outputs()
+        # Mutated inputs come before the module's own outputs.
+        first = len(program_outputs) - len(batch.facts["outputs"])
+        facts = {
+            "program": batch.outbox.blob(program),
+            "program_outputs": program_outputs,
+            "outputs": [output | {"position": first + output["position"]} for output in batch.facts["outputs"]],
+            "lowering": batch.facts["lowering"] | {"schematics": schematics},
+        }
+        batch.report(target, facts)
+        if target.emulate:
+            emulate(batch, target, program, self.case.samples)
+
+    def schematics_from(self, collect: Callable[[], list[bytes | None]]) -> list[Json | None]:
+        """Schematics from a profiled compile. It can fail where the plain one works, and then gives none."""
+        return self.batch.family.ask(lambda: [data and self.batch.outbox.blob(data) for data in collect()]) or []

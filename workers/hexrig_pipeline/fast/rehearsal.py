@@ -1,0 +1,35 @@
+"""Quantizes and lowers a tiny module against a tape, which needs no SDK, so that caches and lazy imports are warm."""
+
+import importlib
+import tempfile
+from pathlib import Path
+
+import torch
+
+from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
+from hexrig_pipeline.fast.tape import Tape
+from hexrig_pipeline.process.children import Log
+from hexrig_pipeline.qnn.lower import Lowering
+from hexrig_pipeline.qnn.quantize import quantize
+from hexrig_pipeline.qnn.targets import compiler_spec
+
+SOC = "SM8650"
+SDK = "2.51.0"
+
+
+class _Defaults(dict[str, object]):
+    """A recipe whose other options are all off."""
+
+    def __missing__(self, _: str) -> bool:
+        return False
+
+
+def rehearse() -> None:
+    importlib.import_module("hexrig_pipeline.fast.shared")
+    recipe = _Defaults(precision="8a8w", observer="default", per_channel_conv=True, float_ops=())
+    inputs = (torch.ones(1, 2, 3, 3),)
+    exported = torch.export.export(torch.nn.Conv2d(2, 2, 1).eval(), inputs, strict=True)
+    log = Log(Path(tempfile.gettempdir()), b"")
+    with log.file, lowering_shortcuts(), Tape(lambda: log, SDK).recording():
+        quantized = quantize(exported, [inputs], recipe, SOC)
+        Lowering().run(quantized, inputs, compiler_spec(recipe, SOC), recipe, lambda: log)

@@ -1,0 +1,1 @@
+"""Calls ExecuTorch's QNN backend to quantize, lower and run a program."""

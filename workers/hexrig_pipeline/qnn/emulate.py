@@ -1,0 +1,18 @@
+"""Runs a program on the SDK's HTP emulator."""
+
+from collections.abc import Iterable
+
+from executorch.runtime import Runtime
+
+from hexrig_pipeline.case.cases import Sample, copied
+from hexrig_pipeline.process.state import Batch, Target
+
+
+def emulate(batch: Batch, target: Target, program: bytes, samples: Iterable[Sample]) -> None:
+    batch.family.start_new_log()
+    batch.family.enter("execute")
+    # The method reads from the loaded program, so both must stay alive.
+    loaded = Runtime.get().load_program(program)
+    method = loaded.load_method("forward")
+    outputs = [[batch.outbox.tensor(output) for output in method.execute(copied(s))] for s in samples]
+    batch.report(target, {"outputs": outputs})

@@ -1,0 +1,96 @@
+"""Post-training quantization of an exported program, by a recipe."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from executorch.backends.qualcomm.quantizer.quantizer import ModuleQConfig, QnnQuantizer, QuantDtype
+from torch.export import ExportedProgram
+from torch.fx import GraphModule
+from torchao.quantization import pt2e
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+from hexrig_pipeline.case.cases import Sample, copied
+from hexrig_pipeline.case.graphs import op_name
+from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.qnn.targets import chipset
+
+OBSERVERS = {
+    "default": None,
+    "minmax": pt2e.MinMaxObserver,
+    "moving_average": pt2e.MovingAverageMinMaxObserver,
+    "histogram": pt2e.HistogramObserver,
+}
+BLOCK_QUANTIZED_OPS = {"aten.conv2d.default", "aten.linear.default"}
+
+
+def quantize(
+    exported: ExportedProgram,
+    calibration: list[Sample],
+    recipe: Json,
+    soc: str,
+    adapt: Callable[[Any], Any] = lambda standard: standard,
+) -> GraphModule:
+    graph = exported.module()
+    first_state = {name: buffer.clone() for name, buffer in graph.named_buffers()}
+    prepared = prepare_pt2e(graph, adapt(_quantizer(graph, recipe, soc)))
+    buffers = {name: buffer for name, buffer in prepared.named_buffers() if name in first_state}
+    versions = {name: buffer._version for name, buffer in buffers.items()}
+    with torch.no_grad():
+        for sample in calibration:
+            prepared(*copied(sample))
+    updated = [name for name, buffer in buffers.items() if buffer._version != versions[name]]
+
+    def restore_state() -> None:
+        for name in updated:
+            buffers[name].detach().copy_(first_state[name])
+
+    # The program must start from the module's first state. Calibration moves it on, and so does the
+    # folding of constants in convert_pt2e, which runs an update that depends on no input.
+    restore_state()
+    quantized: GraphModule = convert_pt2e(prepared)
+    restore_state()
+    return quantized
+
+
+def _quantizer(graph: GraphModule, recipe: Json, soc: str) -> Any:
+    quantizer = QnnQuantizer(soc_model=chipset(soc))
+    config = {
+        "quant_dtype": getattr(QuantDtype, f"use_{recipe['precision']}"),
+        "is_conv_per_channel": recipe["per_channel_conv"],
+        "is_linear_per_channel": recipe["per_channel_linear"],
+        "is_embedding_per_channel": recipe["per_channel_embedding"],
+        "act_observer": OBSERVERS[recipe["observer"]],
+        "act_symmetric": recipe["symmetric_activations"],
+    }
+    quantizer.set_default_quant_config(**config)
+    prefixes = tuple(f"{name}." for name in recipe["float_ops"])
+    quantizer.add_discard_ops([op for op in quantizer.get_supported_ops() if f"{op}.".startswith(prefixes)])
+    if recipe["precision"] == "16a4w_block":
+        blocks = _blocks(graph, recipe["block_size"])
+        quantizer.set_block_size_map(blocks)
+        # The quantizer writes a node's block shape into its config, so each shape needs a config of its own.
+        quantizer.set_submodule_qconfig_list(
+            [
+                (lambda node, shape=shape: blocks.get(node.name) == shape, ModuleQConfig(**config))
+                for shape in set(blocks.values())
+            ]
+        )
+    return quantizer
+
+
+def _blocks(graph: GraphModule, block_size: int) -> dict[str, tuple[int, ...]]:
+    """A block shape for each weight whose input channels divide into blocks.
+
+    Only for linear layers and 1×1 convolutions, as upstream: with a larger kernel the HTP gives noise.
+    """
+    weights = {
+        node.name: node.all_input_nodes[1].meta["val"].shape
+        for node in graph.graph.nodes
+        if op_name(node) in BLOCK_QUANTIZED_OPS and len(node.all_input_nodes) > 1
+    }
+    return {
+        name: (1, block_size, *shape[2:])
+        for name, shape in weights.items()
+        if shape[1] % block_size == 0 and set(shape[2:]) <= {1}
+    }

@@ -1,0 +1,57 @@
+"""A target: a SoC with an SDK."""
+
+import ctypes
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset
+from executorch.backends.qualcomm.utils.check_qnn_version import get_sdk_build_id
+from executorch.backends.qualcomm.utils.utils import (
+    generate_htp_compiler_spec,
+    generate_qnn_executorch_compiler_spec,
+)
+
+from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.process.state import SetupError
+
+OPTRACE_PROFILE_LEVEL = 3
+
+
+def chipset(soc: str) -> Any:
+    if soc not in QcomChipset.__members__:
+        raise ValueError(f"this ExecuTorch does not know the SoC {soc}")
+    return QcomChipset[soc]
+
+
+def compiler_spec(recipe: Json, soc: str, profiled: bool = False) -> list[Any]:
+    backend_options = generate_htp_compiler_spec(use_fp16=recipe["precision"] == "fp16", use_dlbc=recipe["dlbc"])
+    spec: list[Any] = generate_qnn_executorch_compiler_spec(
+        soc_model=chipset(soc),
+        backend_options=backend_options,
+        # The HTP compiler writes its graphs only where it prepares them.
+        online_prepare=recipe["online_prepare"] and not profiled,
+        shared_buffer=recipe["shared_buffer"],
+        profile_level=OPTRACE_PROFILE_LEVEL if profiled else 0,
+    )
+    return spec
+
+
+def load_sdk(root: str, scratch: Path) -> str:
+    """Make this the process's one SDK, and give its build id.
+
+    The loader reads LD_LIBRARY_PATH only at start-up, long before an SDK is chosen. So the worker gives
+    it a relative path, under the link that QNN_SDK_ROOT names at first, and here that link is made.
+    """
+    link = os.environ["QNN_SDK_ROOT"]
+    os.chdir(tempfile.mkdtemp(dir=scratch))
+    Path(link).symlink_to(root)
+    os.environ["QNN_SDK_ROOT"] = root
+    try:
+        # Holding them keeps ExecuTorch from unloading and loading them again for each use.
+        for library in ("libQnnHtp.so", "libQnnSystem.so"):
+            ctypes.CDLL(f"{root}/lib/x86_64-linux-clang/{library}")
+    except OSError as error:
+        raise SetupError(f"the QNN SDK in {root} does not load: {error}") from error
+    return str(get_sdk_build_id())

@@ -1,0 +1,1 @@
+"""Computes what PyTorch says that the outputs should be."""

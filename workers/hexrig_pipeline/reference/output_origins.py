@@ -1,0 +1,152 @@
+"""What stands behind each output of a reference graph: its encoding, and the tensors that decide it.
+
+An index or a comparison cannot be judged by itself, since a near-tie may go either way.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from hexrig_pipeline.case.graphs import arguments, op_name
+from hexrig_pipeline.process.messages import Json
+
+CASTS = {"to", "_to_copy", "type_as", "clone", "contiguous", "alias", "detach", "lift_fresh_copy"}
+RESHAPES = {"view", "reshape", "flatten", "squeeze", "unsqueeze", "_unsafe_view"}
+REQUANTIZES = {"quantize_per_tensor", "dequantize_per_tensor"}
+COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "less", "greater", "less_equal", "greater_equal"}
+# These jump where their argument crosses the value that is given here.
+BREAKPOINTS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "floor": torch.round,
+    "ceil": torch.round,
+    "trunc": torch.round,
+    "round": lambda values: values.floor() + 0.5,
+    "sign": torch.zeros_like,
+}
+ELEMENTWISE = {
+    *("where", "masked_fill", "add", "sub", "mul", "neg"),
+    *("logical_not", "logical_and", "logical_or", "logical_xor"),
+    *("bitwise_not", "bitwise_and", "bitwise_or", "bitwise_xor", "__and__", "__or__", "__xor__"),
+}
+INDEX_OPS = {"argmax", "argmin", "argsort"}
+VALUE_AND_INDEX_OPS = {"max", "min", "topk", "sort", "kthvalue", "median", "cummax", "cummin"}
+POOLED_DIMS = {
+    **{f"max_pool{rank}d_with_indices": rank for rank in (1, 2, 3)},
+    **{f"adaptive_max_pool{rank}d": rank for rank in (1, 2, 3)},
+}
+
+Values = dict[Node, Any]
+Store = Callable[[torch.Tensor], Json]
+
+
+def short_name(node: Node) -> str:
+    """`mul` for `aten.mul.Tensor` and for `aten.mul_.Tensor`."""
+    parts = op_name(node).split(".") if node.op == "call_function" else [node.op]
+    name = parts[1] if len(parts) > 1 else parts[0]
+    return name if name.startswith("__") else name.rstrip("_")
+
+
+def _before(node: Node, skipped: set[str]) -> Node:
+    while short_name(node) in skipped:
+        node = node.all_input_nodes[0]
+    return node
+
+
+def producer(node: Node) -> str:
+    origin = _before(node, REQUANTIZES | {"getitem"})
+    return op_name(origin) if origin.op == "call_function" else "input"
+
+
+def encoding(node: Any) -> Json | None:
+    if not isinstance(node, Node):
+        return None
+    origin = _before(node, RESHAPES | CASTS)
+    if short_name(origin) != "dequantize_per_tensor":
+        return None
+    named = arguments(origin)
+    fields = {name: named[name] for name in ("scale", "zero_point", "quant_min", "quant_max")}
+    return None if isinstance(fields["scale"], Node) or not 0 < fields["scale"] < float("inf") else fields
+
+
+class Origins:
+    """The nodes behind one output. `needed` are those whose values `describe` must be given."""
+
+    def __init__(self, output: Node) -> None:
+        origin = _before(output, CASTS | RESHAPES | REQUANTIZES)
+        self._origin = origin
+        self._selector = _selector(origin)
+        self._deciders = _deciders(origin)
+        self._integer_op = origin if _is_integer_op(origin, output) else None
+        readers = [self._selector, self._integer_op, *self._deciders]
+        self.needed = {source for reader in readers if reader for source in reader.all_input_nodes}
+        if self.needed:
+            self.needed.add(origin)
+
+    def describe(self, values: Values, store: Store) -> Json:
+        def operand(source: Any, value: torch.Tensor | None = None) -> Json:
+            known = values[source] if isinstance(source, Node) else source
+            tensor = torch.as_tensor(known) if value is None else value
+            return {"values": store(tensor), "quantization": encoding(source)}
+
+        def comparison(node: Node) -> Json:
+            left = node.all_input_nodes[0]
+            nearest_jump = BREAKPOINTS.get(short_name(node))
+            right = operand(None, nearest_jump(values[left])) if nearest_jump else operand(node.args[1])
+            return {"left": operand(left), "right": right, "shape": list(values[self._origin].shape)}
+
+        facts: Json = {"comparisons": [comparison(node) for node in self._deciders]}
+        if node := self._selector:
+            source, dim = _selected_from(node, values[node.all_input_nodes[0]])
+            others = [*source.shape[:dim], *source.shape[dim + 1 :]]
+            length = values[self._origin].numel() // max(1, torch.Size(others).numel())
+            facts["selection"] = {
+                "source": operand(node.args[0], source),
+                "dim": dim,
+                "shape": [*others[:dim], length, *others[dim:]],
+                "distinct": short_name(node) in ("topk", "sort", "argsort"),
+            }
+        if node := self._integer_op:
+            left, right = map(operand, node.args[:2])
+            facts["integer_op"] = {"op": short_name(node), "left": left, "right": right}
+        return facts
+
+
+def _selector(origin: Node) -> Node | None:
+    if short_name(origin) in INDEX_OPS:
+        return origin
+    if short_name(origin) == "getitem" and origin.args[1] == 1:
+        source = origin.all_input_nodes[0]
+        if short_name(source) in VALUE_AND_INDEX_OPS | set(POOLED_DIMS):
+            return source
+    return None
+
+
+def _selected_from(selector: Node, source: torch.Tensor) -> tuple[torch.Tensor, int]:
+    if pooled := POOLED_DIMS.get(short_name(selector)):
+        return source.flatten(-pooled), source.dim() - pooled
+    dim = arguments(selector).get("dim")
+    return (source.flatten(), 0) if dim is None or source.dim() == 0 else (source, dim % source.dim())
+
+
+def _deciders(origin: Node) -> list[Node]:
+    """The comparisons and roundings from which only elementwise ops lead to `origin`."""
+    found, seen, waiting = [], set(), [origin]
+    while waiting:
+        node = _before(waiting.pop(), CASTS | REQUANTIZES)
+        if node in seen:
+            continue
+        seen.add(node)
+        if short_name(node) in COMPARISONS or short_name(node) in BREAKPOINTS:
+            found.append(node)
+        elif short_name(node) in ELEMENTWISE:
+            waiting += node.all_input_nodes
+    return found
+
+
+def _is_integer_op(origin: Node, output: Node) -> bool:
+    return (
+        short_name(origin) in ("mul", "add")
+        and arguments(origin).get("alpha", 1) == 1
+        and all(encoding(node) for node in (output, *origin.args[:2]))
+    )

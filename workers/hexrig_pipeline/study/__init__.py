@@ -1,0 +1,1 @@
+"""Looks inside a failing cell for a triage, node by node."""

@@ -1,0 +1,78 @@
+"""Follows the exported graph's nodes through quantizing and lowering, by a tag in their metadata."""
+
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+
+from hexrig_pipeline.case.graphs import arguments
+from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.reference.output_origins import REQUANTIZES, short_name
+
+TAG = "exported_as"
+
+
+def tag_of(node: Node) -> str | None:
+    tag: str | None = node.meta.get("custom", {}).get(TAG)
+    return tag
+
+
+def _set_tag(node: Node, tag: str | None) -> None:
+    # Passes copy the metadata shallowly, so the dict may be shared.
+    node.meta["custom"] = node.meta.get("custom", {}) | {TAG: tag}
+
+
+def _shape(node: Node) -> object:
+    return getattr(node.meta.get("val"), "shape", None)
+
+
+class Counterparts:
+    def __init__(self, exported: ExportedProgram) -> None:
+        for node in exported.graph.nodes:
+            if node.op == "call_function":
+                _set_tag(node, node.name)
+        self.original: GraphModule = exported.module()
+        self.reference = self.original
+        self.by_name: dict[str, Node] = {}
+        """For a node of the original, the one of the reference that computes its value."""
+
+    def follow(self, reference: GraphModule) -> GraphModule:
+        """Find the counterparts in the graph that will be lowered, and leave only them tagged."""
+        self.reference = reference
+        originals = {node.name: node for node in self.original.graph.nodes}
+        for node in reference.graph.nodes:
+            original = originals.get(node.name if node.op == "placeholder" else tag_of(node) or "")
+            if original and short_name(node) not in REQUANTIZES and _shape(node) == _shape(original):
+                self.by_name[original.name] = node
+        readers = [(originals[name], node) for name, node in self.by_name.items()]
+        for original, node in (*readers, (self.original.graph.output_node(), reference.graph.output_node())):
+            self._infer_from_reader(original, node)
+        names = {node: name for name, node in self.by_name.items()}
+        for node in reference.graph.nodes:
+            _set_tag(node, names.get(node))
+        return reference
+
+    def _infer_from_reader(self, original: Node, node: Node) -> None:
+        """An op that was decomposed has lost its tag, but what reads it still does so in the same place."""
+        if original.target != node.target:
+            return
+        for source, counterpart in zip(_operands(original), _operands(node), strict=False):
+            while isinstance(counterpart, Node) and short_name(counterpart) in REQUANTIZES:
+                counterpart = counterpart.args[0]
+            if not (isinstance(source, Node) and isinstance(counterpart, Node)) or source.name in self.by_name:
+                continue
+            is_free = counterpart.op == source.op == "call_function" and counterpart not in self.by_name.values()
+            if is_free and _shape(counterpart) == _shape(source):
+                self.by_name[source.name] = counterpart
+
+    def encoding(self, name: str) -> Json | None:
+        """How the reference quantizes a node's value."""
+        node = self.by_name.get(name)
+        for user in node.users if node else ():
+            if short_name(user) == "quantize_per_tensor":
+                named = arguments(user)
+                if isinstance(named["scale"], float) and 0 < named["scale"] < float("inf"):
+                    return {field: named[field] for field in ("scale", "zero_point", "quant_min", "quant_max")}
+        return None
+
+
+def _operands(node: Node) -> list[object]:
+    return [item for each in node.args for item in (each if isinstance(each, list | tuple) else [each])]

@@ -1,0 +1,128 @@
+"""The exported graph as data, with each node's value, in the form of `hexrig.triage.outline.Outline`."""
+
+import copy
+import math
+import operator
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Interpreter, Node
+
+from hexrig_pipeline import FOLDER
+from hexrig_pipeline.case.cases import Sample, copied
+from hexrig_pipeline.case.graphs import op_name
+from hexrig_pipeline.process.messages import Json, dtype_name
+from hexrig_pipeline.process.outbox import Outbox
+
+MAX_STORED_BYTES = 16 * 2**20
+FRAME = re.compile(r'File "(.+)", line (\d+), in .*\n(?! *File ")(.*)')
+NOT_THE_USERS = (f"{Path(torch.__file__).parent}/", f"{FOLDER}/", "<")
+# Export spells out these defaults.
+NOISE = ("device", "layout", "pin_memory")
+
+Values = dict[str, torch.Tensor]
+
+
+class _NotData(Exception):  # noqa: N818
+    """An argument that JSON can't hold."""
+
+
+class Recorder(Interpreter):
+    """Runs a copy of a graph, whose buffers a run may update, and keeps each tensor by its node's name."""
+
+    def __init__(self, graph: GraphModule) -> None:
+        super().__init__(copy.deepcopy(graph), graph=graph.graph)
+        self.values: Values = {}
+
+    def run_node(self, n: Node) -> Any:
+        value = self.replaced(n, super().run_node(n))
+        if isinstance(value, torch.Tensor):
+            self.values[n.name] = value.detach().clone()
+        return value
+
+    def replaced(self, node: Node, value: Any) -> Any:
+        return value
+
+    def record(self, sample: Sample) -> Values:
+        with torch.no_grad():
+            self.run(*copied(sample), enable_io_processing=False)
+        return self.values
+
+
+def values_of(graph: GraphModule, sample: Sample) -> Values:
+    return Recorder(graph).record(sample)
+
+
+def outline(graph: GraphModule, values: Values, outbox: Outbox) -> list[Json]:
+    parameters = dict(graph.named_parameters(remove_duplicate=False))
+    outputs = set(graph.graph.output_node().all_input_nodes)
+    nodes = []
+    for node in graph.graph.nodes:
+        data: Json = {"name": node.name, "op": op_name(node), "is_output": node in outputs}
+        if node.op == "placeholder":
+            data |= {"kind": "input", "op": "input"}
+        elif node.op == "get_attr":
+            data |= {"kind": "parameter" if node.target in parameters else "buffer", "op": "constant"}
+        elif node.users or (node.name in values and node.op != "output"):
+            data |= _call(node) | {"source": _source_line(node), "module": _module_path(node)}
+        else:
+            continue
+        nodes.append(data | ({"value": _value(values[node.name], outbox)} if node.name in values else {}))
+    return nodes
+
+
+def _call(node: Node) -> Json:
+    """An op that a case file can't call is opaque: a cut can only take its value."""
+    opaque = {"kind": "opaque", "reads": [source.name for source in node.all_input_nodes]}
+    if node.target is operator.getitem:
+        return opaque | {"kind": "item", "args": {"index": node.args[1]}}
+    if not isinstance(node.target, torch._ops.OpOverload) or node.target.namespace != "aten":
+        return opaque
+    names = [parameter.name for parameter in node.target._schema.arguments]
+    try:
+        args = dict(zip(names, map(_argument, node.args), strict=False))
+        kwargs = {name: _argument(value) for name, value in node.kwargs.items() if name not in NOISE}
+    except _NotData:
+        return opaque
+    return opaque | {"kind": "call", "args": args, "keywords": kwargs}
+
+
+def _argument(value: object) -> object:
+    if isinstance(value, Node):
+        return {"node": value.name}
+    if isinstance(value, list | tuple):
+        return [_argument(item) for item in value]
+    if isinstance(value, torch.dtype | torch.layout | torch.memory_format):
+        return {"torch": str(value).removeprefix("torch.")}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"number": str(value)}
+    if isinstance(value, torch.device):
+        return str(value)
+    if isinstance(value, bool | int | float | str | None):
+        return value
+    raise _NotData
+
+
+def _value(tensor: torch.Tensor, outbox: Outbox) -> Json:
+    data: Json = {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape)}
+    if tensor.nbytes <= MAX_STORED_BYTES:
+        data = outbox.tensor(tensor)
+    if tensor.numel() and not tensor.is_complex() and (real := tensor.double()).isfinite().all():
+        figures = {"low": real.min(), "high": real.max(), "mean": real.mean(), "std": real.std(correction=0)}
+        data["spread"] = {name: figure.nan_to_num().item() for name, figure in figures.items()}
+    return data
+
+
+def _source_line(node: Node) -> Json | None:
+    frames = FRAME.findall(f"{node.meta.get('stack_trace') or ''}\n")
+    for file, line, code in reversed(frames):
+        if not file.startswith(NOT_THE_USERS):
+            return {"file": file.rpartition("site-packages/")[2], "line": int(line), "code": code.strip()}
+    return None
+
+
+def _module_path(node: Node) -> str | None:
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    return (paths[-1] or None) if paths else None

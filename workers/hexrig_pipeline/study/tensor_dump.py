@@ -1,0 +1,124 @@
+"""Runs a graph on the emulator with every delegated tensor dumped, and gives each in PyTorch's layout and scale."""
+
+import math
+import operator
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from executorch.backends.qualcomm.builders.node_visitor import NodeVisitor
+from executorch.backends.qualcomm.serialization.qc_schema_serialize import flatbuffer_to_option, option_to_flatbuffer
+from executorch.exir.tensor import get_scalar_type
+from executorch.runtime import Runtime
+from torch.fx import GraphModule, Node
+
+from hexrig_pipeline.case.cases import Sample, copied
+from hexrig_pipeline.compile.subject import Subject
+from hexrig_pipeline.process.state import Target
+from hexrig_pipeline.qnn.lower import Lowering
+from hexrig_pipeline.qnn.targets import compiler_spec
+from hexrig_pipeline.study.counterparts import tag_of
+
+# The buffer also takes each instruction's outputs, and pads each tensor.
+BUFFER_BYTES_PER_ELEMENT = 12
+SPARE_BUFFER_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Dumped:
+    partition: int
+    values: torch.Tensor
+
+
+@dataclass(frozen=True)
+class _Made:
+    """A QNN tensor that a builder made for one of a node's outputs."""
+
+    node: Node
+    index: int
+    partition: int
+
+    @property
+    def holders(self) -> list[Node]:
+        """The node, after the one that picks this output of its several."""
+        picks = [user for user in self.node.users if user.target is operator.getitem and user.args[1] == self.index]
+        return [*picks, self.node]
+
+    @property
+    def elements(self) -> int:
+        value = self.holders[0].meta.get("val")
+        return math.prod(map(int, value.shape)) if isinstance(value, torch.Tensor) else 0
+
+    def as_in_pytorch(self, tensor: torch.Tensor) -> torch.Tensor:
+        meta = self.node.meta
+        if len(order := meta.get("axis_order") or ()) == tensor.dim() > 1:
+            tensor = tensor.permute([list(order).index(dim) for dim in range(len(order))])
+        encoding = meta.get("quant_attrs") or {}
+        if isinstance(encoding.get("scale"), float) and tensor.element_size() < 4 and tensor.dtype != torch.bool:
+            tensor = (tensor.float() - encoding["zero_point"]) * encoding["scale"]
+        return tensor
+
+
+def dump_tensors(subject: Subject, target: Target, graph: GraphModule, sample: Sample) -> dict[str, list[Dumped]]:
+    """By the tag of the node that each came from. Lowering can make several nodes of one."""
+    family = subject.batch.family
+    family.enter("lower")
+    program, made = _lower(subject, target, graph)
+    family.enter("execute")
+    size = SPARE_BUFFER_BYTES + BUFFER_BYTES_PER_ELEMENT * sum(each.elements for each in made.values())
+    loaded = Runtime.get().load_program(program, enable_etdump=True, debug_buffer_size=size)
+    loaded.load_method("forward").execute(copied(sample))
+    paths = [subject.batch.scratch / name for name in ("dump.etdp", "dump.bin")]
+    loaded.write_etdump_result_to_file(*map(str, paths))
+
+    dumped = defaultdict(list)
+    for name, tensor in _tensors_in(*(path.read_bytes() for path in paths)).items():
+        if (source := made.get(name)) and (tag := next(filter(None, map(tag_of, source.holders)), None)):
+            dumped[tag].append(Dumped(source.partition, source.as_in_pytorch(tensor)))
+    return dumped
+
+
+def _lower(subject: Subject, target: Target, graph: GraphModule) -> tuple[bytes, dict[str, _Made]]:
+    made: dict[str, _Made] = {}
+    partitions: list[object] = []
+    usual_name = NodeVisitor.get_tensor_name
+
+    def unique_name(builder: Any, node: Node, wrapper_idx: int = 0) -> str:
+        """Two partitions often give their tensors the same names."""
+        name: str = usual_name(builder, node, wrapper_idx)
+        if builder.enable_tensor_dump and node.op == "call_function":
+            if not any(builder.edge_program is each for each in partitions):
+                partitions.append(builder.edge_program)
+            # From this ExecuTorch would build a map for its inspector, which raises if a name comes twice.
+            node.meta.pop("qnn_tensor_name", None)
+            name += f"@{len(partitions)}"
+            made[name] = _Made(node, wrapper_idx, len(partitions) - 1)
+        return name
+
+    lowering, spec = Lowering(), _dumping(compiler_spec(subject.recipe, target.soc))
+    with patch.object(NodeVisitor, "get_tensor_name", unique_name):
+        sample, options = subject.case.samples[0], subject.lowering_options()
+        lowering.run(graph, sample, spec, subject.recipe, lambda: subject.batch.family.log, options=options)
+    return lowering.program.buffer, made
+
+
+def _dumping(spec: list[Any]) -> list[Any]:
+    options = flatbuffer_to_option(spec[0].value)
+    options.dump_intermediate_outputs = True
+    return [replace(spec[0], value=option_to_flatbuffer(options)), *spec[1:]]
+
+
+def _tensors_in(etdump: bytes, buffer: bytes) -> dict[str, torch.Tensor]:
+    # It imports pandas, which only this batch should wait for.
+    from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
+
+    tensors = {}
+    for run in deserialize_from_etdump_flatcc(etdump).run_data:
+        for event in filter(None, (each.debug_event for each in run.events or ())):
+            if event.delegate_debug_id_str and (found := event.debug_entry.tensor) and math.prod(found.sizes):
+                dtype = get_scalar_type(found.scalar_type)
+                data = bytearray(buffer[found.offset : found.offset + math.prod(found.sizes) * dtype.itemsize])
+                tensors[event.delegate_debug_id_str] = torch.frombuffer(data, dtype=dtype).reshape(found.sizes)
+    return tensors

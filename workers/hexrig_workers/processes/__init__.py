@@ -1,0 +1,1 @@
+"""Starts, confines and watches the pipeline's processes."""

@@ -1,0 +1,132 @@
+"""The worker's side of a batch's process: it sends the request, and reads observations until the end.
+
+What comes back is untrusted, since a case's code has run there: it is parsed as JSON and validated.
+"""
+
+import json
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from hexrig.errors import LabError
+from hexrig.observation import Stage, blobs_in
+from hexrig.work import StepReport
+from hexrig_workers.processes.hub_files import HubFiles
+from hexrig_workers.processes.scratch import Scratch
+from hexrig_workers.processes.warm import START_TIMEOUT_S, WarmProcess
+from hexrig_workers.processes.watchdog import Allowance
+
+POLL_INTERVAL_S = 0.1
+# Steps that end close together go to the service in one request.
+GATHER_S = 1.0
+READ_BYTES = 1 << 20
+MAX_LINE_BYTES = 24 << 20
+END_LINE = b"end"
+FETCH = b"fetch "
+
+log = logging.getLogger(__name__)
+
+
+class StoppedError(Exception):
+    """The batch was stopped from outside, through no fault."""
+
+
+def run_batch(
+    warm: WarmProcess,
+    request: Mapping[str, Any],
+    allowance: Allowance,
+    scratch: Scratch,
+    should_stop: Callable[[], bool],
+) -> Iterator[list[StepReport]]:
+    """The batch's reports, a few at a time. Nothing of it runs once this ends, however it ends."""
+    with warm.fork_batch() as channel:
+        hub = HubFiles()
+        with warm.watchdog.watching(_group_of_batch(warm, channel), allowance, scratch):
+            channel.sendall(json.dumps(request).encode() + b"\n")
+            for reports in _gathered(_answering(_lines(channel, should_stop), channel, hub)):
+                failures = (report.observation.failure for report in reports)
+                if hub.fault and any(failure and failure.stage is Stage.CASE for failure in failures):
+                    raise hub.fault
+                yield reports
+
+
+def _group_of_batch(warm: WarmProcess, channel: socket.socket) -> int:
+    """It is checked, since the worker will kill it, and an uploaded wheel may say anything."""
+    channel.settimeout(START_TIMEOUT_S)
+    with suppress(ValueError, OverflowError, OSError):
+        pid = int(channel.recv(32))
+        if os.getpgid(pid) == pid != warm.pid == os.getsid(pid):
+            return pid
+    raise LabError(f"the build's warm process has died: {warm.last_words()}")
+
+
+def _answering(lines: Iterator[bytes], channel: socket.socket, hub: HubFiles) -> Iterator[bytes]:
+    """Takes out the requests for files, and answers each from a thread, so that a download can be walked away from."""
+
+    def answer(request: bytes) -> None:
+        reply = json.dumps(hub.fetch(request)).encode() + b"\n"
+        is_fetching.clear()
+        with suppress(OSError):
+            channel.sendall(reply)
+
+    is_fetching = threading.Event()
+    for line in lines:
+        if not line.startswith(FETCH):
+            yield line
+        elif not is_fetching.is_set():
+            is_fetching.set()
+            threading.Thread(target=answer, args=(line.removeprefix(FETCH),), daemon=True).start()
+
+
+def _lines(channel: socket.socket, should_stop: Callable[[], bool]) -> Iterator[bytes]:
+    """With an empty line now and then, while nothing comes."""
+    channel.settimeout(POLL_INTERVAL_S)
+    unfinished = b""
+    while not should_stop():
+        try:
+            data = channel.recv(READ_BYTES)
+        except TimeoutError:
+            yield b""
+            continue
+        *lines, unfinished = (unfinished + data).split(b"\n")
+        if len(unfinished) > MAX_LINE_BYTES:
+            raise LabError(f"a batch sent an observation of over {MAX_LINE_BYTES >> 20} MB")
+        yield from (line for line in lines if line != END_LINE)
+        if not data or END_LINE in lines:
+            return
+    raise StoppedError
+
+
+def _gathered(lines: Iterator[bytes]) -> Iterator[list[StepReport]]:
+    reports: list[StepReport] = []
+    due = time.monotonic()
+    for line in lines:
+        if line:
+            try:
+                reports.append(StepReport.model_validate_json(line))
+            except ValidationError as error:
+                log.warning("a batch sent a line that is no observation: %.500s", error)
+        if not reports:
+            due = time.monotonic() + GATHER_S
+        elif time.monotonic() >= due:
+            yield reports
+            reports, due = [], time.monotonic() + GATHER_S
+    if reports:
+        yield reports
+
+
+def files_of(reports: object, folder: Path) -> dict[str, Path]:
+    files = {}
+    for blob in blobs_in(reports):
+        path = files[blob.digest] = folder / blob.digest
+        if path.is_symlink() or not path.is_file() or path.stat().st_size != blob.size:
+            raise LabError(f"a batch named the artifact {path.name}, which it did not write")
+    return files

@@ -1,0 +1,1 @@
+"""Installs builds and SDKs on a worker, and takes their fingerprints."""

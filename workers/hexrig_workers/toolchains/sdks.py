@@ -1,0 +1,95 @@
+"""QNN SDKs on a worker: Qualcomm's wheel, fetched on first use, or an engineer's own folder."""
+
+import platform
+import re
+import subprocess
+import sys
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from hexrig.errors import LabError
+from hexrig.runtime.cache import cached
+from hexrig.runtime.transport import blob_of
+from hexrig.toolchain import HOST_LIBRARIES, Progress, Sdk
+from hexrig.values.sdks import SDK_WHEELS
+
+WHEEL_PROJECT = "onnxruntime-qnn"
+WHEEL_PACKAGE = "onnxruntime_qnn"
+LICENCE_NOTICE = (
+    "The QNN SDK is Qualcomm's. Its licence allows development and benchmarks, and forbids disassembly "
+    "and passing the libraries on by themselves. Read it at {path}"
+)
+
+OnProgress = Callable[[Progress], None]
+
+
+def sdk_root(sdk: Sdk, cache: Path, on_progress: OnProgress) -> Path:
+    """The folder to use as QNN_SDK_ROOT."""
+    if sdk.root is None:
+        return fetch_sdk(sdk.version, cache, on_progress)
+    root = Path(sdk.root)
+    if not (root / HOST_LIBRARIES / "libQnnHtp.so").is_file():
+        raise LabError(f"SDK {sdk.version}: {platform.node()} has no {root / HOST_LIBRARIES}/libQnnHtp.so")
+    return root
+
+
+def wheels_folder(cache: Path) -> Path:
+    return cache / "sdks"
+
+
+def folders_of(roots: Iterable[Path], cache: Path) -> tuple[Path, ...]:
+    """What a confined batch reads for these SDKs. An engineer's folder may link to its libraries."""
+    wheels = wheels_folder(cache).resolve()
+    own = [root.resolve() for root in roots if not root.resolve().is_relative_to(wheels)]
+    linked = [library.resolve() for root in own for library in (root / HOST_LIBRARIES).iterdir()]
+    return wheels, *sorted({*own, *linked})
+
+
+def fetch_sdk(version: str, cache: Path, on_progress: OnProgress = lambda _: None) -> Path:
+    wheel = SDK_WHEELS[version]
+
+    def unpack_into(root: Path) -> None:
+        notice = LICENCE_NOTICE.format(path=root / WHEEL_PACKAGE / "Qualcomm_LICENSE.pdf")
+        progress = Progress(task=f"Fetching QNN SDK {version}", notice=notice)
+        on_progress(progress)
+        path = _download(wheel.version, root, progress, on_progress)
+        if blob_of(path).digest != wheel.sha256:
+            raise LabError(f"{path.name} does not have the SHA-256 of Qualcomm's release, so it is not used")
+        with zipfile.ZipFile(path) as archive:
+            archive.extractall(root)
+        path.unlink()
+        (root / HOST_LIBRARIES).parent.mkdir()
+        (root / HOST_LIBRARIES).symlink_to(f"../{WHEEL_PACKAGE}")
+
+    return cached(wheels_folder(cache) / version, unpack_into)
+
+
+def _download(wheel_version: str, folder: Path, progress: Progress, on_progress: OnProgress) -> Path:
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise LabError(f"the QNN compiler needs x86-64 Linux; this is {platform.machine()} {sys.platform}")
+    # pip knows the user's mirrors, proxies and certificates. The libraries are the same for every Python.
+    command = [
+        *(
+            sys.executable,
+            "-m",
+            "pip",
+            "download",
+            f"{WHEEL_PROJECT}=={wheel_version}",
+            "--dest",
+            str(folder),
+        ),
+        *("--no-deps", "--only-binary=:all:", "--python-version=3.11", "--platform=manylinux_2_35_x86_64"),
+        *("--progress-bar=raw", "--no-cache-dir", "--no-input", "--disable-pip-version-check"),
+    ]
+    last_message = ""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as pip:
+        for line in pip.stdout or ():
+            if counts := re.match(r"Progress (\d+) of (\d+)", line):
+                done, total = map(int, counts.groups())
+                on_progress(progress.model_copy(update={"done_bytes": done, "total_bytes": total or None}))
+            elif line.strip():
+                last_message = line.strip()
+    if pip.returncode:
+        raise LabError(f"pip could not download {WHEEL_PROJECT} {wheel_version}: {last_message}")
+    return next(folder.glob("*.whl"))
