@@ -9,13 +9,13 @@ from sqlalchemy import insert, text
 
 from benchmarks import made_up_results
 from hexrig.case import OpCase
+from hexrig.cell import RunOn
 from hexrig.compare.standing import sqnr_of
 from hexrig.compare.traits import traits_of
 from hexrig.job import JobState
 from hexrig.known_issue import KnownIssue
 from hexrig.recipe import Recipe
 from hexrig.record import digest_of
-from hexrig.result import RunOn
 from hexrig.values.sdks import DEFAULT_EXECUTORCH, SDK_WHEELS
 from hexrig.work import Limits
 from hexrig_service.lab import builds_and_sdks

@@ -1,3 +1,3 @@
 """hexrig's words as types, the rules that judge and compare, and the HTTP client."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,15 +1,14 @@
 """Bearer tokens and what they allow."""
 
 from datetime import datetime
-from enum import StrEnum
 
 from pydantic import Field
 
 from hexrig.job import Text
-from hexrig.record import Record, UserRecord
+from hexrig.record import OpenEnum, Record, UserRecord
 
 
-class Scope(StrEnum):
+class Scope(OpenEnum):
     READ = "read"
     SUBMIT = "submit"
     """Built-in cases and op cases."""

@@ -1,14 +1,13 @@
 """An attempt at one of a cell's steps, as the API shows it."""
 
 from datetime import datetime
-from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 from hexrig.observation import Executor, Observation
-from hexrig.record import Record
+from hexrig.record import OPEN, OpenEnum, Record
 
 
-class AttemptOutcome(StrEnum):
+class AttemptOutcome(OpenEnum):
     OBSERVED = "observed"
     REUSED = "reused"
     """An earlier attempt's observation stands for it."""
@@ -18,7 +17,7 @@ class AttemptOutcome(StrEnum):
 
 
 class Attempt(Record):
-    step: Literal["compile", "execute"]
+    step: Annotated[Literal["compile", "execute"], OPEN]
     outcome: AttemptOutcome
     holder: str
     executor: Executor

@@ -8,13 +8,13 @@ from pydantic import BeforeValidator, Discriminator, Field, JsonValue, StringCon
 from hexrig.errors import InputError
 from hexrig.observation import Blob
 from hexrig.recipe import Precision
-from hexrig.record import Record, UserRecord
+from hexrig.record import OPEN, Record, UserRecord
 
 MAX_ELEMENTS = 2**28
 MAX_RANK = 16
 
 CaseId = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=200)]
-Task = Literal["classification", "embedding"]
+Task = Annotated[Literal["classification", "embedding"], OPEN]
 PerPrecision = Annotated[
     Annotated[float, Tag("<number>")] | Annotated[dict[Precision, float], Tag("<table>")],
     Discriminator(lambda value: "<table>" if isinstance(value, dict) else "<number>"),
@@ -46,7 +46,7 @@ class Expectation(UserRecord):
     cpu_ops: tuple[str, ...] = Field((), description="Ops that may stay on the CPU.")
     fusions: dict[str, bool] = Field({}, description="Patterns that must, or need not, be fused.")
     graph: tuple[GraphRule, ...] = ()
-    checks: tuple[Literal["integer_reference", "matching_scales"], ...] = ()
+    checks: tuple[Annotated[Literal["integer_reference", "matching_scales"], OPEN], ...] = ()
     task: Task | None = Field(None, description="What the first output is, for a task-level figure.")
 
 
@@ -54,7 +54,9 @@ class TensorSpec(UserRecord):
     """A tensor argument: standard normal, unless it has a range or values."""
 
     shape: tuple[Annotated[int, Field(ge=0, le=MAX_ELEMENTS)], ...] | None = Field(None, max_length=MAX_RANK)
-    dtype: Literal["float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"] = "float32"
+    dtype: Annotated[Literal["float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"], OPEN] = (
+        "float32"
+    )
     range: tuple[float, float] | None = None
     step: float | None = Field(None, gt=0, description="Draw only the range's low end plus multiples of this.")
     calibration_range: tuple[float, float] | None = Field(None, description="Calibrate on this range instead.")

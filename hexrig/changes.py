@@ -1,13 +1,11 @@
 """What changed between two results of a cell, and whether that fails the gate."""
 
-from enum import StrEnum
-
 from hexrig.known_issue import StoredIssue
-from hexrig.record import Record
+from hexrig.record import OpenEnum, Record
 from hexrig.result import Result
 
 
-class ChangeKind(StrEnum):
+class ChangeKind(OpenEnum):
     REGRESSED = "regressed"
     CHANGED = "changed"
     FIXED = "fixed"

@@ -1,15 +1,14 @@
 """A comparison at a glance: counts, and one entry for each cause."""
 
+from hexrig.cell import CellMention
 from hexrig.changes import ChangeKind
 from hexrig.known_issue import StoredIssue
 from hexrig.record import Record
 
 
-class ChangedCell(Record):
-    case: str
-    recipe: str
-    soc: str
-    sdk: str
+class ChangedCell(CellMention):
+    """A cell that a group of changes lists."""
+
     base: int | None
     """The result's id."""
     candidate: int | None

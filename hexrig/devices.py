@@ -1,12 +1,11 @@
 """The lab's phones, as the API shows and changes them."""
 
 from datetime import datetime
-from enum import StrEnum
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from hexrig.record import Record, UserRecord
+from hexrig.record import OpenEnum, Record, UserRecord
 from hexrig.toolchain import BuildName
 from hexrig.values.socs import parse_soc
 from hexrig.work import Name, Phone
@@ -17,7 +16,7 @@ MAX_RESERVATION_S = 7 * 86_400
 Tag = Annotated[str, StringConstraints(pattern=r"^[\w./-]+$", max_length=80)]
 
 
-class DeviceState(StrEnum):
+class DeviceState(OpenEnum):
     """The first that applies is shown."""
 
     ABSENT = "absent"

@@ -1,14 +1,14 @@
 """A triage and its findings, as the API returns them."""
 
 from datetime import datetime
-from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from hexrig.case import CaseId
-from hexrig.record import Record, UserRecord
-from hexrig.result import RunOn, Verdict
+from hexrig.cell import RunOn
+from hexrig.record import OPEN, OpenEnum, Record, UserRecord
+from hexrig.result import Verdict
 
 DEFAULT_BUDGET_S = 900.0
 TRIAGE_LABEL = "triage"
@@ -21,7 +21,7 @@ class TriageRequest(UserRecord):
     again: bool = Field(False, description="Start anew, even if the result has a finished triage.")
 
 
-class TriageState(StrEnum):
+class TriageState(OpenEnum):
     QUEUED = "queued"
     RUNNING = "running"
     CHECKING = "checking"
@@ -34,7 +34,7 @@ class TriageState(StrEnum):
         return self in (TriageState.FINISHED, TriageState.CANCELLED)
 
 
-class Varied(StrEnum):
+class Varied(OpenEnum):
     NOTHING = "repeat"
     KERNELS = "kernels"
     PRECISION = "precision"
@@ -45,7 +45,7 @@ class Varied(StrEnum):
     PHONE = "phone"
 
 
-class Outcome(StrEnum):
+class Outcome(OpenEnum):
     WAITING = "waiting"
     SAME = "same"
     """It fails in the same way."""
@@ -73,7 +73,7 @@ class Experiment(Record):
     verdict: Verdict | None = None
 
 
-class Culprit(StrEnum):
+class Culprit(OpenEnum):
     EXPORT = "export"
     QUANTIZER = "quantizer"
     LOWERING = "lowering"
@@ -129,7 +129,7 @@ class Location(Record):
     nodes: tuple[NodeAccuracy, ...]
     """In the graph's order."""
     summary: str
-    kind: Literal["own", "accumulated", "quantizer"] | None = None
+    kind: Annotated[Literal["own", "accumulated", "quantizer"], OPEN] | None = None
     """Which figure is the first bad node's fault: `own_sqnr_db`, `sqnr_db` or `quantizer_sqnr_db`."""
     first_bad: str | None = None
     suspects: tuple[str, ...] = ()

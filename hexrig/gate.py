@@ -1,16 +1,16 @@
 """The gate's answer for a job or a comparison: an exit status, and what a reader should know, by topic and cause."""
 
 from collections import Counter
-from enum import StrEnum
 
+from hexrig.cell import CellMention
 from hexrig.changes import ChangeKind
 from hexrig.exit_status import ExitStatus
 from hexrig.known_issue import StoredIssue
-from hexrig.record import Record
+from hexrig.record import OpenEnum, Record
 from hexrig.result import EXACT_DB, Verdict
 
 
-class Topic(StrEnum):
+class Topic(OpenEnum):
     """In the order in which they are told. Only the first three decide the exit status."""
 
     INVALID = "invalid"
@@ -52,13 +52,9 @@ class Side(Record):
         return f"{self.verdict} {self.sqnr_db:.1f} dB"
 
 
-class ToldCell(Record):
-    case: str
-    recipe: str
-    soc: str
-    sdk: str
-    build: str
-    run_on: str
+class ToldCell(CellMention):
+    """A cell that a finding lists, with its result on each side."""
+
     base: Side | None
     candidate: Side | None
     first_run: Side | None = None
@@ -114,7 +110,8 @@ class Gate(Record):
 
     @property
     def cells_by_topic(self) -> Counter[Topic]:
-        return Counter({topic: n for topic in Topic if (n := sum(each.count for each in self.about(topic)))})
+        topics = [*Topic, *(finding.topic for finding in self.findings)]
+        return Counter({topic: n for topic in topics if (n := sum(each.count for each in self.about(topic)))})
 
     def toolchain_fields(self) -> list[str]:
         """Those of `sdk`, `build` and `run_on` that tell its cells apart."""

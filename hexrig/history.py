@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
+from hexrig.cell import RunOn
 from hexrig.known_issue import StoredIssue
 from hexrig.observation import Executor
 from hexrig.record import Record
-from hexrig.result import RunOn, Verdict
+from hexrig.result import Verdict
 
 
 class Run(Record):

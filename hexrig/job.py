@@ -1,21 +1,21 @@
 """A job: the cells that someone asked for."""
 
 from datetime import datetime
-from enum import StrEnum
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from hexrig.case import CaseEntry
+from hexrig.cell import RunOn
 from hexrig.devices import Tag
 from hexrig.errors import InputError
 from hexrig.known_issue import MAX_ISSUES, KnownIssue
 from hexrig.latency import LatencyRequest
 from hexrig.recipe import Precision, Recipe
-from hexrig.record import Record, UserRecord
-from hexrig.result import RunOn, Verdict
+from hexrig.record import OpenEnum, Record, UserRecord
+from hexrig.result import Verdict
 from hexrig.toolchain import BuildName, Toolchain
-from hexrig.values.socs import DEFAULT_SOC, parse_soc
+from hexrig.values.socs import DEFAULT_SOC, Soc
 
 MAX_CELLS = 200_000
 MAX_CASE_ENTRIES = 50_000
@@ -54,7 +54,7 @@ class JobRequest(UserRecord):
         description="With default options. Without this and `recipes`: fp16 and 8a8w.",
     )
     recipes: list[Recipe] = Field([], max_length=MAX_ON_AXIS, description="Precisions with options.")
-    socs: list[Annotated[str, AfterValidator(parse_soc)]] = Field([DEFAULT_SOC], min_length=1, max_length=MAX_ON_AXIS)
+    socs: list[Soc] = Field([DEFAULT_SOC], min_length=1, max_length=MAX_ON_AXIS)
     sdks: list[Annotated[Text, BeforeValidator(_version_as_text)]] = Field(
         ["latest"], min_length=1, max_length=MAX_ON_AXIS
     )
@@ -117,7 +117,7 @@ class RerunRequest(UserRecord):
     fresh: bool = Field(True, description="Reuse nothing. With reuse, most failures would only be read again.")
 
 
-class JobState(StrEnum):
+class JobState(OpenEnum):
     QUEUED = "queued"
     RUNNING = "running"
     FINISHED = "finished"
@@ -139,7 +139,7 @@ class JobFilter(UserRecord):
     since: datetime | None = Field(None, description="Submitted then or later; in UTC unless it says otherwise.")
 
 
-class Purpose(StrEnum):
+class Purpose(OpenEnum):
     """Why the service ran more cells for a job."""
 
     BASELINE = "baseline"

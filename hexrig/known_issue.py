@@ -14,11 +14,12 @@ from pydantic import (
     model_validator,
 )
 
+from hexrig.cell import CellMention
 from hexrig.errors import InputError, unknown_value
 from hexrig.recipe import Precision
-from hexrig.record import Record, UserRecord
+from hexrig.record import OPEN, Record, UserRecord
 from hexrig.values.sdks import version_order
-from hexrig.values.socs import HTP_ARCH_BY_SOC, parse_soc
+from hexrig.values.socs import HTP_ARCH_BY_SOC, Soc
 
 MAX_ISSUES = 2000
 MAX_VALUES = 2000
@@ -77,8 +78,8 @@ class KnownIssue(IssueNote):
     signatures: tuple[Line, ...] = Field(
         min_length=1, max_length=MAX_VALUES, description="Results' signatures, or globs such as `mismatch:*`."
     )
-    socs: tuple[Annotated[str, AfterValidator(parse_soc)], ...] = Field((), max_length=MAX_VALUES)
-    archs: tuple[Annotated[int, BeforeValidator(_arch)], ...] = Field(
+    socs: tuple[Soc, ...] = Field((), max_length=MAX_VALUES)
+    archs: tuple[Annotated[int, BeforeValidator(_arch), OPEN], ...] = Field(
         (), max_length=MAX_VALUES, description="With `socs`, a SoC fits if either names it."
     )
     precisions: tuple[Precision, ...] = Field((), max_length=MAX_VALUES)
@@ -99,10 +100,7 @@ class KnownIssue(IssueNote):
                 raise InputError(f"{name} is given twice")
             if value is not None:
                 fields[name] = [value] if name in SCOPES and not isinstance(value, list | tuple) else value
-        if unknown := [name for name in fields if name not in cls.model_fields]:
-            if cls.model_config["extra"] == "forbid":
-                raise InputError(unknown_value("field", unknown[0], cls.model_fields))
-            fields = {name: value for name, value in fields.items() if name not in unknown}
+        fields = dict(cls.known_fields(fields))
         if not fields.get("signatures"):
             raise InputError(
                 "give the result's `signature`, or a glob such as `mismatch:*`, to say which failure it is"
@@ -146,12 +144,10 @@ class StoredIssue(KnownIssue):
         return KnownIssue.model_validate(self.model_dump(include=set(KnownIssue.model_fields)))
 
 
-class CellRef(Record):
+class CellRef(CellMention):
+    """A cell that passes although a known issue expects it to fail."""
+
     result: int
-    case: str
-    recipe: str
-    soc: str
-    sdk: str
     flaky: bool
 
 

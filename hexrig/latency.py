@@ -1,10 +1,10 @@
-"""Latency on a phone: what a job asks for, the figures in a timed run's log, and whether they have moved. Pure."""
+"""Latency on a phone: what a job asks for, and the figures that come of it."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hexrig.record import Record, UserRecord
+from hexrig.record import OPEN, Record, UserRecord
 
 PerformanceMode = Literal[
     "default",
@@ -23,7 +23,7 @@ PerformanceMode = Literal[
 class LatencyRequest(UserRecord):
     warm_up: int = Field(5, ge=0, le=1000, description="Runs before the first sample.")
     samples: int = Field(30, ge=1, le=1000)
-    performance_mode: PerformanceMode = "burst"
+    performance_mode: Annotated[PerformanceMode, OPEN] = "burst"
     per_op: bool = Field(False, description="Also read each op's cycles, in a run of its own.")
 
 
@@ -38,7 +38,7 @@ class Latency(Record):
     p90_ms: float
     load_ms: float | None
     warm_up: int
-    performance_mode: PerformanceMode
+    performance_mode: Annotated[PerformanceMode, OPEN]
     temperature_before_c: float | None
     temperature_after_c: float | None
     ops: tuple[OpCycles, ...] = ()

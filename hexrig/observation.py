@@ -4,7 +4,6 @@ Bulky facts (tensors, logs, programs, graphs) are artifacts, named by their SHA-
 """
 
 from collections.abc import Iterator
-from enum import StrEnum
 from math import prod
 from typing import Annotated, Literal
 
@@ -13,7 +12,7 @@ from pydantic import Field, NonNegativeInt
 from hexrig.errors import LabError
 from hexrig.graph import Quantization
 from hexrig.latency import LatencyRequest
-from hexrig.record import Digest, Record
+from hexrig.record import OPEN, Digest, OpenEnum, Record
 
 MAX_READ_BYTES = 2**30
 
@@ -35,14 +34,14 @@ ITEM_BYTES = {
 }
 
 
-class Executor(StrEnum):
+class Executor(OpenEnum):
     DEVICE = "device"
     EMULATOR = "emulator"
     VIRTUAL = "virtual"
     NONE = "none"
 
 
-class Stage(StrEnum):
+class Stage(OpenEnum):
     SETUP = "setup"
     """The lab's own preparations: installing a toolchain, pushing files."""
     CASE = "case"
@@ -53,7 +52,7 @@ class Stage(StrEnum):
     EXECUTE = "execute"
 
 
-class Cause(StrEnum):
+class Cause(OpenEnum):
     EXCEPTION = "exception"
     SIGNAL = "signal"
     EXIT = "exit"
@@ -86,7 +85,7 @@ class Blob(Record):
 
 
 class TensorType(Record):
-    dtype: Annotated[str, Field(pattern=f"^({'|'.join(ITEM_BYTES)})$")]
+    dtype: Annotated[str, Field(pattern=f"^({'|'.join(ITEM_BYTES)})$"), OPEN]
     shape: tuple[NonNegativeInt, ...]
 
     @property
@@ -128,7 +127,7 @@ class Comparison(Record):
 class IntegerOp(Record):
     """An output that is one quantized mul or add of two operands."""
 
-    op: Literal["mul", "add"]
+    op: Annotated[Literal["mul", "add"], OPEN]
     left: Operand
     right: Operand
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from hexrig.errors import InputError, unknown_value
-from hexrig.record import UserRecord
+from hexrig.record import OPEN, UserRecord
 
 # None stands for activations in floating point.
 ACTIVATION_BITS: dict[str, int | None] = {
@@ -37,7 +37,7 @@ def parse_precision(text: str) -> str:
     return precision
 
 
-Precision = Annotated[str, AfterValidator(parse_precision)]
+Precision = Annotated[str, AfterValidator(parse_precision), OPEN]
 OpName = Annotated[str, StringConstraints(pattern=r"^\w+\.\w+(\.\w+)?$", max_length=120)]
 PassName = Annotated[str, StringConstraints(pattern=r"^\w+$", max_length=120)]
 _as_set = AfterValidator(lambda names: tuple(sorted(set(names))))
@@ -50,7 +50,7 @@ class Recipe(UserRecord):
     per_channel_linear: bool = False
     per_channel_embedding: bool = False
     block_size: int = Field(16, ge=1, le=4096, description="Input channels in a block, for 16a4w_block.")
-    observer: Literal["default", "minmax", "moving_average", "histogram"] = "default"
+    observer: Annotated[Literal["default", "minmax", "moving_average", "histogram"], OPEN] = "default"
     symmetric_activations: bool = False
     float_ops: Annotated[tuple[OpName, ...], _as_set] = Field((), description="Ops left unquantized.")
 

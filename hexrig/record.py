@@ -1,36 +1,123 @@
-"""Base classes of the data that crosses HTTP or is stored."""
+"""The base classes of all data that crosses HTTP or is stored.
+
+Input is strict, and answers are not. `model_validate` refuses an unknown choice, and an unknown field in what a person
+wrote. `Record.read` takes both, since a newer service may have sent them.
+"""
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from enum import StrEnum
+from functools import partial
+from operator import eq
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
+from hexrig import first_release
 from hexrig.errors import InputError, unknown_value
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
+# It is None unless an answer is being read.
+_passed_over: ContextVar[list[str] | None] = ContextVar("passed_over", default=None)
+
+
+@contextmanager
+def reading_answers() -> Iterator[list[str]]:
+    """Tolerates what a newer release may send, and gives the names of the fields that were dropped from definitions."""
+    outer = _passed_over.get()
+    token = _passed_over.set(dropped := [] if outer is None else outer)
+    try:
+        yield dropped
+    finally:
+        _passed_over.reset(token)
+
+
+def _is_reading() -> bool:
+    return _passed_over.get() is not None
+
+
+class OpenEnum(StrEnum):
+    """An enum that later releases may add to. In an answer, an unknown value becomes a member that equals no other."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        if not (_is_reading() and isinstance(value, str)):
+            return None
+        member = str.__new__(cls, value)
+        member._name_, member._value_ = value.upper(), value
+        return member
+
+
+def _or_newer_choice(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return check(value)
+    except ValidationError:
+        if _is_reading() and isinstance(value, str | int):
+            return value
+        raise
+
+
+OPEN = WrapValidator(_or_newer_choice)
+"""Marks a field's choices, such as a `Literal` or the SoCs, as ones that later releases may add to."""
+
 
 class Record(BaseModel):
-    """Written by hexrig. Unknown fields are ignored, so an older client reads a newer service."""
+    """Data that hexrig wrote. Unknown fields are ignored."""
 
     model_config = ConfigDict(frozen=True)
 
+    @classmethod
+    def read(cls, answer: bytes | str) -> Self:
+        """Parses a service's JSON answer, which may hold fields and choices that this release does not know."""
+        with reading_answers():
+            return cls.model_validate_json(answer)
+
 
 class UserRecord(Record):
-    """Written by a person. An unknown field is most likely a typo, so it is refused."""
+    """A definition that a person wrote. An unknown field is most likely a typo, so it is refused.
+
+    A field that is newer than release 0.1.0 is left out of its JSON while it has its default; see `first_release`.
+    """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        released = first_release.FIELDS.get(cls.__name__, cls.model_fields)
+        later = [field for name, field in cls.model_fields.items() if name not in released]
+        for field in later:
+            field.exclude_if = partial(eq, field.get_default(call_default_factory=True))
+        if later:
+            cls.model_rebuild(force=True, raise_errors=False)
+
     @model_validator(mode="before")
     @classmethod
-    def _suggest_fields(cls, data: Any) -> Any:
-        if isinstance(data, Mapping):
-            for name in data:
-                if name not in cls.model_fields:
-                    raise InputError(unknown_value("field", str(name), cls.model_fields))
-        return data
+    def _known_fields(cls, data: Any) -> Any:
+        return cls.known_fields(data) if isinstance(data, Mapping) else data
+
+    @classmethod
+    def known_fields(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Refuses an unknown field and names the nearest ones, or drops it where an answer is being read."""
+        fields = cls.model_fields
+        if not (unknown := [name for name in data if name not in fields]):
+            return data
+        if (dropped := _passed_over.get()) is not None:
+            dropped += unknown
+        elif cls.model_config["extra"] == "forbid":
+            raise InputError(unknown_value("field", str(unknown[0]), fields))
+        return {name: value for name, value in data.items() if name in fields}
 
 
 def digest_of(value: object) -> str:

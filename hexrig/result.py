@@ -1,19 +1,21 @@
 """A cell's result, as the API returns it."""
 
+from collections.abc import Collection
 from datetime import datetime
-from enum import StrEnum
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from hexrig.cell import CellKey, CellMention
+from hexrig.cell import RunOn as RunOn
 from hexrig.known_issue import StoredIssue
 from hexrig.latency import Latency
 from hexrig.observation import Executor, Stage
-from hexrig.record import Record
+from hexrig.record import OPEN, OpenEnum, Record
 
 EXACT_DB = 200.0
 SCALE_MISMATCH = "scale_mismatch"
 
 
-class Verdict(StrEnum):
+class Verdict(OpenEnum):
     """In the order in which they apply."""
 
     INFRA_ERROR = "infra_error"
@@ -26,6 +28,11 @@ class Verdict(StrEnum):
     UNFUSED = "unfused"
     COMPILED = "compiled"
     PASS = "pass"
+
+    @classmethod
+    def best_first(cls, verdicts: Collection["Verdict"]) -> list["Verdict"]:
+        """Sorts these from `pass` down, with those of a newer release last."""
+        return [each for each in dict.fromkeys([*reversed(cls), *verdicts]) if each in verdicts]
 
     @property
     def is_good(self) -> bool:
@@ -41,13 +48,7 @@ class Verdict(StrEnum):
         return self.is_conclusive and not self.is_good
 
 
-class RunOn(StrEnum):
-    EMULATOR = "emulator"
-    DEVICE = "device"
-    NONE = "none"
-
-
-class Blame(StrEnum):
+class Blame(OpenEnum):
     PROGRAM = "program"
     LAB = "lab"
     UNKNOWN = "unknown"
@@ -57,7 +58,7 @@ class Diagnostic(Record):
     kind: str
     blame: Blame
     message: str
-    severity: Literal["error", "warning"] = "error"
+    severity: Annotated[Literal["error", "warning"], OPEN] = "error"
     op: str | None = None
     node: str | None = None
     code: int | None = None
@@ -70,7 +71,7 @@ class Diagnostic(Record):
     """The same for one fault in any case: node numbers are masked, error codes kept."""
     line: int | None = None
     """Where it is in the log, from 1."""
-    step: Literal["compile", "execute"] | None = None
+    step: Annotated[Literal["compile", "execute"], OPEN] | None = None
     """Whose log that is."""
 
 
@@ -89,7 +90,7 @@ class Fusion(Record):
 class CpuOp(Record):
     node: str
     op: str
-    cause: Literal["no_builder", "builder", "validator", "partitioner"]
+    cause: Annotated[Literal["no_builder", "builder", "validator", "partitioner"], OPEN]
     reason: str
     allowed: bool = False
 
@@ -104,7 +105,7 @@ class Delegation(Record):
 class Histogram(Record):
     """Absolute errors. `counts[i]` is how many are at most `edges[i]` and above the edge before it."""
 
-    unit: Literal["steps", "absolute"]
+    unit: Annotated[Literal["steps", "absolute"], OPEN]
     edges: tuple[float, ...]
     counts: tuple[int, ...]
 
@@ -169,17 +170,15 @@ class Judgement(Record):
     """Only from a Snapdragon phone, and only on request."""
 
 
-class Result(Judgement):
+class Result(CellMention, Judgement):
+    """A cell with its verdict and figures."""
+
     id: int
     job: str
-    case: str
     case_digest: str
     precision: str
-    recipe: str
     options: dict[str, Any]
-    soc: str
     build: str
-    sdk: str
     runtime_sdk: str
     run_on: RunOn
     reused: bool = False
@@ -192,3 +191,8 @@ class Result(Judgement):
     """The one that covers this failure."""
     passes_despite: StoredIssue | None = None
     """A known issue that expects the cell to fail."""
+
+    @property
+    def key(self) -> CellKey:
+        """Identifies its cell across jobs."""
+        return CellKey.of(self)

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
+from hexrig.cell import RunOn
 from hexrig.errors import InputError
 from hexrig.job import FIELDS_FOR_PHONES, JobRequest, Text
 from hexrig.record import Record, UserRecord, folded
-from hexrig.result import RunOn
 from hexrig.sweep import Sweep
 from hexrig.values.cron import parse_cron, parse_timezone
 

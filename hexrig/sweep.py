@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
-from enum import StrEnum
 
-from hexrig.record import Record
-from hexrig.result import RunOn, Verdict
+from hexrig.cell import CellMention, RunOn
+from hexrig.record import OpenEnum, Record
+from hexrig.result import Verdict
 
 
-class NewsKind(StrEnum):
+class NewsKind(OpenEnum):
     """The most pressing first."""
 
     PROBLEM = "problem"
@@ -36,11 +36,9 @@ class NewsKind(StrEnum):
         return f"{count:,} {self.words}{'s' if self is NewsKind.PROBLEM and count > 1 else ''}"
 
 
-class NewsCell(Record):
-    case: str
-    recipe: str
-    soc: str
-    sdk: str
+class NewsCell(CellMention):
+    """A cell that an item of news lists."""
+
     run_on: RunOn
     result: int | None = None
     """None for a cell that is no longer in the sweep."""
@@ -97,7 +95,7 @@ class SweepJob(Record):
     """Filled in when the sweep ends."""
 
 
-class SweepState(StrEnum):
+class SweepState(OpenEnum):
     QUEUED = "queued"
     PROVING = "proving"
     RUNNING = "running"
@@ -115,7 +113,7 @@ class SweepState(StrEnum):
         return self in (SweepState.FINISHED, SweepState.FAILED, SweepState.CANCELLED)
 
 
-class Trigger(StrEnum):
+class Trigger(OpenEnum):
     CRON = "cron"
     MANUAL = "manual"
     TOOLCHAIN = "toolchain"

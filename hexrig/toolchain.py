@@ -1,6 +1,5 @@
 """Builds, SDKs, and the toolchains that pair them."""
 
-from enum import StrEnum
 from typing import Annotated, Literal
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -8,7 +7,7 @@ from pydantic import Field, StringConstraints, model_validator
 
 from hexrig.errors import InputError
 from hexrig.observation import Blob, ToolchainFacts
-from hexrig.record import Record, UserRecord
+from hexrig.record import OPEN, OpenEnum, Record, UserRecord
 
 BuildName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.+-]*$", max_length=80)]
 SdkVersion = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}$")]
@@ -39,7 +38,7 @@ class Build(UserRecord):
     """A named ExecuTorch installation."""
 
     name: BuildName
-    kind: Literal["release", "python", "wheel"]
+    kind: Annotated[Literal["release", "python", "wheel"], OPEN]
     source: str
     """The release's version, the interpreter's path on the workers, or the wheel's file name."""
     wheel: Blob | None = None
@@ -74,7 +73,7 @@ class Sdk(UserRecord):
     android_files: dict[str, Blob] = {}
 
 
-class ToolchainState(StrEnum):
+class ToolchainState(OpenEnum):
     UNPROVEN = "unproven"
     READY = "ready"
     REFUSED = "refused"

@@ -4,14 +4,13 @@ import hashlib
 import hmac
 from collections.abc import Mapping
 from datetime import datetime
-from enum import StrEnum
 from typing import Annotated, Literal
 
 import httpx
 from pydantic import AfterValidator, Field, StringConstraints
 
 from hexrig.errors import InputError
-from hexrig.record import Record, UserRecord
+from hexrig.record import OpenEnum, Record, UserRecord
 from hexrig.schedule import Name
 from hexrig.sweep import Sweep
 
@@ -33,7 +32,7 @@ def _checked_url(text: str) -> str:
     return str(url)
 
 
-class WebhookForm(StrEnum):
+class WebhookForm(OpenEnum):
     GENERIC = "generic"
     SLACK = "slack"
 
@@ -57,7 +56,7 @@ class Webhook(Record):
     """Shown once, when the service has made it."""
 
 
-class DeliveryState(StrEnum):
+class DeliveryState(OpenEnum):
     PENDING = "pending"
     DELIVERED = "delivered"
     FAILED = "failed"

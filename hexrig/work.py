@@ -1,10 +1,11 @@
 """The messages between the service and those who work for it: workers and device agents."""
 
-from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import Base64Bytes, Field, StringConstraints
 
+from hexrig import first_release
+from hexrig.abilities import USERS_CODE
 from hexrig.case import Case
 from hexrig.latency import LatencyRequest
 from hexrig.observation import (
@@ -17,7 +18,7 @@ from hexrig.observation import (
     TensorType,
 )
 from hexrig.recipe import Recipe
-from hexrig.record import Digest, Record
+from hexrig.record import Digest, OpenEnum, Record
 from hexrig.result import Judgement
 from hexrig.study import Study
 from hexrig.toolchain import Build, Progress, Sdk
@@ -64,7 +65,15 @@ class Phone(Record):
     """The problem passes by itself: the phone is hot or flat."""
 
 
-class Presence(Record):
+class Holder(Record):
+    """What a worker or agent says of itself. The defaults describe release 0.1.0, which says nothing."""
+
+    version: Name = first_release.VERSION
+    abilities: frozenset[Name] = Field(frozenset({USERS_CODE}), max_length=1000)
+    """It is given only work that needs no others; see `hexrig.abilities`."""
+
+
+class Presence(Holder):
     """Sent every few seconds, so that the service can tell what nobody is there to serve."""
 
     name: Name
@@ -73,7 +82,9 @@ class Presence(Record):
     phones: tuple[Phone, ...] = ()
 
 
-class Claim(Record):
+class Claim(Holder):
+    """Asks for a lease."""
+
     holder: Name
     phone: Phone | None = None
     """The phone that an agent claims for. A worker has none."""
@@ -117,7 +128,7 @@ class Execution(Record):
     shared_buffer: bool = False
 
 
-class Remedy(StrEnum):
+class Remedy(OpenEnum):
     RECONNECT = "reconnect"
     REBOOT = "reboot"
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from hexrig import __version__
+from hexrig.abilities import all_abilities
 from hexrig.errors import AccessError, HexrigError, ServiceAwayError
 from hexrig.runtime.settings import Settings
 from hexrig.runtime.work_client import WorkClient
@@ -94,7 +96,7 @@ class Announcer:
     def __init__(self, client: WorkClient, name: str, on_heard: Callable[[], None]) -> None:
         self._client = client
         self._on_heard = on_heard
-        self._presence = Presence(name=name, role="agent")
+        self._presence = Presence(name=name, role="agent", version=__version__, abilities=all_abilities())
         self._due = 0.0
         self._outage = Outage(f"the service at {client.url}")
 

@@ -12,6 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from hexrig import __version__
+from hexrig.abilities import all_abilities
 from hexrig.errors import HexrigError, LabError, LeaseLostError, ServiceAwayError
 from hexrig.runtime.work_client import HeldLease, WorkClient, holding
 from hexrig.work import Claim, ExecuteBatch, Execution, Phone, StepReport
@@ -108,7 +110,8 @@ class Station(threading.Thread):
 
     def _serve(self, phone: Phone, hold: Hold) -> bool:
         rack = self._rack
-        lease = None if rack.stop.is_set() else rack.client.claim(Claim(holder=rack.name, phone=phone))
+        claim = Claim(holder=rack.name, phone=phone, version=__version__, abilities=all_abilities())
+        lease = None if rack.stop.is_set() else rack.client.claim(claim)
         if lease is None:
             return False
         with holding(rack.client, lease) as held:

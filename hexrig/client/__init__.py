@@ -1,11 +1,240 @@
-"""The HTTP client for people and CI."""
+"""The HTTP client for people and CI, with the types that it takes and gives and the errors that it raises."""
 
+from hexrig.access import Scope, Token, TokenRequest
+from hexrig.attempt import Attempt, AttemptOutcome
+from hexrig.audit import AuditEntry
+from hexrig.case import (
+    CaseSummary,
+    Expectation,
+    ExportedCase,
+    GraphRule,
+    GridCase,
+    OpCall,
+    OpCase,
+    ProgramCase,
+    SourceCase,
+    TensorSpec,
+)
+from hexrig.cell import CellKey, RunOn
+from hexrig.changes import Change, ChangeKind
 from hexrig.client.jobs import JobCalls
 from hexrig.client.lab import LabCalls
 from hexrig.client.nightly import NightlyCalls
 from hexrig.client.results import ResultCalls
 from hexrig.client.triage import TriageCalls
+from hexrig.comparison import ChangedCell, ChangeGroup, Comparison
+from hexrig.devices import (
+    Device,
+    DeviceChanges,
+    DeviceEvent,
+    DeviceState,
+    DrainRequest,
+    QualifyRequest,
+    Reservation,
+    ReserveRequest,
+)
+from hexrig.errors import AccessError, ConflictError, HexrigError, InputError, LabError, NotFoundError, ServiceAwayError
+from hexrig.exit_status import ExitStatus
+from hexrig.findings import (
+    Conclusion,
+    Culprit,
+    Experiment,
+    Location,
+    NodeAccuracy,
+    Outcome,
+    Place,
+    ReducedCase,
+    SourceLine,
+    Triage,
+    TriageRequest,
+    TriageState,
+    Varied,
+)
+from hexrig.gate import Finding, Gate, Side, ToldCell, Topic
+from hexrig.graph import Quantization
+from hexrig.history import CellHistory, Run, SdkHistory
+from hexrig.job import FollowUp, Job, JobFilter, JobRequest, JobState, Purpose
+from hexrig.known_issue import CellRef, IssueNote, IssueStatus, KnownIssue, StoredIssue
+from hexrig.latency import Latency, LatencyRequest, OpCycles
+from hexrig.observation import (
+    Blob,
+    Cause,
+    CompileObservation,
+    CpuNode,
+    ExecuteObservation,
+    Executor,
+    Failure,
+    IntegerOp,
+    Lowering,
+    Operand,
+    Output,
+    Reference,
+    Refusal,
+    Sample,
+    Selection,
+    Stage,
+    Tensor,
+    TensorType,
+    TimedRun,
+    ToolchainFacts,
+)
+from hexrig.recipe import Recipe
+from hexrig.reports.formats import ComparisonFormat, JobFormat
+from hexrig.result import (
+    Accuracy,
+    Blame,
+    CpuOp,
+    Delegation,
+    Diagnostic,
+    Fusion,
+    Histogram,
+    OutputAccuracy,
+    Result,
+    Verdict,
+)
+from hexrig.schedule import Schedule, ScheduleRequest
+from hexrig.sweep import NewsCell, NewsItem, NewsKind, SdkComparison, Sweep, SweepJob, SweepState, Trigger
+from hexrig.toolchain import Build, Inventory, Progress, ProofRequest, Sdk, Toolchain, ToolchainState
+from hexrig.webhook import Delivery, DeliveryAttempt, DeliveryState, Webhook, WebhookForm, WebhookRequest
+from hexrig.work import Phone, Vitals
+
+__all__ = [
+    "AccessError",
+    "Accuracy",
+    "Attempt",
+    "AttemptOutcome",
+    "AuditEntry",
+    "Blame",
+    "Blob",
+    "Build",
+    "CaseSummary",
+    "Cause",
+    "CellHistory",
+    "CellKey",
+    "CellRef",
+    "Change",
+    "ChangeGroup",
+    "ChangeKind",
+    "ChangedCell",
+    "Client",
+    "Comparison",
+    "ComparisonFormat",
+    "CompileObservation",
+    "Conclusion",
+    "ConflictError",
+    "CpuNode",
+    "CpuOp",
+    "Culprit",
+    "Delegation",
+    "Delivery",
+    "DeliveryAttempt",
+    "DeliveryState",
+    "Device",
+    "DeviceChanges",
+    "DeviceEvent",
+    "DeviceState",
+    "Diagnostic",
+    "DrainRequest",
+    "ExecuteObservation",
+    "Executor",
+    "ExitStatus",
+    "Expectation",
+    "Experiment",
+    "ExportedCase",
+    "Failure",
+    "Finding",
+    "FollowUp",
+    "Fusion",
+    "Gate",
+    "GraphRule",
+    "GridCase",
+    "HexrigError",
+    "Histogram",
+    "InputError",
+    "IntegerOp",
+    "Inventory",
+    "IssueNote",
+    "IssueStatus",
+    "Job",
+    "JobFilter",
+    "JobFormat",
+    "JobRequest",
+    "JobState",
+    "KnownIssue",
+    "LabError",
+    "Latency",
+    "LatencyRequest",
+    "Location",
+    "Lowering",
+    "NewsCell",
+    "NewsItem",
+    "NewsKind",
+    "NodeAccuracy",
+    "NotFoundError",
+    "OpCall",
+    "OpCase",
+    "OpCycles",
+    "Operand",
+    "Outcome",
+    "Output",
+    "OutputAccuracy",
+    "Phone",
+    "Place",
+    "ProgramCase",
+    "Progress",
+    "ProofRequest",
+    "Purpose",
+    "QualifyRequest",
+    "Quantization",
+    "Recipe",
+    "ReducedCase",
+    "Reference",
+    "Refusal",
+    "Reservation",
+    "ReserveRequest",
+    "Result",
+    "Run",
+    "RunOn",
+    "Sample",
+    "Schedule",
+    "ScheduleRequest",
+    "Scope",
+    "Sdk",
+    "SdkComparison",
+    "SdkHistory",
+    "Selection",
+    "ServiceAwayError",
+    "Side",
+    "SourceCase",
+    "SourceLine",
+    "Stage",
+    "StoredIssue",
+    "Sweep",
+    "SweepJob",
+    "SweepState",
+    "Tensor",
+    "TensorSpec",
+    "TensorType",
+    "TimedRun",
+    "Token",
+    "TokenRequest",
+    "ToldCell",
+    "Toolchain",
+    "ToolchainFacts",
+    "ToolchainState",
+    "Topic",
+    "Triage",
+    "TriageRequest",
+    "TriageState",
+    "Trigger",
+    "Varied",
+    "Verdict",
+    "Vitals",
+    "Webhook",
+    "WebhookForm",
+    "WebhookRequest",
+]
 
 
 class Client(JobCalls, ResultCalls, NightlyCalls, TriageCalls, LabCalls):
-    """`Client(url, token)`, best used in a `with` statement."""
+    """Talks to a hexrig service. Make one with `Client(url, token)`, best in a `with` statement."""

@@ -37,7 +37,7 @@ class JobCalls(Listing):
         return self._new_job(f"{_job_path(job_id)}/rerun", RerunRequest(only=only, fresh=fresh), idempotency_key)
 
     def job(self, job_id: str) -> Job:
-        return Job.model_validate_json(self._request("GET", _job_path(job_id)).content)
+        return Job.read(self._request("GET", _job_path(job_id)).content)
 
     def jobs(self, which: JobFilter | None = None) -> Iterator[Job]:
         """Newest first, fetched as they are needed."""
@@ -51,14 +51,14 @@ class JobCalls(Listing):
         while True:
             poll_s = min(PROGRESS_INTERVAL_S if on_progress else LONG_POLL_S, max(0, deadline - time.monotonic()))
             response = self._request("GET", f"{_job_path(job_id)}/wait", params={"timeout_s": poll_s})
-            job = Job.model_validate_json(response.content)
+            job = Job.read(response.content)
             if on_progress:
                 on_progress(job)
             if job.state.has_ended or time.monotonic() >= deadline:
                 return job
 
     def cancel(self, job_id: str) -> Job:
-        return Job.model_validate_json(self._request("POST", f"{_job_path(job_id)}/cancel").content)
+        return Job.read(self._request("POST", f"{_job_path(job_id)}/cancel").content)
 
     def results(self, job_id: str) -> list[Result]:
         return list(self._items(Result, f"{_job_path(job_id)}/results"))
@@ -69,14 +69,14 @@ class JobCalls(Listing):
 
     def gate(self, job_id: str) -> Gate:
         """Its exit status is 3 until the job has ended."""
-        return Gate.model_validate_json(self._request("GET", f"{_job_path(job_id)}/gate").content)
+        return Gate.read(self._request("GET", f"{_job_path(job_id)}/gate").content)
 
     def report(self, job_id: str, form: JobFormat) -> str:
         return self._request("GET", f"{_job_path(job_id)}/report", params={"format": form}).text
 
     def comparison_gate(self, base: str, candidate: str, fail_on_drift: bool = False) -> Gate:
         params = {"base": base, "candidate": candidate, "fail_on_drift": fail_on_drift}
-        return Gate.model_validate_json(self._request("GET", "/compare/gate", params=params).content)
+        return Gate.read(self._request("GET", "/compare/gate", params=params).content)
 
     def comparison_report(self, base: str, candidate: str, form: ComparisonFormat, fail_on_drift: bool = False) -> str:
         params = {"base": base, "candidate": candidate, "format": form, "fail_on_drift": fail_on_drift}
@@ -91,7 +91,7 @@ class JobCalls(Listing):
         headers = {"Idempotency-Key": key.strip() if key else str(uuid.uuid4())}
         # An older service refuses a field that it does not know, even one that is not used.
         response = self._request("POST", path, request, headers=headers, without_defaults=True)
-        return Job.model_validate_json(response.content)
+        return Job.read(response.content)
 
 
 def _job_path(job_id: str) -> str:

@@ -14,7 +14,7 @@ from hexrig.toolchain import Build, Inventory, ProofRequest, Sdk, Toolchain
 
 class LabCalls(Listing):
     def inventory(self) -> Inventory:
-        return Inventory.model_validate_json(self._request("GET", "/inventory").content)
+        return Inventory.read(self._request("GET", "/inventory").content)
 
     def add_build(self, build: Build) -> None:
         self._request("POST", "/builds", build)
@@ -24,7 +24,7 @@ class LabCalls(Listing):
 
     def prove(self, request: ProofRequest) -> list[Toolchain]:
         """Have workers try these toolchains on a tiny model, whatever came of it before."""
-        return Page[Toolchain].model_validate_json(self._request("POST", "/toolchains", request).content).items
+        return Page[Toolchain].read(self._request("POST", "/toolchains", request).content).items
 
     def toolchains(self) -> list[Toolchain]:
         return list(self._items(Toolchain, "/toolchains"))
@@ -55,11 +55,11 @@ class LabCalls(Listing):
         return self._device("POST", serial, "/release")
 
     def _device(self, method: str, serial: str, action: str = "", body: Record | None = None) -> Device:
-        return Device.model_validate_json(self._request(method, _device_path(serial) + action, body).content)
+        return Device.read(self._request(method, _device_path(serial) + action, body).content)
 
     def create_token(self, request: TokenRequest) -> Token:
         response = self._request("POST", "/tokens", request, repeatable=False, without_defaults=True)
-        return Token.model_validate_json(response.content)
+        return Token.read(response.content)
 
     def tokens(self) -> list[Token]:
         return list(self._items(Token, "/tokens"))

@@ -16,7 +16,7 @@ class Listing(Transport):
         address: str | None = path
         while address:
             response = self._request("GET", address, params=params)
-            page = Page[kind].model_validate_json(response.content)  # type: ignore[valid-type]
+            page = Page[kind].read(response.content)  # type: ignore[valid-type]
             yield from page.items
             # Only the query is taken: behind a proxy, the service may not know its own address.
             address, params = page.next and f"{path}?{urlsplit(page.next).query}", None

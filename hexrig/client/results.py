@@ -14,7 +14,7 @@ from hexrig.result import Result
 
 class ResultCalls(Listing):
     def result(self, result_id: int) -> Result:
-        return Result.model_validate_json(self._request("GET", f"/results/{result_id}").content)
+        return Result.read(self._request("GET", f"/results/{result_id}").content)
 
     def attempts(self, result_id: int) -> list[Attempt]:
         return list(self._items(Attempt, f"/results/{result_id}/attempts"))
@@ -29,7 +29,7 @@ class ResultCalls(Listing):
     def comparison(self, base: str, candidate: str, fail_on_drift: bool = False) -> Comparison:
         """The same in counts, with one entry for each cause."""
         params = {"base": base, "candidate": candidate, "fail_on_drift": fail_on_drift}
-        return Comparison.model_validate_json(self._request("GET", "/compare/summary", params=params).content)
+        return Comparison.read(self._request("GET", "/compare/summary", params=params).content)
 
     def history(
         self, case: str, select: str = "", precision: str | None = None, runs: int | None = None
@@ -42,11 +42,11 @@ class ResultCalls(Listing):
         return list(self._items(IssueStatus, "/known-issues"))
 
     def add_known_issue(self, issue: KnownIssue) -> StoredIssue:
-        return StoredIssue.model_validate_json(self._request("POST", "/known-issues", issue).content)
+        return StoredIssue.read(self._request("POST", "/known-issues", issue).content)
 
     def mark_as_known(self, result_id: int, note: IssueNote) -> StoredIssue:
         """Add the narrowest issue that covers this failure."""
-        return StoredIssue.model_validate_json(self._request("POST", f"/results/{result_id}/known-issue", note).content)
+        return StoredIssue.read(self._request("POST", f"/results/{result_id}/known-issue", note).content)
 
     def remove_known_issue(self, issue_id: int) -> None:
         self._request("DELETE", f"/known-issues/{issue_id}", repeatable=False)
@@ -54,9 +54,9 @@ class ResultCalls(Listing):
     def sync_known_issues(self, source: str, issues: Sequence[KnownIssue]) -> list[StoredIssue]:
         """Replace the issues of one source, and leave all others."""
         response = self._request("PUT", "/known-issues", KnownIssues(known_issues=list(issues)), {"source": source})
-        return Page[StoredIssue].model_validate_json(response.content).items
+        return Page[StoredIssue].read(response.content).items
 
     def check_known_issues(self, issues: Sequence[KnownIssue]) -> list[IssueStatus]:
         """What these would cover. Nothing is stored."""
         response = self._request("POST", "/known-issues/check", KnownIssues(known_issues=list(issues)))
-        return Page[IssueStatus].model_validate_json(response.content).items
+        return Page[IssueStatus].read(response.content).items

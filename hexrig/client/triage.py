@@ -8,13 +8,13 @@ class TriageCalls(Listing):
     def start_triage(self, result_id: int, request: TriageRequest | None = None) -> Triage:
         """The result's triage: a new one, unless it has one already."""
         response = self._request("POST", f"/results/{result_id}/triage", request or TriageRequest())
-        return Triage.model_validate_json(response.content)
+        return Triage.read(response.content)
 
     def triage(self, triage_id: int) -> Triage:
-        return Triage.model_validate_json(self._request("GET", f"/triages/{triage_id}").content)
+        return Triage.read(self._request("GET", f"/triages/{triage_id}").content)
 
     def cancel_triage(self, triage_id: int) -> Triage:
-        return Triage.model_validate_json(self._request("POST", f"/triages/{triage_id}/cancel").content)
+        return Triage.read(self._request("POST", f"/triages/{triage_id}/cancel").content)
 
     def repro(self, result_id: int) -> bytes:
         """A zip archive of the folder that reproduces a result without hexrig."""

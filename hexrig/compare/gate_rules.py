@@ -167,7 +167,7 @@ def _reason(topic: Topic, example: Change) -> str:
 def _told(entry: Entry) -> ToldCell:
     pair, cell = entry.pair, entry.pair.either
     return ToldCell(
-        **{name: getattr(cell, name) for name in ("case", "recipe", "soc", "sdk", "build", "run_on")},
+        **cell.key._asdict(),
         base=_side(pair.base),
         candidate=_side(pair.candidate),
         first_run=_side(entry.first_run.candidate) if entry.first_run else None,

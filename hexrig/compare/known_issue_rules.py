@@ -11,6 +11,7 @@ from math import floor
 
 from pydantic import ValidationError
 
+from hexrig.cell import CellKey
 from hexrig.compare.standing import Standing
 from hexrig.errors import InputError
 from hexrig.known_issue import CellRef, IssueStatus, KnownIssue, StoredIssue
@@ -122,8 +123,8 @@ def statuses_of(issues: Iterable[StoredIssue], cells: Iterable[Standing], today:
 def _status(issue: StoredIssue, cells: Collection[Standing], today: date) -> IssueStatus:
     matcher = IssueMatcher([issue])
     passing = [
-        CellRef(result=cell.id, case=cell.case, recipe=cell.recipe, soc=cell.soc, sdk=cell.sdk, flaky=cell.flaky)
-        for cell in sorted(filter(matcher.outdated_by, cells), key=lambda cell: cell[1:9])
+        CellRef(**cell.key._asdict(), result=cell.id, flaky=cell.flaky)
+        for cell in sorted(filter(matcher.outdated_by, cells), key=CellKey.of)
     ]
     covers = sum(matcher.covering(cell) is not None for cell in cells)
     return IssueStatus(issue=issue, expired=issue.has_expired(today), covers=covers, passing=passing)

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from hexrig.cell import RunOn
 from hexrig.changes import Change, ChangeKind
 from hexrig.compare.change_rules import in_words, pair_of
 from hexrig.compare.known_issue_rules import IssueMatcher
 from hexrig.compare.standing import Standing
 from hexrig.record import Record
-from hexrig.result import Result, RunOn
+from hexrig.result import Result
 from hexrig.sweep import NewsCell, NewsItem, NewsKind, SdkComparison
 from hexrig.values.sdks import version_order
 
@@ -93,7 +94,7 @@ class NewsDesk:
                 # A cell without an answer takes over from an SDK that the schedule has left behind.
                 if not last and below and below.sdk not in tonight:
                     was = was._replace(result=below.id)
-                kept.append(self._follow(row, run, was, bases))
+                kept.append(self._follow(run, was, bases))
             elif sdk in self._left_out_sdks:
                 kept.append(was)
             elif not tonight:
@@ -112,47 +113,47 @@ class NewsDesk:
         before = Standing.of(base) if base else None
         return in_words(pair_of(before, Standing.of(result), self._issues, fail_on_drift=False), base, result)
 
-    def _follow(self, row: Row, run: Run, was: Seen, bases: Iterable[Result | None]) -> Seen:
+    def _follow(self, run: Run, was: Seen, bases: Iterable[Result | None]) -> Seen:
         result = run.latest
         if not result.verdict.is_conclusive:
             if not was.was_missing:
                 unconfirmed = f"A {run.first.verdict} could not be confirmed: " if run.first.id != result.id else ""
-                self._tell_of(NewsKind.MISSING, unconfirmed + result.summary, result.signature, row, result)
+                self._tell_of(NewsKind.MISSING, unconfirmed + result.summary, result.signature, result)
             return was._replace(was_missing=True)
 
         is_flaky = run.first.verdict != result.verdict
         if is_flaky and not was.flaky_for:
             reason = f"A {run.first.verdict}, then a {result.verdict} when it was run again. {run.first.summary}"
-            self._tell_of(NewsKind.FLAKY, reason, run.first.signature, row, run.first)
+            self._tell_of(NewsKind.FLAKY, reason, run.first.signature, run.first)
         changes = (self._change(base, result) for base in bases)
-        told = next((change for change in changes if self._tell_change(row, change)), None)
+        told = next((change for change in changes if self._tell_change(change)), None)
         if told and told.fails_gate and run.first.id == result.id:
             self.unconfirmed.append(result.id)
         if not told and was.was_known_issue and result.verdict.is_failure and not result.known_issue:
-            self._tell_of(NewsKind.FAILING, f"{UNCOVERED} {result.summary}", result.signature, row, result)
+            self._tell_of(NewsKind.FAILING, f"{UNCOVERED} {result.summary}", result.signature, result)
         flaky_for = CALM_SWEEPS if is_flaky else max(0, was.flaky_for - 1)
         return Seen(was.sdk, result.id, was_known_issue=result.known_issue is not None, flaky_for=flaky_for)
 
-    def _tell_change(self, row: Row, change: Change) -> bool:
+    def _tell_change(self, change: Change) -> bool:
         base, result, reason = change.base, change.candidate, change.reason or ""
         assert result
         issue = change.resolves or (None if base and base.verdict.is_good else result.passes_despite)
         if change.fails_gate:
             kind = NewsKind.REGRESSED if change.change is ChangeKind.REGRESSED else NewsKind.FAILING
-            self._tell_of(kind, reason, change.cause, row, result, base)
+            self._tell_of(kind, reason, change.cause, result, base)
         elif issue:
-            cell = _cell(row, result, base, reason)
+            cell = _cell(result, base, reason)
             self._tell(NewsKind.KNOWN_ISSUE_PASSES, issue.reason, issue.reason, cell, issue.link)
         elif change.change is ChangeKind.FIXED or (change.change is ChangeKind.DRIFTED and not change.known_issue):
-            self._tell_of(NewsKind(change.change.value), reason, change.cause, row, result, base)
+            self._tell_of(NewsKind(change.change.value), reason, change.cause, result, base)
         else:
             return False
         return True
 
     def _tell_of(
-        self, kind: NewsKind, reason: str, cause: str | None, row: Row, result: Result, base: Result | None = None
+        self, kind: NewsKind, reason: str, cause: str | None, result: Result, base: Result | None = None
     ) -> None:
-        self._tell(kind, reason, cause, _cell(row, result, base, reason))
+        self._tell(kind, reason, cause, _cell(result, base, reason))
 
     def _tell(self, kind: NewsKind, summary: str, cause: str | None, cell: NewsCell, link: str | None = None) -> None:
         key = (kind, cause or summary, link)
@@ -176,10 +177,9 @@ class NewsDesk:
         ]
 
 
-def _cell(row: Row, result: Result, base: Result | None, reason: str) -> NewsCell:
+def _cell(result: Result, base: Result | None, reason: str) -> NewsCell:
     return NewsCell(
-        **row._asdict(),
-        sdk=result.sdk,
+        **result.key._asdict(),
         result=result.id,
         verdict=result.verdict,
         base_result=base.id if base else None,

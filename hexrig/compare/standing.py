@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hexrig.cell import CellKey
 from hexrig.compare.traits import traits_of
 from hexrig.known_issue import StoredIssue
 from hexrig.record import digest_of
@@ -15,7 +16,7 @@ FLAKY_WINDOW = 10
 
 
 class Standing(NamedTuple):
-    """A tuple, since a page reads tens of thousands."""
+    """A result in the few facts that comparisons need. It is one flat tuple, as a page reads tens of thousands."""
 
     id: int
     """The result's."""
@@ -39,6 +40,11 @@ class Standing(NamedTuple):
     last_failure: str | None = None
     """The signature of the cell's latest failure so far."""
     known_issue: StoredIssue | None = None
+
+    @property
+    def key(self) -> CellKey:
+        """Identifies its cell across jobs."""
+        return CellKey.of(self)
 
     @property
     def precision(self) -> str:
@@ -107,5 +113,5 @@ def failure_groups(rows: Iterable[Standing]) -> list[FailureGroup]:
     for row in rows:
         if row.signature and row.verdict.is_failure:
             by_cause[row.signature, row.verdict].append(row)
-    groups = [FailureGroup(*cause, sorted(cells, key=lambda cell: cell[1:9])) for cause, cells in by_cause.items()]
+    groups = [FailureGroup(*cause, sorted(cells, key=CellKey.of)) for cause, cells in by_cause.items()]
     return sorted(groups, key=lambda group: (-len(group.cells), group.signature))

@@ -74,7 +74,4 @@ def _reason(example: Change) -> str:
 
 def _cell(pair: Pair) -> ChangedCell:
     base, candidate = (side.id if side else None for side in (pair.base, pair.candidate))
-    cell = pair.either
-    return ChangedCell(
-        case=cell.case, recipe=cell.recipe, soc=cell.soc, sdk=cell.sdk, base=base, candidate=candidate, flaky=pair.flaky
-    )
+    return ChangedCell(**pair.either.key._asdict(), base=base, candidate=candidate, flaky=pair.flaky)

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hexrig.cell import RunOn
 from hexrig.changes import Change, ChangeKind
 from hexrig.reports.markdown import code, escape, table
-from hexrig.result import EXACT_DB, Result, RunOn
+from hexrig.result import EXACT_DB, Result
 from hexrig.toolchain import Toolchain
 
 # GitHub takes 65,536 characters in a comment.

@@ -7,6 +7,7 @@ from hexrig.changes import Change
 from hexrig.reports.spreadsheet import csv_text
 from hexrig.result import Result
 
+# The fields of `CellKey`, in the order in which spreadsheets have come to expect them.
 IDENTITY = ("case", "recipe", "soc", "sdk", "runtime_sdk", "build", "run_on")
 FACTS: dict[str, Callable[[Result], object]] = {
     "executor": attrgetter("executor"),

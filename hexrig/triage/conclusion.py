@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from hexrig.cell import RunOn
 from hexrig.findings import Conclusion, Culprit, Experiment, Outcome, Varied
 from hexrig.observation import Stage
-from hexrig.result import Judgement, Result, RunOn, Verdict
+from hexrig.result import Judgement, Result, Verdict
 from hexrig.triage.likeness import is_quantizers_loss
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order

@@ -1,6 +1,11 @@
 """The SoCs that ExecuTorch's QNN backend can target."""
 
+from typing import Annotated
+
+from pydantic import AfterValidator
+
 from hexrig.errors import InputError, unknown_value
+from hexrig.record import OPEN
 
 HTP_ARCH_BY_SOC = {
     "SM8350": 68,
@@ -38,6 +43,9 @@ def parse_soc(text: str) -> str:
     if soc not in HTP_ARCH_BY_SOC:
         raise InputError(unknown_value("SoC", text, HTP_ARCH_BY_SOC))
     return soc
+
+
+Soc = Annotated[str, AfterValidator(parse_soc), OPEN]
 
 
 def soc_order(soc: str) -> tuple[int, str]:

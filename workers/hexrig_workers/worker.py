@@ -18,6 +18,8 @@ from celery.bootsteps import StartStopStep
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_shutting_down
 
+from hexrig import __version__
+from hexrig.abilities import USERS_CODE, all_abilities
 from hexrig.errors import HexrigError
 from hexrig.runtime.broker import WAKE_TASK, celery_app
 from hexrig.runtime.settings import Settings
@@ -44,8 +46,11 @@ def default_slots() -> int:
 
 def run_worker(client: WorkClient, settings: Settings) -> None:
     """Runs until SIGTERM or SIGINT, at which unfinished steps go back to the queue without a fault."""
-    presence = Presence(name=f"{platform.node()}-{os.getpid()}", role="worker", slots=settings.slots or default_slots())
     host = Host(settings.cache, WarmPool(settings), threading.Event())
+    abilities = all_abilities() - ({USERS_CODE} if host.warm.confinement.refusal else set())
+    name, slots = f"{platform.node()}-{os.getpid()}", settings.slots or default_slots()
+    presence = Presence(name=name, role="worker", slots=slots, version=__version__, abilities=abilities)
+    claim = Claim(holder=name, version=__version__, abilities=abilities)
     threading.Thread(target=_warm_own_build, args=(host,), name="warm-up", daemon=True).start()
 
     idle_slots = threading.Semaphore(presence.slots)
@@ -53,7 +58,7 @@ def run_worker(client: WorkClient, settings: Settings) -> None:
     def wake() -> None:
         if idle_slots.acquire(blocking=False):
             try:
-                claim_until_idle(client, presence.name, host)
+                claim_until_idle(client, claim, host)
             finally:
                 idle_slots.release()
 
@@ -99,9 +104,10 @@ def _wake_unasked(wake: Callable[[], None], stop: threading.Event) -> None:
         threading.Thread(target=wake, daemon=False).start()
 
 
-def claim_until_idle(client: WorkClient, name: str, host: Host) -> None:
+def claim_until_idle(client: WorkClient, claim: Claim, host: Host) -> None:
+    """Claims leases and works on them, one after another, until the service has none left."""
     try:
-        while not host.stop.is_set() and (lease := client.claim(Claim(holder=name))):
+        while not host.stop.is_set() and (lease := client.claim(claim)):
             with holding(client, lease) as held:
                 work_on(held, host)
     except HexrigError as error:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from hexrig.cell import RunOn
 from hexrig.errors import InputError
 from hexrig.job import FIELDS_FOR_PHONES
-from hexrig.result import RunOn
+from hexrig.record import reading_answers
 from hexrig.schedule import ScheduleRequest
 from hexrig_cli.embedded.connection import connect
 from hexrig_cli.jobs.case_arguments import CaseArguments, case_arguments
@@ -55,7 +56,11 @@ def put_schedule(name: str, arguments: ScheduleArguments, is_new: bool) -> None:
     with connect() as connection:
         client = connection.client
         if definition is None:
-            definition = arguments.definition(given, client.schedule(name).definition)
+            with reading_answers() as unknown:
+                before = client.schedule(name).definition
+            if unknown:
+                raise InputError(f"the schedule {name} sets {unknown[0]}, which an edit would lose; upgrade hexrig")
+            definition = arguments.definition(given, before)
         elif name.strip().lower() in {schedule.name for schedule in client.schedules()}:
             raise InputError(f"the schedule {name} exists; `hexrig schedule edit` changes it")
         for path in given.uploads:

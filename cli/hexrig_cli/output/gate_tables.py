@@ -26,7 +26,7 @@ def print_findings(gate: Gate, without: Collection[Topic] = ()) -> None:
     for topic, count in gate.cells_by_topic.items():
         if topic in without:
             continue
-        say(f"\n{TITLES[topic]} ({count:,})", f"bold {STYLES.get(topic, '')}")
+        say(f"\n{TITLES.get(topic, topic)} ({count:,})", f"bold {STYLES.get(topic, '')}")
         findings = gate.about(topic)
         for finding in findings[:MAX_FINDINGS_IN_TOPIC]:
             _print_finding(gate, finding)

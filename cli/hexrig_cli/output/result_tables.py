@@ -42,7 +42,7 @@ def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
     _print_causes([result for result in results if with_causes or result.verdict is Verdict.INVALID])
     verdicts = Counter(result.verdict for result in results)
     reused = sum(result.reused for result in results)
-    counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in reversed(Verdict) if verdict in verdicts)
+    counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict.best_first(verdicts))
     where = places(Counter(result.executor.value for result in results))
     say(f"\n{counts} ({where}{f'; {reused} reused, see --fresh' if reused else ''})", "bold")
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from operator import attrgetter
 
+from hexrig.cell import RunOn
 from hexrig.compare.pairing import pair_up
 from hexrig.compare.selector import Selector, parse_selector
 from hexrig.compare.standing import Standing
 from hexrig.errors import InputError
 from hexrig.job import Purpose
 from hexrig.observation import Executor
-from hexrig.result import RunOn
 from hexrig_service.lab import builds_and_sdks, toolchains
 from hexrig_service.lab.phone_matching import PhoneChoice
 from hexrig_service.queue import job_creation, jobs

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from sqlalchemy import select
 
+from hexrig.cell import RunOn
 from hexrig.compare.news import Memory, NewsDesk, Row, Run, Seen
-from hexrig.result import RunOn
 from hexrig.sweep import Sweep
 from hexrig_service.queue import jobs
 from hexrig_service.results import known_issues, results

@@ -3,9 +3,9 @@
 Toolchains are proved before the jobs are submitted, since one that fails would cancel a whole job.
 """
 
+from hexrig.cell import RunOn
 from hexrig.errors import InputError
 from hexrig.job import JobRequest
-from hexrig.result import RunOn
 from hexrig.schedule import ALL_SDKS, ScheduleRequest
 from hexrig.sweep import Sweep, SweepJob, SweepState
 from hexrig.toolchain import Build, Toolchain, ToolchainState

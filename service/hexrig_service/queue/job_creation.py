@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Subquery, insert, literal, select, true, union_all
 
+from hexrig.cell import RunOn
 from hexrig.job import JobState
-from hexrig.result import RunOn
 from hexrig.toolchain import ToolchainState
 from hexrig_service.lab import builds_and_sdks, known_good, toolchains
 from hexrig_service.queue import jobs

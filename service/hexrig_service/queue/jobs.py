@@ -10,12 +10,13 @@ from itertools import product
 
 from sqlalchemy import bindparam, exists, func, select, update
 
+from hexrig.cell import RunOn
 from hexrig.compare.selector import parse_selector
 from hexrig.errors import NotFoundError
 from hexrig.job import JobState
 from hexrig.latency import LatencyRequest
 from hexrig.record import Record
-from hexrig.result import RunOn, Verdict
+from hexrig.result import Verdict
 from hexrig.toolchain import ToolchainState
 from hexrig.work import Limits
 from hexrig_service.lab import toolchains

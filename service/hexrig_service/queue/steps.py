@@ -20,9 +20,10 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, bindparam, insert, select, update
 
 from hexrig.attempt import AttemptOutcome
+from hexrig.cell import RunOn
 from hexrig.judging.judge import infra_error
 from hexrig.observation import CompileObservation, ExecuteObservation, Executor
-from hexrig.result import Diagnostic, Judgement, RunOn
+from hexrig.result import Diagnostic, Judgement
 from hexrig_service.queue import jobs
 from hexrig_service.results import outcomes
 from hexrig_service.store import events

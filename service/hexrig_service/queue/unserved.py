@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, exists, select, update
 
+from hexrig.cell import RunOn
 from hexrig.devices import DeviceState
 from hexrig.judging.judge import infra_error
-from hexrig.result import RunOn
 from hexrig.toolchain import ToolchainState
 from hexrig_service.lab import builds_and_sdks, known_good, phones, presence
 from hexrig_service.lab.phone_health import Kit

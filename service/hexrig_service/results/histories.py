@@ -4,13 +4,13 @@ from collections import defaultdict
 
 from sqlalchemy import func, select
 
+from hexrig.cell import RunOn
 from hexrig.compare.history_rules import history_of
 from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
 from hexrig.errors import InputError, NotFoundError, unknown_value
 from hexrig.history import CellHistory, Run
 from hexrig.observation import Executor
-from hexrig.result import RunOn
 from hexrig.values.socs import soc_order
 from hexrig_service.results import results, standings
 from hexrig_service.store.database import AnyRow, Transaction, as_datetime

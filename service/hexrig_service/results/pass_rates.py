@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, func, select
 
+from hexrig.cell import RunOn
 from hexrig.compare.selector import Selector
 from hexrig.job import JobState
 from hexrig.observation import Executor
-from hexrig.result import RunOn, Verdict
+from hexrig.result import Verdict
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 from hexrig_service.results import standings

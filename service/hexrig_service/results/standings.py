@@ -19,6 +19,7 @@ from sqlalchemy import (
     union_all,
 )
 
+from hexrig.cell import RunOn
 from hexrig.compare.known_issue_rules import IssueMatcher, statuses_of
 from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
@@ -26,7 +27,7 @@ from hexrig.findings import TRIAGE_LABEL
 from hexrig.job import Purpose
 from hexrig.known_issue import IssueStatus, StoredIssue
 from hexrig.observation import Executor
-from hexrig.result import RunOn, Verdict
+from hexrig.result import Verdict
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 from hexrig_service.results import known_issues

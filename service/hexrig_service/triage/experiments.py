@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hexrig.case import ProgramCase
+from hexrig.cell import RunOn
 from hexrig.errors import InputError
 from hexrig.findings import TRIAGE_LABEL, Experiment, Outcome, Varied
 from hexrig.job import JobRequest
 from hexrig.observation import Executor
 from hexrig.recipe import Recipe
-from hexrig.result import RunOn, Verdict
+from hexrig.result import Verdict
 from hexrig.toolchain import ToolchainState
 from hexrig.values.sdks import SDK_WHEELS, version_order
 from hexrig.values.socs import HTP_ARCH_BY_SOC

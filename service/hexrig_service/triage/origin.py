@@ -6,9 +6,10 @@ from typing import Any
 from sqlalchemy import select
 
 from hexrig.case import Case, Expectation
+from hexrig.cell import RunOn
 from hexrig.judging.accuracy import Thresholds
 from hexrig.recipe import Recipe
-from hexrig.result import Result, RunOn
+from hexrig.result import Result
 from hexrig_service.queue import jobs
 from hexrig_service.results import cell_facts, results
 from hexrig_service.store.database import Transaction

@@ -6,11 +6,12 @@ from math import prod
 from typing import Any
 
 from hexrig.case import OpCase, SourceCase, case_kind
+from hexrig.cell import RunOn
 from hexrig.graph import Graph
 from hexrig.judging.accuracy.metrics import amplitude
 from hexrig.observation import Cause, CompileObservation, Failure, TensorType
 from hexrig.recipe import Recipe
-from hexrig.result import Result, RunOn, Verdict
+from hexrig.result import Result, Verdict
 from hexrig_service.triage.origin import Origin
 
 OBSERVERS = {

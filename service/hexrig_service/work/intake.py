@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from sqlalchemy import exists, select
 
 from hexrig.attempt import AttemptOutcome
+from hexrig.cell import RunOn
 from hexrig.errors import InputError
 from hexrig.judging.judge import Observed, diagnostics_of, lab_fault
 from hexrig.observation import CompileObservation, ExecuteObservation, Executor, blobs_in
-from hexrig.result import Diagnostic, Judgement, RunOn
+from hexrig.result import Diagnostic, Judgement
 from hexrig.work import Report, StepReport
 from hexrig_service.lab import known_good, phones, toolchains
 from hexrig_service.queue import incidents, jobs, leases, steps

@@ -5,8 +5,8 @@ from math import ceil
 
 from sqlalchemy import ColumnElement, select, update
 
+from hexrig.cell import RunOn
 from hexrig.observation import CompileObservation
-from hexrig.result import RunOn
 from hexrig.work import Batch, CompileBatch, ExecuteBatch, Execution, Target
 from hexrig_service.lab import builds_and_sdks, presence
 from hexrig_service.queue import jobs, leases, turns

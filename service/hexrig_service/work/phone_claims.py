@@ -5,7 +5,7 @@ from functools import cached_property
 
 from sqlalchemy import ColumnElement, exists, false, func, or_, select
 
-from hexrig.result import RunOn
+from hexrig.cell import RunOn
 from hexrig.toolchain import Build, Sdk, ToolchainState
 from hexrig.work import CHECK_CELL, ExecuteBatch, Limits
 from hexrig_service.lab import builds_and_sdks, known_good, phones, toolchains

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, select, update
 
 from hexrig.attempt import AttemptOutcome
+from hexrig.cell import RunOn
 from hexrig.judging.judge import Observed
 from hexrig.observation import Cause, CompileObservation, ExecuteObservation, blobs_in
 from hexrig.record import digest_of
-from hexrig.result import Judgement, RunOn, Verdict
+from hexrig.result import Judgement, Verdict
 from hexrig.work import Environment, Remaining
 from hexrig_service.queue import jobs, leases, steps
 from hexrig_service.results import cell_facts

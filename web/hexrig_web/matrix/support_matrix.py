@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from hexrig.cell import RunOn
 from hexrig.compare.standing import Standing
-from hexrig.result import RunOn, Verdict
+from hexrig.result import Verdict
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 

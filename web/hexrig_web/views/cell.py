@@ -9,12 +9,13 @@ from yaml import safe_dump
 
 from hexrig.attempt import Attempt
 from hexrig.case import Case, Expectation, ExportedCase, ProgramCase, SourceCase
+from hexrig.cell import RunOn
 from hexrig.errors import InputError, NotFoundError
 from hexrig.job import JobRequest
 from hexrig.judging.accuracy.thresholds import Thresholds
 from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation
 from hexrig.recipe import Recipe
-from hexrig.result import Result, RunOn
+from hexrig.result import Result
 from hexrig_catalogue.catalogue import find_cases
 from hexrig_service.queue.job_cases import CASES_WITH_CODE
 from hexrig_service.results import cell_facts, results

@@ -1,0 +1,83 @@
+"""What a worker or agent can do, and what a piece of work needs of it.
+
+An ability is a word: `users_code`, a definition's field such as `Recipe.dlbc`, or a choice such as
+`Recipe.observer=minmax`. The last two are read off the types, so a new option needs no entry here. What release 0.1.0
+knew has no word, since every worker knows it.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any, Literal, get_args, get_origin
+
+from hexrig import first_release
+from hexrig.case import ExportedCase, OpCase, ProgramCase, SourceCase
+from hexrig.latency import LatencyRequest
+from hexrig.recipe import ACTIVATION_BITS, Recipe
+from hexrig.record import UserRecord
+from hexrig.toolchain import Build, Sdk
+
+USERS_CODE = "users_code"
+"""The worker has a sandbox, or was told to run users' code without one."""
+
+_IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk, LatencyRequest)
+
+
+@cache
+def all_abilities() -> frozenset[str]:
+    """Gives every ability that this release has a word for."""
+    words = {USERS_CODE}
+    for kind in _definitions():
+        for name in kind.model_fields:
+            words.update(_words(kind, name, _choices(kind, name)))
+    return frozenset(words)
+
+
+def needs_of(*definitions: UserRecord | None) -> frozenset[str]:
+    """Gives the abilities that it takes to understand these definitions, and `users_code` for an uploaded wheel."""
+    has_wheel = any(isinstance(each, Build) and each.kind == "wheel" for each in definitions)
+    # Walking thousands of cases would find nothing while all their fields are those of the first release.
+    used = _used_by(definitions) if all_abilities() != {USERS_CODE} else ()
+    return frozenset([*used, *([USERS_CODE] if has_wheel else [])])
+
+
+def _used_by(value: Any) -> Iterator[str]:
+    if isinstance(value, UserRecord):
+        kind = type(value)
+        for name in value.model_fields_set:
+            if (given := getattr(value, name)) != kind.model_fields[name].default:
+                values = given if isinstance(given, list | tuple) else [given]
+                yield from _words(kind, name, [each for each in _choices(kind, name) if each in values])
+                yield from _used_by(given)
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _used_by(item)
+
+
+def _words(kind: type[UserRecord], name: str, choices: Iterable[str]) -> Iterator[str]:
+    field = f"{kind.__name__}.{name}"
+    if name not in first_release.FIELDS.get(kind.__name__, ()):
+        yield field
+    yield from (f"{field}={choice}" for choice in choices if choice not in first_release.CHOICES.get(field, ()))
+
+
+@cache
+def _choices(kind: type[UserRecord], name: str) -> list[str]:
+    if (kind, name) == (Recipe, "precision"):
+        return list(ACTIVATION_BITS)
+    literals = (part for part in _parts(kind.model_fields[name].annotation) if get_origin(part) is Literal)
+    return [choice for literal in literals for choice in get_args(literal)]
+
+
+def _definitions() -> list[type[UserRecord]]:
+    found: list[type[UserRecord]] = list(_IN_LEASES)
+    for kind in found:
+        for field in kind.model_fields.values():
+            inner = (part for part in _parts(field.annotation) if isinstance(part, type))
+            found += [each for each in dict.fromkeys(inner) if issubclass(each, UserRecord) and each not in found]
+    return found
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for argument in get_args(annotation):
+        yield from _parts(argument)
