@@ -78,6 +78,14 @@ def find_cases(name: str) -> list[CheckedCase]:
     return [_checked(case_id) for case_id in _matching(name.strip())]
 
 
+def is_built_in(case_id: str, digest: str) -> bool:
+    """Tells whether a case is the catalogue's own. It goes by the digest, as anyone may give theirs a built-in id."""
+    try:
+        return case_id in _cases_like(case_id) and _checked(case_id).digest == digest
+    except InputError:
+        return False
+
+
 def summaries(name: str = "*") -> list[CaseSummary]:
     found = _matching(name.strip())
     of_upstream = found[0].startswith(upstream.PREFIX)

@@ -12,9 +12,11 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from hexrig.access import Scope
-from hexrig.errors import InputError, NotFoundError
+from hexrig.errors import InputError
 from hexrig.record import field_errors
-from hexrig_service.api.auth import PUBLIC, TheCaller, check_scope, is_from_browser, needs, refusal
+from hexrig_service.access.tokens import ForbiddenError
+from hexrig_service.api.auth import PUBLIC, TheCaller, is_from_browser, needs, refusal
+from hexrig_service.api.problems import status_of
 from hexrig_web.rendering import Page
 
 
@@ -25,7 +27,7 @@ class PageRoute(APIRoute):
         async def answer(request: Request) -> Response:
             try:
                 return await _checked(handle, request)
-            except (InputError, HTTPException, RequestValidationError) as error:
+            except (InputError, ForbiddenError, HTTPException, RequestValidationError) as error:
                 status, message = _described(error)
                 if status == HTTPStatus.FORBIDDEN and getattr(request.state, "caller", None) is PUBLIC:
                     return refusal(request)
@@ -58,13 +60,13 @@ def _is_from_own_page(page: Page) -> bool:
     return origin is None or origin.partition("://")[2] in (headers.get("host"), urlsplit(page.origin).netloc)
 
 
-def _described(error: InputError | HTTPException | RequestValidationError) -> tuple[HTTPStatus, str]:
+def _described(error: InputError | ForbiddenError | HTTPException | RequestValidationError) -> tuple[HTTPStatus, str]:
     if isinstance(error, HTTPException):
         return HTTPStatus(error.status_code), error.detail
     if isinstance(error, RequestValidationError):
         found = field_errors([each | {"loc": each["loc"][1:]} for each in error.errors()])
         return HTTPStatus.UNPROCESSABLE_ENTITY, str(found[0])
-    return HTTPStatus.NOT_FOUND if isinstance(error, NotFoundError) else HTTPStatus.UNPROCESSABLE_ENTITY, str(error)
+    return status_of(error), str(error)
 
 
 def complaint(error: InputError | ValidationError) -> str:
@@ -74,7 +76,7 @@ def complaint(error: InputError | ValidationError) -> str:
 
 async def _reader_or_public(caller: TheCaller) -> None:
     if caller is not PUBLIC:
-        check_scope(caller, Scope.READ)
+        caller.require(Scope.READ)
 
 
 def public_router() -> APIRouter:

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, delete, insert, select
 
 from hexrig.access import IMPLIED_SCOPES, Scope, Token, TokenRequest
-from hexrig.errors import NotFoundError
+from hexrig.errors import HexrigError, NotFoundError
 from hexrig_service.service import Service
 from hexrig_service.store.database import AnyRow, Transaction, as_datetime
 from hexrig_service.store.schema import tokens
 
 _BY_HASH = select(tokens).where(tokens.c.secret_hash == bindparam("hash"))
+
+
+class ForbiddenError(HexrigError):
+    """The caller's token is valid, but does not allow this."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,12 @@ class Caller:
     @classmethod
     def of(cls, name: str, *scopes: Scope, token_id: int | None = None) -> "Caller":
         return cls(name, frozenset(scopes).union(*(IMPLIED_SCOPES.get(scope, ()) for scope in scopes)), token_id)
+
+    def require(self, *any_of: Scope, because: str | None = None) -> None:
+        """Refuses a caller that has none of these scopes. `because` says why the scope is needed here."""
+        if self.scopes.isdisjoint(any_of):
+            why = f", and {because}" if because else ""
+            raise ForbiddenError(f"the token {self.name!r} lacks the scope {' or '.join(any_of)}{why}")
 
 
 def hashed(secret: str) -> str:

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, Request
 from fastapi.responses import RedirectResponse, Response
 from fastapi.security import HTTPBearer
 from starlette import types
@@ -99,11 +99,6 @@ async def caller_with(service: Service, secret: str) -> Caller | None:
     return tokens.configured_caller(service, secret) or await run_in_threadpool(tokens.stored_caller, service, secret)
 
 
-def check_scope(caller: Caller, *any_of: Scope) -> None:
-    if caller.scopes.isdisjoint(any_of):
-        raise HTTPException(HTTPStatus.FORBIDDEN, f"the token {caller.name!r} lacks the scope {' or '.join(any_of)}")
-
-
 async def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Caller:
     caller: Caller = request.state.caller
     return caller
@@ -122,6 +117,6 @@ def needs(*any_of: Scope) -> list[Any]:
     """A route's or router's `dependencies`."""
 
     async def check(caller: TheCaller) -> None:
-        check_scope(caller, *any_of)
+        caller.require(*any_of)
 
     return [Depends(check)]

@@ -12,13 +12,19 @@ from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from hexrig.errors import InputError, LeaseLostError, NotFoundError
+from hexrig.errors import ConflictError, InputError, LeaseLostError, NotFoundError
 from hexrig.record import Record, field_errors
+from hexrig_service.access.tokens import ForbiddenError
 
 MEDIA_TYPE = "application/problem+json"
 MAX_LISTED_ERRORS = 20
 DATABASE_AWAY = (exc.OperationalError, exc.TimeoutError)
 RETRY_SOON = {"Retry-After": "2"}
+_STATUS_BY_ERROR: dict[type[Exception], HTTPStatus] = {
+    NotFoundError: HTTPStatus.NOT_FOUND,
+    ConflictError: HTTPStatus.CONFLICT,
+    ForbiddenError: HTTPStatus.FORBIDDEN,
+}
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +50,11 @@ def problem(
     return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
 
 
+def status_of(error: InputError | ForbiddenError) -> HTTPStatus:
+    """Gives the HTTP status for an error that is the caller's."""
+    return _STATUS_BY_ERROR.get(type(error), HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
 def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
@@ -61,8 +72,11 @@ def answer_errors_as_problems(app: FastAPI) -> None:
 def _answer_callers_errors(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> JSONResponse:
-        status = HTTPStatus.NOT_FOUND if isinstance(error, NotFoundError) else HTTPStatus.UNPROCESSABLE_ENTITY
-        return problem(status, str(error), [error])
+        return problem(status_of(error), str(error), [] if isinstance(error, ConflictError) else [error])
+
+    @app.exception_handler(ForbiddenError)
+    async def forbidden(_: Request, error: ForbiddenError) -> JSONResponse:
+        return problem(status_of(error), str(error))
 
     @app.exception_handler(RequestValidationError)
     async def invalid_request(_: Request, error: RequestValidationError) -> JSONResponse:

@@ -12,11 +12,11 @@ from fastapi import FastAPI
 from sqlalchemy import bindparam, select
 from starlette.concurrency import run_in_threadpool
 
-from hexrig.job import JobState
 from hexrig_service.queue import jobs
 from hexrig_service.service import Service
 from hexrig_service.store import schema
 from hexrig_service.store.database import AnyRow
+from hexrig_service.store.rows import JobRow
 from hexrig_service.submit import follow_ups
 
 LOOK_INTERVAL_S = 0.025
@@ -45,7 +45,7 @@ class Watcher:
 
     async def wait(self, public_id: str, timeout_s: float) -> None:
         job = await run_in_threadpool(self._find, public_id)
-        if JobState(job.state).has_ended:
+        if job.state.has_ended:
             return
         ended = asyncio.Event()
         self._waiters[ended] = job.id
@@ -66,7 +66,7 @@ class Watcher:
                 # Each waiter gets its answer at its timeout, and the next to come starts a new watch.
                 log.exception("could not watch the jobs that are waited for")
                 return
-            ended = {row.id for row in rows if JobState(row.state).has_ended}
+            ended = {row.id for row in rows if row.state.has_ended}
             for waiter, job_id in self._waiters.items():
                 if job_id in ended:
                     waiter.set()
@@ -78,7 +78,7 @@ class Watcher:
                 if self._service.database.commits != commits:
                     break
 
-    def _find(self, public_id: str) -> AnyRow:
+    def _find(self, public_id: str) -> JobRow:
         with self._service.database.read() as tx:
             return jobs.find(tx, public_id)
 

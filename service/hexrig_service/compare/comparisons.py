@@ -16,7 +16,8 @@ from hexrig_service.compare import job_baselines
 from hexrig_service.lab import builds_and_sdks
 from hexrig_service.queue import jobs
 from hexrig_service.results import known_issues, results, standings
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import JobRow
 
 
 def resolved(tx: Transaction, text: str) -> Selector:
@@ -54,7 +55,7 @@ def issues_for(tx: Transaction, candidate: Selector) -> IssueMatcher:
     return known_issues.matcher(tx, jobs.find(tx, candidate.terms["job"]).id if "job" in candidate.terms else None)
 
 
-def paired_with_baseline(tx: Transaction, job: AnyRow, fail_on_drift: bool = False) -> list[Pair]:
+def paired_with_baseline(tx: Transaction, job: JobRow, fail_on_drift: bool = False) -> list[Pair]:
     """The baseline is what its selector picked when the job was submitted."""
     issues, fail_on_drift = known_issues.matcher(tx, job.id), fail_on_drift or jobs.plan_of(job).fail_on_drift
     return [pair_of(before, after, issues, fail_on_drift) for before, after in job_baselines.with_bases(tx, job)]
@@ -75,5 +76,5 @@ def between(tx: Transaction, base_text: str, candidate_text: str) -> list[Change
     return in_full(tx, paired(tx, base_text, candidate_text))
 
 
-def against_baseline(tx: Transaction, job: AnyRow) -> list[Change]:
+def against_baseline(tx: Transaction, job: JobRow) -> list[Change]:
     return in_full(tx, paired_with_baseline(tx, job))

@@ -12,15 +12,16 @@ from hexrig.compare.standing import Standing
 from hexrig.errors import InputError
 from hexrig.exit_status import ExitStatus
 from hexrig.gate import Gate
-from hexrig.job import JobState, Purpose
+from hexrig.job import JobState
 from hexrig.result import Result
 from hexrig.toolchain import ToolchainState
 from hexrig.values.counts import counted
 from hexrig_service.compare import comparisons
 from hexrig_service.lab import toolchains
-from hexrig_service.queue import job_creation, jobs
+from hexrig_service.queue import confirmations, jobs
 from hexrig_service.results import known_issues, results, standings
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import JobRow
 
 
 class Decided(NamedTuple):
@@ -38,14 +39,14 @@ def of_selectors(tx: Transaction, base: str, candidate: str, fail_on_drift: bool
     return Decided(gate, pairs, {})
 
 
-def of_job(tx: Transaction, job: AnyRow) -> Decided:
+def of_job(tx: Transaction, job: JobRow) -> Decided:
     plan, issues = jobs.plan_of(job), known_issues.matcher(tx, job.id)
     problem = _problem(tx, job)
     try:
         pairs = pairs_of(tx, job)
     except InputError as error:
         pairs, problem = _without_bases(tx, job), Problem(ExitStatus.BAD_INPUT, str(error), silences_cells=True)
-    first_runs = first_runs_of(tx, job)
+    first_runs = _first_runs(tx, job)
 
     def entry(pair: Pair) -> Entry:
         first = first_runs.get(pair.either.id)
@@ -61,27 +62,23 @@ def of_job(tx: Transaction, job: AnyRow) -> Decided:
     return Decided(gate, pairs, first_runs)
 
 
-def pairs_of(tx: Transaction, job: AnyRow) -> list[Pair]:
+def pairs_of(tx: Transaction, job: JobRow) -> list[Pair]:
     return comparisons.paired_with_baseline(tx, job) if jobs.plan_of(job).baseline else _without_bases(tx, job)
 
 
-def first_runs_of(tx: Transaction, job: AnyRow) -> dict[int, Result]:
-    for follow_up in jobs.follow_ups_of(tx, job.id):
-        if follow_up.purpose == Purpose.CONFIRMATION:
-            own = {choice: cell for cell, choice in job_creation.choices_of(tx, job.id).items()}
-            first_ids = {cell: own[choice] for cell, choice in job_creation.choices_of(tx, follow_up.id).items()}
-            found = results.by_ids(tx, first_ids.values())
-            return {cell: found[first] for cell, first in first_ids.items()}
-    return {}
+def _first_runs(tx: Transaction, job: JobRow) -> dict[int, Result]:
+    first_ids = confirmations.first_runs(tx, job)
+    found = results.by_ids(tx, first_ids.values())
+    return {cell: found[first] for cell, first in first_ids.items()}
 
 
-def _without_bases(tx: Transaction, job: AnyRow) -> list[Pair]:
+def _without_bases(tx: Transaction, job: JobRow) -> list[Pair]:
     issues, cells = known_issues.matcher(tx, job.id), standings.picked(tx, Selector({"job": job.public_id}))
     in_order = sorted(cells, key=lambda cell: (cell.case, cell.recipe, cell.id))
     return [pair_of(None, cell, issues, fail_on_drift=False) for cell in in_order]
 
 
-def _problem(tx: Transaction, job: AnyRow) -> Problem | None:
+def _problem(tx: Transaction, job: JobRow) -> Problem | None:
     if job.state == JobState.FINISHED:
         return None
     if job.state != JobState.CANCELLED:

@@ -1,9 +1,8 @@
 """A job's baseline: the results that its selector picked at submission, and the cells run to fill its gaps."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 
-from hexrig.cell import RunOn
+from hexrig.cell import CellKey, RunOn
 from hexrig.compare.pairing import pair_up
 from hexrig.compare.selector import Selector, parse_selector
 from hexrig.compare.standing import Standing
@@ -16,12 +15,11 @@ from hexrig_service.queue import job_creation, jobs
 from hexrig_service.queue.job_cases import LOOKUP_CHUNK
 from hexrig_service.queue.job_creation import Choice
 from hexrig_service.results import standings
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import JobRow
 
-_CELL = attrgetter("case", "case_digest", "recipe", "build", "sdk", "runtime_sdk", "soc", "run_on")
 
-
-def with_bases(tx: Transaction, job: AnyRow) -> list[tuple[Standing | None, Standing | None]]:
+def with_bases(tx: Transaction, job: JobRow) -> list[tuple[Standing | None, Standing | None]]:
     """Each cell's base, and its latest run."""
     plan = jobs.plan_of(job)
     if plan.baseline is None:
@@ -34,8 +32,9 @@ def with_bases(tx: Transaction, job: AnyRow) -> list[tuple[Standing | None, Stan
     for follow_up in jobs.follow_ups_of(tx, job.id):
         if follow_up.purpose == Purpose.BASELINE:
             bases += standings.picked(tx, Selector({"job": follow_up.public_id}))
-    by_cell = {_CELL(cell): cell for cell in bases}
-    return [(by_cell.get(_CELL(_counterpart(cell, base))), cell) for cell in sorted(candidates, key=_CELL)]
+    by_cell = {(cell.key, cell.case_digest): cell for cell in bases}
+    in_order = sorted(candidates, key=CellKey.of)
+    return [(by_cell.get((_counterpart(cell.key, base), cell.case_digest)), cell) for cell in in_order]
 
 
 def _stored(tx: Transaction, base: Selector, until: float, candidates: Sequence[Standing]) -> list[Standing]:
@@ -44,20 +43,19 @@ def _stored(tx: Transaction, base: Selector, until: float, candidates: Sequence[
     return [cell for chunk in chunks for cell in standings.picked(tx, base, until, cases=chunk)]
 
 
-def _counterpart(cell: Standing, base: Selector) -> Standing:
-    """The same cell, but for what the selector names."""
-    sdk = base.terms.get("sdk", cell.sdk)
+def _counterpart(cell: CellKey, base: Selector) -> CellKey:
+    """Gives the same cell with the SDK, build, SoC and executor that the selector names."""
+    sdk, run_on = base.terms.get("sdk", cell.sdk), RunOn(base.terms.get("executor", cell.run_on))
     build, soc = base.terms.get("build", cell.build), base.terms.get("soc", cell.soc)
-    return cell._replace(build=build, sdk=sdk, runtime_sdk=sdk, soc=soc, run_on=base.terms.get("executor", cell.run_on))
+    return cell._replace(build=build, sdk=sdk, runtime_sdk=sdk, soc=soc, run_on=run_on)
 
 
-def missing(tx: Transaction, job: AnyRow) -> tuple[list[Choice], jobs.Plan]:
+def missing(tx: Transaction, job: JobRow) -> tuple[list[Choice], jobs.Plan]:
     """The baseline's cells that have no answer yet, and how to run them."""
     plan = jobs.plan_of(job)
     base, choices = parse_selector(plan.baseline or ""), job_creation.choices_of(tx, job.id)
-    named = {kind: value for kind, value in base.terms.items() if kind in Choice._fields}
     wanted = [
-        choices[cell.id]._replace(**named)  # type: ignore[arg-type]
+        Choice(_counterpart(cell.key, base), choices[cell.id].case_id)
         for before, cell in with_bases(tx, job)
         if cell and cell.verdict.is_conclusive and not (before and before.verdict.is_conclusive)
     ]

@@ -5,14 +5,12 @@ from sqlalchemy import insert, select, update
 from hexrig.errors import InputError, unknown_value
 from hexrig.observation import Blob
 from hexrig.record import digest_of
-from hexrig.toolchain import BUILD_ANDROID_FILES, Build, Sdk, ToolchainState, sdk_android_files
+from hexrig.toolchain import BUILD_ANDROID_FILES, Build, Inventory, Sdk, sdk_android_files
 from hexrig.values.sdks import RELEASE, SDK_WHEELS, version_order
 from hexrig.values.socs import HTP_ARCH_BY_SOC
-from hexrig_service.lab import known_good
 from hexrig_service.lab.phone_health import Kit
-from hexrig_service.store import schema
 from hexrig_service.store.database import Transaction
-from hexrig_service.store.schema import builds, sdks, toolchains
+from hexrig_service.store.schema import builds, sdks
 
 
 def all_builds(tx: Transaction) -> dict[str, Build]:
@@ -36,7 +34,8 @@ def build_named(tx: Transaction, name: str) -> Build:
     return Build(name=name, kind="release", source=name)
 
 
-def put_build(tx: Transaction, build: Build) -> None:
+def put_build(tx: Transaction, build: Build) -> bool:
+    """Stores a build under its name, and tells whether it replaced one in more than its Android runner."""
     if RELEASE.fullmatch(build.name) and (build.kind, build.source) != ("release", build.name):
         raise InputError(f"{build.name} is the name of an ExecuTorch release; choose another", "name")
     if build.kind == "release" and not RELEASE.fullmatch(build.source):
@@ -47,26 +46,35 @@ def put_build(tx: Transaction, build: Build) -> None:
         update(builds).where(builds.c.name == build.name).values(values) if before else insert(builds).values(values)
     )
     runner = {"android_files": build.android_files, "runner_commit": build.runner_commit}
-    if before and Build.model_validate_json(before).model_copy(update=runner) != build:
-        _forget_proofs(tx, "build", build.name)
+    return bool(before) and Build.model_validate_json(before).model_copy(update=runner) != build
 
 
-def put_sdk(tx: Transaction, sdk: Sdk) -> None:
+def owner_of(tx: Transaction, build: str) -> str | None:
+    """Gives the name of the token that may replace a build, besides an admin's."""
+    owner: str | None = tx.value(select(builds.c.owner).where(builds.c.name == build))
+    return owner
+
+
+def set_owner(tx: Transaction, build: str, owner: str | None) -> None:
+    """Names the token that may replace a build. With None, only an admin's may."""
+    tx.run(update(builds).where(builds.c.name == build).values(owner=owner))
+
+
+def put_sdk(tx: Transaction, sdk: Sdk) -> bool:
+    """Stores an SDK under its version, and tells whether workers now find it in another place."""
     if sdk.root is None and sdk.version not in SDK_WHEELS:
         raise InputError(f"there is no wheel of SDK {sdk.version}, so its folder is needed", "root")
     before = all_sdks(tx).get(sdk.version)
     values = {"version": sdk.version, "definition": sdk.model_dump_json()}
     if not tx.run(update(sdks).where(sdks.c.version == sdk.version).values(values)).rowcount:
         tx.run(insert(sdks).values(values))
-    if before and before.root != sdk.root:
-        _forget_proofs(tx, "sdk", sdk.version)
+    return before is not None and before.root != sdk.root
 
 
-def _forget_proofs(tx: Transaction, column: str, name: str) -> None:
-    known_good.forget(tx, schema.known_good.c[column] == name)
-    which = toolchains.c[column] == name
-    blank = {"reason": None, "facts": None, "lease_id": None, "faults": 0}
-    tx.run(update(toolchains).where(which).values(state=ToolchainState.UNPROVEN, **blank))
+def inventory(tx: Transaction, default_build: str) -> Inventory:
+    """Lists the builds and SDKs that a job can name, with the default build first."""
+    named = {default_build: build_named(tx, default_build)} | all_builds(tx)
+    return Inventory(default_build=default_build, builds=list(named.values()), sdks=list(all_sdks(tx).values()))
 
 
 def android_files(build: Build, sdk: Sdk, soc: str) -> dict[str, Blob]:

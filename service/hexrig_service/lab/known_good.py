@@ -14,6 +14,7 @@ from hexrig.observation import CompileObservation, ExecuteObservation
 from hexrig.result import Verdict
 from hexrig.toolchain import ToolchainState
 from hexrig.work import PROOF_PRECISION
+from hexrig_service.lab.ability_matching import Able
 from hexrig_service.lab.phone_health import Pair
 from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import AnyRow, Transaction
@@ -51,6 +52,17 @@ def forget(tx: Transaction, which: ColumnElement[bool]) -> None:
 
 def retry_refused(tx: Transaction) -> None:
     forget(tx, known_good.c.state == ToolchainState.REFUSED)
+
+
+def wanted(tx: Transaction, able: Able) -> AnyRow | None:
+    """Gives a program that waits to be made, and that this worker can make."""
+    can_make = able.takes_toolchain(known_good.c.build, known_good.c.sdk)
+    return tx.first(select(known_good).where(IS_WANTED, can_make).limit(1))
+
+
+def take(tx: Transaction, program: AnyRow, lease_id: int) -> None:
+    """Puts the making of a program in a lease."""
+    tx.run(update(known_good).where(known_good.c.id == program.id).values(lease_id=lease_id))
 
 
 def held_by(tx: Transaction, lease_id: int) -> AnyRow | None:

@@ -36,8 +36,13 @@ def _present(tx: Transaction, role: str) -> list[AnyRow]:
     return [row for row in tx.remembered[_ALL] if row.role == role and row.seen_at >= tx.now - ABSENT_AFTER_S]
 
 
+def workers(tx: Transaction) -> list[Presence]:
+    """Lists the workers that are there and have a slot."""
+    return [worker for worker in live(tx, "worker") if worker.slots]
+
+
 def worker_slots(tx: Transaction) -> int:
-    return sum(worker.slots for worker in live(tx, "worker"))
+    return sum(worker.slots for worker in workers(tx))
 
 
 def announce_scheduler(tx: Transaction, halt: str | None) -> None:

@@ -8,6 +8,7 @@ A job waits until all its toolchains are ready, and is cancelled if one is not, 
 """
 
 from collections.abc import Iterable
+from typing import Literal
 
 from sqlalchemy import ColumnElement, insert, select, update
 
@@ -16,7 +17,9 @@ from hexrig.observation import ToolchainFacts
 from hexrig.result import Blame, Diagnostic, Judgement
 from hexrig.toolchain import Build, Progress, Toolchain, ToolchainState
 from hexrig.values.sdks import SDK_WHEELS, resolve_sdk, version_order
-from hexrig_service.lab import builds_and_sdks, presence
+from hexrig_service.lab import builds_and_sdks, known_good, presence
+from hexrig_service.lab.ability_matching import Able, nobody_able
+from hexrig_service.lab.phone_health import Pair
 from hexrig_service.store import schema
 from hexrig_service.store.database import AnyRow, Transaction
 from hexrig_service.store.schema import leases, toolchains
@@ -25,8 +28,8 @@ from hexrig_service.store.states import MAX_ATTEMPTS
 RUNNER_COMMIT = "runner_commit"
 NO_WORKER = "No worker is connected: start one with `hexrig worker`, or use `hexrig up`."
 
-Pair = tuple[str, str]
 
+IS_WANTED = (toolchains.c.state == ToolchainState.UNPROVEN) & toolchains.c.lease_id.is_(None)
 _LISTED = select(toolchains, leases.c.progress, schema.builds.c.definition).select_from(
     toolchains.join(schema.builds).outerjoin(leases)
 )
@@ -40,23 +43,30 @@ def listed(tx: Transaction, pairs: Iterable[Pair] | None = None) -> list[Toolcha
     rows = tx.all(_LISTED)
     wanted = None if pairs is None else set(pairs)
     rows = [row for row in rows if wanted is None or (row.build, row.sdk) in wanted]
-    is_unserved = any(row.state == ToolchainState.UNPROVEN for row in rows) and not presence.worker_slots(tx)
     rows.sort(key=lambda row: (row.build, version_order(row.sdk)))
-    return [_toolchain(row, is_unserved) for row in rows]
+    return [_toolchain(tx, row) for row in rows]
 
 
-def _toolchain(row: AnyRow, is_unserved: bool) -> Toolchain:
+def _toolchain(tx: Transaction, row: AnyRow) -> Toolchain:
     facts = row.facts and ToolchainFacts.model_validate_json(row.facts)
+    build = Build.model_validate_json(row.definition)
     return Toolchain(
         build=row.build,
         sdk=row.sdk,
         state=row.state,
         reason=row.reason,
         facts=facts,
-        warning=Build.model_validate_json(row.definition).runner_warning(facts),
+        warning=build.runner_warning(facts),
         progress=row.progress and Progress.model_validate_json(row.progress),
-        waiting=NO_WORKER if is_unserved and row.state == ToolchainState.UNPROVEN else None,
+        waiting=_why_unproven(tx, build, row.sdk) if row.state == ToolchainState.UNPROVEN else None,
     )
+
+
+def _why_unproven(tx: Transaction, build: Build, sdk: str) -> str | None:
+    if not (workers := presence.workers(tx)):
+        return NO_WORKER
+    its_sdk = builds_and_sdks.all_sdks(tx).get(sdk)
+    return None if any(Able(tx, worker).knows(build, its_sdk) for worker in workers) else nobody_able(workers)
 
 
 def resolve_sdk_for(tx: Transaction, text: str, builds: Iterable[Build]) -> str:
@@ -120,6 +130,26 @@ def flagged(tx: Transaction, judgement: Judgement, build: str, sdk: str) -> Judg
         if (warning := each.warning)
     ]
     return judgement.model_copy(update={"diagnostics": (*judgement.diagnostics, *warnings)})
+
+
+def forget_proofs(tx: Transaction, of: Literal["build", "sdk"], name: str) -> None:
+    """Makes the toolchains of a build or an SDK unproven again, with their known-good programs."""
+    known_good.forget(tx, schema.known_good.c[of] == name)
+    blank = {"reason": None, "facts": None, "lease_id": None, "faults": 0}
+    tx.run(update(toolchains).where(toolchains.c[of] == name).values(state=ToolchainState.UNPROVEN, **blank))
+
+
+def wanted(tx: Transaction, able: Able) -> list[Pair]:
+    """Gives the pairs of one build that wait for a proof, and that this worker can try."""
+    query = select(toolchains.c.build, toolchains.c.sdk)
+    rows = tx.all(query.where(IS_WANTED, able.takes_toolchain(toolchains.c.build, toolchains.c.sdk)))
+    return [(row.build, row.sdk) for row in rows if row.build == rows[0].build]
+
+
+def take(tx: Transaction, pairs: Iterable[Pair], lease_id: int) -> None:
+    """Puts the proofs of these pairs in a lease."""
+    for build, sdk in pairs:
+        tx.run(update(toolchains).where(_is(build, sdk)).values(lease_id=lease_id))
 
 
 def held_by(tx: Transaction, lease_id: int) -> list[Pair]:

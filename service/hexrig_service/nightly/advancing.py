@@ -2,7 +2,6 @@
 
 import logging
 
-from sqlalchemy import select, update
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
@@ -17,12 +16,10 @@ from hexrig_service.nightly.gathering import gather
 from hexrig_service.queue import jobs
 from hexrig_service.service import Service
 from hexrig_service.store.database import Transaction
-from hexrig_service.store.schema import nightly_tables
 
 MAX_TRIAGES = 10
 
 log = logging.getLogger(__name__)
-_SCHEDULES = nightly_tables.schedules
 
 
 def fire_schedules(service: Service) -> None:
@@ -44,8 +41,6 @@ def advance_sweeps(service: Service) -> None:
             _advance(service, sweep)
         except Exception:
             log.exception("the sweep %s could not be moved on, and will be tried again", sweep.id)
-    if active:
-        service.dispatcher.nudge()
 
 
 def _advance(service: Service, sweep: Sweep) -> None:
@@ -81,7 +76,7 @@ def _conclude(service: Service, sweep: Sweep) -> None:
             return
         if cancelled and cancelled.reason:
             raise InputError(cancelled.reason)
-        memory = _memory(tx, sweep)
+        memory = schedules.memory_of(tx, sweep.schedule)
         desk = None if cancelled else gather(tx, sweep, memory)
     with service.database.write() as tx:
         if not _is_unmoved(tx, sweep):
@@ -120,17 +115,13 @@ def _fail(service: Service, sweep: Sweep, reason: str) -> None:
     with service.database.write() as tx:
         if _is_unmoved(tx, sweep):
             sweeps.cancel_jobs(tx, sweep, reason)
-            memory = _memory(tx, sweep)
+            memory = schedules.memory_of(tx, sweep.schedule)
             news, problems = new_problems([reason], memory), list(dict.fromkeys([*memory.problems, reason]))
             failed = sweep.model_copy(update={"reason": reason})
             _end(tx, failed, SweepState.FAILED, news, memory.model_copy(update={"problems": problems}))
 
 
-def _memory(tx: Transaction, sweep: Sweep) -> Memory:
-    return Memory.model_validate_json(tx.value(select(_SCHEDULES.c.memory).where(_SCHEDULES.c.name == sweep.schedule)))
-
-
 def _end(tx: Transaction, sweep: Sweep, state: SweepState, news: list[NewsItem], memory: Memory) -> None:
     line = headline(news) if state is SweepState.FINISHED else "it could not run"
     deliveries.announce(tx, sweeps.move(tx, sweep, state, news=tuple(news), headline=line))
-    tx.run(update(_SCHEDULES).where(_SCHEDULES.c.name == sweep.schedule).values(memory=memory.model_dump_json()))
+    schedules.remember(tx, sweep.schedule, memory)

@@ -2,15 +2,11 @@
 
 from collections import defaultdict
 
-from sqlalchemy import select
-
-from hexrig.cell import RunOn
 from hexrig.compare.news import Memory, NewsDesk, Row, Run, Seen
 from hexrig.sweep import Sweep
-from hexrig_service.queue import jobs
+from hexrig_service.queue import confirmations, job_creation, jobs
 from hexrig_service.results import known_issues, results
 from hexrig_service.store.database import Transaction
-from hexrig_service.store.schema import batches, cases, cells
 
 ROWS_AT_ONCE = 200
 
@@ -21,25 +17,20 @@ def gather(tx: Transaction, sweep: Sweep, memory: Memory) -> NewsDesk:
     rows = sorted(tonight.keys() | remembered.keys())
     for start in range(0, len(rows), ROWS_AT_ONCE):
         chunk = rows[start : start + ROWS_AT_ONCE]
-        wanted = [each for row in chunk for ids in tonight[row].values() for each in ids]
+        wanted = [each for row in chunk for ids in tonight[row] for each in ids]
         wanted += [seen.result for row in chunk for seen in remembered[row] if seen.result is not None]
         found = results.by_ids(tx, wanted)
         for row in chunk:
-            runs = [Run(found[ids[0]], found[ids[-1]]) for ids in tonight[row].values()]
+            runs = [Run(found[first], found[latest]) for first, latest in tonight[row]]
             desk.take(row, runs, remembered[row], found)
     return desk
 
 
-def _result_ids(tx: Transaction, sweep: Sweep) -> defaultdict[Row, defaultdict[str, list[int]]]:
-    """By row and SDK: the cell's result, and then its rerun's."""
-    job_ids = [jobs.find(tx, job_id).id for job_id in sweep.job_ids]
-    query = (
-        select(cells.c.id, cases.c.name, batches.c.recipe, cells.c.soc, cells.c.run_on, cells.c.sdk)
-        .select_from(cells.join(batches).join(cases))
-        .where(cells.c.job_id.in_(job_ids), cells.c.verdict.is_not(None))
-        .order_by(cells.c.id)
-    )
-    found: defaultdict[Row, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for cell in tx.all(query):
-        found[Row(cell.name, cell.recipe, cell.soc, RunOn(cell.run_on))][cell.sdk].append(cell.id)
+def _result_ids(tx: Transaction, sweep: Sweep) -> defaultdict[Row, list[tuple[int, int]]]:
+    """Gives, for each cell of a row, the id of its result and that of its latest run."""
+    found = defaultdict(list)
+    for job in (jobs.find(tx, each.id) for each in sweep.jobs):
+        reruns = {first: rerun for rerun, first in confirmations.first_runs(tx, job).items()}
+        for cell, choice in job_creation.choices_of(tx, job.id).items():
+            found[Row(*(getattr(choice.key, name) for name in Row._fields))].append((cell, reruns.get(cell, cell)))
     return found

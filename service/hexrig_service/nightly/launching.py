@@ -12,12 +12,12 @@ from hexrig.toolchain import Build, Toolchain, ToolchainState
 from hexrig.values.sdks import resolve_sdk, version_order
 from hexrig_service.lab import builds_and_sdks, toolchains
 from hexrig_service.nightly import sweeps
-from hexrig_service.queue import job_creation, job_view, jobs
+from hexrig_service.queue import confirmations, job_view, jobs
 from hexrig_service.queue.job_cases import check_uploads
 from hexrig_service.service import Service
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.fields import in_field
-from hexrig_service.submit import follow_ups, submission
+from hexrig_service.submit import submission
 
 
 def build_name(service: Service, definition: ScheduleRequest) -> str:
@@ -107,9 +107,6 @@ def _submit(service: Service, tx: Transaction, sweep: Sweep, request: JobRequest
 
 def confirm(tx: Transaction, sweep: Sweep, result_ids: list[int]) -> None:
     """Run these cells afresh, as follow-ups of their jobs."""
-    started = []
-    for job in (jobs.find(tx, each.id) for each in sweep.jobs):
-        choices = job_creation.choices_of(tx, job.id)
-        if chosen := [choices[each] for each in result_ids if each in choices]:
-            started.append(follow_ups.start(tx, job, follow_ups.confirmation(job, chosen)).public_id)
+    reruns = (confirmations.start(tx, jobs.find(tx, each.id), result_ids) for each in sweep.jobs)
+    started = [job.public_id for job in reruns if job]
     sweeps.move(tx, sweep, SweepState.CONFIRMING, confirmations=(*sweep.confirmations, *started))

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import delete, insert, select, update
 
+from hexrig.compare.news import Memory
 from hexrig.errors import InputError, NotFoundError, unknown_value
 from hexrig.schedule import Schedule, ScheduleRequest
 from hexrig.sweep import Sweep, Trigger
@@ -114,6 +115,16 @@ def _start(service: Service, tx: Transaction, row: AnyRow, trigger: Trigger, due
     definition = _definition(row)
     _set(tx, row.name, has_new_toolchain=False)
     return sweeps.start(tx, row.name, definition, launching.build_name(service, definition), trigger, due_at)
+
+
+def memory_of(tx: Transaction, name: str) -> Memory:
+    """Gives what a schedule's sweeps have seen and told."""
+    return Memory.model_validate_json(tx.value(select(schedules.c.memory).where(schedules.c.name == name)))
+
+
+def remember(tx: Transaction, name: str, memory: Memory) -> None:
+    """Replaces a schedule's memory, as one of its sweeps ends."""
+    _set(tx, name, memory=memory.model_dump_json())
 
 
 def needing_attention(tx: Transaction) -> list[str]:

@@ -24,6 +24,7 @@ from hexrig_service.ops import retention
 from hexrig_service.queue import incidents, leases, unserved
 from hexrig_service.service import Service
 from hexrig_service.submit import follow_ups
+from hexrig_service.work import leasing
 
 INTERVAL_S = 1.0
 RETENTION_INTERVAL_S = 6 * 3600.0
@@ -40,10 +41,11 @@ def tidy(service: Service, was_away: Callable[[], bool]) -> None:
         if was_away():
             leases.grant_grace(tx, service.settings.lease_period_s)
         presence.announce_scheduler(tx, service.artifacts.problem())
-        leases.expire_overdue(tx)
+        leasing.expire_overdue(tx)
         phones.follow_clock(tx)
         incidents.void_overdue(tx)
         unserved.end_overdue(tx)
+    # An earlier wake-up may have been lost, or have gone to a worker that cannot do the work.
     service.dispatcher.nudge()
     service.settings.note_alive()
 
@@ -51,7 +53,6 @@ def tidy(service: Service, was_away: Callable[[], bool]) -> None:
 def move_on(service: Service) -> None:
     follow_ups.advance(service)
     triage.advance(service)
-    service.dispatcher.nudge()
 
 
 class Absence:

@@ -20,11 +20,12 @@ from hexrig.judging.judge import phone_killer
 from hexrig.result import Judgement, Verdict
 from hexrig_service.lab import builds_and_sdks, phones
 from hexrig_service.lab.phone_health import Kit
-from hexrig_service.queue import jobs, steps
+from hexrig_service.queue import jobs, leases, steps
 from hexrig_service.results import cell_facts
-from hexrig_service.store import schema
+from hexrig_service.results.cell_facts import CellRow
 from hexrig_service.store.database import AnyRow, Transaction
-from hexrig_service.store.schema import attempts, incidents, leases
+from hexrig_service.store.rows import LeaseRow, StepRow
+from hexrig_service.store.schema import attempts, incidents
 
 DOUBTED_VERDICTS = (Verdict.RUN_ERROR, Verdict.MISMATCH)
 KILLS_TO_CONVICT = 2
@@ -62,17 +63,17 @@ def ruling(kills: Sequence[tuple[str, State]], has_other_phone: bool) -> Ruling:
     return Ruling.WAIT if suffice(confirmed + pending) else Ruling.RETRY
 
 
-def take_verdict(tx: Transaction, lease: AnyRow, cell: AnyRow, step: steps.Step, run: int, found: Judgement) -> None:
+def take_verdict(tx: Transaction, lease: LeaseRow, cell: CellRow, step: StepRow, run: int, found: Judgement) -> None:
     """`run` is the id of the observation."""
     if found.verdict not in DOUBTED_VERDICTS:
         _give(tx, lease, step, run, found)
         return
     steps.hold(tx, step, run)
     _open(tx, lease, cell.id, Kind.DOUBT, found)
-    phones.change_health(tx, lease.serial, lambda health: health.after_doubt((cell.build, cell.runtime_sdk)))
+    phones.change_health(tx, lease.phone, lambda health: health.after_doubt(cell.runtime_pair))
 
 
-def take_kill(tx: Transaction, lease: AnyRow, step: steps.Step, run: int, fault: str, if_guilty: Judgement) -> None:
+def take_kill(tx: Transaction, lease: LeaseRow, step: StepRow, run: int, fault: str, if_guilty: Judgement) -> None:
     steps.fail_and_hold(tx, lease, step, fault, run)
     _open(tx, lease, step.cell_id, Kind.KILL, if_guilty)
     _settle(tx, step.cell_id)
@@ -95,7 +96,7 @@ def void_overdue(tx: Transaction) -> None:
         _refute(tx, incident, f"did not pass the known-good program within {RETURN_TIMEOUT_S:g} s", may_recover=False)
 
 
-def _open(tx: Transaction, lease: AnyRow, cell_id: int, kind: Kind, judgement: Judgement) -> None:
+def _open(tx: Transaction, lease: LeaseRow, cell_id: int, kind: Kind, judgement: Judgement) -> None:
     row = {"cell_id": cell_id, "lease_id": lease.id, "serial": lease.serial, "kind": kind, "state": State.OPEN}
     tx.run(insert(incidents), row | {"judgement": judgement.model_dump_json(), "opened_at": tx.now})
 
@@ -108,15 +109,15 @@ def _confirm(tx: Transaction, incident: AnyRow) -> None:
     _set(tx, incident, state=State.CONFIRMED)
     if incident.kind == Kind.KILL:
         _settle(tx, incident.cell_id)
-    elif row := steps.waiting(tx, incident.cell_id):
-        _give(tx, _lease(tx, incident), steps.Step.of(row), row.observation_id, _judgement(incident))
+    elif (row := steps.waiting(tx, incident.cell_id)) and row.observation_id:
+        _give(tx, leases.of_incident(tx, incident.lease_id), row, row.observation_id, _judgement(incident))
         jobs.finish_if_complete(tx, row.job_id)
 
 
 def _refute(tx: Transaction, incident: AnyRow, what_phone_did: str, may_recover: bool) -> None:
-    if incident.kind == Kind.DOUBT and (row := steps.waiting(tx, incident.cell_id)):
+    if incident.kind == Kind.DOUBT and (row := steps.waiting(tx, incident.cell_id)) and row.observation_id:
         fault = f"after the run, {incident.serial} {what_phone_did}"
-        steps.fail_and_hold(tx, _lease(tx, incident), steps.Step.of(row), fault, row.observation_id)
+        steps.fail_and_hold(tx, leases.of_incident(tx, incident.lease_id), row, fault, row.observation_id)
     may_be_kill = may_recover and _judgement(incident).verdict is Verdict.RUN_ERROR
     _set(tx, incident, **({"kind": Kind.KILL} if may_be_kill else {"state": State.VOID}))
     _settle(tx, incident.cell_id)
@@ -133,16 +134,16 @@ def _settle(tx: Transaction, cell_id: int) -> None:
         case Ruling.CONVICT:
             confirmed = [kill for kill in kills if kill.state == State.CONFIRMED]
             verdict = phone_killer(_judgement(confirmed[-1]), [kill.serial for kill in confirmed])
-            steps.end_waiting(tx, steps.Step.of(row), verdict)
+            steps.end_waiting(tx, row, verdict)
         case Ruling.RETRY:
-            steps.resume(tx, steps.Step.of(row))
+            steps.resume(tx, row)
     jobs.finish_if_complete(tx, row.job_id)
 
 
 def _has_two_phones(tx: Transaction, cell_id: int) -> bool:
     """Whether a phone that the cell has not killed could run it."""
-    cell = cell_facts.cells_by_id(tx, [cell_id])[cell_id]
-    job = tx.run(select(schema.jobs).where(schema.jobs.c.id == cell.job_id)).one()
+    row = cell_facts.cell_by_id(tx, cell_id)
+    cell, job = row.key, jobs.by_id(tx, row.job_id)
     kit = builds_and_sdks.kit(
         builds_and_sdks.build_named(tx, cell.build), builds_and_sdks.all_sdks(tx)[cell.runtime_sdk], cell.soc
     )
@@ -154,12 +155,12 @@ def _has_two_phones(tx: Transaction, cell_id: int) -> bool:
     )
 
 
-def _give(tx: Transaction, lease: AnyRow, step: steps.Step, run: int, judgement: Judgement) -> None:
+def _give(tx: Transaction, lease: LeaseRow, step: StepRow, run: int, judgement: Judgement) -> None:
     steps.complete(tx, lease, {step: run}, AttemptOutcome.OBSERVED)
     steps.give_verdicts(tx, {step.cell_id: judgement})
     if judgement.verdict is Verdict.RUN_ERROR:
         return
-    phones.change_health(tx, lease.serial, lambda health: health.after_good_run(tx.now))
+    phones.change_health(tx, lease.phone, lambda health: health.after_good_run(tx.now))
     if step.faults:
         elsewhere = (attempts.c.outcome == AttemptOutcome.LAB_FAULT) & (attempts.c.serial != lease.serial)
         for attempt in tx.all(select(attempts).where(attempts.c.cell_id == step.cell_id, elsewhere)):
@@ -168,10 +169,6 @@ def _give(tx: Transaction, lease: AnyRow, step: steps.Step, run: int, judgement:
 
 def _strike(tx: Transaction, attempt: AnyRow) -> None:
     phones.change_health(tx, attempt.serial, lambda health: health.after_strike(attempt.ended_at, tx.now))
-
-
-def _lease(tx: Transaction, incident: AnyRow) -> AnyRow:
-    return tx.run(select(leases).where(leases.c.id == incident.lease_id)).one()
 
 
 def _judgement(incident: AnyRow) -> Judgement:

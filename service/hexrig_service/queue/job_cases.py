@@ -3,8 +3,9 @@
 from typing import Any
 
 from pydantic import ValidationError
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 
+from hexrig.abilities import USERS_CODE, needs_of
 from hexrig.case import Case, CaseEntry, ExportedCase, GridCase, OpCase, ProgramCase, SourceCase
 from hexrig.errors import InputError
 from hexrig.inputs.case_file import CheckedCase, check_case
@@ -13,9 +14,10 @@ from hexrig.inputs.upload_checks import check_upload
 from hexrig.job import MAX_CELLS, JobRequest
 from hexrig.observation import Blob, blobs_in
 from hexrig.record import field_errors
-from hexrig_catalogue.catalogue import SUITE_PREFIX, find_cases
+from hexrig_catalogue.catalogue import SUITE_PREFIX, find_cases, is_built_in
+from hexrig_service.lab.ability_matching import needs_text
 from hexrig_service.store.artifacts import ArtifactStore
-from hexrig_service.store.database import Transaction
+from hexrig_service.store.database import AnyRow, Transaction
 from hexrig_service.store.fields import in_field
 from hexrig_service.store.schema import cases
 
@@ -85,26 +87,31 @@ def check_files_kept(store: ArtifactStore, case: Case) -> None:
 
 
 def stored_case_ids(tx: Transaction, wanted: list[CheckedCase]) -> list[int]:
-    def stored() -> dict[tuple[str, str], int]:
+    """Stores the cases that are new, and gives the ids of all."""
+
+    def stored() -> dict[tuple[str, str], AnyRow]:
         digests = [case.digest for case in wanted]
         chunks = [digests[start : start + LOOKUP_CHUNK] for start in range(0, len(digests), LOOKUP_CHUNK)]
-        query = select(cases.c.name, cases.c.digest, cases.c.id)
-        return {
-            (row.name, row.digest): row.id for chunk in chunks for row in tx.all(query.where(cases.c.digest.in_(chunk)))
-        }
+        query = select(cases.c.name, cases.c.digest, cases.c.id, cases.c.needs)
+        return {(row.name, row.digest): row for each in chunks for row in tx.all(query.where(cases.c.digest.in_(each)))}
 
-    ids = stored()
-    new = [
-        {
-            "name": case.definition.id,
-            "digest": case.digest,
-            "program_digest": case.program_digest,
-            "definition": case.definition.model_dump_json(),
-        }
-        for case in wanted
-        if (case.definition.id, case.digest) not in ids
-    ]
+    rows, new = stored(), []
+    for case in wanted:
+        row, needs = rows.get((case.definition.id, case.digest)), _needs_of(case)
+        if row is None:
+            digests = {"digest": case.digest, "program_digest": case.program_digest}
+            new.append(
+                {"name": case.definition.id, "definition": case.definition.model_dump_json(), "needs": needs} | digests
+            )
+        elif row.needs != needs:
+            # Which cases are built in changes with the release.
+            tx.run(update(cases).where(cases.c.id == row.id).values(needs=needs))
     if new:
         tx.run(insert(cases), new)
-        ids = stored()
-    return [ids[case.definition.id, case.digest] for case in wanted]
+        rows = stored()
+    return [rows[case.definition.id, case.digest].id for case in wanted]
+
+
+def _needs_of(case: CheckedCase) -> str:
+    is_users_code = isinstance(case.definition, CASES_WITH_CODE) and not is_built_in(case.definition.id, case.digest)
+    return needs_text(needs_of(case.definition) | ({USERS_CODE} if is_users_code else set()))

@@ -1,64 +1,56 @@
 """Writes a new job with its cells: every combination that its plan names, or chosen ones."""
 
-import secrets
 from collections.abc import Collection, Iterable, Mapping
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 from sqlalchemy import Subquery, insert, literal, select, true, union_all
 
-from hexrig.cell import RunOn
-from hexrig.job import JobState
+from hexrig.abilities import needs_of
+from hexrig.cell import CellKey, RunOn
+from hexrig.job import Purpose
+from hexrig.recipe import Recipe
 from hexrig.toolchain import ToolchainState
 from hexrig_service.lab import builds_and_sdks, known_good, toolchains
-from hexrig_service.queue import jobs
-from hexrig_service.store import events, schema
-from hexrig_service.store.database import AnyRow, Transaction
-from hexrig_service.store.schema import batches, cells, steps
-from hexrig_service.store.states import WORKER_QUEUE, StepState
+from hexrig_service.lab.ability_matching import needs_text
+from hexrig_service.queue import jobs, steps
+from hexrig_service.results import known_issues
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import LABELLED_KEY, JobRow
+from hexrig_service.store.schema import batches, cases, cells, recipes
+
+NO_GATE = {"baseline": None, "fill_baseline": False, "confirm": False, "fail_on_drift": False, "rerun_of": None}
 
 
 class Choice(NamedTuple):
-    """A cell, but for what its job's plan says of all its cells."""
+    """A cell to run again in another job, with the very definition that its case had."""
 
-    build: str
+    key: CellKey
     case_id: int
-    recipe: str
-    sdk: str
-    soc: str
 
     @property
     def batch(self) -> tuple[str, int, str]:
-        return self.build, self.case_id, self.recipe
+        """Gives what the cells of one batch have in common."""
+        return self.key.build, self.case_id, self.key.recipe
 
 
 def choices_of(tx: Transaction, job_id: int) -> dict[int, Choice]:
-    """A job's cells, by their ids."""
-    query = select(cells.c.id, batches.c.build, batches.c.case_id, batches.c.recipe, cells.c.sdk, cells.c.soc)
-    rows = tx.all(query.join_from(cells, batches).where(cells.c.job_id == job_id).order_by(cells.c.id))
-    return {row.id: Choice(*row[1:]) for row in rows}
+    """Gives a job's cells, by their ids."""
+    query = select(cells.c.id, batches.c.case_id, *LABELLED_KEY).select_from(cells.join(batches).join(cases))
+    rows = tx.all(query.where(cells.c.job_id == job_id).order_by(cells.c.id))
+    return {row.id: Choice(CellKey.of(row), row.case_id) for row in rows}
 
 
-def add_job(tx: Transaction, plan: jobs.Plan, labels: Mapping[str, str], **columns: object) -> AnyRow:
-    """A job that has no cells yet. Its toolchains are asked for, and a refused one is an error."""
+def add_job(tx: Transaction, plan: jobs.Plan, labels: Mapping[str, str], **columns: Unpack[jobs.NewJob]) -> JobRow:
+    """Writes a job that has no cells yet, and asks for its toolchains. A refused toolchain is an error."""
     builds = [builds_and_sdks.build_named(tx, name) for name in plan.builds]
     is_ready = all(each.state is ToolchainState.READY for each in toolchains.request(tx, builds, plan.all_sdks))
     if plan.run_on is RunOn.DEVICE:
         known_good.retry_refused(tx)
-    row = {
-        "public_id": secrets.token_hex(6),
-        "state": JobState.QUEUED,
-        "plan": plan.model_dump_json(),
-        "toolchains_ready": is_ready,
-        "created_at": tx.now,
-    }
-    job = tx.run(insert(schema.jobs).returning(schema.jobs), row | columns).one()
-    for key, value in labels.items():
-        tx.run(insert(schema.labels).values(job_id=job.id, key=key, value=value))
-    return job
+    return jobs.add(tx, plan, labels, is_ready, **columns)
 
 
-def add_every_combination(tx: Transaction, job: AnyRow, case_ids: list[int], recipe_keys: list[str]) -> None:
+def add_every_combination(tx: Transaction, job: JobRow, case_ids: list[int], recipe_keys: list[str]) -> None:
     """The database multiplies batches by targets itself, which is several times quicker than sending rows."""
     plan = jobs.plan_of(job)
     _add_batches(tx, job.id, product(plan.builds, case_ids, recipe_keys))
@@ -77,18 +69,22 @@ def add_every_combination(tx: Transaction, job: AnyRow, case_ids: list[int], rec
         .order_by(batches.c.id, sdks.c.position, socs.c.position)
     )
     tx.run(insert(cells).from_select(["job_id", "batch_id", "soc", "sdk", "runtime_sdk", "run_on"], rows))
-    _add_first_steps(tx, job.id)
+    steps.queue_first(tx, job.id)
 
 
 def add_job_of(
-    tx: Transaction, chosen: Collection[Choice], like: jobs.Plan, labels: Mapping[str, str], **columns: object
-) -> AnyRow:
+    tx: Transaction,
+    chosen: Collection[Choice],
+    like: jobs.Plan,
+    labels: Mapping[str, str],
+    **columns: Unpack[jobs.NewJob],
+) -> JobRow:
     """A job of just these cells, which is otherwise run as the plan `like` says."""
     its_batches = dict.fromkeys(each.batch for each in chosen)
     narrowed = {
-        "builds": list(dict.fromkeys(each.build for each in chosen)),
-        "sdks": list(dict.fromkeys(each.sdk for each in chosen)),
-        "socs": list(dict.fromkeys(each.soc for each in chosen)),
+        "builds": list(dict.fromkeys(each.key.build for each in chosen)),
+        "sdks": list(dict.fromkeys(each.key.sdk for each in chosen)),
+        "socs": list(dict.fromkeys(each.key.soc for each in chosen)),
         "batches": len(its_batches),
         "chosen_cells": len(chosen),
     }
@@ -100,26 +96,49 @@ def add_job_of(
     rows = [
         {
             "batch_id": batch_ids[each.batch],
-            "soc": each.soc,
-            "sdk": each.sdk,
-            "runtime_sdk": like.runtime_sdk or each.sdk,
+            "soc": each.key.soc,
+            "sdk": each.key.sdk,
+            "runtime_sdk": like.runtime_sdk or each.key.sdk,
         }
         for each in sorted(chosen, key=lambda each: batch_ids[each.batch])
     ]
     tx.run(insert(cells).values(job_id=job.id, run_on=like.run_on), rows)
-    _add_first_steps(tx, job.id)
+    steps.queue_first(tx, job.id)
     return job
+
+
+def add_follow_up(
+    tx: Transaction, job: JobRow, purpose: Purpose, chosen: Collection[Choice], like: jobs.Plan
+) -> JobRow:
+    """Writes a job that runs further cells for `job`, under its known issues and with no gate of its own."""
+    # A rerun is a later result of the same branch or commit. A baseline's cells are not of that commit.
+    labels = jobs.labels_of(tx, job.id) if purpose is Purpose.CONFIRMATION else {}
+    follow_up = add_job_of(
+        tx,
+        chosen,
+        like.model_copy(update=NO_GATE),
+        labels,
+        name=f"{purpose} of {job.name or job.public_id}",
+        submitter=job.submitter,
+        priority=job.priority,
+        parent_id=job.id,
+        purpose=purpose,
+    )
+    known_issues.add_for_job(tx, follow_up.id, known_issues.of_job(tx, job.id), job.submitter)
+    return follow_up
 
 
 def _add_batches(tx: Transaction, job_id: int, wanted: Iterable[tuple[str, int, str]]) -> None:
     tx.run(insert(batches), [{"job_id": job_id, "build": b, "case_id": c, "recipe": r} for b, c, r in wanted])
 
 
-def _add_first_steps(tx: Transaction, job_id: int) -> None:
-    constants = map(literal, ("compile", WORKER_QUEUE, StepState.QUEUED.value))
-    first_steps = select(cells.c.id, cells.c.job_id, *constants).where(cells.c.job_id == job_id)
-    tx.run(insert(steps).from_select(["cell_id", "job_id", "kind", "queue", "state"], first_steps))
-    events.tell(tx, "job accepted", job_id)
+def stored_recipe_keys(tx: Transaction, wanted: list[Recipe]) -> list[str]:
+    """Stores the recipes that are new, and gives the keys of all."""
+    for recipe in wanted:
+        if not tx.value(select(recipes.c.key).where(recipes.c.key == recipe.key)):
+            row = {"key": recipe.key, "definition": recipe.model_dump_json(), "needs": needs_text(needs_of(recipe))}
+            tx.run(insert(recipes), row)
+    return [recipe.key for recipe in wanted]
 
 
 def _listed(names: list[str]) -> Subquery:

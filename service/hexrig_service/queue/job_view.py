@@ -3,24 +3,25 @@
 from collections.abc import Iterator
 from datetime import UTC
 
-from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy import ColumnElement, exists
 
 from hexrig.findings import TRIAGE_LABEL
-from hexrig.job import FollowUp, Job, JobFilter, JobState
+from hexrig.job import FollowUp, Job, JobFilter
 from hexrig_service.lab import toolchains
 from hexrig_service.queue import jobs, unserved
 from hexrig_service.store import schema
-from hexrig_service.store.database import AnyRow, Transaction, as_datetime
+from hexrig_service.store.database import Transaction, as_datetime
+from hexrig_service.store.rows import JobRow
 
 IS_EXPERIMENT = exists().where(schema.labels.c.job_id == schema.jobs.c.id, schema.labels.c.key == TRIAGE_LABEL)
 """A triage runs several small jobs, which its cell's page shows better."""
 
 
-def of(tx: Transaction, job: AnyRow) -> Job:
+def of(tx: Transaction, job: JobRow) -> Job:
     plan = jobs.plan_of(job)
     follow_ups = jobs.follow_ups_of(tx, job.id)
-    active = [each for each in (job, *follow_ups) if not JobState(each.state).has_ended]
-    waiting = [reason for each in active for reasons in unserved.reasons(tx, each).values() for reason in reasons]
+    active = [each for each in (job, *follow_ups) if not each.state.has_ended]
+    waiting = [reason for each in active for lane in unserved.lanes_of(tx, each) for reason in lane.reasons]
     return Job(
         id=job.public_id,
         state=job.state,
@@ -39,13 +40,14 @@ def of(tx: Transaction, job: AnyRow) -> Job:
         concurrency_group=job.concurrency_group,
         rerun_of=plan.rerun_of,
         follow_ups=tuple(_follow_up(tx, each) for each in follow_ups),
-        follow_up_of=job.parent_id and tx.value(select(schema.jobs.c.public_id).filter_by(id=job.parent_id)),
+        follow_up_of=jobs.by_id(tx, job.parent_id).public_id if job.parent_id else None,
         created_at=as_datetime(job.created_at),
-        ended_at=job.ended_at and as_datetime(job.ended_at),
+        ended_at=as_datetime(job.ended_at) if job.ended_at else None,
     )
 
 
-def _follow_up(tx: Transaction, job: AnyRow) -> FollowUp:
+def _follow_up(tx: Transaction, job: JobRow) -> FollowUp:
+    assert job.purpose
     judged = sum(jobs.verdict_counts(tx, job.id).values())
     return FollowUp(id=job.public_id, purpose=job.purpose, cells=jobs.plan_of(job).cells, judged=judged)
 
@@ -54,13 +56,15 @@ def listed(
     tx: Transaction, which: JobFilter, limit: int, before: int = 0, with_experiments: bool = True
 ) -> tuple[list[Job], int | None]:
     """A page of jobs, and the `before` of the next. Jobs that come meanwhile do not shift the pages."""
-    query = select(schema.jobs).where(schema.jobs.c.parent_id.is_(None), *_conditions(which))
-    if not with_experiments:
-        query = query.where(~IS_EXPERIMENT)
-    if before:
-        query = query.where(schema.jobs.c.id < before)
-    rows = tx.all(query.order_by(schema.jobs.c.id.desc()).limit(limit + 1))
+    earlier = [schema.jobs.c.id < before] if before else []
+    kept = [] if with_experiments else [~IS_EXPERIMENT]
+    rows = jobs.newest(tx, schema.jobs.c.parent_id.is_(None), *_conditions(which), *kept, *earlier, limit=limit + 1)
     return [of(tx, row) for row in rows[:limit]], rows[limit - 1].id if len(rows) > limit else None
+
+
+def recent_rows(tx: Transaction, limit: int) -> list[JobRow]:
+    """Lists the newest jobs that people or schedules submitted, without the work of viewing them."""
+    return jobs.newest(tx, schema.jobs.c.parent_id.is_(None), ~IS_EXPERIMENT, limit=limit)
 
 
 def _conditions(which: JobFilter) -> Iterator[ColumnElement[bool]]:

@@ -6,33 +6,42 @@ queued ─▶ running ─▶ finished    every cell has a verdict, and its follo
 A job and its follow-ups are cancelled together. `follow_ups` starts them, and finishes a job that may need any.
 """
 
+import secrets
+from collections.abc import Mapping
 from itertools import product
+from typing import NotRequired, TypedDict, Unpack
 
-from sqlalchemy import bindparam, exists, func, select, update
+from sqlalchemy import ColumnElement, bindparam, exists, func, insert, select, update
 
 from hexrig.cell import RunOn
 from hexrig.compare.selector import parse_selector
 from hexrig.errors import NotFoundError
-from hexrig.job import JobState
+from hexrig.job import JobState, Purpose
 from hexrig.latency import LatencyRequest
 from hexrig.record import Record
 from hexrig.result import Verdict
 from hexrig.toolchain import ToolchainState
 from hexrig.work import Limits
 from hexrig_service.lab import toolchains
+from hexrig_service.lab.phone_health import Pair
 from hexrig_service.lab.phone_matching import PhoneChoice
+from hexrig_service.queue import leases, steps
 from hexrig_service.store import events
-from hexrig_service.store.database import AnyRow, Transaction
-from hexrig_service.store.schema import cells, jobs, labels, leases, steps
-from hexrig_service.store.states import ACTIVE_JOB_STATES, LeaseState, StepState
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import JobRow, columns_of
+from hexrig_service.store.schema import cells, jobs, labels
+from hexrig_service.store.states import ACTIVE_JOB_STATES
 
+_COLUMNS = columns_of(JobRow, jobs)
+_JOBS = select(*_COLUMNS)
 _IS_ACTIVE = jobs.c.state.in_(ACTIVE_JOB_STATES)
 # Built once: every report asks.
 _HAS_OPEN_CELLS = select(exists().where(cells.c.job_id == bindparam("job"), cells.c.verdict.is_(None)))
 # And these, every claim and every poll.
-_BY_PUBLIC_ID = select(jobs).where(jobs.c.public_id == bindparam("job"))
-_ACTIVE = select(jobs).where(_IS_ACTIVE).order_by(jobs.c.priority.desc(), jobs.c.served_at, jobs.c.id)
-_FOLLOW_UPS = select(jobs).where(jobs.c.parent_id == bindparam("job")).order_by(jobs.c.id)
+_BY_ID = _JOBS.where(jobs.c.id == bindparam("job"))
+_BY_PUBLIC_ID = _JOBS.where(jobs.c.public_id == bindparam("job"))
+_ACTIVE = _JOBS.where(_IS_ACTIVE).order_by(jobs.c.priority.desc(), jobs.c.served_at, jobs.c.id)
+_FOLLOW_UPS = _JOBS.where(jobs.c.parent_id == bindparam("job")).order_by(jobs.c.id)
 _LABELS = select(labels).where(labels.c.job_id == bindparam("job")).order_by(labels.c.key)
 _VERDICT_COUNTS = (
     select(cells.c.verdict, func.count().label("cells"))
@@ -73,11 +82,11 @@ class Plan(Record):
         return list(dict.fromkeys([*self.sdks, self.runtime_sdk])) if self.runtime_sdk else self.sdks
 
     @property
-    def pairs(self) -> list[toolchains.Pair]:
+    def pairs(self) -> list[Pair]:
         return list(product(self.builds, self.all_sdks))
 
     @property
-    def baseline_pairs(self) -> list[toolchains.Pair]:
+    def baseline_pairs(self) -> list[Pair]:
         """What missing baseline cells would be run with."""
         if not (self.fill_baseline and self.baseline):
             return []
@@ -85,7 +94,7 @@ class Plan(Record):
         return list(dict.fromkeys((terms.get("build", b), terms.get("sdk", s)) for b in self.builds for s in self.sdks))
 
     @property
-    def runtime_pairs(self) -> list[toolchains.Pair]:
+    def runtime_pairs(self) -> list[Pair]:
         return list(product(self.builds, [self.runtime_sdk] if self.runtime_sdk else self.sdks))
 
     @property
@@ -97,24 +106,45 @@ class Plan(Record):
         return self.chosen_cells or self.batches * self.targets
 
 
-def plan_of(job: AnyRow) -> Plan:
+class NewJob(TypedDict):
+    """The columns of a new job that its maker chooses."""
+
+    name: str | None
+    submitter: str
+    priority: int
+    concurrency_group: NotRequired[str | None]
+    parent_id: NotRequired[int]
+    purpose: NotRequired[Purpose]
+
+
+def plan_of(job: JobRow) -> Plan:
     return Plan.model_validate_json(job.plan)
 
 
-def find(tx: Transaction, public_id: str) -> AnyRow:
-    job = tx.first(_BY_PUBLIC_ID, {"job": public_id}) if public_id.isalnum() else None
-    if job is None:
+def find(tx: Transaction, public_id: str) -> JobRow:
+    found = tx.rows(JobRow, _BY_PUBLIC_ID, {"job": public_id}) if public_id.isalnum() else []
+    if not found:
         raise NotFoundError(f"there is no job {public_id!r}")
-    return job
+    return found[0]
 
 
-def active(tx: Transaction) -> list[AnyRow]:
+def by_id(tx: Transaction, job_id: int) -> JobRow:
+    """Gives a job that another row refers to."""
+    return tx.rows(JobRow, _BY_ID, {"job": job_id})[0]
+
+
+def newest(tx: Transaction, *which: ColumnElement[bool], limit: int | None = None) -> list[JobRow]:
+    """Lists the jobs that meet these conditions, newest first."""
+    return tx.rows(JobRow, _JOBS.where(*which).order_by(jobs.c.id.desc()).limit(limit))
+
+
+def active(tx: Transaction) -> list[JobRow]:
     """By priority, then the one that has waited longest."""
-    return list(tx.all(_ACTIVE))
+    return tx.rows(JobRow, _ACTIVE)
 
 
-def follow_ups_of(tx: Transaction, job_id: int) -> list[AnyRow]:
-    return list(tx.all(_FOLLOW_UPS, {"job": job_id}))
+def follow_ups_of(tx: Transaction, job_id: int) -> list[JobRow]:
+    return tx.rows(JobRow, _FOLLOW_UPS, {"job": job_id})
 
 
 def labels_of(tx: Transaction, job_id: int) -> dict[str, str]:
@@ -127,6 +157,28 @@ def verdict_counts(tx: Transaction, job_id: int) -> dict[Verdict, int]:
     return {verdict: counts[verdict] for verdict in reversed(Verdict) if verdict in counts}
 
 
+def add(
+    tx: Transaction, plan: Plan, its_labels: Mapping[str, str], is_ready: bool, **columns: Unpack[NewJob]
+) -> JobRow:
+    """Writes a queued job that has no cells yet. `is_ready` says that all its toolchains are proven."""
+    row = {
+        "public_id": secrets.token_hex(6),
+        "state": JobState.QUEUED,
+        "plan": plan.model_dump_json(),
+        "toolchains_ready": is_ready,
+        "created_at": tx.now,
+    }
+    (job,) = tx.rows(JobRow, insert(jobs).returning(*_COLUMNS), row | columns)
+    tx.run_each(insert(labels), [{"job_id": job.id, "key": key, "value": value} for key, value in its_labels.items()])
+    events.tell(tx, "job accepted", job.id)
+    return job
+
+
+def mark_unserved(tx: Transaction, job_id: int, since: float | None) -> None:
+    """Notes since when nobody could serve some of a job's steps, or with None that somebody can."""
+    tx.run(update(jobs).where(jobs.c.id == job_id).values(unserved_since=since))
+
+
 def mark_served(tx: Transaction, job_id: int) -> None:
     tx.run(update(jobs).where(jobs.c.id == job_id).values(state=JobState.RUNNING, served_at=tx.now))
 
@@ -134,7 +186,7 @@ def mark_served(tx: Transaction, job_id: int) -> None:
 def finish_if_complete(tx: Transaction, job_id: int) -> None:
     if tx.value(_HAS_OPEN_CELLS, {"job": job_id}):
         return
-    plan = plan_of(tx.run(select(jobs.c.plan).where(jobs.c.id == job_id)).one())
+    plan = plan_of(by_id(tx, job_id))
     if plan.confirm or plan.fill_baseline:
         tx.run(update(jobs).where(jobs.c.id == job_id).values(is_judged=True))
     else:
@@ -146,7 +198,7 @@ def finish(tx: Transaction, job_id: int) -> None:
     events.tell(tx, "job finished", job_id)
 
 
-def cancel(tx: Transaction, job: AnyRow, reason: str | None = None) -> None:
+def cancel(tx: Transaction, job: JobRow, reason: str | None = None) -> None:
     """Holders of its leases learn of it at their next heartbeat or report."""
     if job.state not in ACTIVE_JOB_STATES:
         return
@@ -154,19 +206,14 @@ def cancel(tx: Transaction, job: AnyRow, reason: str | None = None) -> None:
     family = update(jobs).where((jobs.c.id == head) | (jobs.c.parent_id == head), _IS_ACTIVE).returning(jobs.c.id)
     ids = list(tx.run(family.values(state=JobState.CANCELLED, reason=reason, ended_at=tx.now)).scalars())
     events.tell(tx, "job cancelled", head, reason=reason)
-    is_open = steps.c.state.in_((StepState.QUEUED, StepState.LEASED, StepState.WAITING))
-    tx.run(update(steps).where(steps.c.job_id.in_(ids), is_open).values(state=StepState.CANCELLED))
-    tx.run(
-        update(leases)
-        .where(leases.c.job_id.in_(ids), leases.c.state == LeaseState.HELD)
-        .values(state=LeaseState.CANCELLED)
-    )
+    steps.cancel_of_jobs(tx, ids)
+    leases.cancel_of_jobs(tx, ids)
 
 
-def supersede(tx: Transaction, newer: AnyRow) -> None:
+def supersede(tx: Transaction, newer: JobRow) -> None:
     """A group is its submitter's own, so two repositories can both have a `pr-12`."""
     in_group = (jobs.c.concurrency_group == newer.concurrency_group) & (jobs.c.submitter == newer.submitter)
-    for job in tx.all(select(jobs).where(_IS_ACTIVE, in_group, jobs.c.id < newer.id)):
+    for job in newest(tx, _IS_ACTIVE, in_group, jobs.c.id < newer.id):
         cancel(tx, job, f"The newer job {newer.public_id} of the group {newer.concurrency_group} took its place.")
 
 

@@ -4,137 +4,128 @@
          ─▶ expired     no heartbeat for one period, by the database's clock
          ─▶ cancelled   with its job
 
-Invariants: a step is in at most one held lease. Only a held lease, with its fencing token, is heard; so a
-holder that comes back late changes nothing. When a lease ends, its unreported work is queued again.
+Invariants: a step is in at most one held lease. Only a held lease is heard, and only with its fencing token from the
+bearer that claimed it; so a holder that comes back late changes nothing.
+
+This module alone changes leases. It does not know their work: `work.leasing` gives that back when a lease ends.
 """
 
 import secrets
+from collections.abc import Collection
+from typing import NamedTuple
 
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, insert, select, update
 
-from hexrig.attempt import AttemptOutcome
 from hexrig.errors import LeaseLostError
-from hexrig.observation import CompileObservation, Executor
-from hexrig.record import Record, digest_of
-from hexrig.work import Claim, Heartbeat, Release
-from hexrig_service.lab import known_good, phones, toolchains
-from hexrig_service.lab.phone_health import Kit
-from hexrig_service.queue import incidents, jobs, steps, studies
-from hexrig_service.results import cell_facts
+from hexrig.observation import Executor
+from hexrig.record import digest_of
+from hexrig.toolchain import Progress
+from hexrig.work import Claim
 from hexrig_service.store import events
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import LeaseRow, columns_of
 from hexrig_service.store.schema import leases
-from hexrig_service.store.states import LeaseState
+from hexrig_service.store.states import LeaseKind, LeaseState
 
-_BY_ID = select(leases).where(leases.c.id == bindparam("lease"))
-
-
-class Check(Record):
-    """What a phone was given to prove itself with."""
-
-    kit: Kit
-    soc: str
-    program: CompileObservation
+_COLUMNS = columns_of(LeaseRow, leases)
+_BY_ID = select(*_COLUMNS).where(leases.c.id == bindparam("lease"))
+_INSERT = insert(leases).returning(*_COLUMNS)
+_IS_HELD = leases.c.state == LeaseState.HELD
 
 
-class Applicant(Claim):
+class Fence(NamedTuple):
+    """All that a caller must show to act on a lease."""
+
+    lease_id: int
+    token: str
     owner: str
-    """The name of its bearer token."""
+    """The name of the caller's bearer token."""
 
 
-def check_owner(owner: str, lease_id: int, token: str) -> None:
-    """A fencing token starts with its owner's mark, so it is of no use to another bearer."""
-    if not token.startswith(_mark(owner)):
-        raise LeaseLostError(f"the token {owner!r} has no lease {lease_id} with this fencing token")
+def grant(
+    tx: Transaction,
+    claim: Claim,
+    owner: str,
+    kind: LeaseKind,
+    period_s: float,
+    job_id: int | None = None,
+    open_check: str | None = None,
+) -> LeaseRow:
+    """Starts a lease. Its fencing token starts with its owner's mark, so it is of no use to another bearer."""
+    row = {
+        "token": _mark(owner) + secrets.token_urlsafe(24),
+        "kind": kind,
+        "holder": claim.holder,
+        "executor": claim.phone.executor if claim.phone else Executor.EMULATOR,
+        "serial": claim.phone.serial if claim.phone else None,
+        "state": LeaseState.HELD,
+        "job_id": job_id,
+        "open_check": open_check,
+        "started_at": tx.now,
+        "expires_at": tx.now + period_s,
+    }
+    (lease,) = tx.rows(LeaseRow, _INSERT, row)
+    events.tell(tx, "lease granted", job_id, lease=lease.id, holder=lease.holder, serial=lease.serial)
+    return lease
 
 
 def _mark(owner: str) -> str:
     return f"{digest_of(owner)[:16]}."
 
 
-def grant(tx: Transaction, claim: Applicant, job_id: int | None, period_s: float, check: Check | None = None) -> AnyRow:
-    row = {
-        "token": _mark(claim.owner) + secrets.token_urlsafe(24),
-        "holder": claim.holder,
-        "executor": claim.phone.executor if claim.phone else Executor.EMULATOR,
-        "serial": claim.phone.serial if claim.phone else None,
-        "state": LeaseState.HELD,
-        "job_id": job_id,
-        "open_check": check and check.model_dump_json(exclude_none=True),
-        "started_at": tx.now,
-        "expires_at": tx.now + period_s,
-    }
-    lease = tx.run(insert(leases).returning(leases), row).one()
-    events.tell(tx, "lease granted", job_id, lease=lease.id, holder=lease.holder, serial=lease.serial)
+def fenced(tx: Transaction, fence: Fence) -> LeaseRow:
+    """Gives a lease to whoever holds it. It is the only way from a request to a lease, so every route is checked."""
+    if not fence.token.startswith(_mark(fence.owner)):
+        raise LeaseLostError(f"the token {fence.owner!r} has no lease {fence.lease_id} with this fencing token")
+    lease = next(iter(tx.rows(LeaseRow, _BY_ID, {"lease": fence.lease_id})), None)
+    if lease is None or not secrets.compare_digest(lease.token.encode(), fence.token.encode(errors="replace")):
+        raise LeaseLostError(f"there is no lease {fence.lease_id} with this fencing token")
+    if lease.state is not LeaseState.HELD:
+        raise LeaseLostError(f"the lease {lease.id} has ended: it was {lease.state}")
     return lease
 
 
-def fenced(tx: Transaction, lease_id: int, token: str) -> AnyRow:
-    """The lease, if it is still held and this is its token."""
-    lease = tx.first(_BY_ID, {"lease": lease_id})
-    if lease is None or not secrets.compare_digest(lease.token.encode(), token.encode(errors="replace")):
-        raise LeaseLostError(f"there is no lease {lease_id} with this fencing token")
-    if lease.state != LeaseState.HELD:
-        raise LeaseLostError(f"the lease {lease_id} has ended: it was {lease.state}")
-    return lease
+def of_incident(tx: Transaction, lease_id: int) -> LeaseRow:
+    """Gives the lease in which an incident happened, which has most likely ended since."""
+    return tx.rows(LeaseRow, _BY_ID, {"lease": lease_id})[0]
 
 
-def open_check(lease: AnyRow) -> Check | None:
-    return Check.model_validate_json(lease.open_check) if lease.open_check else None
+def progress_of(tx: Transaction, lease_id: int | None) -> Progress | None:
+    """Gives what a lease's holder last said that it was busy with."""
+    progress = tx.value(select(leases.c.progress).where(leases.c.id == lease_id))
+    return Progress.model_validate_json(progress) if progress else None
 
 
-def close_check(tx: Transaction, lease_id: int) -> None:
-    tx.run(update(leases).where(leases.c.id == lease_id).values(open_check=None))
+def close_check(tx: Transaction, lease: LeaseRow) -> None:
+    """Notes that a phone's check has been reported, so that it is heard only once."""
+    _set(tx, leases.c.id == lease.id, open_check=None)
 
 
-def extend(tx: Transaction, lease_id: int, heartbeat: Heartbeat, period_s: float) -> None:
-    fenced(tx, lease_id, heartbeat.token)
-    progress = heartbeat.progress and heartbeat.progress.model_dump_json()
-    tx.run(update(leases).where(leases.c.id == lease_id).values(expires_at=tx.now + period_s, progress=progress))
-
-
-def release(tx: Transaction, lease_id: int, request: Release) -> None:
-    _end(tx, fenced(tx, lease_id, request.token), LeaseState.RELEASED, request.fault)
-
-
-def expire_overdue(tx: Transaction) -> None:
-    for lease in tx.all(select(leases).where(leases.c.state == LeaseState.HELD, leases.c.expires_at < tx.now)):
-        _end(tx, lease, LeaseState.EXPIRED, f"{lease.holder} stopped answering")
+def extend(tx: Transaction, fence: Fence, progress: Progress | None, period_s: float) -> None:
+    """Takes a heartbeat: the lease lasts one more period."""
+    lease = fenced(tx, fence)
+    _set(tx, leases.c.id == lease.id, expires_at=tx.now + period_s, progress=progress and progress.model_dump_json())
 
 
 def grant_grace(tx: Transaction, period_s: float) -> None:
-    """After a restart: holders could not reach the service meanwhile, through no fault of theirs."""
-    tx.run(update(leases).where(leases.c.state == LeaseState.HELD).values(expires_at=tx.now + period_s))
+    """Gives every held lease a whole period after a restart, during which holders could not reach the service."""
+    _set(tx, _IS_HELD, expires_at=tx.now + period_s)
 
 
-def _end(tx: Transaction, lease: AnyRow, state: LeaseState, fault: str | None) -> None:
-    tx.run(update(leases).where(leases.c.id == lease.id).values(state=state, progress=None, open_check=None))
-    if lease.serial and fault:
-        _blame_phone(tx, lease, state, fault)
-    if lease.job_id is None:
-        if triage := studies.held_by(tx, lease.id):
-            studies.give_back(tx, triage, fault)
-        if program := known_good.held_by(tx, lease.id):
-            known_good.give_back(tx, program, fault)
-        for build, sdk in toolchains.held_by(tx, lease.id):
-            toolchains.give_back(tx, build, sdk, fault)
-        jobs.follow_toolchains(tx)
-        return
-    outcome = AttemptOutcome.LOST if state is LeaseState.EXPIRED else AttemptOutcome.LAB_FAULT
-    unreported = [steps.Step.of(row) for row in steps.held_by(tx, lease.id).values()]
-    for step in unreported:
-        if fault is None:
-            steps.requeue(tx, step)
-        else:
-            steps.fail(tx, lease, step, outcome, fault)
-    if unreported:
-        jobs.finish_if_complete(tx, lease.job_id)
+def overdue(tx: Transaction) -> list[LeaseRow]:
+    """Lists the held leases whose heartbeats have stopped."""
+    return tx.rows(LeaseRow, select(*_COLUMNS).where(_IS_HELD, leases.c.expires_at < tx.now))
 
 
-def _blame_phone(tx: Transaction, lease: AnyRow, state: LeaseState, fault: str) -> None:
-    if (check := open_check(lease)) and state is LeaseState.RELEASED:
-        incidents.take_check(tx, lease.serial, check.kit, fault)
-        return
-    its_cells = cell_facts.cells_by_id(tx, steps.held_by(tx, lease.id)).values()
-    pair = next(((cell.build, cell.runtime_sdk) for cell in its_cells), None)
-    phones.change_health(tx, lease.serial, lambda health: health.after_fault(pair, fault))
+def end(tx: Transaction, lease_id: int, state: LeaseState) -> None:
+    """Ends a lease. Its holder learns of it at its next heartbeat or report."""
+    _set(tx, leases.c.id == lease_id, state=state, progress=None, open_check=None)
+
+
+def cancel_of_jobs(tx: Transaction, job_ids: Collection[int]) -> None:
+    """Cancels the leases that are held for these jobs."""
+    _set(tx, _IS_HELD & leases.c.job_id.in_(job_ids), state=LeaseState.CANCELLED)
+
+
+def _set(tx: Transaction, which: ColumnElement[bool], **values: object) -> None:
+    tx.run(update(leases).where(which).values(values))

@@ -9,25 +9,25 @@
 Invariants: a cell has at most one open step, and none once it has a verdict. A verdict is written once,
 with its step and its row of `outcomes`. Attempts are only appended.
 A step that has had a fault is leased by itself.
-Nothing here judges, reads artifacts or checks a lease.
+This module alone changes steps, attempts and verdicts. Nothing here judges, reads artifacts or checks a lease.
 """
 
 import logging
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, exists, insert, literal, select, update
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
 from hexrig.judging.judge import infra_error
 from hexrig.observation import CompileObservation, ExecuteObservation, Executor
 from hexrig.result import Diagnostic, Judgement
-from hexrig_service.queue import jobs
 from hexrig_service.results import outcomes
+from hexrig_service.results.cell_facts import CellRow
 from hexrig_service.store import events
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import LeaseRow, StepKind, StepRow, columns_of
 from hexrig_service.store.schema import attempts, cells, observations, steps
 from hexrig_service.store.states import MAX_ATTEMPTS, WORKER_QUEUE, StepState
 
@@ -37,25 +37,34 @@ _UPDATE_CELL = update(cells).where(cells.c.id == bindparam("cell"), cells.c.verd
 _INSERT_OBSERVATION = insert(observations).returning(observations.c.id)
 _INSERT_ATTEMPT = insert(attempts)
 _INSERT_STEP = insert(steps)
-
-
-@dataclass(frozen=True)
-class Step:
-    cell_id: int
-    kind: str
-    faults: int = 0
-
-    @classmethod
-    def of(cls, row: AnyRow) -> "Step":
-        return cls(row.cell_id, row.kind, row.faults)
+_STEPS = select(*columns_of(StepRow, steps))
+_HELD = _STEPS.where(steps.c.lease_id == bindparam("lease"), steps.c.state == StepState.LEASED)
 
 
 class Opening(NamedTuple):
     """A cell's execute step."""
 
-    cell: AnyRow
+    cell: CellRow
     reuse_key: str | None
     joins_lease: bool
+
+
+def queue_first(tx: Transaction, job_id: int) -> None:
+    """Queues the compile step of every cell of a new job."""
+    constants = map(literal, ("compile", WORKER_QUEUE, StepState.QUEUED.value))
+    first_steps = select(cells.c.id, cells.c.job_id, *constants).where(cells.c.job_id == job_id)
+    tx.run(insert(steps).from_select(["cell_id", "job_id", "kind", "queue", "state"], first_steps))
+
+
+def take(tx: Transaction, kind: StepKind, cell_ids: Collection[int], lease_id: int) -> None:
+    """Puts the queued steps of these cells in a lease."""
+    taken = (steps.c.kind == kind) & steps.c.cell_id.in_(cell_ids)
+    tx.run(update(steps).where(taken).values(state=StepState.LEASED, lease_id=lease_id))
+
+
+def set_reuse_keys(tx: Transaction, keys: Mapping[StepRow, str]) -> None:
+    """Notes the key under which each step's observation is to be kept for reuse."""
+    tx.run_each(_UPDATE_STEP, [_key(step) | {"reuse_key": key} for step, key in keys.items()])
 
 
 def store_observation(
@@ -65,20 +74,20 @@ def store_observation(
     return int(tx.value(_INSERT_OBSERVATION, {"facts": facts, "reuse_key": reuse_key}))
 
 
-def complete(tx: Transaction, lease: AnyRow, observed: Mapping[Step, int], outcome: AttemptOutcome) -> None:
+def complete(tx: Transaction, lease: LeaseRow, observed: Mapping[StepRow, int], outcome: AttemptOutcome) -> None:
     """`observed` has each step's observation. Steps come together, since a statement costs more than a row."""
     tx.run_each(_INSERT_ATTEMPT, [_attempt(tx, lease, step, outcome, seen) for step, seen in observed.items()])
     done = [_key(step) | {"state": StepState.DONE, "observation_id": seen} for step, seen in observed.items()]
     tx.run_each(_UPDATE_STEP, done)
 
 
-def open_execute_steps(tx: Transaction, lease: AnyRow, openings: Iterable[Opening]) -> None:
+def open_execute_steps(tx: Transaction, lease: LeaseRow, openings: Iterable[Opening]) -> None:
     rows = [
         {
             "cell_id": cell.id,
             "kind": "execute",
             "job_id": cell.job_id,
-            "queue": cell.soc if cell.run_on == RunOn.DEVICE else WORKER_QUEUE,
+            "queue": cell.key.soc if cell.key.run_on is RunOn.DEVICE else WORKER_QUEUE,
             "state": StepState.LEASED if joins_lease else StepState.QUEUED,
             "lease_id": lease.id if joins_lease else None,
             "reuse_key": reuse_key,
@@ -95,15 +104,15 @@ def give_verdicts(tx: Transaction, judgements: Mapping[int, Judgement], reused: 
     outcomes.record(tx, list(judgements.items()), reused)
 
 
-def requeue(tx: Transaction, step: Step) -> None:
+def requeue(tx: Transaction, step: StepRow) -> None:
     """Give a step back untried."""
     _set(tx, step, state=StepState.QUEUED, lease_id=None)
 
 
 def fail(
     tx: Transaction,
-    lease: AnyRow,
-    step: Step,
+    lease: LeaseRow,
+    step: StepRow,
     outcome: AttemptOutcome,
     fault: str,
     observation_id: int | None = None,
@@ -119,21 +128,22 @@ def fail(
         give_verdicts(tx, {step.cell_id: infra_error(fault, diagnostics)})
 
 
-def hold(tx: Transaction, step: Step, observation_id: int) -> None:
+def hold(tx: Transaction, step: StepRow, observation_id: int) -> None:
     """Its attempt is appended once the outcome is known."""
     _set(tx, step, state=StepState.WAITING, observation_id=observation_id)
 
 
-def fail_and_hold(tx: Transaction, lease: AnyRow, step: Step, fault: str, observation_id: int) -> None:
+def fail_and_hold(tx: Transaction, lease: LeaseRow, step: StepRow, fault: str, observation_id: int) -> None:
     tx.run(_INSERT_ATTEMPT, _attempt(tx, lease, step, AttemptOutcome.LAB_FAULT, observation_id, fault))
     _set(tx, step, state=StepState.WAITING, observation_id=None, faults=step.faults + 1)
 
 
-def waiting(tx: Transaction, cell_id: int) -> AnyRow | None:
-    return tx.first(select(steps).where(steps.c.cell_id == cell_id, steps.c.state == StepState.WAITING))
+def waiting(tx: Transaction, cell_id: int) -> StepRow | None:
+    query = _STEPS.where(steps.c.cell_id == cell_id, steps.c.state == StepState.WAITING)
+    return next(iter(tx.rows(StepRow, query)), None)
 
 
-def resume(tx: Transaction, step: Step) -> None:
+def resume(tx: Transaction, step: StepRow) -> None:
     """What a waiting step met was the lab's fault."""
     if step.faults < MAX_ATTEMPTS:
         requeue(tx, step)
@@ -142,33 +152,40 @@ def resume(tx: Transaction, step: Step) -> None:
         end_waiting(tx, step, infra_error(tx.value(faults.order_by(attempts.c.id.desc()).limit(1))))
 
 
-def end_waiting(tx: Transaction, step: Step, judgement: Judgement) -> None:
+def end_waiting(tx: Transaction, step: StepRow, judgement: Judgement) -> None:
     _set(tx, step, state=StepState.DONE)
     give_verdicts(tx, {step.cell_id: judgement})
 
 
-def abandon(tx: Transaction, job_id: int, which: ColumnElement[bool], judgement: Judgement) -> None:
+def abandon(tx: Transaction, which: ColumnElement[bool], judgement: Judgement) -> None:
     """End queued steps that nobody will take."""
     their_cells = cells.c.id.in_(select(steps.c.cell_id).where(which))
     ending = update(cells).where(their_cells).values(_verdict_columns(tx, judgement, reused=False))
     outcomes.record(tx, [(row.id, judgement) for row in tx.all(ending.returning(cells.c.id))], reused=False)
     tx.run(update(steps).where(which).values(state=StepState.DONE))
-    jobs.finish_if_complete(tx, job_id)
 
 
-def held_by(tx: Transaction, lease_id: int) -> dict[int, AnyRow]:
+def cancel_of_jobs(tx: Transaction, job_ids: Collection[int]) -> None:
+    """Cancels the open steps of these jobs."""
+    is_open = steps.c.state.in_((StepState.QUEUED, StepState.LEASED, StepState.WAITING))
+    tx.run(update(steps).where(steps.c.job_id.in_(job_ids), is_open).values(state=StepState.CANCELLED))
+
+
+def was_attempted(tx: Transaction, cell_id: int, lease_id: int) -> bool:
+    """Tells whether a lease has reported on a cell."""
+    return bool(tx.value(select(exists().where(attempts.c.lease_id == lease_id, attempts.c.cell_id == cell_id))))
+
+
+def held_by(tx: Transaction, lease_id: int) -> dict[int, StepRow]:
     """The lease's unreported steps, by cell."""
-    return {row.cell_id: row for row in tx.all(_HELD, {"lease": lease_id})}
+    return {row.cell_id: row for row in tx.rows(StepRow, _HELD, {"lease": lease_id})}
 
 
-_HELD = select(steps).where(steps.c.lease_id == bindparam("lease"), steps.c.state == StepState.LEASED)
-
-
-def _set(tx: Transaction, step: Step, **values: object) -> None:
+def _set(tx: Transaction, step: StepRow, **values: object) -> None:
     tx.run(_UPDATE_STEP, _key(step) | values)
 
 
-def _key(step: Step) -> dict[str, object]:
+def _key(step: StepRow) -> dict[str, object]:
     return {"cell": step.cell_id, "step": step.kind}
 
 
@@ -184,8 +201,8 @@ def _verdict_columns(tx: Transaction, judgement: Judgement, reused: bool) -> dic
 
 def _attempt(
     tx: Transaction,
-    lease: AnyRow,
-    step: Step,
+    lease: LeaseRow,
+    step: StepRow,
     outcome: AttemptOutcome,
     observation_id: int | None,
     fault: str | None = None,

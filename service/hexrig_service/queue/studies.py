@@ -10,8 +10,10 @@ from hexrig.errors import InputError
 from hexrig.findings import TriageState
 from hexrig.study import Study
 from hexrig_service.lab import presence
+from hexrig_service.lab.ability_matching import Able
+from hexrig_service.queue import leases
 from hexrig_service.store.database import AnyRow, Transaction
-from hexrig_service.store.schema import leases
+from hexrig_service.store.schema import batches, cells
 from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import MAX_ATTEMPTS, LeaseState, StepState
 
@@ -25,11 +27,12 @@ def study_of(triage: AnyRow) -> Study:
     return Study.model_validate_json(triage.study)
 
 
-def next_wanted(tx: Transaction) -> AnyRow | None:
+def next_wanted(tx: Transaction, able: Able | None = None) -> AnyRow | None:
     """A study keeps its slot for minutes, so studies get at most half of the slots, and at least one."""
-    wanted = tx.first(
-        select(triages).where(_IS_STUDYING).filter_by(study_state=StepState.QUEUED).order_by(triages.c.id).limit(1)
-    )
+    query = select(triages).where(_IS_STUDYING, triages.c.study_state == StepState.QUEUED)
+    if able and able.lacking:
+        query = query.select_from(triages.join(cells).join(batches)).where(able.takes_cell())
+    wanted = tx.first(query.order_by(triages.c.id).limit(1))
     if wanted is None:
         return None
     held = tx.value(select(func.count()).where(_IS_STUDYING, triages.c.study_state == StepState.LEASED))
@@ -63,5 +66,5 @@ def give_back(tx: Transaction, triage: AnyRow, fault: str | None) -> None:
 def stop(tx: Transaction, triage: AnyRow) -> None:
     """Its holder learns of it at its next heartbeat or report."""
     if triage.lease_id is not None:
-        tx.run(update(leases).filter_by(id=triage.lease_id).values(state=LeaseState.CANCELLED, progress=None))
+        leases.end(tx, triage.lease_id, LeaseState.CANCELLED)
     tx.run(update(triages).filter_by(id=triage.id).values(study_state=StepState.DONE, lease_id=None))

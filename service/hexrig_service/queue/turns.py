@@ -3,11 +3,12 @@
 from sqlalchemy import insert, select, update
 
 from hexrig_service.queue import jobs
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import JobRow
 from hexrig_service.store.schema import turns
 
 
-def jobs_in_turn(tx: Transaction, queue: str) -> list[AnyRow]:
+def jobs_in_turn(tx: Transaction, queue: str) -> list[JobRow]:
     ready = [job for job in jobs.active(tx) if job.toolchains_ready]
     if len({job.submitter for job in ready}) < 2:
         return ready

@@ -1,20 +1,24 @@
 """Work that nobody is there to do, or whose turn never comes: why not, and its end after long enough."""
 
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, exists, select, update
+from sqlalchemy import ColumnElement, and_, exists, select
 
 from hexrig.cell import RunOn
 from hexrig.devices import DeviceState
 from hexrig.judging.judge import infra_error
 from hexrig.toolchain import ToolchainState
 from hexrig_service.lab import builds_and_sdks, known_good, phones, presence
+from hexrig_service.lab.ability_matching import Able, nobody_able
 from hexrig_service.lab.phone_health import Kit
 from hexrig_service.lab.phone_matching import LabPhone, PhoneChoice
 from hexrig_service.lab.toolchains import NO_WORKER
 from hexrig_service.queue import jobs, steps
 from hexrig_service.store import schema
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import JobRow
 from hexrig_service.store.schema import batches, cells
 from hexrig_service.store.states import WORKER_QUEUE, StepState
 
@@ -22,37 +26,57 @@ MAX_NAMED_PHONES = 4
 
 
 class Lane(NamedTuple):
-    """A job's steps in one queue; for phones, those of one toolchain."""
+    """Some of a job's queued steps, and why nobody can take them."""
 
-    queue: str
-    build: str | None = None
-    sdk: str | None = None
+    steps: ColumnElement[bool]
+    reasons: list[str]
 
 
-def reasons(tx: Transaction, job: AnyRow) -> dict[Lane, list[str]]:
+def lanes_of(tx: Transaction, job: JobRow) -> list[Lane]:
+    """Lists what nobody who is there could do for a job."""
     plan = jobs.plan_of(job)
-    found = {}
-    halt = presence.halt(tx)
-    for_workers = halt or ([] if presence.worker_slots(tx) else [NO_WORKER])
-    if for_workers and tx.value(select(exists().where(_is_queued(job.id), schema.steps.c.queue == WORKER_QUEUE))):
-        found[Lane(WORKER_QUEUE)] = for_workers
-    if plan.run_on is not RunOn.DEVICE:
-        return found
+    return [*_for_workers(tx, job), *(_for_phones(tx, job, plan) if plan.run_on is RunOn.DEVICE else ())]
 
-    lab = phones.listed(tx)
+
+def _for_workers(tx: Transaction, job: JobRow) -> Iterator[Lane]:
+    workers = presence.workers(tx)
+    abilities = [Able(tx, worker) for worker in {worker.abilities: worker for worker in workers}.values()]
+    if reasons := presence.halt(tx) or ([] if workers else [NO_WORKER]):
+        lane = Lane(_is_queued(job.id, WORKER_QUEUE), reasons)
+    elif all(able.lacking for able in abilities):
+        beyond_all = _has_cell(job.id, *(~able.takes_cell() for able in abilities))
+        lane = Lane(_is_queued(job.id, WORKER_QUEUE) & beyond_all, [nobody_able(workers)])
+    else:
+        return
+    if tx.value(select(exists().where(lane.steps))):
+        yield lane
+
+
+def _for_phones(tx: Transaction, job: JobRow, plan: jobs.Plan) -> Iterator[Lane]:
+    lab, agents = phones.listed(tx), presence.live(tx, "agent")
     builds, sdks = builds_and_sdks.all_builds(tx), builds_and_sdks.all_sdks(tx)
     open_socs = select(cells.c.soc).where(cells.c.job_id == job.id, cells.c.verdict.is_(None)).distinct()
-    for soc in sorted(tx.run(open_socs).scalars()):
-        for build, sdk in plan.runtime_pairs:
-            kit = builds_and_sdks.kit(builds[build], sdks[sdk], soc)
-            lacking = halt + _no_phone(soc, plan.phones, kit, lab, tx.now) + _no_known_good(tx, kit, soc)
-            if lacking := lacking + builds_and_sdks.missing_android_files(builds[build], sdks[sdk], soc):
-                found[Lane(soc, build, sdk)] = lacking
-    return found
+    for soc, (name, version) in product(sorted(tx.run(open_socs).scalars()), plan.runtime_pairs):
+        build, sdk = builds[name], sdks[version]
+        kit = builds_and_sdks.kit(build, sdk, soc)
+        no_phone = _no_phone(soc, plan.phones, kit, lab, tx.now)
+        if not no_phone and (unable := [a for a in agents if not Able(tx, a).knows(build, sdk, plan.latency)]):
+            of_others = [phone for phone in lab if all(phone.agent != agent.name for agent in unable)]
+            no_phone = [nobody_able(unable)] if _no_phone(soc, plan.phones, kit, of_others, tx.now) else []
+        missing = builds_and_sdks.missing_android_files(build, sdk, soc)
+        if reasons := presence.halt(tx) + no_phone + _no_known_good(tx, kit, soc) + missing:
+            with_kit = _has_cell(job.id, batches.c.build == name, cells.c.runtime_sdk == version)
+            yield Lane(_is_queued(job.id, soc) & with_kit, reasons)
 
 
-def _is_queued(job_id: int) -> ColumnElement[bool]:
-    return (schema.steps.c.job_id == job_id) & (schema.steps.c.state == StepState.QUEUED)
+def _has_cell(job_id: int, *which: ColumnElement[bool]) -> ColumnElement[bool]:
+    its_cells = select(cells.c.id).join(batches).where(cells.c.job_id == job_id, *which)
+    return schema.steps.c.cell_id.in_(its_cells.correlate(None))
+
+
+def _is_queued(job_id: int, queue: str | None = None) -> ColumnElement[bool]:
+    step = schema.steps.c
+    return and_(step.job_id == job_id, step.state == StepState.QUEUED, *([step.queue == queue] if queue else []))
 
 
 def _no_phone(soc: str, choice: PhoneChoice, kit: Kit, lab: list[LabPhone], now: float) -> list[str]:
@@ -80,23 +104,21 @@ def _no_known_good(tx: Transaction, kit: Kit, soc: str) -> list[str]:
 
 
 def end_overdue(tx: Transaction) -> None:
+    """Gives `infra_error` to the cells that have waited too long, for their turn or for anyone to serve them."""
     for job in jobs.active(tx):
-        if tx.now - job.created_at >= (timeout_s := jobs.plan_of(job).queue_timeout_s):
-            reason = f"it was still waiting for its turn at the job's queue timeout of {timeout_s:g} s"
-            steps.abandon(tx, job.id, _is_queued(job.id), infra_error(reason))
-        lanes = reasons(tx, job)
+        plan = jobs.plan_of(job)
+        if tx.now - job.created_at >= plan.queue_timeout_s:
+            reason = f"it was still waiting for its turn at the job's queue timeout of {plan.queue_timeout_s:g} s"
+            _abandon(tx, job, Lane(_is_queued(job.id), [reason]))
+        lanes = lanes_of(tx, job)
         since = (job.unserved_since or tx.now) if lanes else None
         if since != job.unserved_since:
-            tx.run(update(schema.jobs).where(schema.jobs.c.id == job.id).values(unserved_since=since))
-        if since and tx.now - since >= jobs.plan_of(job).unserved_timeout_s:
-            for lane, why in lanes.items():
-                _end_lane(tx, job.id, lane, " ".join(why))
+            jobs.mark_unserved(tx, job.id, since)
+        if since and tx.now - since >= plan.unserved_timeout_s:
+            for lane in lanes:
+                _abandon(tx, job, lane)
 
 
-def _end_lane(tx: Transaction, job_id: int, lane: Lane, reason: str) -> None:
-    step = schema.steps.c
-    which = _is_queued(job_id) & (step.queue == lane.queue)
-    if lane.build:
-        in_lane = (cells.c.job_id == job_id) & (batches.c.build == lane.build) & (cells.c.runtime_sdk == lane.sdk)
-        which &= step.cell_id.in_(select(cells.c.id).join(batches).where(in_lane).correlate(None))
-    steps.abandon(tx, job_id, which, infra_error(reason))
+def _abandon(tx: Transaction, job: JobRow, lane: Lane) -> None:
+    steps.abandon(tx, lane.steps, infra_error(" ".join(lane.reasons)))
+    jobs.finish_if_complete(tx, job.id)

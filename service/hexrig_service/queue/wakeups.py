@@ -7,17 +7,18 @@ from sqlalchemy import exists, func, select
 
 from hexrig.runtime.broker import QUEUE, WAKE_TASK, celery_app
 from hexrig.runtime.settings import Settings
-from hexrig.toolchain import ToolchainState
-from hexrig_service.lab import known_good, presence
+from hexrig_service.lab import known_good, presence, toolchains
 from hexrig_service.queue import studies
 from hexrig_service.store.database import Database, Transaction
-from hexrig_service.store.schema import jobs, leases, steps, toolchains
+from hexrig_service.store.schema import jobs, leases, steps
 from hexrig_service.store.states import ACTIVE_JOB_STATES, WORKER_QUEUE, LeaseState, StepState
 
 MESSAGE_LIFETIME_S = 30
 RETRY_INTERVAL_S = 1
 # On a busy service, nudges that come meanwhile are answered together.
 MIN_INTERVAL_S = 0.1
+# A claim that finds nothing writes to none of these, so a wake-up never causes another.
+WAKING_TABLES = frozenset({"jobs", "steps", "toolchains", "known_good", "triages", "presences"})
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +33,14 @@ class Dispatcher:
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="dispatcher", daemon=True)
         self._thread.start()
+        database.watchers.append(self._after_commit)
+
+    def _after_commit(self, changed_tables: set[str]) -> None:
+        if not WAKING_TABLES.isdisjoint(changed_tables):
+            self.nudge()
 
     def nudge(self) -> None:
-        """Call after a commit that may have made work."""
+        """Has it look for work that idle workers could take. Every commit that may have made some does so by itself."""
         self._nudged.set()
 
     def problem(self) -> str | None:
@@ -69,7 +75,7 @@ def slots_to_wake(tx: Transaction) -> int:
         steps.c.job_id == jobs.c.id, steps.c.state == StepState.QUEUED, steps.c.queue == WORKER_QUEUE
     )
     has_steps = exists().where(jobs.c.state.in_(ACTIVE_JOB_STATES), jobs.c.toolchains_ready, queued)
-    has_proofs = exists().where(toolchains.c.state == ToolchainState.UNPROVEN, toolchains.c.lease_id.is_(None))
+    has_proofs = exists().where(toolchains.IS_WANTED)
     has_work = tx.value(select(has_steps | has_proofs | exists().where(known_good.IS_WANTED)))
     if not has_work and studies.next_wanted(tx) is None:
         return 0

@@ -3,17 +3,20 @@
 import logging
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 from sqlalchemy import bindparam, select
 
 from hexrig.case import Case, Expectation
+from hexrig.cell import CellKey
 from hexrig.judging.judge import infra_error, judge
 from hexrig.observation import CompileObservation, ExecuteObservation
 from hexrig.recipe import Recipe
 from hexrig.result import Judgement
 from hexrig_service.store.artifacts import ArtifactStore
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import LABELLED_KEY
 from hexrig_service.store.schema import batches, cases, cells, observations, recipes, steps
 
 log = logging.getLogger(__name__)
@@ -21,11 +24,10 @@ log = logging.getLogger(__name__)
 _CASE = TypeAdapter[Case](Case)
 _CELLS = (
     select(
-        cells,
-        batches.c.build,
-        batches.c.recipe,
+        cells.c.id,
+        cells.c.job_id,
+        *LABELLED_KEY,
         recipes.c.definition.label("recipe_definition"),
-        cases.c.name.label("case"),
         cases.c.program_digest,
         cases.c.definition.label("case_definition"),
     )
@@ -40,8 +42,45 @@ _COMPILED = (
 )
 
 
-def cells_by_id(tx: Transaction, cell_ids: Iterable[int]) -> dict[int, AnyRow]:
-    return {row.id: row for row in tx.all(_CELLS, {"cells": list(cell_ids)})}
+class CellRow(NamedTuple):
+    """A cell of a job, with the definitions of its case and its recipe."""
+
+    id: int
+    job_id: int
+    key: CellKey
+    program_digest: str
+    case_definition: str
+    recipe_definition: str
+
+    @property
+    def case(self) -> Case:
+        """Gives the case as it was defined for this job."""
+        return parsed_case(self.case_definition)
+
+    @property
+    def recipe(self) -> Recipe:
+        """Gives the recipe with its options."""
+        return parsed_recipe(self.recipe_definition)
+
+    @property
+    def runtime_pair(self) -> tuple[str, str]:
+        """Gives the build and the SDK that its program runs with."""
+        return self.key.build, self.key.runtime_sdk
+
+
+def cells_by_id(tx: Transaction, cell_ids: Iterable[int]) -> dict[int, CellRow]:
+    """Reads these cells, in the order of their ids."""
+    return {
+        row.id: CellRow(
+            row.id, row.job_id, CellKey.of(row), row.program_digest, row.case_definition, row.recipe_definition
+        )
+        for row in tx.all(_CELLS, {"cells": list(cell_ids)})
+    }
+
+
+def cell_by_id(tx: Transaction, cell_id: int) -> CellRow:
+    """Reads a cell that is known to exist."""
+    return cells_by_id(tx, [cell_id])[cell_id]
 
 
 def compile_observations(tx: Transaction, cell_ids: Iterable[int]) -> dict[int, CompileObservation]:
@@ -60,11 +99,11 @@ def parsed_recipe(definition: str) -> Recipe:
 
 
 def judge_cell(
-    store: ArtifactStore, cell: AnyRow, compiled: CompileObservation, executed: ExecuteObservation | None
+    store: ArtifactStore, cell: CellRow, compiled: CompileObservation, executed: ExecuteObservation | None
 ) -> Judgement:
-    expect = parsed_case(cell.case_definition).expect or Expectation()
+    expect = cell.case.expect or Expectation()
     try:
-        return judge(parsed_recipe(cell.recipe_definition).precision, cell.soc, expect, compiled, executed, store.read)
+        return judge(cell.recipe.precision, cell.key.soc, expect, compiled, executed, store.read)
     except Exception as error:
         # Observations come from other machines. The job must end whatever they hold.
         log.exception("a cell could not be judged", extra={"cell": cell.id})

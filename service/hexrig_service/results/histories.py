@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from sqlalchemy import func, select
 
-from hexrig.cell import RunOn
+from hexrig.cell import CellKey, RunOn
 from hexrig.compare.history_rules import history_of
 from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
@@ -18,7 +18,8 @@ from hexrig_service.store.schema import jobs
 from hexrig_service.store.schema.change_tables import outcomes
 
 DEFAULT_RUNS = 30
-OVER_SDKS = ("recipe", "soc", "build", "run_on")
+OVER_SDKS = [name for name in CellKey._fields if name not in ("case", "sdk", "runtime_sdk")]
+"""What tells the histories of one case apart."""
 
 
 def of_result(tx: Transaction, result_id: int, runs: int = DEFAULT_RUNS) -> CellHistory:
@@ -57,7 +58,7 @@ def _histories(tx: Transaction, case: str, selector: Selector, precision: str | 
     all_runs = (
         select(outcomes, jobs.c.public_id, age.label("age"))
         .select_from(outcomes.join(jobs))
-        .where(outcomes.c.case == case, outcomes.c.recipe.in_({recipe for recipe, *_ in cells}))
+        .where(outcomes.c.case == case, outcomes.c.recipe.in_({each[0].recipe for each in cells.values()}))
         .where(*standings.conditions(tx, selector))
         .subquery()
     )

@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import Boolean, bindparam, exists, insert, select, update
 
+from hexrig.cell import CellKey
 from hexrig.compare.standing import FLAKY_WINDOW, Earlier, conditions_of, marks_after, sqnr_of
 from hexrig.compare.traits import traits_of
 from hexrig.findings import TRIAGE_LABEL
@@ -20,26 +21,18 @@ from hexrig.result import Judgement, Verdict
 from hexrig_service.lab import phones
 from hexrig_service.store import events
 from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.rows import KEY_COLUMNS, LABELLED_KEY
 from hexrig_service.store.schema import batches, builds, cases, cells, jobs, labels, steps
 from hexrig_service.store.schema.change_tables import outcomes
 
 CELLS_AT_ONCE = 1000
 CONCLUSIVE = [verdict for verdict in Verdict if verdict.is_conclusive]
-IDENTITY = {
-    "case": cases.c.name,
-    "recipe": batches.c.recipe,
-    "soc": cells.c.soc,
-    "build": batches.c.build,
-    "sdk": cells.c.sdk,
-    "runtime_sdk": cells.c.runtime_sdk,
-    "run_on": cells.c.run_on,
-}
 
 # Built once: this is the path that every cell takes.
 _IS_ALIKE = (outcomes.c.executor == Executor.VIRTUAL) == bindparam("is_virtual", type_=Boolean)
 _STANDING_ID = (
     select(outcomes.c.result_id)
-    .where(outcomes.c.is_standing, _IS_ALIKE, *(outcomes.c[name] == column for name, column in IDENTITY.items()))
+    .where(outcomes.c.is_standing, _IS_ALIKE, *(outcomes.c[name] == column for name, column in KEY_COLUMNS.items()))
     .correlate(cells, batches, cases)
     .scalar_subquery()
 )
@@ -48,7 +41,7 @@ _CELLS = (
     select(
         cells.c.id,
         cells.c.job_id,
-        *(column.label(name) for name, column in IDENTITY.items()),
+        *LABELLED_KEY,
         cases.c.digest,
         builds.c.kind.label("build_kind"),
         jobs.c.plan,
@@ -69,7 +62,7 @@ _CELLS = (
 )
 _REAL_RUNS = (
     select(outcomes.c.result_id, outcomes.c.verdict)
-    .where(*(outcomes.c[name] == bindparam(name) for name in (*IDENTITY, "conditions")))
+    .where(*(outcomes.c[name] == bindparam(name) for name in (*CellKey._fields, "conditions")))
     .where(_IS_ALIKE, ~outcomes.c.reused, outcomes.c.verdict.in_(CONCLUSIVE))
     .order_by(outcomes.c.finished_at.desc(), outcomes.c.result_id.desc())
     .limit(FLAKY_WINDOW)
@@ -111,7 +104,7 @@ def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool) -> d
     # A checkout keeps its name while its code changes. The key holds a digest of that code.
     build_content = None if cell.build_kind == "release" else cell.reuse_key
     conditions = conditions_of(judgement, cell.digest, json.loads(cell.plan)["limits"], build_content)
-    run = {name: getattr(cell, name) for name in IDENTITY} | {"conditions": conditions}
+    run = CellKey.of(cell)._asdict() | {"conditions": conditions}
     is_as_before = (cell.verdict, cell.conditions, cell.flaky) == (judgement.verdict, conditions, False)
     cannot_be_flaky = earlier is None or not judgement.verdict.is_conclusive or (is_as_before and reused)
     marks = marks_after(earlier, cell.digest, judgement, confirms=cell.purpose == Purpose.CONFIRMATION)

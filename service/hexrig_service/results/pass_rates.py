@@ -8,7 +8,6 @@ from sqlalchemy import ColumnElement, func, select
 
 from hexrig.cell import RunOn
 from hexrig.compare.selector import Selector
-from hexrig.job import JobState
 from hexrig.observation import Executor
 from hexrig.result import Verdict
 from hexrig.values.sdks import version_order
@@ -90,7 +89,7 @@ class PassRates:
             tallies = self._of_ended_jobs.get(job.id)
             if tallies is None:
                 tallies = _tallies(tx, outcomes.c.job_id == job.id)
-            if JobState(job.state).has_ended:
+            if job.state.has_ended:
                 kept[job.id] = tallies
             for target, counts in tallies.items():
                 days[f"{as_datetime(job.created_at):%b %d}"][target].update(counts)

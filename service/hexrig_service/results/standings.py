@@ -1,7 +1,6 @@
 """Reads the result that stands for each cell that a selector picks, without parsing a judgement."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -19,7 +18,7 @@ from sqlalchemy import (
     union_all,
 )
 
-from hexrig.cell import RunOn
+from hexrig.cell import CellKey, RunOn
 from hexrig.compare.known_issue_rules import IssueMatcher, statuses_of
 from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
@@ -31,7 +30,7 @@ from hexrig.result import Verdict
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 from hexrig_service.results import known_issues
-from hexrig_service.results.outcomes import CONCLUSIVE, IDENTITY
+from hexrig_service.results.outcomes import CONCLUSIVE
 from hexrig_service.store.database import AnyRow, Transaction
 from hexrig_service.store.schema import builds, jobs, labels
 from hexrig_service.store.schema.change_tables import outcomes
@@ -82,7 +81,8 @@ def is_picked(
     # A standing that fits is its cell's latest result that fits. Only the other cells' history need be read.
     other = outcomes.alias("other")
     fits = and_(*_in_labelled_jobs(other, selector), *([] if until is None else [other.c.finished_at <= until]))
-    has_other = exists().where(other.c.is_standing, ~fits, *(other.c[name] == outcomes.c[name] for name in IDENTITY))
+    same_cell = (other.c[name] == outcomes.c[name] for name in CellKey._fields)
+    has_other = exists().where(other.c.is_standing, ~fits, *same_cell)
     fitting = select(outcomes.c.result_id).where(which, outcomes.c.is_standing).correlate(None)
     return outcomes.c.result_id.in_(union_all(fitting, _latest_among(which & has_other)))
 
@@ -113,6 +113,13 @@ def from_rows(rows: Iterable[Sequence[Any]], matchers: Mapping[int, IssueMatcher
         issue = cell.signature and matchers[job_id].covering(cell)
         found.append(cell._replace(known_issue=issue) if issue else cell)
     return found
+
+
+def failing(tx: Transaction) -> list[Standing]:
+    """Gives the default view's results that have a signature, without reading the passes, which are most."""
+    which = (outcomes.c.is_standing, outcomes.c.signature.is_not(None), *conditions(tx, Selector()))
+    rows = tx.all(select(*COLUMNS).where(*which))
+    return from_rows(rows, known_issues.matchers(tx, {row.job_id for row in rows}))
 
 
 def has_any(tx: Transaction, selector: Selector) -> bool:
@@ -159,7 +166,7 @@ def _in_labelled_jobs(table: FromClause, selector: Selector) -> Iterator[ColumnE
 
 
 def _latest_among(which: ColumnElement[bool]) -> Select[Any]:
-    cell = [outcomes.c[name] for name in IDENTITY]
+    cell = [outcomes.c[name] for name in CellKey._fields]
     newest_first = [outcomes.c.finished_at.desc(), outcomes.c.result_id.desc()]
     among = (
         select(
@@ -174,7 +181,7 @@ def _latest_among(which: ColumnElement[bool]) -> Select[Any]:
         .subquery()
     )
     rank = func.row_number().over(
-        partition_by=[among.c[name] for name in IDENTITY],
+        partition_by=[among.c[name] for name in CellKey._fields],
         order_by=[among.c.inconclusive, among.c.finished_at.desc(), among.c.result_id.desc()],
     )
     ranked = select(among.c.result_id, rank.label("rank")).where(among.c.case_digest == among.c.latest).subquery()
@@ -183,7 +190,7 @@ def _latest_among(which: ColumnElement[bool]) -> Select[Any]:
 
 def _one_for_each_cell(cells: list[Standing]) -> list[Standing]:
     kept: dict[object, Standing] = {}
-    for key, cell in zip(map(attrgetter(*IDENTITY), cells), cells, strict=True):
+    for key, cell in zip(map(CellKey.of, cells), cells, strict=True):
         if (other := kept.setdefault(key, cell)) is not cell:
             kept[key] = max(cell, other, key=lambda each: (each.verdict.is_conclusive, each.id))
     return list(kept.values())

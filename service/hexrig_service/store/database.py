@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     URL,
@@ -19,6 +19,7 @@ from sqlalchemy import (
     Engine,
     Executable,
     Row,
+    UpdateBase,
     create_engine,
     event,
     inspect,
@@ -50,6 +51,7 @@ BEGIN_WRITE_SQL = {
     ),
 }
 
+T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
 
 
@@ -63,6 +65,7 @@ class Transaction:
         self._clock_offset_s = clock_offset_s
         self.after_commit: list[Callable[[], None]] = []
         self.remembered: dict[object, Any] = {}
+        self.changed_tables: set[str] = set()
 
     @cached_property
     def now(self) -> float:
@@ -70,14 +73,20 @@ class Transaction:
         return float(seconds) + self._clock_offset_s
 
     def run(self, statement: Executable, parameters: Any = None) -> CursorResult[Any]:
+        if isinstance(statement, UpdateBase):
+            self.changed_tables.add(statement.table.description)
         return self.connection.execute(statement, parameters)
 
     def run_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:
-            self.connection.execute(statement, rows)
+            self.run(statement, rows)
 
     def all(self, statement: Executable, parameters: Any = None) -> Sequence[AnyRow]:
         return self.run(statement, parameters).all()
+
+    def rows(self, kind: Callable[..., T], statement: Executable, parameters: Any = None) -> list[T]:
+        """Gives the rows as typed tuples. The statement selects `columns_of` that kind."""
+        return [kind(*row) for row in self.run(statement, parameters).all()]
 
     def first(self, statement: Executable, parameters: Any = None) -> AnyRow | None:
         return self.run(statement, parameters).first()
@@ -92,6 +101,8 @@ class Database:
         """Lets a test move time."""
         self.commits = 0
         """This process's own, so that those who wait for a change need not keep asking."""
+        self.watchers: list[Callable[[set[str]], None]] = []
+        """Each is told, after every commit, the names of the tables that it wrote to."""
         self.engine = _engine(url)
         # Waiting here is prompt; SQLite's own waiting is by sleeping and trying again.
         self._writer = threading.Lock()
@@ -140,6 +151,8 @@ class Database:
             self.commits += 1
         for action in tx.after_commit:
             action()
+        for watcher in self.watchers:
+            watcher(tx.changed_tables)
 
     def migrate(self) -> None:
         with self.write() as tx:

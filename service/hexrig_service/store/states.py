@@ -1,4 +1,4 @@
-"""The states of steps and leases. `steps` and `leases` say how each is reached."""
+"""The states and kinds of steps and leases. `queue.steps` and `queue.leases` say how each state is reached."""
 
 from enum import StrEnum
 
@@ -16,6 +16,19 @@ class StepState(StrEnum):
     WAITING = "waiting"
     DONE = "done"
     CANCELLED = "cancelled"
+
+
+class LeaseKind(StrEnum):
+    """What a lease was granted for. Each kind has a module in `hexrig_service.work`."""
+
+    STEPS = "steps"
+    PROOF = "proof"
+    KNOWN_GOOD = "known_good"
+    STUDY = "study"
+    CHECK = "check"
+    """A phone's run of the known-good program, or the remedy after a failed one."""
+    UNRECORDED = "unrecorded"
+    """A worker's lease without a job, which had ended before kinds were stored."""
 
 
 class LeaseState(StrEnum):

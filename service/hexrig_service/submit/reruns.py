@@ -2,17 +2,20 @@
 
 from sqlalchemy import select
 
+from hexrig.access import Scope
 from hexrig.case import Case
 from hexrig.changes import ChangeKind
 from hexrig.errors import InputError
-from hexrig.job import Job, JobState, RerunRequest
+from hexrig.job import Job, RerunRequest
 from hexrig.result import Verdict
+from hexrig_service.access.tokens import Caller
 from hexrig_service.compare import gates
-from hexrig_service.queue import job_creation, jobs
+from hexrig_service.queue import confirmations, job_creation, jobs
 from hexrig_service.queue.job_cases import CASES_WITH_CODE, check_files_kept
 from hexrig_service.results import cell_facts, known_issues
 from hexrig_service.service import Service
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import JobRow
 from hexrig_service.store.schema import batches, cases, cells
 from hexrig_service.submit import idempotency
 
@@ -23,21 +26,21 @@ class _Rerun(RerunRequest):
     job: str
 
 
-def runs_code(tx: Transaction, job: AnyRow) -> bool:
-    return any(isinstance(case, CASES_WITH_CODE) for case in _cases_of(tx, job))
-
-
-def _cases_of(tx: Transaction, job: AnyRow) -> list[Case]:
+def _cases_of(tx: Transaction, job: JobRow) -> list[Case]:
     its_cases = select(cases.c.definition).where(cases.c.id.in_(select(batches.c.case_id).filter_by(job_id=job.id)))
     return [cell_facts.parsed_case(row.definition) for row in tx.all(its_cases)]
 
 
-def rerun(service: Service, public_id: str, request: RerunRequest, submitter: str, key: str | None = None) -> Job:
+def rerun(service: Service, public_id: str, request: RerunRequest, caller: Caller, key: str | None = None) -> Job:
+    """Submits a new job of an ended job's cells, or of its failures, against the same baseline."""
     with service.database.read() as tx:
         job = jobs.find(tx, public_id)
-        if not JobState(job.state).has_ended:
+        its_cases = _cases_of(tx, job)
+        if any(isinstance(case, CASES_WITH_CODE) for case in its_cases):
+            caller.require(Scope.SUBMIT_CODE)
+        if not job.state.has_ended:
             raise InputError(f"the job {public_id} is still {job.state}; wait for it, or cancel it")
-        for case in _cases_of(tx, job):
+        for case in its_cases:
             check_files_kept(service.artifacts, case)
         choices = job_creation.choices_of(tx, job.id)
         chosen = [choices[cell] for cell in (choices if request.only == "all" else sorted(_failures(tx, job)))]
@@ -47,22 +50,22 @@ def rerun(service: Service, public_id: str, request: RerunRequest, submitter: st
     # A later baseline could hold the original's own failures, and the rerun would pass against them.
     changes = {"fresh": request.fresh, "rerun_of": public_id, "baseline_at": plan.baseline_at or job.created_at}
 
-    def make(tx: Transaction) -> AnyRow:
+    def make(tx: Transaction) -> JobRow:
         # It joins no concurrency group, as an old commit's rerun must not cancel a new commit's job.
-        columns = {"name": job.name, "submitter": submitter, "priority": job.priority}
+        columns = jobs.NewJob(name=job.name, submitter=caller.name, priority=job.priority)
         new = job_creation.add_job_of(
             tx, chosen, plan.model_copy(update=changes), jobs.labels_of(tx, job.id), **columns
         )
-        known_issues.add_for_job(tx, new.id, known_issues.of_job(tx, job.id), submitter)
+        known_issues.add_for_job(tx, new.id, known_issues.of_job(tx, job.id), caller.name)
         return new
 
-    return idempotency.once(service, submitter, key, _Rerun(job=public_id, **request.model_dump()), make)
+    return idempotency.once(service, caller.name, key, _Rerun(job=public_id, **request.model_dump()), make)
 
 
-def _failures(tx: Transaction, job: AnyRow) -> set[int]:
+def _failures(tx: Transaction, job: JobRow) -> set[int]:
     is_not_good = cells.c.verdict.is_(None) | cells.c.verdict.in_([each for each in Verdict if not each.is_good])
     found = set(tx.run(select(cells.c.id).where(cells.c.job_id == job.id, is_not_good)).scalars())
     # A cell that passes can fail the gate too, or lack an answer for its base.
-    first_runs = gates.first_runs_of(tx, job)
+    first_runs = confirmations.first_runs(tx, job)
     stuck = (pair for pair in gates.pairs_of(tx, job) if pair.fails_gate or pair.change is ChangeKind.INCONCLUSIVE)
-    return found | {first_runs.get(pair.either.id, pair.either).id for pair in stuck}
+    return found | {first_runs.get(pair.either.id, pair.either.id) for pair in stuck}

@@ -1,42 +1,45 @@
 """Turns a request into a job and its cells, all in one transaction: a refusal queues nothing."""
 
-from sqlalchemy import insert, select
-
+from hexrig.access import Scope
 from hexrig.errors import InputError
 from hexrig.inputs.case_file import CheckedCase
 from hexrig.job import MAX_CELLS, Job, JobRequest
-from hexrig.recipe import Recipe
 from hexrig.work import Limits
+from hexrig_service.access.tokens import Caller
 from hexrig_service.compare import comparisons, job_baselines
 from hexrig_service.lab import builds_and_sdks, phones, toolchains
 from hexrig_service.lab.phone_matching import PhoneChoice
 from hexrig_service.queue import job_creation, jobs
-from hexrig_service.queue.job_cases import requested_cases, stored_case_ids
+from hexrig_service.queue.job_cases import CASES_WITH_CODE, check_uploads, requested_cases, stored_case_ids
 from hexrig_service.results import known_issues
 from hexrig_service.service import Service
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
 from hexrig_service.store.fields import each_of, in_field
-from hexrig_service.store.schema import recipes
+from hexrig_service.store.rows import JobRow
 from hexrig_service.submit import idempotency
 
 
-def submit(service: Service, request: JobRequest, submitter: str, key: str | None = None) -> Job:
+def submit(service: Service, request: JobRequest, caller: Caller, key: str | None = None) -> Job:
+    """Checks a caller's request and queues its job. With an idempotency key that was used before, it gives that job."""
+    if any(isinstance(case, CASES_WITH_CODE) for case in request.cases):
+        caller.require(Scope.SUBMIT_CODE)
+    check_uploads(request, service.artifacts)
     # Checking many cases takes long, and writers take turns.
     its_cases = requested_cases(request)
     return idempotency.once(
-        service, submitter, key, request, lambda tx: _submit(tx, service, request, its_cases, submitter)
+        service, caller.name, key, request, lambda tx: _submit(tx, service, request, its_cases, caller.name)
     )
 
 
-def submit_in(tx: Transaction, service: Service, request: JobRequest, submitter: str) -> AnyRow:
-    """A refusal leaves the caller's transaction as it was. The caller nudges the dispatcher after its commit."""
+def submit_in(tx: Transaction, service: Service, request: JobRequest, submitter: str) -> JobRow:
+    """Queues a job of the service's own, within a transaction. A refusal leaves that transaction as it was."""
     with tx.connection.begin_nested():
         return _submit(tx, service, request, requested_cases(request), submitter)
 
 
 def _submit(
     tx: Transaction, service: Service, request: JobRequest, its_cases: list[CheckedCase], submitter: str
-) -> AnyRow:
+) -> JobRow:
     plan = _plan(tx, service, request, len(its_cases))
     if plan.cells > MAX_CELLS:
         raise InputError(f"this job has {plan.cells:,} cells, and the limit is {MAX_CELLS:,}; split it")
@@ -52,7 +55,8 @@ def _submit(
         priority=request.priority,
         concurrency_group=request.concurrency_group,
     )
-    job_creation.add_every_combination(tx, job, stored_case_ids(tx, its_cases), _recipe_keys(tx, request.all_recipes()))
+    recipe_keys = job_creation.stored_recipe_keys(tx, request.all_recipes())
+    job_creation.add_every_combination(tx, job, stored_case_ids(tx, its_cases), recipe_keys)
     known_issues.add_for_job(tx, job.id, request.known_issues, submitter)
     if request.concurrency_group:
         jobs.supersede(tx, job)
@@ -108,10 +112,3 @@ def _phone_choice(tx: Transaction, request: JobRequest) -> PhoneChoice:
         if phone.soc and (others := [soc for soc in request.socs if soc != phone.soc]):
             raise InputError(f"the phone {phone.serial} has {phone.soc}, so it cannot run {others[0]}", "socs")
     return PhoneChoice(serial=request.serial, tags=tuple(request.tags), pool=request.pool)
-
-
-def _recipe_keys(tx: Transaction, wanted: list[Recipe]) -> list[str]:
-    for recipe in wanted:
-        if not tx.value(select(recipes.c.key).where(recipes.c.key == recipe.key)):
-            tx.run(insert(recipes).values(key=recipe.key, definition=recipe.model_dump_json()))
-    return [recipe.key for recipe in wanted]

@@ -1,7 +1,7 @@
 """Triage: from a failing result to its cause."""
 
-from hexrig_service.triage.lifecycle import advance, can_triage, start_in
+from hexrig_service.triage.lifecycle import advance, can_triage, cancel, start_in
 from hexrig_service.triage.repro import repro_archive
 from hexrig_service.triage.view import newest, of_result, read
 
-__all__ = ["advance", "can_triage", "newest", "of_result", "read", "repro_archive", "start_in"]
+__all__ = ["advance", "can_triage", "cancel", "newest", "of_result", "read", "repro_archive", "start_in"]

@@ -19,7 +19,8 @@ from hexrig_service.lab import builds_and_sdks, phones, toolchains
 from hexrig_service.lab.phone_matching import LabPhone
 from hexrig_service.queue.studies import PRIORITY
 from hexrig_service.service import Service
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import JobRow
 from hexrig_service.submit import submission
 from hexrig_service.triage.origin import Origin
 
@@ -39,7 +40,7 @@ class _Planned:
     why_not: str = ""
 
 
-def submit_for(tx: Transaction, service: Service, triage_id: int, submitter: str, fields: dict[str, Any]) -> AnyRow:
+def submit_for(tx: Transaction, service: Service, triage_id: int, submitter: str, fields: dict[str, Any]) -> JobRow:
     own = {"name": f"triage {triage_id}", "labels": {TRIAGE_LABEL: str(triage_id)}, "priority": PRIORITY}
     return submission.submit_in(tx, service, JobRequest.model_validate(fields | own), submitter)
 

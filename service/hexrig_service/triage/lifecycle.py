@@ -21,6 +21,7 @@ from hexrig_service.queue.job_cases import check_files_kept
 from hexrig_service.service import Service
 from hexrig_service.store import schema
 from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.rows import JobRow
 from hexrig_service.store.schema import labels, leases
 from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import ACTIVE_JOB_STATES, LeaseState, StepState
@@ -48,7 +49,7 @@ def can_triage(verdict: Verdict) -> bool:
 
 
 def start_in(tx: Transaction, service: Service, result_id: int, request: TriageRequest, submitter: str) -> int:
-    """The id of the result's triage: a new one, unless it has one already. Nudge the dispatcher afterwards."""
+    """The id of the result's triage: a new one, unless it has one already."""
     origin = Origin.of(tx, result_id)
     if not can_triage(verdict := origin.result.verdict):
         raise InputError(f"the result {result_id} is `{verdict}`, so there is no fault of the backend to trace")
@@ -88,8 +89,8 @@ def _study_at_start(origin: Origin) -> Study:
     return Study(portable=portable, location_note="There are no wrong numbers to trace.")
 
 
-def cancel(tx: Transaction, triage: AnyRow) -> None:
-    if triage.ended_at is None:
+def cancel(tx: Transaction, triage_id: int) -> None:
+    if (triage := find(tx, triage_id)).ended_at is None:
         _stop_work(tx, triage, "the triage was cancelled")
         _change(tx, triage.id, state=TriageState.CANCELLED, reason="It was cancelled.", ended_at=tx.now)
 
@@ -104,12 +105,12 @@ def advance(service: Service) -> None:
             _advance(tx, service, triage)
 
 
-def active_jobs(tx: Transaction, triage: AnyRow) -> list[AnyRow]:
+def active_jobs(tx: Transaction, triage: AnyRow) -> list[JobRow]:
     """Anyone can give a job the label, so only those that the triage submitted count."""
     its_own = {each.job for each in EXPERIMENTS.validate_json(triage.experiments)}
     labelled = select(labels.c.job_id).filter_by(key=TRIAGE_LABEL, value=str(triage.id))
     is_active = schema.jobs.c.state.in_(ACTIVE_JOB_STATES)
-    found = tx.all(select(schema.jobs).where(schema.jobs.c.id.in_(labelled), is_active))
+    found = jobs.newest(tx, schema.jobs.c.id.in_(labelled), is_active)
     return [job for job in found if job.public_id in its_own or job.id == triage.check_job_id]
 
 
@@ -129,7 +130,7 @@ def _advance(tx: Transaction, service: Service, triage: AnyRow) -> None:
         _check(tx, service, triage, "It waited too long for its turn.")
 
 
-def _charge(tx: Transaction, triage: AnyRow, its_jobs: list[AnyRow]) -> float:
+def _charge(tx: Transaction, triage: AnyRow, its_jobs: list[JobRow]) -> float:
     """The time spent so far. It is counted from the database's clock, so two schedulers count it once."""
     held = exists().where(leases.c.state == LeaseState.HELD, leases.c.job_id.in_([job.id for job in its_jobs]))
     spent_s: float = triage.spent_s

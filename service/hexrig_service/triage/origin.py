@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
-
 from hexrig.case import Case, Expectation
 from hexrig.cell import RunOn
 from hexrig.judging.accuracy import Thresholds
@@ -13,7 +11,6 @@ from hexrig.result import Result
 from hexrig_service.queue import jobs
 from hexrig_service.results import cell_facts, results
 from hexrig_service.store.database import Transaction
-from hexrig_service.store.schema import jobs as jobs_table
 
 
 @dataclass(frozen=True)
@@ -26,10 +23,8 @@ class Origin:
     @classmethod
     def of(cls, tx: Transaction, result_id: int) -> "Origin":
         result = results.by_id(tx, result_id)
-        cell = cell_facts.cells_by_id(tx, [result_id])[result_id]
-        job = tx.run(select(jobs_table).filter_by(id=cell.job_id)).one()
-        case, recipe = cell_facts.parsed_case(cell.case_definition), cell_facts.parsed_recipe(cell.recipe_definition)
-        return cls(result, case, recipe, jobs.plan_of(job))
+        cell = cell_facts.cell_by_id(tx, result_id)
+        return cls(result, cell.case, cell.recipe, jobs.plan_of(jobs.by_id(tx, cell.job_id)))
 
     @property
     def expect(self) -> Expectation:

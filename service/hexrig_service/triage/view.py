@@ -5,15 +5,13 @@ from sqlalchemy import select
 from hexrig.findings import Experiment, Outcome, ReducedCase, Triage, TriageState, Varied
 from hexrig.job import JobState
 from hexrig.study import Study
-from hexrig.toolchain import Progress
 from hexrig.triage.conclusion import conclude
 from hexrig.triage.likeness import is_same_fault, outcome_of
 from hexrig_service.lab import presence
 from hexrig_service.lab.toolchains import NO_WORKER
-from hexrig_service.queue import jobs, studies
+from hexrig_service.queue import jobs, leases, studies
 from hexrig_service.results import results
 from hexrig_service.store.database import AnyRow, Transaction, as_datetime
-from hexrig_service.store.schema import leases
 from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import StepState
 from hexrig_service.triage import lifecycle
@@ -101,8 +99,8 @@ def _progress(tx: Transaction, triage: AnyRow, experiments: list[Experiment]) ->
         return NO_WORKER
     if triage.state == TriageState.CHECKING:
         return "Checking the reduced case"
-    if progress := tx.value(select(leases.c.progress).filter_by(id=triage.lease_id)):
-        return Progress.model_validate_json(progress).task
+    if progress := leases.progress_of(tx, triage.lease_id):
+        return progress.task
     if triage.working_at is None:
         return "Waiting for its turn"
     wanted = [each for each in experiments if each.outcome is not Outcome.SKIPPED]

@@ -6,67 +6,58 @@ from functools import cached_property
 from sqlalchemy import ColumnElement, exists, false, func, or_, select
 
 from hexrig.cell import RunOn
-from hexrig.toolchain import Build, Sdk, ToolchainState
-from hexrig.work import CHECK_CELL, ExecuteBatch, Limits
+from hexrig.toolchain import Build, Sdk
 from hexrig_service.lab import builds_and_sdks, known_good, phones, toolchains
-from hexrig_service.lab.phone_health import Health, Kit, Pair
+from hexrig_service.lab.phone_health import Kit, Pair
 from hexrig_service.lab.phone_matching import LabPhone
-from hexrig_service.queue import jobs, leases, turns
-from hexrig_service.queue.leases import Applicant
-from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.queue import jobs, turns
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import JobRow
 from hexrig_service.store.schema import attempts, batches, cells, steps
-from hexrig_service.work import offers
-from hexrig_service.work.offers import Granted
-
-# A tiny model that takes longer than this has hung.
-CHECK_TIMEOUT_S = 60.0
+from hexrig_service.work import check_work, offers, step_work
+from hexrig_service.work.applicant import Applicant, Granted
 
 
 @dataclass
 class PhoneClaim:
     tx: Transaction
-    claim: Applicant
+    applicant: Applicant
     phone: LabPhone
     soc: str
-    period_s: float
-    limits: Limits
-    needs_worker: bool = False
-    """It is waiting for a known-good program."""
 
     def serve(self) -> Granted | None:
         if self.phone.seen.problem or phones.is_busy(self.tx, self.phone.serial):
             return None
         health = self.phone.health
         if health.remedy and health.last_tried:
-            phones.change_health(self.tx, self.phone.serial, Health.after_remedy)
-            build, sdk = self._builds[health.last_tried[0]], self._sdks[health.last_tried[1]]
-            batch = ExecuteBatch(build=build, sdk=sdk, executions=(), limits=self.limits, remedy=health.remedy)
-            return leases.grant(self.tx, self.claim, None, self.period_s), batch
+            return check_work.claim_remedy(self.applicant, health.remedy, health.last_tried)
         if health.owed:
             if kit := self._kit(health.owed):
-                return self._check(kit)
+                return check_work.claim(self.applicant, kit, self.soc)
             self.phone = phones.change_health(self.tx, self.phone.serial, lambda each: each.after_doubt(None))
         if health.is_quarantined and self.phone.is_open_to(None, self.tx.now):
             for pair in (health.last_good, health.last_tried):
                 if pair and (kit := self._kit(pair)):
-                    return self._check(kit)
+                    return check_work.claim(self.applicant, kit, self.soc)
         return next(filter(None, map(self._serve_job, turns.jobs_in_turn(self.tx, self.soc))), None)
 
-    def _serve_job(self, job: AnyRow) -> Granted | None:
+    def _serve_job(self, job: JobRow) -> Granted | None:
         plan = jobs.plan_of(job)
         is_for_it = plan.run_on is RunOn.DEVICE and self.soc in plan.socs and self.phone.fits(self.soc, plan.phones)
-        if not (is_for_it and self.phone.is_open_to(job.submitter, self.tx.now)):
+        if not (
+            is_for_it and self.phone.is_open_to(job.submitter, self.tx.now) and self.applicant.able.knows(plan.latency)
+        ):
             return None
         kits = {pair: kit for pair in plan.runtime_pairs if (kit := self._kit(pair))}
         takeable = or_(false(), *(self._may_take(job, plan, kit) for kit in kits.values()))
-        if not (chosen := offers.choose(self.tx, job.id, plan, self.soc, takeable)):
+        if not (offer := offers.choose(self.tx, job, self.soc, takeable)):
             return None
-        kit = kits[chosen[0].build, chosen[0].runtime_sdk]
+        kit = kits[offer.runtime_pair]
         if kit.key not in self.phone.health.passed:
-            return self._check(kit)
-        return offers.lease_steps(self.tx, self.claim, job, chosen, self.soc, self.period_s)
+            return check_work.claim(self.applicant, kit, self.soc)
+        return step_work.accept(self.applicant, offer)
 
-    def _may_take(self, job: AnyRow, plan: jobs.Plan, kit: Kit) -> ColumnElement[bool]:
+    def _may_take(self, job: JobRow, plan: jobs.Plan, kit: Kit) -> ColumnElement[bool]:
         """A step that failed on this phone is left to the others, while there is one that it has not tried."""
         others = [
             phone.serial
@@ -89,23 +80,7 @@ class PhoneClaim:
         is_unusable = builds_and_sdks.missing_android_files(build, sdk, self.soc) or self.phone.health.bars(
             kit, self.tx.now
         )
-        return None if is_refused or is_unusable else kit
-
-    def _check(self, kit: Kit) -> Granted | None:
-        program = known_good.request(self.tx, kit.pair, self.soc)
-        if program.state != ToolchainState.READY:
-            self.needs_worker = program.lease_id is None
-            return None
-        build, sdk = self._builds[kit.build], self._sdks[kit.sdk]
-        batch = ExecuteBatch(
-            build=build,
-            sdk=sdk,
-            executions=(offers.execution(CHECK_CELL, known_good.CASE_NAME, self.soc, known_good.compiled(program)),),
-            limits=self.limits.model_copy(update={"timeout_s": CHECK_TIMEOUT_S}),
-            android_files=builds_and_sdks.android_files(build, sdk, self.soc),
-        )
-        check = leases.Check(kit=kit, soc=self.soc, program=known_good.compiled(program))
-        return leases.grant(self.tx, self.claim, None, self.period_s, check), batch
+        return None if is_refused or is_unusable or not self.applicant.able.knows(build, sdk) else kit
 
     @cached_property
     def _builds(self) -> dict[str, Build]:

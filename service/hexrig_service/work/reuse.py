@@ -7,7 +7,7 @@ a crash, a breach of limits, a run on a phone, or a case whose weights come from
 
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import select
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
@@ -17,15 +17,15 @@ from hexrig.record import digest_of
 from hexrig.result import Judgement, Verdict
 from hexrig.work import Environment, Remaining
 from hexrig_service.queue import jobs, leases, steps
+from hexrig_service.queue.leases import Fence
 from hexrig_service.results import cell_facts
+from hexrig_service.results.cell_facts import CellRow
 from hexrig_service.service import Service
-from hexrig_service.store import schema
 from hexrig_service.store.database import AnyRow, Transaction
+from hexrig_service.store.rows import LeaseRow, StepRow
 from hexrig_service.store.schema import observations
 
 DAY_S = 86_400
-
-_SET_KEY = update(schema.steps).where(schema.steps.c.cell_id == bindparam("cell"), schema.steps.c.kind == "compile")
 
 
 def is_reusable(observation: Observed) -> bool:
@@ -33,9 +33,9 @@ def is_reusable(observation: Observed) -> bool:
     return would_recur and (isinstance(observation, ExecuteObservation) or observation.self_contained)
 
 
-def compile_key(cell: AnyRow, environment: Environment, plain: bool) -> str:
-    what = [cell.case, cell.program_digest, cell.recipe, cell.soc, plain]
-    with_what = [environment.build_digest, environment.sdk_digests.get(cell.sdk), cell.sdk]
+def compile_key(cell: CellRow, environment: Environment, plain: bool) -> str:
+    what = [cell.key.case, cell.program_digest, cell.key.recipe, cell.key.soc, plain]
+    with_what = [environment.build_digest, environment.sdk_digests.get(cell.key.sdk), cell.key.sdk]
     return digest_of([what, with_what, environment.host_cpu, environment.pipeline_digest])
 
 
@@ -51,38 +51,37 @@ def _must_run(key: str, plan: jobs.Plan, submitted_at: float) -> bool:
 
 @dataclass(frozen=True)
 class _Hit:
-    cell: AnyRow
+    cell: CellRow
     compiled_id: int
     executed_id: int | None
     judgement: Judgement | None
     """None where the program is reused, but must still be run."""
 
 
-def reuse_stored(service: Service, lease_id: int, environment: Environment) -> Remaining:
+def reuse_stored(service: Service, fence: Fence, environment: Environment) -> Remaining:
+    """Completes the lease's steps whose observations are stored, and tells the worker which are left to compile."""
     with service.database.read() as tx:
-        lease = leases.fenced(tx, lease_id, environment.token)
-        held = _compile_steps(tx, lease_id)
+        held = _compile_steps(tx, leases.fenced(tx, fence))
         if not held:
             return Remaining(to_compile=())
-        job = tx.run(select(schema.jobs).where(schema.jobs.c.id == lease.job_id)).one()
+        job = jobs.by_id(tx, next(iter(held.values())).job_id)
         plan = jobs.plan_of(job)
         cells = cell_facts.cells_by_id(tx, held)
         keys = {cell.id: compile_key(cell, environment, plan.plain) for cell in cells.values()}
         compiles = _latest(tx, [key for key in keys.values() if not _must_run(key, plan, job.created_at)])
         runs = _latest(tx, [emulator_key(row.id) for row in compiles.values() if plan.run_on is RunOn.EMULATOR])
-
     hits = [_hit(service, cells[cell], compiles[key], runs) for cell, key in keys.items() if key in compiles]
     with service.database.write() as tx:
-        leases.fenced(tx, lease_id, environment.token)
-        held = _compile_steps(tx, lease_id)
-        _commit(tx, lease, [hit for hit in hits if hit and held.pop(hit.cell.id, None)])
-        tx.run_each(_SET_KEY, [{"cell": cell, "reuse_key": keys[cell]} for cell in held])
-        jobs.finish_if_complete(tx, lease.job_id)
+        lease = leases.fenced(tx, fence)
+        held = _compile_steps(tx, lease)
+        _commit(tx, lease, {held.pop(hit.cell.id): hit for hit in hits if hit and hit.cell.id in held})
+        steps.set_reuse_keys(tx, {step: keys[cell] for cell, step in held.items()})
+        jobs.finish_if_complete(tx, job.id)
     return Remaining(to_compile=tuple(held))
 
 
-def _compile_steps(tx: Transaction, lease_id: int) -> dict[int, AnyRow]:
-    return {cell: row for cell, row in steps.held_by(tx, lease_id).items() if row.kind == "compile"}
+def _compile_steps(tx: Transaction, lease: LeaseRow) -> dict[int, StepRow]:
+    return {cell: step for cell, step in steps.held_by(tx, lease.id).items() if step.kind == "compile"}
 
 
 def _latest(tx: Transaction, keys: list[str]) -> dict[str, AnyRow]:
@@ -90,13 +89,13 @@ def _latest(tx: Transaction, keys: list[str]) -> dict[str, AnyRow]:
     return {row.reuse_key: row for row in tx.all(query)} if keys else {}
 
 
-def _hit(service: Service, cell: AnyRow, stored: AnyRow, runs: dict[str, AnyRow]) -> _Hit | None:
+def _hit(service: Service, cell: CellRow, stored: AnyRow, runs: dict[str, AnyRow]) -> _Hit | None:
     compiled = CompileObservation.model_validate_json(stored.facts)
     run = runs.get(emulator_key(stored.id))
     executed = ExecuteObservation.model_validate_json(run.facts) if run else None
     if not all(map(service.artifacts.has, set(blobs_in([compiled, executed])))):
         return None
-    if not (run or compiled.failure or cell.run_on == RunOn.NONE):
+    if not (run or compiled.failure or cell.key.run_on is RunOn.NONE):
         return _Hit(cell, stored.id, None, None)
     judgement = cell_facts.judge_cell(service.artifacts, cell, compiled, executed)
     return (
@@ -104,9 +103,9 @@ def _hit(service: Service, cell: AnyRow, stored: AnyRow, runs: dict[str, AnyRow]
     )
 
 
-def _commit(tx: Transaction, lease: AnyRow, hits: list[_Hit]) -> None:
-    compiles = {steps.Step(hit.cell.id, "compile"): hit.compiled_id for hit in hits}
-    runs = {steps.Step(hit.cell.id, "execute"): hit.executed_id for hit in hits if hit.executed_id is not None}
+def _commit(tx: Transaction, lease: LeaseRow, by_step: dict[StepRow, _Hit]) -> None:
+    hits, compiles = by_step.values(), {step: hit.compiled_id for step, hit in by_step.items()}
+    runs = {step._replace(kind="execute"): hit.executed_id for step, hit in by_step.items() if hit.executed_id}
     steps.complete(tx, lease, compiles, AttemptOutcome.REUSED)
     steps.open_execute_steps(tx, lease, filter(None, map(_opening, hits)))
     steps.complete(tx, lease, runs, AttemptOutcome.REUSED)
@@ -116,5 +115,5 @@ def _commit(tx: Transaction, lease: AnyRow, hits: list[_Hit]) -> None:
 def _opening(hit: _Hit) -> steps.Opening | None:
     if hit.judgement:
         return None if hit.executed_id is None else steps.Opening(hit.cell, None, joins_lease=True)
-    key = emulator_key(hit.compiled_id) if hit.cell.run_on == RunOn.EMULATOR else None
+    key = emulator_key(hit.compiled_id) if hit.cell.key.run_on is RunOn.EMULATOR else None
     return steps.Opening(hit.cell, key, joins_lease=False)

@@ -11,6 +11,7 @@ import pytest
 from hexrig.client import Client
 from hexrig.errors import ConflictError
 from hexrig.job import JobFilter, JobRequest
+from hexrig_service.access.tokens import Caller
 from hexrig_service.queue import jobs
 from hexrig_service.service import Service
 from hexrig_service.submit import submission
@@ -60,7 +61,10 @@ def test_key_sent_to_two_services_at_once_makes_one_job(bench):
     other = Service.open(bench.service.settings)
     with ThreadPoolExecutor(4) as pool:
         made = set(
-            pool.map(lambda each: submission.submit(each, JobRequest(**GOOD), "ci", "k").id, [bench.service, other] * 4)
+            pool.map(
+                lambda each: submission.submit(each, JobRequest(**GOOD), Caller.of("ci"), "k").id,
+                [bench.service, other] * 4,
+            )
         )
     other.close()
     assert [job["id"] for job in bench.get("/jobs")["items"]] == list(made)

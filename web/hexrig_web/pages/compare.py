@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 from fastapi import Query, Response
-from sqlalchemy import select
 
 from hexrig.changes import ChangeKind
 from hexrig.compare.change_rules import Pair
@@ -14,9 +13,8 @@ from hexrig.values.socs import soc_order
 from hexrig_service.compare import sql_prefilter
 from hexrig_service.lab import builds_and_sdks, toolchains
 from hexrig_service.queue import job_view
-from hexrig_service.queue.jobs import plan_of
+from hexrig_service.queue.jobs import labels_of, plan_of
 from hexrig_service.results import standings
-from hexrig_service.store import schema
 from hexrig_service.store.database import Transaction
 from hexrig_web.drawing import charts
 from hexrig_web.rendering import ThePage
@@ -47,21 +45,16 @@ def compare_page(page: ThePage, base: SelectorText = "", candidate: SelectorText
 
 def _options(tx: Transaction, sdks: list[str]) -> dict[str, str]:
     """What the pickers offer, and the words beside each."""
-    jobs = tx.all(
-        select(schema.jobs)
-        .where(schema.jobs.c.parent_id.is_(None), ~job_view.IS_EXPERIMENT)
-        .order_by(schema.jobs.c.id.desc())
-        .limit(SUGGESTED_JOBS)
-    )
+    jobs = job_view.recent_rows(tx, SUGGESTED_JOBS)
     socs = {soc for job in jobs for soc in plan_of(job).socs}
-    labels = tx.all(select(schema.labels).where(schema.labels.c.job_id.in_([job.id for job in jobs])))
+    labels = [label for job in jobs for label in labels_of(tx, job.id).items()]
     return {
         **{f"sdk:{sdk}": "QNN SDK" for sdk in reversed(sdks)},
         **{f"build:{build}": "ExecuTorch build" for build in builds_and_sdks.all_builds(tx)},
         **{f"soc:{soc}": "SoC" for soc in sorted(socs, key=soc_order)},
         **{f"executor:{executor}": "Where it ran" for executor in ("emulator", "device")},
         **{f"job:{job.public_id}": job.name or "Job" for job in jobs},
-        **{f"label:{label.key}={label.value}": "Label" for label in labels},
+        **{f"label:{key}={value}": "Label" for key, value in labels},
     }
 
 

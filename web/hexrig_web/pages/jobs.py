@@ -10,10 +10,10 @@ from hexrig.compare.standing import failure_groups
 from hexrig.job import JobFilter, JobState, RerunRequest
 from hexrig_service.api.auth import TheCaller
 from hexrig_service.api.paging import Cursor
-from hexrig_service.api.routes import jobs as job_routes
 from hexrig_service.compare import comparisons
 from hexrig_service.queue import job_view, jobs
 from hexrig_service.results import results, standings
+from hexrig_service.submit import reruns
 from hexrig_web.matrix.support_matrix import SupportMatrix
 from hexrig_web.matrix.view import MatrixQuery, MatrixView
 from hexrig_web.rendering import ThePage, see
@@ -70,12 +70,14 @@ def job_page(page: ThePage, job_id: str, query: Annotated[MatrixQuery, Query()])
 
 @actions.post("/ui/jobs/{job_id}/cancel")
 def cancel_job(page: ThePage, job_id: str) -> Response:
-    return see(f"/ui/jobs/{job_routes.cancel_job(page.service, job_id).id}")
+    with page.service.database.write() as tx:
+        jobs.cancel(tx, jobs.find(tx, job_id))
+    return see(f"/ui/jobs/{job_id}")
 
 
 @actions.post("/ui/jobs/{job_id}/rerun")
 def rerun_job(
     page: ThePage, caller: TheCaller, job_id: str, only: Annotated[Literal["all", "failures"], Form()] = "all"
 ) -> Response:
-    job = job_routes.rerun_job(page.service, caller, job_id, Response(), RerunRequest(only=only))
+    job = reruns.rerun(page.service, job_id, RerunRequest(only=only), caller)
     return see(f"/ui/jobs/{job.id}")

@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 from fastapi import Form, Response
 
 from hexrig.access import Scope
-from hexrig.devices import DrainRequest, QualifyRequest
+from hexrig.devices import QualifyRequest
 from hexrig.toolchain import BuildName, ProofRequest
 from hexrig.values.sdks import version_order
 from hexrig.work import Name
 from hexrig_service.api.auth import TheCaller
-from hexrig_service.api.routes import devices, lab
-from hexrig_service.lab import phones, toolchains
+from hexrig_service.lab import builds_and_sdks, phone_admin, phones, toolchains
+from hexrig_service.ops import toolchain_admin
 from hexrig_web.rendering import ThePage, link, see
 from hexrig_web.routing import private_router
 from hexrig_web.views.lab_health import LabHealth
@@ -40,12 +40,14 @@ def device_page(page: ThePage, serial: Name) -> Response:
 def change_device(
     page: ThePage, caller: TheCaller, action: Literal["drain", "release", "qualify"], serial: Name
 ) -> Response:
-    if action == "drain":
-        devices.drain_device(page.service, caller, serial, DrainRequest())
-    elif action == "qualify":
-        devices.qualify_device(page.service, caller, serial, QualifyRequest())
-    else:
-        devices.release_device(page.service, caller, serial)
+    with page.service.database.write() as tx:
+        phone = phones.find(tx, serial)
+        if action == "drain":
+            phone_admin.drain(tx, phone, None, caller.name)
+        elif action == "qualify":
+            phone_admin.qualify(tx, phone, QualifyRequest(), page.service.default_build, caller.name)
+        else:
+            phone_admin.release(tx, phone, caller.name)
     return see(link("/ui/devices/history", serial=serial))
 
 
@@ -53,12 +55,13 @@ def change_device(
 def toolchains_page(page: ThePage) -> Response:
     with page.service.database.read() as tx:
         pairs = sorted(toolchains.listed(tx), key=lambda each: (version_order(each.sdk), each.build), reverse=True)
-    return page.render("toolchains.html", toolchains=pairs, inventory=lab.get_inventory(page.service))
+        inventory = builds_and_sdks.inventory(tx, page.service.default_build)
+    return page.render("toolchains.html", toolchains=pairs, inventory=inventory)
 
 
 @actions.post("/ui/toolchains/prove")
 def prove_toolchain(
     page: ThePage, caller: TheCaller, build: Annotated[BuildName, Form()], sdk: Annotated[str, Form()]
 ) -> Response:
-    lab.prove_toolchains(page.service, caller, ProofRequest(builds=[build], sdks=[sdk]))
+    toolchain_admin.prove(page.service, caller, ProofRequest(builds=[build], sdks=[sdk]))
     return see("/ui/toolchains")

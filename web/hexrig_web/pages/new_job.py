@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from hexrig.access import Scope
 from hexrig.errors import InputError
 from hexrig.job import JobRequest
-from hexrig_service.api.auth import TheCaller, check_scope
-from hexrig_service.api.routes import jobs
+from hexrig_service.api.auth import TheCaller
+from hexrig_service.submit import submission
 from hexrig_web.rendering import Page, ThePage, see
 from hexrig_web.routing import complaint, private_router
 from hexrig_web.views.job_form import USUAL_CELLS, CellsForm, offered
@@ -48,14 +48,14 @@ def _form_page(page: Page, form: JobForm, error: str | None = None) -> Response:
 
 @router.get(PATH)
 def new_job_page(page: ThePage, cases: str = "suite:smoke") -> Response:
-    check_scope(page.viewer, Scope.SUBMIT)
+    page.viewer.require(Scope.SUBMIT)
     return _form_page(page, JobForm(cases=cases, **USUAL_CELLS))
 
 
 @actions.post(PATH)
 def submit_job(page: ThePage, caller: TheCaller, form: Annotated[JobForm, Form()]) -> Response:
     try:
-        job = jobs.submit_job(page.service, caller, form.request(), Response())
+        job = submission.submit(page.service, form.request(), caller)
     except (InputError, ValidationError) as error:
         return _form_page(page, form, complaint(error))
     return see(f"/ui/jobs/{job.id}")

@@ -1,17 +1,14 @@
 """The first page: what broke, how much works where, and whether the lab is healthy."""
 
 from fastapi import Response
-from sqlalchemy import select as select_rows
 
 from hexrig.access import Scope
-from hexrig.compare.selector import Selector
-from hexrig.compare.standing import Standing, failure_groups
+from hexrig.compare.standing import failure_groups
 from hexrig.job import Job, JobFilter, JobState
 from hexrig_service.nightly import sweeps
 from hexrig_service.queue import job_view
-from hexrig_service.results import known_issues, standings
+from hexrig_service.results import standings
 from hexrig_service.store.database import Transaction
-from hexrig_service.store.schema.change_tables import outcomes
 from hexrig_web.rendering import ThePage, link, see
 from hexrig_web.routing import public_router
 from hexrig_web.views.causes import causes
@@ -29,7 +26,9 @@ def overview(page: ThePage, select: str = "") -> Response:
     if select.strip():
         return see(link("/ui/matrix", select=select))
     with page.service.database.read() as tx:
-        groups = sorted((g for g in failure_groups(_failing(tx)) if g.untriaged), key=lambda group: not group.new)
+        groups = sorted(
+            (g for g in failure_groups(standings.failing(tx)) if g.untriaged), key=lambda group: not group.new
+        )
         active = _peoples_jobs(tx, JobState.QUEUED, JobState.RUNNING)
         ended = _peoples_jobs(tx, JobState.FINISHED, JobState.CANCELLED)
         return page.render(
@@ -46,10 +45,3 @@ def overview(page: ThePage, select: str = "") -> Response:
 
 def _peoples_jobs(tx: Transaction, *states: JobState) -> list[Job]:
     return job_view.listed(tx, JobFilter(state=list(states)), SEARCHED_JOBS, with_experiments=False)[0]
-
-
-def _failing(tx: Transaction) -> list[Standing]:
-    """Without reading the passes, which are most."""
-    which = (outcomes.c.is_standing, outcomes.c.signature.is_not(None), *standings.conditions(tx, Selector()))
-    rows = tx.all(select_rows(*standings.COLUMNS).where(*which))
-    return standings.from_rows(rows, known_issues.matchers(tx, {row.job_id for row in rows}))

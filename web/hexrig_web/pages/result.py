@@ -12,13 +12,12 @@ from hexrig.result import Result
 from hexrig.triage.conclusion import subject_of
 from hexrig.triage.plot import sqnr_svg
 from hexrig_service import triage
-from hexrig_service.api.auth import TheCaller, check_scope
+from hexrig_service.api.auth import TheCaller
 from hexrig_service.api.paging import Id
-from hexrig_service.api.routes import jobs
 from hexrig_service.lab import toolchains
 from hexrig_service.results import histories, standings
 from hexrig_service.store.database import Transaction
-from hexrig_service.triage import lifecycle
+from hexrig_service.submit import submission
 from hexrig_web.matrix.support_matrix import op_of
 from hexrig_web.rendering import Page, ThePage, download, see
 from hexrig_web.routing import private_router, public_router
@@ -83,7 +82,7 @@ def result_page(page: ThePage, result_id: Id, partition: Number = 0) -> Response
 def graph_page(page: ThePage, caller: TheCaller, result_id: Id, name: str, partition: Number = 1) -> Response:
     cell, found = _load(page, result_id)
     if not cell.is_built_in:
-        check_scope(caller, Scope.READ)
+        caller.require(Scope.READ)
     pane = _graphs(cell, found).named(name, partition)
     return page.render("graph.html", result=cell.result, pane=pane, limit=MAX_BOXES)
 
@@ -106,7 +105,7 @@ def job_file(page: ThePage, result_id: Id) -> Response:
 
 @actions.post("/ui/results/{result_id}/rerun")
 def rerun_cell(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
-    job = jobs.submit_job(page.service, caller, _load(page, result_id)[0].rerun_request(), Response())
+    job = submission.submit(page.service, _load(page, result_id)[0].rerun_request(), caller)
     return see(f"/ui/jobs/{job.id}")
 
 
@@ -114,14 +113,13 @@ def rerun_cell(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
 def start_triage(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
     with page.service.database.write() as tx:
         triage.start_in(tx, page.service, result_id, TriageRequest(again=True), caller.name)
-    page.service.dispatcher.nudge()
     return see(f"/ui/results/{result_id}#triage")
 
 
 @actions.post("/ui/triages/{triage_id}/cancel")
 def cancel_triage(page: ThePage, triage_id: Id) -> Response:
     with page.service.database.write() as tx:
-        lifecycle.cancel(tx, lifecycle.find(tx, triage_id))
+        triage.cancel(tx, triage_id)
     return triage_page(page, triage_id)
 
 

@@ -8,7 +8,6 @@ from pydantic import TypeAdapter, ValidationError
 from hexrig.access import Scope
 from hexrig.errors import InputError
 from hexrig.schedule import ALL_SDKS, Name, ScheduleRequest
-from hexrig_service.api.auth import check_scope
 from hexrig_service.api.paging import Id
 from hexrig_service.nightly import deliveries, schedules, sweeps, webhooks
 from hexrig_web.rendering import Page, ThePage, see
@@ -57,7 +56,7 @@ def _form_page(page: Page, form: ScheduleForm, error: str | None = None) -> Resp
 
 @router.get(f"{PATH}/new")
 def new_schedule_page(page: ThePage) -> Response:
-    check_scope(page.viewer, Scope.ADMIN)
+    page.viewer.require(Scope.ADMIN)
     return _form_page(page, ScheduleForm(name="nightly", cron="0 2 * * *", cases="suite:nightly", **USUAL_CELLS))
 
 
@@ -85,7 +84,6 @@ def _name(text: str) -> str:
 def run_schedule(page: ThePage, name: Name) -> Response:
     with page.service.database.write() as tx:
         sweep = schedules.run_now(page.service, tx, name)
-    page.service.dispatcher.nudge()
     return see(f"/ui/sweeps/{sweep.id}")
 
 

@@ -10,13 +10,13 @@ from yaml import safe_dump
 from hexrig.attempt import Attempt
 from hexrig.case import Case, Expectation, ExportedCase, ProgramCase, SourceCase
 from hexrig.cell import RunOn
-from hexrig.errors import InputError, NotFoundError
+from hexrig.errors import NotFoundError
 from hexrig.job import JobRequest
 from hexrig.judging.accuracy.thresholds import Thresholds
 from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation
 from hexrig.recipe import Recipe
 from hexrig.result import Result
-from hexrig_catalogue.catalogue import find_cases
+from hexrig_catalogue.catalogue import is_built_in
 from hexrig_service.queue.job_cases import CASES_WITH_CODE
 from hexrig_service.results import cell_facts, results
 from hexrig_service.store.artifacts import ArtifactStore
@@ -35,16 +35,12 @@ class Cell:
     @classmethod
     def load(cls, tx: Transaction, store: ArtifactStore, result_id: int) -> "Cell":
         result = results.by_id(tx, result_id)
-        case = cell_facts.parsed_case(cell_facts.cells_by_id(tx, [result_id])[result_id].case_definition)
+        case = cell_facts.cell_by_id(tx, result_id).case
         return cls(result, case, results.attempts_of(tx, result_id), store)
 
     @cached_property
     def is_built_in(self) -> bool:
-        """By its digest: anyone may give their own case a built-in one's id."""
-        try:
-            return any(each.digest == self.result.case_digest for each in find_cases(self.result.case))
-        except InputError:
-            return False
+        return is_built_in(self.result.case, self.result.case_digest)
 
     @property
     def thresholds(self) -> Thresholds:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request
 from hexrig.access import Scope
 from hexrig.devices import Device, DeviceChanges, DeviceEvent, DrainRequest, QualifyRequest, ReserveRequest
 from hexrig.job import Page
-from hexrig_service.api.auth import TheCaller, TheService, check_scope, needs
+from hexrig_service.api.auth import TheCaller, TheService, needs
 from hexrig_service.api.paging import Cursor, Limit, page
 from hexrig_service.lab import phone_admin, phones
 
@@ -48,9 +48,7 @@ def qualify_device(service: TheService, caller: TheCaller, serial: str, request:
     """Have it run the known-good program next. Passing ends a quarantine."""
     with service.database.write() as tx:
         phone = phone_admin.qualify(tx, phones.find(tx, serial), request, service.default_build, caller.name)
-        device = phones.view(tx, phone)
-    service.dispatcher.nudge()
-    return device
+        return phones.view(tx, phone)
 
 
 @router.post("/{serial}/drain", dependencies=needs(Scope.ADMIN))
@@ -73,5 +71,5 @@ def release_device(service: TheService, caller: TheCaller, serial: str) -> Devic
     with service.database.write() as tx:
         phone = phones.find(tx, serial)
         if not phone.is_open_to(caller.name, tx.now):
-            check_scope(caller, Scope.ADMIN)
+            caller.require(Scope.ADMIN)
         return phones.view(tx, phone_admin.release(tx, phone, caller.name))

@@ -1,26 +1,23 @@
 """Routes for jobs."""
 
-from collections.abc import Callable
 from http import HTTPStatus
 from typing import Annotated
 
-from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from hexrig.access import Scope
 from hexrig.case import CaseSummary
 from hexrig.changes import Change
-from hexrig.errors import ConflictError
 from hexrig.job import Job, JobFilter, JobRequest, Page, RerunRequest
 from hexrig.result import Result
 from hexrig_catalogue.catalogue import summaries
-from hexrig_service.api.auth import TheCaller, TheService, check_scope, needs
+from hexrig_service.api.auth import TheCaller, TheService, needs
 from hexrig_service.api.paging import DEFAULT_LIMIT, Cursor, Limit, page, slice_of
 from hexrig_service.api.routes import uploads
 from hexrig_service.api.waiting import Watcher
 from hexrig_service.compare import comparisons
 from hexrig_service.queue import job_view, jobs
-from hexrig_service.queue.job_cases import CASES_WITH_CODE, check_uploads
 from hexrig_service.results import results
 from hexrig_service.submit import reruns, submission
 
@@ -53,10 +50,7 @@ def submit_job(
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """Queue cases × recipes × SoCs × builds × SDKs. The job is durable when this answers."""
-    if any(isinstance(case, CASES_WITH_CODE) for case in request.cases):
-        check_scope(caller, Scope.SUBMIT_CODE)
-    check_uploads(request, service.artifacts)
-    return _accepted(response, lambda: submission.submit(service, request, caller.name, idempotency_key))
+    return _accepted(response, submission.submit(service, request, caller, idempotency_key))
 
 
 @router.post("/jobs/{job_id}/rerun", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.SUBMIT))
@@ -69,18 +63,10 @@ def rerun_job(
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """A new job of an ended job's cells, or of its failures, against the same baseline."""
-    with service.database.read() as tx:
-        if reruns.runs_code(tx, jobs.find(tx, job_id)):
-            check_scope(caller, Scope.SUBMIT_CODE)
-    wanted = request or RerunRequest()
-    return _accepted(response, lambda: reruns.rerun(service, job_id, wanted, caller.name, idempotency_key))
+    return _accepted(response, reruns.rerun(service, job_id, request or RerunRequest(), caller, idempotency_key))
 
 
-def _accepted(response: Response, submit: Callable[[], Job]) -> Job:
-    try:
-        job = submit()
-    except ConflictError as error:
-        raise HTTPException(HTTPStatus.CONFLICT, str(error)) from error
+def _accepted(response: Response, job: Job) -> Job:
     response.headers["Location"] = f"/jobs/{job.id}"
     return job
 

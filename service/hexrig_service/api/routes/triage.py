@@ -12,13 +12,10 @@ from hexrig.errors import NotFoundError
 from hexrig.findings import Triage, TriageRequest
 from hexrig.job import Page
 from hexrig.triage.plot import sqnr_svg
-from hexrig.work import StudyReport
 from hexrig_service import triage
 from hexrig_service.api.auth import TheCaller, TheService, needs
 from hexrig_service.api.paging import Cursor, Id, Limit, page
-from hexrig_service.queue import leases, studies
 from hexrig_service.results import results
-from hexrig_service.triage import lifecycle
 
 CHUNK_BYTES = 2**20
 
@@ -32,7 +29,6 @@ def start_triage(
     """Start a failing result's triage, or give the one that it has. The caller brings no code, so `submit` will do."""
     with service.database.write() as tx:
         started = triage.read(tx, triage.start_in(tx, service, result_id, body or TriageRequest(), caller.name))
-    service.dispatcher.nudge()
     response.headers["Location"] = f"/triages/{started.id}"
     return started
 
@@ -102,13 +98,5 @@ def _attachment(name: str) -> dict[str, str]:
 def cancel_triage(service: TheService, triage_id: Id) -> Triage:
     """What it has found is kept."""
     with service.database.write() as tx:
-        lifecycle.cancel(tx, lifecycle.find(tx, triage_id))
+        triage.cancel(tx, triage_id)
         return triage.read(tx, triage_id)
-
-
-@router.post("/leases/{lease_id}/study", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.WORKER))
-def report_study(service: TheService, caller: TheCaller, lease_id: Id, body: StudyReport) -> None:
-    leases.check_owner(caller.name, lease_id, body.token)
-    with service.database.write() as tx:
-        leases.fenced(tx, lease_id, body.token)
-        studies.take_news(tx, lease_id, body.news)

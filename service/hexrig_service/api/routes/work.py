@@ -7,14 +7,15 @@ from fastapi.responses import FileResponse
 
 from hexrig.access import Scope
 from hexrig.errors import NotFoundError
-from hexrig.work import Claim, Environment, Heartbeat, Lease, Presence, Release, Remaining, Report
-from hexrig_service.api.auth import TheCaller, TheService, check_scope, needs
+from hexrig.work import Claim, Environment, Heartbeat, Lease, Presence, Release, Remaining, Report, StudyReport
+from hexrig_service.api.auth import TheCaller, TheService, needs
 from hexrig_service.api.paging import Id
 from hexrig_service.api.routes.uploads import DigestInPath, receive_file
 from hexrig_service.lab import presence
 from hexrig_service.queue import leases
+from hexrig_service.queue.leases import Fence
+from hexrig_service.work import leasing, study_work
 from hexrig_service.work.claims import claim_work
-from hexrig_service.work.intake import take_report
 from hexrig_service.work.reuse import reuse_stored
 
 # Streaming a file takes five turns in the thread pool, which cost more than the rest of a small cell.
@@ -26,45 +27,48 @@ router = APIRouter(dependencies=needs(Scope.WORKER, Scope.AGENT), tags=["work"])
 
 @router.post("/presence", status_code=HTTPStatus.NO_CONTENT)
 def announce(service: TheService, caller: TheCaller, body: Presence) -> None:
-    check_scope(caller, Scope(body.role))
+    caller.require(Scope(body.role))
     with service.database.write() as tx:
         presence.announce(tx, body)
-    service.dispatcher.nudge()
 
 
 @router.post("/leases", response_model=Lease, responses={HTTPStatus.NO_CONTENT: {"description": "No work"}})
 def claim(service: TheService, caller: TheCaller, body: Claim) -> Lease | Response:
-    check_scope(caller, Scope.AGENT if body.phone else Scope.WORKER)
+    caller.require(Scope.AGENT if body.phone else Scope.WORKER)
     return claim_work(service, body, caller.name) or Response(status_code=HTTPStatus.NO_CONTENT)
 
 
 @router.post("/leases/{lease_id}/heartbeat", status_code=HTTPStatus.NO_CONTENT)
 def heartbeat(service: TheService, caller: TheCaller, lease_id: Id, body: Heartbeat) -> None:
-    """Answers 410 once the lease has ended, as the other routes of a lease do."""
-    leases.check_owner(caller.name, lease_id, body.token)
+    """Keeps a lease alive. It answers 410 once the lease has ended, as the other routes of a lease do."""
     with service.database.write() as tx:
-        leases.extend(tx, lease_id, body, service.settings.lease_period_s)
+        leases.extend(tx, Fence(lease_id, body.token, caller.name), body.progress, service.settings.lease_period_s)
 
 
 @router.post("/leases/{lease_id}/reuse")
 def reuse(service: TheService, caller: TheCaller, lease_id: Id, body: Environment) -> Remaining:
-    leases.check_owner(caller.name, lease_id, body.token)
-    return reuse_stored(service, lease_id, body)
+    """Completes the steps whose observations are stored for this environment, and names those that are left."""
+    return reuse_stored(service, Fence(lease_id, body.token, caller.name), body)
 
 
 @router.post("/leases/{lease_id}/reports", status_code=HTTPStatus.NO_CONTENT)
 def report(service: TheService, caller: TheCaller, lease_id: Id, body: Report) -> None:
-    """Sending a step twice does no harm."""
-    leases.check_owner(caller.name, lease_id, body.token)
-    take_report(service, lease_id, body)
+    """Takes the observations of steps or proofs. Sending one twice does no harm."""
+    leasing.take_report(service, Fence(lease_id, body.token, caller.name), body)
+
+
+@router.post("/leases/{lease_id}/study", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.WORKER))
+def report_study(service: TheService, caller: TheCaller, lease_id: Id, body: StudyReport) -> None:
+    """Takes a finding of a triage's study."""
+    with service.database.write() as tx:
+        study_work.take_news(tx, Fence(lease_id, body.token, caller.name), body.news)
 
 
 @router.post("/leases/{lease_id}/release", status_code=HTTPStatus.NO_CONTENT)
 def release(service: TheService, caller: TheCaller, lease_id: Id, body: Release) -> None:
-    leases.check_owner(caller.name, lease_id, body.token)
+    """Ends a lease. Its unreported work is queued again."""
     with service.database.write() as tx:
-        leases.release(tx, lease_id, body)
-    service.dispatcher.nudge()
+        leasing.release(tx, Fence(lease_id, body.token, caller.name), body.fault)
 
 
 @router.put("/artifacts/{digest}", status_code=HTTPStatus.NO_CONTENT)

@@ -1,6 +1,8 @@
-"""What all tables belong to."""
+"""What all tables share: their metadata, and the type of a column that holds an enum."""
 
-from sqlalchemy import MetaData
+from enum import StrEnum
+
+from sqlalchemy import Dialect, MetaData, Text, TypeDecorator
 
 metadata = MetaData(
     naming_convention={
@@ -10,3 +12,18 @@ metadata = MetaData(
         "pk": "pk_%(table_name)s",
     }
 )
+
+
+class EnumText(TypeDecorator[StrEnum]):
+    """A text column that is read as an enum. The database holds no list of members, so a new one needs no migration."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, members: type[StrEnum]) -> None:
+        super().__init__()
+        self.members = members
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> StrEnum | None:
+        """Gives the member that a stored text names."""
+        return None if value is None else self.members(value)

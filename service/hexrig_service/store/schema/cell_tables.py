@@ -2,7 +2,8 @@
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, UniqueConstraint
 
-from hexrig_service.store.schema.base import metadata
+from hexrig.cell import RunOn
+from hexrig_service.store.schema.base import EnumText, metadata
 
 cases = Table(
     "cases",
@@ -12,6 +13,8 @@ cases = Table(
     Column("digest", Text, nullable=False),
     Column("program_digest", Text, nullable=False),
     Column("definition", Text, nullable=False),
+    # The abilities that a worker must have for it, as `lab.ability_matching` writes them.
+    Column("needs", Text, nullable=False, server_default=""),
     UniqueConstraint("digest", "name"),
 )
 
@@ -20,6 +23,7 @@ recipes = Table(
     metadata,
     Column("key", Text, primary_key=True),
     Column("definition", Text, nullable=False),
+    Column("needs", Text, nullable=False, server_default=""),
 )
 
 # The cells of a job that can share one quantization and lowering.
@@ -42,7 +46,7 @@ cells = Table(
     Column("soc", Text, nullable=False),
     Column("sdk", Text, nullable=False),
     Column("runtime_sdk", Text, nullable=False),
-    Column("run_on", Text, nullable=False),
+    Column("run_on", EnumText(RunOn), nullable=False),
     Column("verdict", Text),
     Column("executor", Text),
     Column("judgement", Text),

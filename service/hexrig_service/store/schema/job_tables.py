@@ -2,7 +2,8 @@
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, false
 
-from hexrig_service.store.schema.base import metadata
+from hexrig.job import JobState, Purpose
+from hexrig_service.store.schema.base import EnumText, metadata
 
 jobs = Table(
     "jobs",
@@ -11,7 +12,7 @@ jobs = Table(
     Column("public_id", Text, nullable=False, unique=True),
     Column("name", Text),
     Column("submitter", Text, nullable=False),
-    Column("state", Text, nullable=False, index=True),
+    Column("state", EnumText(JobState), nullable=False, index=True),
     Column("reason", Text),
     # The request as resolved, without its cases.
     Column("plan", Text, nullable=False),
@@ -24,7 +25,7 @@ jobs = Table(
     Column("concurrency_group", Text),
     # For a follow-up: the job that it serves, and how.
     Column("parent_id", Integer, index=True),
-    Column("purpose", Text),
+    Column("purpose", EnumText(Purpose)),
     # Its own cells all have verdicts, and `follow_ups` decides when it ends.
     Column("is_judged", Boolean, nullable=False, server_default=false()),
 )

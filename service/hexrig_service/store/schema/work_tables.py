@@ -2,17 +2,20 @@
 
 from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text
 
-from hexrig_service.store.schema.base import metadata
+from hexrig.observation import Executor
+from hexrig_service.store.schema.base import EnumText, metadata
+from hexrig_service.store.states import LeaseKind, LeaseState
 
 leases = Table(
     "leases",
     metadata,
     Column("id", Integer, primary_key=True),
     Column("token", Text, nullable=False),
+    Column("kind", EnumText(LeaseKind), nullable=False, server_default=LeaseKind.UNRECORDED.value),
     Column("holder", Text, nullable=False),
-    Column("executor", Text, nullable=False),
+    Column("executor", EnumText(Executor), nullable=False),
     Column("serial", Text),
-    Column("state", Text, nullable=False, index=True),
+    Column("state", EnumText(LeaseState), nullable=False, index=True),
     Column("job_id", ForeignKey("jobs.id")),
     Column("progress", Text),
     # For a phone's check, until it is reported.

@@ -1,0 +1,76 @@
+"""Tells which work a worker or agent can do, from the abilities that it states."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from sqlalchemy import ColumnElement, Table, and_, exists, or_, true
+
+from hexrig.abilities import USERS_CODE, all_abilities, needs_of
+from hexrig.record import UserRecord
+from hexrig.work import Holder, Presence
+from hexrig_service.lab import builds_and_sdks
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.schema import batches, cases, cells, recipes
+
+MAX_NAMED = 3
+NO_SANDBOX = (
+    "has no sandbox for users' code, which needs Linux 5.13 or later with Landlock on"
+    " (HEXRIG_SANDBOX=preferred runs such code unconfined)"
+)
+
+
+def needs_text(needs: Iterable[str]) -> str:
+    """Spells abilities for the column `needs`, each between spaces so that SQL can look for one."""
+    return "".join(f" {need} " for need in sorted(needs))
+
+
+class Able:
+    """What one holder can do. Most lack nothing, and then no query gets a further condition."""
+
+    def __init__(self, tx: Transaction, holder: Holder) -> None:
+        self._tx = tx
+        self.lacking = all_abilities() - holder.abilities
+
+    def knows(self, *definitions: UserRecord | None) -> bool:
+        """Tells whether it has all that these definitions need."""
+        return not self.lacking or self.lacking.isdisjoint(needs_of(*definitions))
+
+    def takes_toolchain(self, build: ColumnElement[str], sdk: ColumnElement[str]) -> ColumnElement[bool]:
+        """Gives the condition that it can work with the build and the SDK that these columns name."""
+        return build.not_in(self._other_builds) & sdk.not_in(self._other_sdks) if self.lacking else true()
+
+    def takes_cell(self) -> ColumnElement[bool]:
+        """Gives the condition that it can compile and run a cell, for a query that joins `cells` and `batches`."""
+        if not self.lacking:
+            return true()
+        return and_(
+            self.takes_toolchain(batches.c.build, cells.c.sdk),
+            ~exists().where(cases.c.id == batches.c.case_id, self._needs_more(cases)).correlate(batches),
+            ~exists().where(recipes.c.key == batches.c.recipe, self._needs_more(recipes)).correlate(batches),
+        )
+
+    def _needs_more(self, table: Table) -> ColumnElement[bool]:
+        return or_(*(table.c.needs.contains(needs_text([each]), autoescape=True) for each in sorted(self.lacking)))
+
+    @cached_property
+    def _other_builds(self) -> list[str]:
+        return [name for name, build in builds_and_sdks.all_builds(self._tx).items() if not self.knows(build)]
+
+    @cached_property
+    def _other_sdks(self) -> list[str]:
+        return [version for version, sdk in builds_and_sdks.all_sdks(self._tx).items() if not self.knows(sdk)]
+
+
+def nobody_able(holders: list[Presence]) -> str:
+    """Says that none of these workers or agents can do some work, and what each lacks."""
+    each_one = "; ".join(f"{holder.name} {_shortcomings(holder)}" for holder in holders[:MAX_NAMED])
+    return f"No connected {holders[0].role} can do this work: {each_one}."
+
+
+def _shortcomings(holder: Presence) -> str:
+    lacking = all_abilities() - holder.abilities
+    found = [NO_SANDBOX] if USERS_CODE in lacking else []
+    if unknown := sorted(lacking - {USERS_CODE}):
+        named = ", ".join(unknown[:MAX_NAMED]) + (", …" if len(unknown) > MAX_NAMED else "")
+        found.append(f"runs hexrig {holder.version}, which does not know {named}, and needs an upgrade")
+    return " and ".join(found)

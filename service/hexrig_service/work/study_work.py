@@ -1,0 +1,50 @@
+"""The lease for a triage's study: a worker finds where a failing cell goes wrong, and reduces it."""
+
+from hexrig.errors import InputError
+from hexrig.study import Study
+from hexrig.work import Report, StudyBatch
+from hexrig_service.lab import builds_and_sdks
+from hexrig_service.queue import leases, studies
+from hexrig_service.queue.leases import Fence
+from hexrig_service.service import Service
+from hexrig_service.store.database import Transaction
+from hexrig_service.store.rows import LeaseRow
+from hexrig_service.store.states import LeaseKind, LeaseState
+from hexrig_service.triage.origin import Origin
+from hexrig_service.work.applicant import Applicant, Granted
+
+
+def claim(applicant: Applicant) -> Granted | None:
+    """Leases the oldest study that waits, with what earlier leases have found."""
+    tx = applicant.tx
+    if (triage := studies.next_wanted(tx, applicant.able)) is None:
+        return None
+    lease, origin = applicant.grant(LeaseKind.STUDY), Origin.of(tx, triage.cell_id)
+    studies.take(tx, triage, lease.id)
+    result = origin.result
+    return lease, StudyBatch(
+        case=origin.case,
+        recipe=origin.recipe,
+        build=builds_and_sdks.build_named(tx, result.build),
+        sdk=builds_and_sdks.all_sdks(tx)[result.sdk],
+        soc=result.soc,
+        limits=origin.plan.limits,
+        failed=result,
+        known=studies.study_of(triage),
+    )
+
+
+def take_news(tx: Transaction, fence: Fence, news: Study) -> None:
+    """Adds a finding to the study."""
+    studies.take_news(tx, leases.fenced(tx, fence).id, news)
+
+
+def take_report(service: Service, fence: Fence, lease: LeaseRow, report: Report) -> None:
+    """Refuses a report of observations, since a study's findings come through `take_news`."""
+    raise InputError(f"the lease {lease.id} is for a study, which reports to /leases/{lease.id}/study")
+
+
+def give_back(tx: Transaction, lease: LeaseRow, ending: LeaseState, fault: str | None) -> None:
+    """Queues the study again, unless it is complete."""
+    if triage := studies.held_by(tx, lease.id):
+        studies.give_back(tx, triage, fault)
