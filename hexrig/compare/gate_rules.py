@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hexrig.changes import Change, ChangeKind
 from hexrig.compare.change_rules import Pair
+from hexrig.compare.grouping import Group, by_cause
 from hexrig.compare.standing import Standing
 from hexrig.exit_status import ExitStatus, worst
 from hexrig.gate import Finding, Gate, Side, ToldCell, Topic
@@ -33,6 +34,8 @@ _ASIDES = {
     Topic.KNOWN: "under known issues",
     Topic.RESOLVED: "now passing despite a known issue",
 }
+
+_Cause = tuple[Topic, ChangeKind, str | None, StoredIssue | None]
 
 
 class Entry(NamedTuple):
@@ -124,27 +127,30 @@ def _fails_as_before(pair: Pair) -> bool:
 def _findings(
     entries: Sequence[Entry], in_words: Callable[[list[Pair]], Iterable[Change]], has_base: bool
 ) -> list[Finding]:
-    groups = defaultdict(list)
-    for entry in entries:
-        if topic := topic_of(entry, has_base):
-            issue = entry.pair.resolves or entry.outdates or entry.pair.known_issue
-            groups[topic, entry.telling.change, entry.telling.cause, issue].append(entry)
-    examples = in_words([members[0].telling for members in groups.values()])
-    findings = [
-        Finding(
-            topic=topic,
-            change=change,
-            cause=cause,
-            reason=_reason(topic, example),
-            count=len(members),
-            one_sided=sum(None in (each.pair.base, each.pair.candidate) for each in members) if has_base else 0,
-            known_issue=issue,
-            cells=[_told(each) for each in _cases_first(members)[:LISTED_CELLS]],
-        )
-        for ((topic, change, cause, issue), members), example in zip(groups.items(), examples, strict=True)
-    ]
+    groups = by_cause((_cause(topic, entry), entry) for entry in entries if (topic := topic_of(entry, has_base)))
+    examples = in_words([group.example.telling for group in groups])
+    findings = [_finding(group, example, has_base) for group, example in zip(groups, examples, strict=True)]
     topics, kinds = list(Topic), list(ChangeKind)
     return sorted(findings, key=lambda f: (topics.index(f.topic), kinds.index(f.change), -f.count, f.cause or ""))
+
+
+def _cause(topic: Topic, entry: Entry) -> _Cause:
+    telling = entry.telling
+    return topic, telling.change, telling.cause, entry.pair.resolves or entry.outdates or entry.pair.known_issue
+
+
+def _finding(group: Group[_Cause, Entry], example: Change, has_base: bool) -> Finding:
+    topic, change, cause, issue = group.cause
+    return Finding(
+        topic=topic,
+        change=change,
+        cause=cause,
+        reason=_reason(topic, example),
+        count=group.count,
+        one_sided=sum(None in (each.pair.base, each.pair.candidate) for each in group.cells) if has_base else 0,
+        known_issue=issue,
+        cells=[_told(each) for each in _cases_first(group.cells)[:LISTED_CELLS]],
+    )
 
 
 def _cases_first(members: list[Entry]) -> list[Entry]:

@@ -7,13 +7,13 @@ between them is a change of one of them, and has been told as such.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from hexrig.cell import RunOn
 from hexrig.changes import Change, ChangeKind
 from hexrig.compare.change_rules import in_words, pair_of
+from hexrig.compare.grouping import Group, Grouping
 from hexrig.compare.known_issue_rules import IssueMatcher
 from hexrig.compare.standing import Standing
 from hexrig.record import Record
@@ -60,11 +60,14 @@ class Run(NamedTuple):
     """The confirming rerun, if there was one."""
 
 
-@dataclass
-class _Group:
-    first: NewsItem
-    cells: list[NewsCell]
-    count: int = 0
+class _Told(NamedTuple):
+    summary: str
+    signature: str | None
+    cell: NewsCell
+
+
+# The kind of news, its signature or else its summary, and its known issue's link.
+_Cause = tuple[NewsKind, str, str | None]
 
 
 class NewsDesk:
@@ -77,7 +80,7 @@ class NewsDesk:
         """The new failures that have had no rerun."""
         self._issues = issues or IssueMatcher(())
         self._left_out_sdks = left_out_sdks
-        self._groups: dict[tuple[object, ...], _Group] = {}
+        self._told: Grouping[_Cause, _Told] = Grouping(SHOWN_CELLS)
         self._between: defaultdict[tuple[str, RunOn, str, str], Counter[str]] = defaultdict(Counter)
 
     def take(self, row: Row, runs: Iterable[Run], seen: Iterable[Seen], earlier: Mapping[int, Result]) -> None:
@@ -156,18 +159,12 @@ class NewsDesk:
         self._tell(kind, reason, cause, _cell(result, base, reason))
 
     def _tell(self, kind: NewsKind, summary: str, cause: str | None, cell: NewsCell, link: str | None = None) -> None:
-        key = (kind, cause or summary, link)
-        if key not in self._groups:
-            signature = None if kind is NewsKind.KNOWN_ISSUE_PASSES else cause
-            self._groups[key] = _Group(NewsItem(kind=kind, summary=summary, signature=signature, link=link), [])
-        group = self._groups[key]
-        group.count += 1
-        if group.count <= SHOWN_CELLS:
-            group.cells.append(cell)
+        signature = None if kind is NewsKind.KNOWN_ISSUE_PASSES else cause
+        self._told.add((kind, cause or summary, link), _Told(summary, signature, cell))
 
     def news(self) -> list[NewsItem]:
         """The most pressing kind first, and within it the largest group."""
-        items = [g.first.model_copy(update={"count": g.count, "cells": tuple(g.cells)}) for g in self._groups.values()]
+        items = map(_item, self._told.groups())
         return sorted(items, key=lambda item: (list(NewsKind).index(item.kind), -item.count))
 
     def between_sdks(self) -> list[SdkComparison]:
@@ -175,6 +172,14 @@ class NewsDesk:
             SdkComparison(job=job, run_on=run_on, base_sdk=base_sdk, sdk=sdk, changes=dict(counts))
             for (job, run_on, base_sdk, sdk), counts in self._between.items()
         ]
+
+
+def _item(group: Group[_Cause, _Told]) -> NewsItem:
+    (kind, _, link), first = group.cause, group.example
+    cells = tuple(told.cell for told in group.cells)
+    return NewsItem(
+        kind=kind, summary=first.summary, signature=first.signature, count=group.count, cells=cells, link=link
+    )
 
 
 def _cell(result: Result, base: Result | None, reason: str) -> NewsCell:

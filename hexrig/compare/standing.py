@@ -1,11 +1,11 @@
 """A result in a few facts, and the rules for what a cell's earlier results make of it."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from hexrig.cell import CellKey
+from hexrig.compare.grouping import by_cause
 from hexrig.compare.traits import traits_of
 from hexrig.known_issue import StoredIssue
 from hexrig.record import digest_of
@@ -109,9 +109,6 @@ class FailureGroup:
 
 def failure_groups(rows: Iterable[Standing]) -> list[FailureGroup]:
     """One for each cause, largest first."""
-    by_cause = defaultdict(list)
-    for row in rows:
-        if row.signature and row.verdict.is_failure:
-            by_cause[row.signature, row.verdict].append(row)
-    groups = [FailureGroup(*cause, sorted(cells, key=CellKey.of)) for cause, cells in by_cause.items()]
+    failures = by_cause(((row.signature, row.verdict), row) for row in rows if row.signature and row.verdict.is_failure)
+    groups = [FailureGroup(*group.cause, sorted(group.cells, key=CellKey.of)) for group in failures]
     return sorted(groups, key=lambda group: (-len(group.cells), group.signature))

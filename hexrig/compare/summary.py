@@ -1,10 +1,11 @@
 """Sums up a comparison: its counts, and one entry for each cause."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from hexrig.changes import Change, ChangeKind
 from hexrig.compare.change_rules import Pair
+from hexrig.compare.grouping import by_cause
 from hexrig.comparison import ChangedCell, ChangeGroup, Comparison
 from hexrig.values.socs import soc_order
 
@@ -23,13 +24,17 @@ def summarize(
 
     `more_same` counts unchanged cells that `pairs` leaves out, and `more_known` those of them that an issue covers.
     """
-    by_cause = defaultdict(list)
-    for pair in pairs:
-        before, after = pair.base, pair.candidate
-        if pair.cause or pair.change is not ChangeKind.SAME or (before and before.flaky) or (after and after.flaky):
-            by_cause[pair.change, pair.cause].append(pair)
-    examples = in_full([members[0] for members in by_cause.values()])
-    groups = [_group(members, example) for members, example in zip(by_cause.values(), examples, strict=True)]
+    causes = by_cause(
+        ((pair.change, pair.cause), pair)
+        for pair in pairs
+        # `pair.flaky` is spelled out, as it would be most of the time that an unchanged cell takes.
+        if pair.cause
+        or pair.change is not ChangeKind.SAME
+        or (pair.base and pair.base.flaky)
+        or (pair.candidate and pair.candidate.flaky)
+    )
+    examples = in_full([group.example for group in causes])
+    groups = [_group(group.cells, example) for group, example in zip(causes, examples, strict=True)]
     kinds = list(ChangeKind)
     counts = Counter(pair.change for pair in pairs) + Counter({ChangeKind.SAME: more_same})
     return Comparison(

@@ -1,10 +1,11 @@
 """Results in a terminal."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from rich.text import Text
 
+from hexrig.compare.grouping import by_cause
 from hexrig.reports.matrix import Matrix
 from hexrig.reports.phrases import places
 from hexrig.result import Result, Verdict
@@ -75,12 +76,10 @@ def suggest_triage(result_id: int, verdict: Verdict, indent: str = "") -> None:
 
 def _print_causes(results: Sequence[Result]) -> None:
     """One entry for a case's failure, on however many targets it is the same."""
-    groups = defaultdict(list)
-    for result in results:
-        if not (result.verdict.is_good or result.known_issue):
-            groups[result.case, result.signature].append(result)
-    for first, *others in list(groups.values())[:MAX_CAUSES]:
-        more = f" and {len(others)} more" if others else ""
+    failures = (result for result in results if not (result.verdict.is_good or result.known_issue))
+    groups = by_cause((((result.case, result.signature), result) for result in failures), limit=1)
+    for group in groups[:MAX_CAUSES]:
+        first, more = group.example, f" and {group.count - 1} more" if group.count > 1 else ""
         say(f"\n{first.case}: {first.verdict} at {first.recipe}, {first.soc}, SDK {first.sdk}{more}", "bold")
         say(f"  {first.summary}")
         say(f"  signature: {first.signature}", "dim")
