@@ -2,17 +2,23 @@
 
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from hexrig.errors import InputError
 from hexrig.record import Record
+from hexrig.reports import markdown
+from hexrig.reports.matrix import Across, Column, Matrix, lay_out, op_of, varied_fields
 from hexrig.result import Result, Verdict
 from hexrig.values.sdks import version_order
 
-Column = tuple[str, str, str, str, str]
+ACROSS: Across = {"recipe": str, "soc": str, "sdk": version_order, "build": str, "run_on": str}
+PREFIXES = {"sdk": "SDK ", "build": "build ", "run_on": "run on "}
+
+Rows = dict[str, list[Result | None]]
+"""Rows of the matrix, by case."""
 
 
 class _ResultsFile(Record):
@@ -29,60 +35,44 @@ def read_results(path: Path) -> list[Result]:
 
 
 def support_table(results: Sequence[Result]) -> str:
-    """A row is a case's id without its last part."""
-    verdicts = _latest(results)
-    columns = _columns(verdicts)
-    rows: dict[str, dict[Column, list[Verdict]]] = defaultdict(lambda: defaultdict(list))
-    for case, by_column in verdicts.items():
-        for column, verdict in by_column.items():
-            rows[_op_and_variant(case)[0]][column].append(verdict)
-    totals = {column: [verdict for row in rows.values() for verdict in row[column]] for column in columns}
-    return _counts(columns, {"**all**": totals} | rows)
+    """Writes a table that counts each op's verdicts on each target."""
+    matrix = _matrix(results)
+    return _counts(matrix.columns, {"**all**": matrix.rows} | _by_op(matrix.rows))
 
 
 def failure_table(results: Sequence[Result]) -> str:
-    """The totals, the cases that fail by their op, and the ops that never do."""
-    verdicts = _latest(results)
-    columns = _columns(verdicts)
-    totals = {column: [each[column] for each in verdicts.values() if column in each] for column in columns}
-    failures = [v for v in reversed(Verdict) if not v.is_good and any(v in each for each in totals.values())]
-    ops: dict[str, dict[str, dict[Column, Verdict]]] = defaultdict(dict)
-    for case, by_column in verdicts.items():
-        op, variant = _op_and_variant(case)
-        ops[op][variant] = by_column
-    failing = {op: [_variants_with(verdict, cases, columns) for verdict in failures] for op, cases in ops.items()}
+    """Writes the totals, a table of the failing cases by op, and a list of the ops that never fail."""
+    matrix = _matrix(results)
+    ops = _by_op(matrix.rows)
+    found = {result.verdict for row in matrix.rows.values() for result in row if result}
+    failures = [verdict for verdict in Verdict.best_first(found) if not verdict.is_good]
+    failing = {op: [_variants_with(each, cases, matrix.columns) for each in failures] for op, cases in ops.items()}
 
-    parts = [_counts(columns, {"**all**": totals})]
+    parts = [_counts(matrix.columns, {"**all**": matrix.rows})]
     if rows := [[op, str(len(ops[op])), *cells] for op, cells in failing.items() if any(cells)]:
-        parts.append(_table(["op", "cases", *failures], rows))
+        parts.append(markdown.table(["op", "cases", *failures], rows) + "\n")
     if sound := [f"{op} ({len(ops[op])})" for op, cells in failing.items() if not any(cells)]:
         parts.append(textwrap.fill(f"No case fails of: {', '.join(sound)}.", 120, break_on_hyphens=False) + "\n")
     return "\n".join(parts)
 
 
-def _latest(results: Sequence[Result]) -> dict[str, dict[Column, Verdict]]:
-    """Where a cell was run twice, the later result counts."""
-    verdicts: dict[str, dict[Column, Verdict]] = defaultdict(dict)
-    for result in sorted(results, key=lambda result: (result.case, result.finished_at)):
-        verdicts[result.case][_column(result)] = result.verdict
-    return verdicts
+def _matrix(results: Sequence[Result]) -> Matrix[str, Result]:
+    """Lays the results out. Where a cell was run twice, the later result counts."""
+    return lay_out(sorted(results, key=lambda result: result.finished_at), lambda result: result.case, ACROSS)
 
 
-def _columns(verdicts: dict[str, dict[Column, Verdict]]) -> list[Column]:
-    columns = {column for by_column in verdicts.values() for column in by_column}
-    return sorted(columns, key=lambda c: (c[0], c[1], version_order(c[2]), c[3:]))
+def _by_op(rows: Rows) -> dict[str, Rows]:
+    ops: dict[str, Rows] = defaultdict(dict)
+    for case, row in rows.items():
+        ops[op_of(case)][case] = row
+    return ops
 
 
-def _op_and_variant(case: str) -> tuple[str, str]:
-    op, _, variant = case.rpartition("/")
-    return op or case, variant
-
-
-def _variants_with(verdict: Verdict, cases: dict[str, dict[Column, Verdict]], columns: list[Column]) -> str:
+def _variants_with(verdict: Verdict, cases: Rows, columns: list[Column]) -> str:
     places = {
-        variant: _where(found, columns)
-        for variant, by_column in cases.items()
-        if (found := [column for column in columns if by_column.get(column) == verdict])
+        case.rpartition("/")[2]: _where(found, columns)
+        for case, row in cases.items()
+        if (found := [column for column, each in zip(columns, row, strict=True) if each and each.verdict == verdict])
     }
     if len(places) == len(cases) > 1 and len(set(places.values())) == 1:
         return f"**all**{places.popitem()[1]}"
@@ -90,36 +80,28 @@ def _variants_with(verdict: Verdict, cases: dict[str, dict[Column, Verdict]], co
 
 
 def _where(found: list[Column], columns: list[Column]) -> str:
-    """What sets `found` apart from the other columns, in brackets: a precision, say, or an SDK."""
+    """Says in brackets what sets `found` apart from the other columns: a precision, say, or an SDK."""
     if found == columns:
         return ""
-    shared = [part for part in _titles(columns)[found[0]] if all(part in column for column in found)]
-    if found == [column for column in columns if all(part in column for part in shared)]:
-        return f" ({', '.join(shared)})"
-    return f" ({'; '.join(', '.join(_titles(columns)[column]) for column in found)})"
+    varied = varied_fields(columns, ACROSS)
+    shared = [name for name in varied if name not in varied_fields(found)]
+    if found == [column for column in columns if not varied_fields([column, found[0]], shared)]:
+        return f" ({_title(found[0], shared)})"
+    return f" ({'; '.join(_title(column, varied) for column in found)})"
 
 
-def _titles(columns: list[Column]) -> dict[Column, list[str]]:
-    """Each column's parts, without those that all have."""
-    return {column: [part for part in column if not all(part in other for other in columns)] for column in columns}
+def _title(column: Column, fields: Iterable[str]) -> str:
+    return ", ".join(PREFIXES.get(name, "") + getattr(column, name) for name in fields)
 
 
-def _counts(columns: list[Column], rows: dict[str, dict[Column, list[Verdict]]]) -> str:
-    titles = _titles(columns)
-    same = [part for column in columns[:1] for part in column if part not in titles[column]]
-    header = [", ".join(same), *(", ".join(title) or "result" for title in titles.values())]
-    return _table(header, [[name, *(_cell(row[column]) for column in columns)] for name, row in rows.items()])
+def _counts(columns: list[Column], groups: dict[str, Rows]) -> str:
+    varied = varied_fields(columns, ACROSS)
+    same = _title(columns[0], (name for name in ACROSS if name not in varied)) if columns else ""
+    header = [same, *(_title(column, varied) or "result" for column in columns)]
+    rows = ([name, *map(_tally, zip(*cases.values(), strict=True))] for name, cases in groups.items())
+    return markdown.table(header, rows) + "\n"
 
 
-def _column(result: Result) -> Column:
-    return result.recipe, result.soc, f"SDK {result.sdk}", f"build {result.build}", f"run on {result.run_on}"
-
-
-def _cell(verdicts: list[Verdict]) -> str:
-    counts = Counter(verdicts)
-    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in reversed(Verdict) if verdict in counts) or "not run"
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [" | ".join(cell.replace("|", "\\|") for cell in row) for row in (header, ["---"] * len(header), *rows)]
-    return "".join(f"| {line} |\n" for line in lines)
+def _tally(results: Iterable[Result | None]) -> str:
+    counts = Counter(result.verdict for result in results if result)
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict.best_first(counts)) or "not run"

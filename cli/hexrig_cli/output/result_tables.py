@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from hexrig.compare.grouping import by_cause
-from hexrig.reports.matrix import Matrix
+from hexrig.reports.matrix import Across, lay_out, varied_fields
 from hexrig.reports.phrases import places
 from hexrig.result import Result, Verdict
+from hexrig.values.sdks import version_order
+from hexrig.values.socs import soc_order
 from hexrig_cli.output.terminal import print_table, say
 
 MAX_ROWS = 200
 MAX_CAUSES = 40
+ACROSS: Across = {"soc": soc_order, "sdk": version_order, "build": str, "run_on": str}
 
 
 def _verdict(result: Result | None) -> Text:
@@ -28,15 +31,7 @@ def _verdict(result: Result | None) -> Text:
 def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
     if not results:
         return
-    matrix = Matrix.of(results)
-    rows = list(matrix.rows.items())
-    if len(rows) > MAX_ROWS:
-        rows = [(key, row) for key, row in rows if not all(result.verdict.is_good for result in row.values())]
-        say(f"Only rows with a failure are shown, {MAX_ROWS} at most; --json has all.", "dim")
-    print_table(
-        ["case", "recipe", *("\n".join(matrix.title(column)) for column in matrix.columns)],
-        ([*key, *(_verdict(row.get(column)) for column in matrix.columns)] for key, row in rows[:MAX_ROWS]),
-    )
+    _print_matrix(results)
     _print_latencies(results)
     _print_task_figures(results)
     # Only this shows an invalid case's traceback.
@@ -46,6 +41,19 @@ def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
     counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict.best_first(verdicts))
     where = places(Counter(result.executor.value for result in results))
     say(f"\n{counts} ({where}{f'; {reused} reused, see --fresh' if reused else ''})", "bold")
+
+
+def _print_matrix(results: Sequence[Result]) -> None:
+    matrix = lay_out(results, lambda result: (result.case, result.recipe), ACROSS)
+    rows = list(matrix.rows.items())
+    if len(rows) > MAX_ROWS:
+        rows = [(key, row) for key, row in rows if any(result and not result.verdict.is_good for result in row)]
+        say(f"Only rows with a failure are shown, {MAX_ROWS} at most; --json has all.", "dim")
+    others = varied_fields(matrix.columns, ("build", "run_on"))
+    titles = ([each.soc, f"SDK {each.sdk}", *(getattr(each, name) for name in others)] for each in matrix.columns)
+    print_table(
+        ["case", "recipe", *map("\n".join, titles)], ([*key, *map(_verdict, row)] for key, row in rows[:MAX_ROWS])
+    )
 
 
 def _print_latencies(results: Sequence[Result]) -> None:

@@ -1,27 +1,22 @@
 """Results as a table: ops that open into their cases, by targets. Pure."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from hexrig.cell import RunOn
 from hexrig.compare.standing import Standing
+from hexrig.reports.matrix import Across, Column, lay_out, op_of, varied_fields
 from hexrig.result import Verdict
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 
+__all__ = ["Cells", "Op", "SupportMatrix", "op_of", "recipe_order"]
+
 Cells = list[Standing | None]
-
-
-class Column(NamedTuple):
-    soc: str
-    sdk: str
-    recipe: str
-    build: str
-    on_phones: bool
-    """Phones never share a column, or a count, with the emulator."""
 
 
 class Op(NamedTuple):
@@ -39,17 +34,11 @@ class SupportMatrix:
 
     @classmethod
     def of(cls, standings: Iterable[Standing], across: str) -> "SupportMatrix":
-        found: dict[tuple[str, str, str, str, bool], dict[str, Standing]] = defaultdict(dict)
-        on_phones, nowhere = RunOn.DEVICE.value, RunOn.NONE.value
-        for each in standings:
-            column = found[each.soc, each.sdk, each.recipe, each.build, each.run_on == on_phones]
-            # A cell that was only compiled stands in until the emulator has run it.
-            if each.run_on != nowhere or each.case not in column:
-                column[each.case] = each
-        columns = sorted((Column(*key) for key in found), key=lambda column: _order(column, across))
-        by_case = [found[column] for column in columns]
-        cases = sorted({case for column in by_case for case in column}, key=lambda case: (op_of(case), case))
-        return cls(across, columns, {case: [column.get(case) for column in by_case] for case in cases})
+        """Lays results out under SoCs or SDKs. Phones never share a column, or a count, with the emulator."""
+        matrix = lay_out(
+            standings, attrgetter("case"), _ACROSS[across], lambda case: (op_of(case), case), compiled_as_emulated=True
+        )
+        return cls(across, matrix.columns, matrix.rows)
 
     def only(self, keep: Callable[[str, list[Standing]], bool]) -> "SupportMatrix":
         rows = {case: cells for case, cells in self.rows.items() if keep(case, [cell for cell in cells if cell])}
@@ -71,28 +60,24 @@ class SupportMatrix:
 
     def details(self, column: Column) -> list[str]:
         """What tells the column from others under the same head; else its recipe."""
-        varied = [name for name in Column._fields if len({getattr(each, name) for each in self.columns}) > 1]
-        words = column._asdict() | {"on_phones": "phones" if column.on_phones else "host"}
-        return [words[name] for name in varied if name != self.across] or [column.recipe]
+        words = column._asdict() | {"run_on": "phones" if column.run_on == RunOn.DEVICE else "host"}
+        return [words[name] for name in varied_fields(self.columns) if name != self.across] or [column.recipe]
 
     @property
     def verdicts(self) -> list[Verdict]:
         """Those that occur, best first."""
-        found = {cell.verdict for cells in self.rows.values() for cell in cells if cell}
-        return [verdict for verdict in reversed(Verdict) if verdict in found]
+        return Verdict.best_first({cell.verdict for cells in self.rows.values() for cell in cells if cell})
 
     def counts(self, at: int) -> Counter[Verdict]:
         return Counter(cell.verdict for cells in self.rows.values() if (cell := cells[at]))
-
-
-def op_of(case: str) -> str:
-    return case.rpartition("/")[0] or case
 
 
 def recipe_order(recipe: str) -> tuple[bool, tuple[int, ...], str]:
     return not recipe.startswith("fp"), version_order(recipe.partition("[")[0]), recipe
 
 
-def _order(column: Column, across: str) -> tuple[object, ...]:
-    soc, sdk = soc_order(column.soc), version_order(column.sdk)
-    return *((soc, sdk) if across == "soc" else (sdk, soc)), recipe_order(column.recipe), column.build, column.on_phones
+_UNDER_A_HEAD: Across = {"recipe": recipe_order, "build": str, "run_on": lambda run_on: run_on == RunOn.DEVICE}
+_ACROSS: dict[str, Across] = {
+    "soc": {"soc": soc_order, "sdk": version_order, **_UNDER_A_HEAD},
+    "sdk": {"sdk": version_order, "soc": soc_order, **_UNDER_A_HEAD},
+}
