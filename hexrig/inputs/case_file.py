@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from hexrig.case import Case, Expectation, SourceCase
 from hexrig.errors import InputError, unknown_value
+from hexrig.inputs.text import without_mark
 from hexrig.judging.fusion import PATTERNS
 from hexrig.record import digest_of, field_errors
 
@@ -47,7 +48,7 @@ def check_case(case: Case) -> CheckedCase:
 
 def clean_source(text: str) -> str:
     """The same text however it was saved. Python itself reads every line ending as a newline."""
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip(" \t\n\x1a") + "\n"
+    return without_mark(text).replace("\r\n", "\n").replace("\r", "\n").rstrip(" \t\n\x1a") + "\n"
 
 
 def _split_off_expectation(source: str, file_name: str) -> tuple[str, Expectation]:

@@ -1,14 +1,13 @@
 """Turns the cases that were typed, and the files among them, into a job's entries."""
 
-import codecs
 import glob
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
 from hexrig.errors import InputError
+from hexrig.inputs.text import decode_case_file
 from hexrig.inputs.upload_checks import check_upload
 from hexrig.runtime.transport import blob_of
 from hexrig_cli.jobs import job_files
@@ -98,12 +97,7 @@ def _matching_files(folder: Path, pattern: str) -> list[Path]:
 
 def _source(path: Path) -> str:
     try:
-        data = path.read_bytes()
-        return (
-            data.decode("utf-16")
-            if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            else decode_source(data)
-        )
+        return decode_case_file(path.read_bytes())
     except OSError as error:
         raise InputError(f"can't read the case file {path}: {error.strerror}") from error
     except (SyntaxError, UnicodeDecodeError) as error:

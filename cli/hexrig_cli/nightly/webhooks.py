@@ -19,12 +19,13 @@ def add(
     ] = None,
 ) -> None:
     """Add a webhook, or replace the one of this name. A new secret is printed, and cannot be shown again."""
+    from hexrig.inputs.text import without_mark
     from hexrig.webhook import WebhookRequest
     from hexrig_cli.embedded.connection import connect
     from hexrig_cli.jobs.job_arguments import listed, validated
 
     fields = {
-        "url": sys.stdin.readline().lstrip("\N{BYTE ORDER MARK}") if url == "-" else url,
+        "url": without_mark(sys.stdin.readline()) if url == "-" else url,
         "form": "slack" if slack else "generic",
         "schedules": listed(schedule),
         "secret": secret,

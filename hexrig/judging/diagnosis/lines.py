@@ -1,11 +1,12 @@
 """Reads a saved log as messages, without what terminals, loggers, logcat and CI put around them."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from enum import Enum, IntEnum, auto
 from functools import lru_cache
 from typing import NamedTuple
+
+from requests.utils import guess_json_utf
 
 # A fault is named early in its line. The cap bounds the work on a line of any length.
 MAX_LINE_CHARS = 2000
@@ -32,12 +33,6 @@ class Line(NamedTuple):
     level: Level
     origin: Origin
 
-
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_MARKED_ENCODINGS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
 
 _LEVELS = dict.fromkeys("EFAC", Level.ERROR) | {"W": Level.WARNING} | dict.fromkeys("IDVTN", Level.INFO)
 _LEVEL = r"(?i:error|fatal|critical|warn(?:ing)?|info|debug|verbose|trace|notice)"
@@ -86,16 +81,11 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2
 
 
 def decode_log(data: bytes) -> str:
-    """The text of a log file. Bytes that are no text become U+FFFD."""
-    for marks, encoding in _MARKED_ENCODINGS:
-        if data.startswith(marks):
-            return data.decode(encoding, errors="replace")
-    # Logs are mostly ASCII, so in UTF-16 every other byte is zero. A crash leaves zeros in both places.
-    even, odd = data[0:4096:2], data[1:4096:2]
-    surplus = odd.count(0) - even.count(0)
-    if abs(surplus) > len(even) / 2:
-        return data.decode("utf-16-le" if surplus > 0 else "utf-16-be", errors="replace")
-    return data.decode("utf-8-sig", errors="replace")
+    """Decodes a log from UTF-8, UTF-16 or UTF-32, as its first four bytes show. Bytes that are no text become U+FFFD.
+
+    `json.detect_encoding` would misread a log that starts with zeros, and chardet one that has a few anywhere.
+    """
+    return data.decode(guess_json_utf(data) or "utf-8", errors="replace")
 
 
 def read_lines(log: str) -> Iterator[Line]:

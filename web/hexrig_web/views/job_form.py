@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from hexrig.errors import InputError
+from hexrig.inputs.text import without_mark
 from hexrig.job import DEFAULT_PRECISIONS
 from hexrig.recipe import ACTIVATION_BITS
 from hexrig.values.sdks import version_order
@@ -28,7 +29,7 @@ class CellsForm(BaseModel):
 
     def job_fields(self, *own_cases: object) -> dict[str, Any]:
         lists: dict[str, Any] = {
-            "cases": [*re.findall(r"[^\s,\ufeff]+", self.cases), *own_cases],
+            "cases": [*re.findall(r"[^\s,]+", without_mark(self.cases)), *own_cases],
             "precisions": self.precisions,
             "socs": self.socs,
             "sdks": self.sdks,

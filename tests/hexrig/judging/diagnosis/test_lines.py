@@ -39,6 +39,21 @@ def test_damaged_file_is_still_explained(data: bytes) -> None:
     assert [d.values for d in diagnose(decode_log(data))] == [{"rank": "6"}]
 
 
+@pytest.mark.parametrize(
+    "stray", [b"\0", b"\0\0", b"\0" * 4097, b"\xff", b"\xe2\x9c"], ids=lambda stray: stray[:3].hex()
+)
+@pytest.mark.parametrize("at", [0, 4, 20, -1])
+def test_stray_bytes_never_make_a_utf8_log_another_encoding(stray: bytes, at: int) -> None:
+    data = TEXT.encode()[:at] + stray + TEXT.encode()[at:]
+    assert decode_log(data) == data.decode(errors="replace")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_log_from_powershell_is_explained_line_for_line(captured: Captured, encoding: str) -> None:
+    log = captured("rank6")
+    assert diagnose(decode_log(log.replace("\n", "\r\n").encode(encoding))) == diagnose(log)
+
+
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 @pytest.mark.parametrize("name", ["healthy_2_51", "no_fp16", "toolchain_mismatch", "datatypes_then_cpu_kernel"])
 def test_what_ci_and_terminals_add_changes_nothing(captured: Captured, name: str, wrapper: str) -> None:
