@@ -6,6 +6,7 @@ from pydantic import Field
 
 from hexrig.job import Text
 from hexrig.record import OpenEnum, Record, UserRecord
+from hexrig.values.durations import DAY_S
 
 
 class Scope(OpenEnum):
@@ -29,7 +30,7 @@ IMPLIED_SCOPES = {
 class TokenRequest(UserRecord):
     name: Text = Field(min_length=1)
     scopes: list[Scope] = Field(min_length=1, max_length=20)
-    expires_in_s: float | None = Field(None, gt=0, le=100 * 365 * 86_400, description="By default, never.")
+    expires_in_s: float | None = Field(None, gt=0, le=100 * 365 * DAY_S, description="By default, never.")
 
 
 class Token(Record):

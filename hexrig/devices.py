@@ -7,11 +7,12 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from hexrig.record import OpenEnum, Record, UserRecord
 from hexrig.toolchain import BuildName
+from hexrig.values.durations import DAY_S
 from hexrig.values.socs import parse_soc
 from hexrig.work import Name, Phone
 
 DEFAULT_POOL = "default"
-MAX_RESERVATION_S = 7 * 86_400
+MAX_RESERVATION_S = 7 * DAY_S
 
 Tag = Annotated[str, StringConstraints(pattern=r"^[\w./-]+$", max_length=80)]
 

@@ -9,6 +9,7 @@ from hexrig.case import CaseId
 from hexrig.cell import RunOn
 from hexrig.record import OPEN, OpenEnum, Record, UserRecord
 from hexrig.result import Verdict
+from hexrig.values.durations import DAY_S
 
 DEFAULT_BUDGET_S = 900.0
 TRIAGE_LABEL = "triage"
@@ -16,7 +17,7 @@ TRIAGE_LABEL = "triage"
 
 class TriageRequest(UserRecord):
     budget_s: float = Field(
-        DEFAULT_BUDGET_S, gt=0, le=86_400, description="Seconds of work. Waiting for a turn does not count."
+        DEFAULT_BUDGET_S, gt=0, le=DAY_S, description="Seconds of work. Waiting for a turn does not count."
     )
     again: bool = Field(False, description="Start anew, even if the result has a finished triage.")
 

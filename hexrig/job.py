@@ -1,7 +1,7 @@
 """A job: the cells that someone asked for."""
 
 from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
@@ -15,6 +15,8 @@ from hexrig.recipe import Precision, Recipe
 from hexrig.record import OpenEnum, Record, UserRecord
 from hexrig.result import Verdict
 from hexrig.toolchain import BuildName, Toolchain
+from hexrig.values.durations import DAY_S
+from hexrig.values.sdks import version_as_text
 from hexrig.values.socs import DEFAULT_SOC, Soc
 
 MAX_CELLS = 200_000
@@ -23,12 +25,6 @@ MAX_ON_AXIS = 100
 FIELDS_FOR_PHONES = ("serial", "tags", "pool", "runtime_sdk", "latency")
 FIELDS_FOR_BASELINES = ("fill_baseline", "fail_on_drift")
 DEFAULT_PRECISIONS = ("fp16", "8a8w")
-
-
-def _version_as_text(value: Any) -> Any:
-    if isinstance(value, float):
-        raise InputError(f"write the version as text, in quotes: the number {value} could be {value}0")
-    return value
 
 
 def _label_pair(text: str) -> str:
@@ -55,7 +51,7 @@ class JobRequest(UserRecord):
     )
     recipes: list[Recipe] = Field([], max_length=MAX_ON_AXIS, description="Precisions with options.")
     socs: list[Soc] = Field([DEFAULT_SOC], min_length=1, max_length=MAX_ON_AXIS)
-    sdks: list[Annotated[Text, BeforeValidator(_version_as_text)]] = Field(
+    sdks: list[Annotated[Text, BeforeValidator(version_as_text)]] = Field(
         ["latest"], min_length=1, max_length=MAX_ON_AXIS
     )
     builds: list[BuildName] | None = Field(None, min_length=1, max_length=MAX_ON_AXIS)
@@ -76,18 +72,18 @@ class JobRequest(UserRecord):
         None, ge=1, le=365, description="For a nightly: run each cell afresh on one day in this many, in rotation."
     )
     plain: bool = Field(False, description="Share no work between cells.")
-    timeout_s: float | None = Field(None, gt=0, le=86_400, description="For each stage of a cell.")
+    timeout_s: float | None = Field(None, gt=0, le=DAY_S, description="For each stage of a cell.")
     memory_mb: int | None = Field(None, gt=0, le=2**22, description="Resident memory of a cell.")
     unserved_timeout_s: float | None = Field(
-        None, ge=0, le=30 * 86_400, description="How long cells wait while nobody could serve them."
+        None, ge=0, le=30 * DAY_S, description="How long cells wait while nobody could serve them."
     )
     queue_timeout_s: float | None = Field(
-        None, gt=0, le=30 * 86_400, description="How long after submission cells may still wait for their turn."
+        None, gt=0, le=30 * DAY_S, description="How long after submission cells may still wait for their turn."
     )
     serial: Text | None = Field(None, min_length=1, description="Only this phone.")
     tags: list[Tag] = Field([], max_length=50, description="Only phones with all of these tags.")
     pool: Tag | None = Field(None, description="Only this pool's phones, instead of the default pool's.")
-    runtime_sdk: Annotated[Text, BeforeValidator(_version_as_text)] | None = Field(
+    runtime_sdk: Annotated[Text, BeforeValidator(version_as_text)] | None = Field(
         None, min_length=1, description="The SDK that phones run the programs with, instead of the one that compiled."
     )
     latency: LatencyRequest | None = None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hexrig.changes import Change, ChangeKind
-from hexrig.compare.known_issue_rules import IssueMatcher
+from hexrig.compare.known_issue_rules import NEEDS_A_RUN, IssueMatcher
 from hexrig.compare.standing import Standing
 from hexrig.compare.traits import Difference, trait_differences
 from hexrig.known_issue import StoredIssue
@@ -67,7 +67,7 @@ def pair_of(base: Standing | None, candidate: Standing | None, issues: IssueMatc
 
 
 def _proves_fixed(base: Standing, candidate: Standing) -> bool:
-    never_ran = base.verdict not in (Verdict.MISMATCH, Verdict.RUN_ERROR)
+    never_ran = base.verdict not in NEEDS_A_RUN
     return candidate.verdict is Verdict.PASS or (candidate.verdict is Verdict.COMPILED and never_ran)
 
 

@@ -6,8 +6,8 @@ from math import ceil
 from statistics import median
 
 from hexrig.latency import Latency, LatencyRequest, OpCycles
+from hexrig.values.durations import DAY_S
 
-DAY_S = 86_400
 # The runner's closing line, "Total 20 inference took…", is no sample.
 _SAMPLE = re.compile(r"(?<!Total )\b1 inference took (\d+\.\d+) ms")
 # ExecuTorch's own log and logcat both have the time in this form.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hexrig.cell import RunOn
 from hexrig.changes import Change, ChangeKind
 from hexrig.reports.markdown import code, escape, table
+from hexrig.reports.phrases import shortened
 from hexrig.result import EXACT_DB, Result
 from hexrig.toolchain import Toolchain
 
@@ -65,8 +66,7 @@ def _either(change: Change) -> Result:
 def _table(changes: Sequence[Change]) -> str:
     def row(change: Change) -> list[str]:
         target = f"{change.recipe}, {change.soc}, SDK {_either(change).sdk}"
-        why = " ".join(filter(None, (change.reason, *change.notes)))
-        why = why if len(why) <= MAX_REASON_CHARS else f"{why[:MAX_REASON_CHARS]}…"
+        why = shortened(" ".join(filter(None, (change.reason, *change.notes))), MAX_REASON_CHARS)
         outcomes = map(_outcome, (change.base, change.candidate))
         return [code(change.case), escape(target), *outcomes, change.change, escape(why)]
 

@@ -15,6 +15,11 @@ WHERE = {
 FIELD_TITLES = {"case": "case", "recipe": "recipe", "soc": "SoC", "sdk": "SDK", "build": "build", "run_on": "run on"}
 
 
+def shortened(text: str, max_chars: int) -> str:
+    """Cuts a long text off after `max_chars`, and marks the cut with an ellipsis."""
+    return text if len(text) <= max_chars else f"{text[:max_chars]}…"
+
+
 def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 

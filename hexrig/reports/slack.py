@@ -6,6 +6,7 @@ Names and summaries are users' text, so they go only into `plain_text`, which Sl
 from typing import Any
 
 from hexrig.record import Record
+from hexrig.reports.phrases import shortened
 from hexrig.sweep import NewsItem
 from hexrig.webhook import Event
 
@@ -38,8 +39,7 @@ def slack_message(event: Event) -> SlackMessage:
 
 
 def _item(item: NewsItem) -> str:
-    summary = " ".join(item.summary.split())
-    summary = summary if len(summary) <= MAX_SUMMARY_CHARS else f"{summary[:MAX_SUMMARY_CHARS]}…"
+    summary = shortened(" ".join(item.summary.split()), MAX_SUMMARY_CHARS)
     lines = [f"{item.kind.counted(item.count or 1)}: {summary}", *(f"• {cell}" for cell in item.cells[:MAX_CELLS])]
     if item.count > MAX_CELLS:
         lines.append(f"• and {item.count - MAX_CELLS:,} more")

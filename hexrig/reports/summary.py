@@ -67,12 +67,8 @@ def _issue(issue: KnownIssue) -> str:
 
 
 def _text(text: str) -> str:
-    return escape(_short(text))
+    return escape(phrases.shortened(text, MAX_TEXT_CHARS))
 
 
 def _name(text: str) -> str:
-    return code(_short(text))
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= MAX_TEXT_CHARS else f"{text[:MAX_TEXT_CHARS]}…"
+    return code(phrases.shortened(text, MAX_TEXT_CHARS))

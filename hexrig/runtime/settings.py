@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from hexrig.errors import InputError
 from hexrig.record import folded
+from hexrig.values.durations import DAY_S
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
@@ -47,7 +48,7 @@ class Settings(BaseSettings):
     alive_file: Folder | None = None
     lease_period_s: float = Field(30.0, gt=0)
     unserved_timeout_s: float = Field(600.0, ge=0)
-    queue_timeout_s: float = Field(86_400.0, gt=0)
+    queue_timeout_s: float = Field(float(DAY_S), gt=0)
     step_timeout_s: float = Field(600.0, gt=0)
     step_memory_mb: int = Field(8192, gt=0)
     slots: int | None = Field(None, ge=1)

@@ -32,6 +32,13 @@ def version_order(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"[0-9]+", version))
 
 
+def version_as_text(value: object) -> object:
+    """Refuses a version that was written as a number, since 2.50 has by then become 2.5."""
+    if isinstance(value, float):
+        raise InputError(f"write the version as text, in quotes: the number {value} could be {value}0")
+    return value
+
+
 def resolve_sdk(text: str, known: Iterable[str]) -> str:
     """The known version that `text` means: itself, `latest`, or an unambiguous start such as `2.51`."""
     versions = sorted(set(known), key=version_order)

@@ -10,6 +10,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from hexrig.result import EXACT_DB
+from hexrig.values.counts import counted
 
 MAX_COLOURED_CHARS = 20_000
 PLACES = {
@@ -38,10 +39,6 @@ def place(executor: str) -> str:
 
 def tone(state: str) -> str:
     return _TONE_OF.get(state, "idle")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def abridged(count: int) -> str:

@@ -15,8 +15,9 @@ def create(
 ) -> None:
     """Make a token and print it. It cannot be shown again."""
     from hexrig.access import TokenRequest
+    from hexrig.values.durations import seconds_in
     from hexrig_cli.embedded.connection import connect
-    from hexrig_cli.jobs.job_arguments import listed, seconds_in, validated
+    from hexrig_cli.jobs.job_arguments import listed, validated
 
     lifetime_s = None if expires_in is None else seconds_in(expires_in, "--expires-in")
     request = validated(TokenRequest, {"name": name, "scopes": listed(scope), "expires_in_s": lifetime_s})

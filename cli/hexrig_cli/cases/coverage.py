@@ -11,7 +11,7 @@ from hexrig.job import JobRequest
 from hexrig.observation import CompileObservation
 from hexrig.result import Result
 from hexrig_cli.embedded.connection import connect
-from hexrig_cli.jobs.job_run import follow
+from hexrig_cli.jobs.job_run import follow_or_cancel
 from hexrig_cli.output.files import STDOUT, check_writable, write_json
 from hexrig_cli.output.terminal import say
 
@@ -38,12 +38,7 @@ def report_coverage(requests: Iterable[JobRequest], json: Path | None) -> None:
 
 
 def _results(client: Client, request: JobRequest) -> list[Result]:
-    job = client.submit(request)
-    try:
-        job = follow(client, job)
-    except KeyboardInterrupt:
-        client.cancel(job.id)
-        raise
+    job = follow_or_cancel(client, client.submit(request))
     results = client.results(job.id)
     faults = [result.summary for result in results if result.verdict == "infra_error"]
     if faults or len(results) < job.cells:

@@ -1,6 +1,5 @@
 """Turns what was typed into a job's request."""
 
-import re
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -12,7 +11,6 @@ from hexrig.recipe import Recipe
 from hexrig.record import UserRecord, field_errors
 
 R = TypeVar("R", bound=UserRecord)
-SECONDS_BY_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def listed(values: Iterable[str] | None) -> list[str] | None:
@@ -62,9 +60,3 @@ def job_request(from_files: dict[str, Any], typed: dict[str, Any], options: dict
     changes = _recipe_options(options)
     recipes = [each.options | changes | {"precision": each.precision} for each in request.all_recipes()]
     return validated(JobRequest, fields | {"precisions": None, "recipes": recipes})
-
-
-def seconds_in(duration: str, option: str) -> float:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", duration.strip().lower())):
-        raise InputError(f"{duration!r} is no duration such as 90m, 2h or 1d", option)
-    return float(match[1]) * SECONDS_BY_UNIT[match[2]]

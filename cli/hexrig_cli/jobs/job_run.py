@@ -70,6 +70,15 @@ def follow(client: Client, job: Job, timeout_s: float | None = None) -> Job:
         return client.wait(job.id, timeout_s, display.show_job)
 
 
+def follow_or_cancel(client: Client, job: Job) -> Job:
+    """Waits for a job that is of no use without this command, and so cancels it on Ctrl-C."""
+    try:
+        return follow(client, job)
+    except KeyboardInterrupt:
+        client.cancel(job.id)
+        raise
+
+
 def report_job(connection: Connection, job: Job, files: JobFiles) -> ExitStatus:
     client = connection.client
     for form, path in files.items():

@@ -6,9 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hexrig_cli.output.report_options import Csv, FailOnDrift, Json, Junit, Markdown, NoWait
-
-Repeated = list[str] | None
+from hexrig_cli.output.report_options import Csv, FailOnDrift, Json, Junit, Markdown, NoWait, Repeated
 
 
 def run(

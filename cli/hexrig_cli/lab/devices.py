@@ -110,8 +110,9 @@ def drain(serial: str, reason: Annotated[str | None, typer.Option(help="Shown wi
 def reserve(serial: str, duration: Annotated[str, typer.Option("--for", help="Such as 90m, 2h or 1d.")] = "1h") -> None:
     """Keep a phone for your token's jobs, for a time."""
     from hexrig.devices import ReserveRequest
+    from hexrig.values.durations import seconds_in
     from hexrig_cli.embedded.connection import connect
-    from hexrig_cli.jobs.job_arguments import seconds_in, validated
+    from hexrig_cli.jobs.job_arguments import validated
 
     request = validated(ReserveRequest, {"duration_s": seconds_in(duration, "--for")})
     with connect() as connection:

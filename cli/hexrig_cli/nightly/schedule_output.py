@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic_core import to_jsonable_python
 
+from hexrig.reports.phrases import tally
 from hexrig.schedule import Schedule
 from hexrig.sweep import Sweep
 from hexrig_cli.output.files import STDOUT, write_json
@@ -82,10 +83,10 @@ def print_sweeps(sweeps: Sequence[Sweep]) -> None:
 def print_sweep(sweep: Sweep) -> None:
     say(f"Sweep {sweep.id} of {sweep.schedule}, {moment(sweep.started_at)}: {sweep.headline or sweep.state}", "bold")
     for job in sweep.jobs:
-        verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in job.verdicts.items())
+        verdicts = tally({verdict.value: count for verdict, count in job.verdicts.items()})
         say(f"  Job {job.id}, {job.run_on}, SDK {', '.join(job.sdks)}: {verdicts or f'{job.cells:,} cells'}")
     for pair in sweep.between_sdks:
-        changes = ", ".join(f"{count:,} {kind}" for kind, count in pair.changes.items())
+        changes = tally(pair.changes)
         say(f"  SDK {pair.base_sdk} → {pair.sdk}, {pair.run_on}: {changes}")
     told = {item.summary for item in sweep.news}
     for note in (sweep.reason, *sweep.left_out.values(), *sweep.warnings):

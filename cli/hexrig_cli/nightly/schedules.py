@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from hexrig_cli.output.report_options import Repeated
+
 app = typer.Typer(help="Nightly sweeps.", no_args_is_help=True)
 
-Repeated = list[str] | None
 Json = Annotated[Path | None, typer.Option(help="Write JSON here.")]
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+Repeated = list[str] | None
 Json = Annotated[Path | None, typer.Option(help="Write everything here as JSON; - is stdout.")]
 Junit = Annotated[Path | None, typer.Option(help="Write JUnit XML here.")]
 Csv = Annotated[Path | None, typer.Option(help="Write a row for each cell here.")]

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer()
+from hexrig_cli.output.report_options import Repeated
 
-Repeated = list[str] | None
+app = typer.Typer()
 
 
 @app.command("before-after")

@@ -11,7 +11,7 @@ from hexrig.reports.before_after import BuildUnderTest, before_after_markdown
 from hexrig.toolchain import ProofRequest, Toolchain, ToolchainState
 from hexrig_cli.embedded.connection import connect
 from hexrig_cli.jobs.job_arguments import validated
-from hexrig_cli.jobs.job_run import follow
+from hexrig_cli.jobs.job_run import follow_or_cancel
 from hexrig_cli.lab.toolchain_add import add_build, proven
 from hexrig_cli.output.files import STDOUT, write_text
 from hexrig_cli.patches.builds import Side, Sides
@@ -29,12 +29,7 @@ def run_before_after(request: JobRequest, uploads: Sequence[Path], sides: Sides)
         for path in uploads:
             client.upload(path, "uploads")
         changed = {"builds": [base, patched], "sdks": sdks, "baseline": None, "name": request.name or "before-after"}
-        job = client.submit(request.model_copy(update=changed))
-        try:
-            job = follow(client, job)
-        except KeyboardInterrupt:
-            client.cancel(job.id)
-            raise
+        job = follow_or_cancel(client, client.submit(request.model_copy(update=changed)))
         if job.state is JobState.CANCELLED:
             _check(job.toolchains)
             raise LabError(job.reason or f"the job {job.id} was cancelled")
