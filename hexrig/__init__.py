@@ -1,3 +1,3 @@
-"""hexrig's words as types, the rules that judge and compare, and the HTTP client."""
+"""hexrig's public types, the rules that judge and compare results, and the HTTP client."""
 
 __version__ = "0.2.0"

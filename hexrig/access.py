@@ -10,6 +10,8 @@ from hexrig.values.durations import DAY_S
 
 
 class Scope(OpenEnum):
+    """What a token allows its holder to do."""
+
     READ = "read"
     SUBMIT = "submit"
     """Built-in cases and op cases."""
@@ -28,12 +30,16 @@ IMPLIED_SCOPES = {
 
 
 class TokenRequest(UserRecord):
+    """A request for a new token."""
+
     name: Text = Field(min_length=1)
     scopes: list[Scope] = Field(min_length=1, max_length=20)
     expires_in_s: float | None = Field(None, gt=0, le=100 * 365 * DAY_S, description="By default, never.")
 
 
 class Token(Record):
+    """A bearer token, as the service lists it."""
+
     id: int
     name: str
     scopes: list[Scope]

@@ -8,6 +8,8 @@ from hexrig.record import OPEN, OpenEnum, Record
 
 
 class AttemptOutcome(OpenEnum):
+    """How an attempt ended."""
+
     OBSERVED = "observed"
     REUSED = "reused"
     """An earlier attempt's observation stands for it."""
@@ -17,6 +19,8 @@ class AttemptOutcome(OpenEnum):
 
 
 class Attempt(Record):
+    """One try at compiling or running a cell: who made it, and what was observed."""
+
     step: Annotated[Literal["compile", "execute"], OPEN]
     outcome: AttemptOutcome
     holder: str

@@ -6,6 +6,8 @@ from hexrig.record import Record
 
 
 class AuditEntry(Record):
+    """One request that changed the lab, or tried to."""
+
     id: int
     at: datetime
     who: str

@@ -39,6 +39,8 @@ class GraphRule(UserRecord):
 
 
 class Expectation(UserRecord):
+    """What a case must meet to pass. A threshold that is left out has its precision's default."""
+
     min_sqnr_db: PerPrecision | None = None
     min_sqnr_float_db: PerPrecision | None = None
     max_rms_steps: PerPrecision | None = None
@@ -165,6 +167,7 @@ class ProgramCase(UserRecord):
 
 
 def case_kind(value: Any) -> str:
+    """Tells from its fields which kind of case a value is, as the tag of a union's branch."""
     if isinstance(value, str):
         return "<name>"
     fields = value if isinstance(value, dict) else getattr(value, "__dict__", ())
@@ -184,6 +187,8 @@ CaseEntry = Annotated[
 
 
 class CaseSummary(Record):
+    """A built-in case, with the suites that hold it."""
+
     id: str
     suites: tuple[str, ...]
     definition: Case

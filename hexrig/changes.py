@@ -1,4 +1,4 @@
-"""What changed between two results of a cell, and whether that fails the gate."""
+"""The types that say how a cell differs between a base and a candidate. `compare.change_rules` decides that."""
 
 from hexrig.known_issue import StoredIssue
 from hexrig.record import OpenEnum, Record
@@ -6,6 +6,8 @@ from hexrig.result import Result
 
 
 class ChangeKind(OpenEnum):
+    """How a cell's result differs from its base's. The worst comes first."""
+
     REGRESSED = "regressed"
     CHANGED = "changed"
     FIXED = "fixed"
@@ -17,6 +19,8 @@ class ChangeKind(OpenEnum):
 
 
 class Change(Record):
+    """One cell's results on both sides of a comparison, how they differ, and whether that fails the gate."""
+
     case: str
     precision: str
     recipe: str

@@ -1,4 +1,4 @@
-"""A comparison at a glance: counts, and one entry for each cause."""
+"""The types of a comparison's summary: counts, and one entry for each cause. `compare.summary` fills them."""
 
 from hexrig.cell import CellMention
 from hexrig.changes import ChangeKind
@@ -16,6 +16,8 @@ class ChangedCell(CellMention):
 
 
 class ChangeGroup(Record):
+    """The cells that changed in one way for one cause."""
+
     change: ChangeKind
     cause: str | None
     reason: str
@@ -32,6 +34,8 @@ class ChangeGroup(Record):
 
 
 class Comparison(Record):
+    """The summary of a comparison between two selectors."""
+
     base: str
     candidate: str
     counts: dict[ChangeKind, int]

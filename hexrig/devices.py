@@ -18,7 +18,7 @@ Tag = Annotated[str, StringConstraints(pattern=r"^[\w./-]+$", max_length=80)]
 
 
 class DeviceState(OpenEnum):
-    """The first that applies is shown."""
+    """Whether a phone can take cells, or why not. Of several states that apply, the first is shown."""
 
     ABSENT = "absent"
     UNAVAILABLE = "unavailable"
@@ -34,12 +34,16 @@ class DeviceState(OpenEnum):
 
 
 class Reservation(Record):
+    """A phone's being kept for one token's jobs, for a time."""
+
     holder: str
     """The name of the token whose jobs still run."""
     until: datetime
 
 
 class Device(Record):
+    """A phone of the lab, with its state and the reason for it."""
+
     serial: str
     state: DeviceState
     reason: str
@@ -61,13 +65,15 @@ class Device(Record):
 
 
 class DeviceEvent(Record):
+    """One change of a phone's state."""
+
     at: datetime
     state: DeviceState
     reason: str
 
 
 class DeviceChanges(UserRecord):
-    """What is left out stays as it is."""
+    """New values for a phone's SoC, tags or pool. What is left out stays as it is."""
 
     soc: Annotated[str, AfterValidator(lambda text: text and parse_soc(text))] | None = Field(
         None, description="Empty goes back to what the phone says."
@@ -77,21 +83,29 @@ class DeviceChanges(UserRecord):
 
 
 class QualifyRequest(UserRecord):
-    """Without either, the toolchain that the phone tried last."""
+    """A request to run the known-good program on a phone.
+
+    By default it uses the toolchain that the phone tried last.
+    """
 
     build: BuildName | None = None
     sdk: Name | None = None
 
 
 class DrainRequest(UserRecord):
+    """A request to give a phone no more cells."""
+
     reason: Name | None = None
 
 
 class ReserveRequest(UserRecord):
+    """A request to keep a phone for the caller's jobs."""
+
     duration_s: float = Field(gt=0, le=MAX_RESERVATION_S)
 
 
 def unknown_soc_advice(phone: Phone) -> str:
+    """Says what a phone reports of its SoC, and how to name the SoC by hand."""
     return (
         f"its SoC is unknown (ro.soc.model is {phone.soc_model!r}, soc_id is {phone.soc_id!r}): "
         f"if ExecuTorch supports it, name it with `hexrig devices set {phone.serial} --soc SOC`"

@@ -32,7 +32,7 @@ class LeaseLostError(HexrigError):
 
 
 def unknown_value(kind: str, value: str, valid: Iterable[str]) -> str:
-    """Say that `value` is no `kind`, and name the nearest valid values."""
+    """Says that `value` is no `kind`, and names the nearest valid values."""
     by_folded = {choice.casefold(): choice for choice in valid}
     nearest = [by_folded[match] for match in get_close_matches(value.casefold(), by_folded, n=4, cutoff=0.5)]
     if nearest:

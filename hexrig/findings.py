@@ -1,4 +1,4 @@
-"""A triage and its findings, as the API returns them."""
+"""The types of a triage and of what it finds: whose fault a failure is, where it lies, and its smallest case."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -16,6 +16,8 @@ TRIAGE_LABEL = "triage"
 
 
 class TriageRequest(UserRecord):
+    """A request to find the cause of a failing result."""
+
     budget_s: float = Field(
         DEFAULT_BUDGET_S, gt=0, le=DAY_S, description="Seconds of work. Waiting for a turn does not count."
     )
@@ -23,6 +25,8 @@ class TriageRequest(UserRecord):
 
 
 class TriageState(OpenEnum):
+    """How far a triage has come."""
+
     QUEUED = "queued"
     RUNNING = "running"
     CHECKING = "checking"
@@ -32,10 +36,13 @@ class TriageState(OpenEnum):
 
     @property
     def has_ended(self) -> bool:
+        """Tells whether the triage has finished or was cancelled."""
         return self in (TriageState.FINISHED, TriageState.CANCELLED)
 
 
 class Varied(OpenEnum):
+    """The one thing that an experiment changes."""
+
     NOTHING = "repeat"
     KERNELS = "kernels"
     PRECISION = "precision"
@@ -47,6 +54,8 @@ class Varied(OpenEnum):
 
 
 class Outcome(OpenEnum):
+    """What became of the fault in an experiment."""
+
     WAITING = "waiting"
     SAME = "same"
     """It fails in the same way."""
@@ -75,6 +84,8 @@ class Experiment(Record):
 
 
 class Culprit(OpenEnum):
+    """The part that is at fault."""
+
     EXPORT = "export"
     QUANTIZER = "quantizer"
     LOWERING = "lowering"
@@ -86,6 +97,8 @@ class Culprit(OpenEnum):
 
 
 class Conclusion(Record):
+    """Whose fault a failure is, and the evidence for that."""
+
     culprit: Culprit
     summary: str
     evidence: tuple[str, ...] = ()
@@ -97,6 +110,8 @@ class Conclusion(Record):
 
 
 class SourceLine(Record):
+    """A line of the model's source."""
+
     file: str
     line: int
     code: str
@@ -114,7 +129,7 @@ class Place(Record):
 
 
 class NodeAccuracy(Place):
-    """A figure is None where the node's tensor could not be read, or has no signal."""
+    """One node's SQNR figures. A figure is None where the node's tensor could not be read, or has no signal."""
 
     partition: int | None = None
     sqnr_db: float | None = None
@@ -127,6 +142,8 @@ class NodeAccuracy(Place):
 
 
 class Location(Record):
+    """Where in the graph the numbers go wrong."""
+
     nodes: tuple[NodeAccuracy, ...]
     """In the graph's order."""
     summary: str
@@ -139,6 +156,8 @@ class Location(Record):
 
 
 class ReducedCase(Record):
+    """The smallest part of a failing case that was found to fail in the same way."""
+
     id: CaseId
     source: str
     """The text of a case file."""
@@ -156,6 +175,8 @@ class ReducedCase(Record):
 
 
 class Triage(Record):
+    """The search for one failure's cause, with what it has found so far."""
+
     id: int
     result: int
     state: TriageState

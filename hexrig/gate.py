@@ -11,7 +11,10 @@ from hexrig.result import EXACT_DB, Verdict
 
 
 class Topic(OpenEnum):
-    """In the order in which they are told. Only the first three decide the exit status."""
+    """A heading under which the gate reports cells, in the report's order.
+
+    Only the first three decide the exit status.
+    """
 
     INVALID = "invalid"
     FAILING = "failing"
@@ -40,6 +43,8 @@ TITLES = {
 
 
 class Side(Record):
+    """A cell's result on one side of a comparison, in brief."""
+
     result: int
     verdict: Verdict
     sqnr_db: float | None
@@ -65,6 +70,7 @@ class ToldCell(CellMention):
 
     @property
     def outcome(self) -> str:
+        """Spells the candidate's result, together with its first run if it was run again."""
         if self.first_run and self.candidate:
             is_alike = str(self.first_run) == str(self.candidate)
             return f"{self.candidate}, twice" if is_alike else f"{self.first_run}, then {self.candidate}"
@@ -88,6 +94,8 @@ class Finding(Record):
 
 
 class Gate(Record):
+    """Whether a job or a comparison passes, and why."""
+
     exit_status: ExitStatus
     headline: str
     base: str | None
@@ -106,14 +114,16 @@ class Gate(Record):
     findings: list[Finding]
 
     def about(self, topic: Topic) -> list[Finding]:
+        """Gives the findings of one topic."""
         return [finding for finding in self.findings if finding.topic is topic]
 
     @property
     def cells_by_topic(self) -> Counter[Topic]:
+        """Counts the cells under each topic that has any, in the report's order."""
         topics = [*Topic, *(finding.topic for finding in self.findings)]
         return Counter({topic: n for topic in topics if (n := sum(each.count for each in self.about(topic)))})
 
     def toolchain_fields(self) -> list[str]:
-        """Those of `sdk`, `build` and `run_on` that tell its cells apart."""
+        """Picks those of `sdk`, `build` and `run_on` in which the listed cells differ."""
         cells = [cell for finding in self.findings for cell in finding.cells]
         return [name for name in ("sdk", "build", "run_on") if len({getattr(cell, name) for cell in cells}) > 1]

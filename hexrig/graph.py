@@ -17,6 +17,8 @@ class Quantization(Record):
 
 
 class Node(Record):
+    """One op of a graph, or one of its inputs, constants or outputs."""
+
     name: str
     op: str
     """Such as `aten.conv2d.default` or `getitem`; else `input`, `constant` or `output`."""
@@ -33,15 +35,19 @@ class Node(Record):
 
 
 class Graph(Record):
+    """An exported or lowered graph."""
+
     nodes: tuple[Node, ...]
     """In topological order."""
 
     @cached_property
     def by_name(self) -> dict[str, Node]:
+        """Gives each node by its name."""
         return {node.name: node for node in self.nodes}
 
     @cached_property
     def users(self) -> dict[str, list[Node]]:
+        """Gives the nodes that read each node, by its name."""
         users: dict[str, list[Node]] = {node.name: [] for node in self.nodes}
         for node in self.nodes:
             for name in dict.fromkeys(node.inputs):
@@ -50,5 +56,5 @@ class Graph(Record):
 
 
 def op_matches(name: str, op: str) -> bool:
-    """Whether a user's `name` means `op`: `aten.mul.Tensor`, `aten.mul` and `mul` all mean the first."""
+    """Tells whether a user's `name` means `op`: `aten.mul.Tensor`, `aten.mul` and `mul` all mean the first."""
     return f".{name}." in f".{op}." and (op == name or name not in (op.split(".")[0], op.split(".")[-1]))

@@ -1,4 +1,4 @@
-"""A cell's results over SDKs and time."""
+"""The types of a cell's history: its results over SDKs and time. `compare.history_rules` fills them."""
 
 from datetime import datetime
 
@@ -10,6 +10,8 @@ from hexrig.result import Verdict
 
 
 class Run(Record):
+    """One result in a cell's history."""
+
     result: int
     job: str
     case_digest: str
@@ -23,7 +25,7 @@ class Run(Record):
 
 
 class SdkHistory(Record):
-    """The result that stands for one SDK, and the runs behind it."""
+    """The result that represents a cell under one SDK, and the runs behind it."""
 
     sdk: str
     result: int
@@ -40,6 +42,8 @@ class SdkHistory(Record):
 
 
 class CellHistory(Record):
+    """One cell's results over SDKs, with the SDKs that broke and fixed it."""
+
     case: str
     recipe: str
     soc: str

@@ -38,6 +38,8 @@ LabelKey = Annotated[str, StringConstraints(pattern=r"^[\w./-]+$", max_length=80
 
 
 class JobRequest(UserRecord):
+    """The cells to run: every case with every recipe, SoC, SDK and build."""
+
     name: Text | None = None
     labels: dict[LabelKey, Text] = Field({}, max_length=50)
     cases: list[CaseEntry] = Field(
@@ -101,12 +103,15 @@ class JobRequest(UserRecord):
         return self
 
     def all_recipes(self) -> list[Recipe]:
+        """Gives the recipes that `precisions` and `recipes` name together, each once."""
         precisions = self.precisions or (() if self.recipes else DEFAULT_PRECISIONS)
         recipes = [*(Recipe(precision=precision) for precision in precisions), *self.recipes]
         return list({recipe.key: recipe for recipe in recipes}.values())
 
 
 class RerunRequest(UserRecord):
+    """A request to run an ended job's cells again, as a new job."""
+
     only: Literal["all", "failures"] = Field(
         "all", description="`failures` is each cell that has no good verdict, or that failed the gate."
     )
@@ -114,6 +119,8 @@ class RerunRequest(UserRecord):
 
 
 class JobState(OpenEnum):
+    """How far a job has come."""
+
     QUEUED = "queued"
     RUNNING = "running"
     FINISHED = "finished"
@@ -121,11 +128,12 @@ class JobState(OpenEnum):
 
     @property
     def has_ended(self) -> bool:
+        """Tells whether the job has finished or was cancelled."""
         return self in (JobState.FINISHED, JobState.CANCELLED)
 
 
 class JobFilter(UserRecord):
-    """A job must meet all that is given."""
+    """Which jobs to list. A job must meet all that is given."""
 
     state: list[JobState] = Field([], description="Any of these.")
     label: list[Annotated[str, AfterValidator(_label_pair)]] = Field([], max_length=50, description="KEY=VALUE.")
@@ -143,6 +151,8 @@ class Purpose(OpenEnum):
 
 
 class FollowUp(Record):
+    """More cells that the service ran for a job, to fill its baseline or to confirm its failures."""
+
     id: str
     """A job of its own, with its own results."""
     purpose: Purpose
@@ -151,6 +161,8 @@ class FollowUp(Record):
 
 
 class Job(Record):
+    """A submitted job, with its state and its counts so far."""
+
     id: str
     state: JobState
     name: str | None
@@ -182,5 +194,7 @@ Item = TypeVar("Item")
 
 
 class Page(Record, Generic[Item]):
+    """One page of a list. `next` is the address of the following page, if there is one."""
+
     items: list[Item]
     next: str | None = None

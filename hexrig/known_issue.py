@@ -64,13 +64,18 @@ Version = Annotated[str, BeforeValidator(_version)]
 
 
 class IssueNote(UserRecord):
+    """Why a failure is accepted, where it is tracked, and until when."""
+
     reason: Annotated[Line, BeforeValidator(_one_line)]
     link: Annotated[Line, AfterValidator(_web_address)] | None = None
     expires: Annotated[date, BeforeValidator(_day)] | None = Field(None, description="Its last day, in UTC.")
 
 
 class KnownIssue(IssueNote):
-    """It covers a failure that fits all of its scopes. An empty scope fits anything."""
+    """An accepted failure, which stays out of the gate.
+
+    It covers a failure that fits all of its scopes. An empty scope fits anything.
+    """
 
     cases: tuple[Line, ...] = Field(min_length=1, max_length=MAX_VALUES, description="Ids or globs.")
     signatures: tuple[Line, ...] = Field(
@@ -112,23 +117,30 @@ class KnownIssue(IssueNote):
         return self
 
     def has_sdk(self, sdk: str) -> bool:
+        """Tells whether an SDK version is within the issue's range."""
         if not (self.sdk_from or self.sdk_to):
             return True
         version, first, last = (version_order(text or "") for text in (sdk, self.sdk_from, self.sdk_to))
         return version >= first and version[: len(last)] <= last
 
     def has_soc(self, soc: str) -> bool:
+        """Tells whether a SoC fits the issue, by its name or its HTP architecture."""
         return not (self.socs or self.archs) or soc in self.socs or HTP_ARCH_BY_SOC.get(soc) in self.archs
 
     def has_expired(self, today: date) -> bool:
+        """Tells whether the issue's last day is over."""
         return self.expires is not None and self.expires < today
 
 
 class KnownIssues(UserRecord):
+    """A list of known issues, as a file or a request holds it."""
+
     known_issues: list[KnownIssue] = Field(max_length=MAX_ISSUES)
 
 
 class StoredIssue(KnownIssue):
+    """A known issue, with where it came from."""
+
     model_config = ConfigDict(extra="ignore")
 
     id: int | None = None
@@ -139,6 +151,7 @@ class StoredIssue(KnownIssue):
     created_at: datetime | None = None
 
     def as_written(self) -> KnownIssue:
+        """Gives the issue without the fields that the service added."""
         return KnownIssue.model_validate(self.model_dump(include=set(KnownIssue.model_fields)))
 
 
@@ -150,6 +163,8 @@ class CellRef(CellMention):
 
 
 class IssueStatus(Record):
+    """How a known issue stands against the latest results."""
+
     issue: StoredIssue
     expired: bool
     covers: int

@@ -1,4 +1,4 @@
-"""Latency on a phone: what a job asks for, and the figures that come of it."""
+"""The types for timing a program on a phone: what a job asks for, and the figures that it gets."""
 
 from typing import Annotated, Literal
 
@@ -21,6 +21,8 @@ PerformanceMode = Literal[
 
 
 class LatencyRequest(UserRecord):
+    """How to time a program on a phone."""
+
     warm_up: int = Field(5, ge=0, le=1000, description="Runs before the first sample.")
     samples: int = Field(30, ge=1, le=1000)
     performance_mode: Annotated[PerformanceMode, OPEN] = "burst"
@@ -28,11 +30,15 @@ class LatencyRequest(UserRecord):
 
 
 class OpCycles(Record):
+    """The HTP cycles that one op took."""
+
     name: str
     cycles: int
 
 
 class Latency(Record):
+    """How long a program took on a phone, and under what conditions."""
+
     samples_ms: tuple[float, ...]
     median_ms: float
     p90_ms: float

@@ -35,6 +35,8 @@ ITEM_BYTES = {
 
 
 class Executor(OpenEnum):
+    """What really ran a program. `virtual` is a device without a Snapdragon, and `none` means that nothing did."""
+
     DEVICE = "device"
     EMULATOR = "emulator"
     VIRTUAL = "virtual"
@@ -42,6 +44,8 @@ class Executor(OpenEnum):
 
 
 class Stage(OpenEnum):
+    """The part of an attempt in which it failed."""
+
     SETUP = "setup"
     """The lab's own preparations: installing a toolchain, pushing files."""
     CASE = "case"
@@ -53,6 +57,8 @@ class Stage(OpenEnum):
 
 
 class Cause(OpenEnum):
+    """The way in which an attempt failed."""
+
     EXCEPTION = "exception"
     SIGNAL = "signal"
     EXIT = "exit"
@@ -65,6 +71,8 @@ class Cause(OpenEnum):
 
 
 class Failure(Record):
+    """Where and how an attempt failed."""
+
     stage: Stage
     cause: Cause
     message: str
@@ -72,29 +80,32 @@ class Failure(Record):
 
 
 class Blob(Record):
-    """An artifact."""
+    """Names an artifact by its SHA-256 and its size."""
 
     digest: Digest
     size: NonNegativeInt
 
     def check_readable(self) -> "Blob":
-        """Before it is read whole: a case chooses its size."""
+        """Refuses an artifact that is too large to read whole, since a case chooses its size."""
         if self.size > MAX_READ_BYTES:
             raise LabError(f"an artifact has {self.size:,} bytes, and at most {MAX_READ_BYTES:,} are read at once")
         return self
 
 
 class TensorType(Record):
+    """A tensor's dtype and shape."""
+
     dtype: Annotated[str, Field(pattern=f"^({'|'.join(ITEM_BYTES)})$"), OPEN]
     shape: tuple[NonNegativeInt, ...]
 
     @property
     def nbytes(self) -> int:
+        """Gives the size of its elements together."""
         return ITEM_BYTES[self.dtype] * prod(self.shape)
 
 
 class Tensor(TensorType):
-    """Its artifact holds the elements: raw, little-endian, in row-major order."""
+    """A tensor whose elements are in an artifact: raw, little-endian, in row-major order."""
 
     data: Blob
 
@@ -144,6 +155,8 @@ class Reference(Record):
 
 
 class Sample(Record):
+    """One set of inputs, with what PyTorch gave for each output."""
+
     inputs: tuple[Tensor, ...]
     references: tuple[Reference, ...]
 
@@ -159,7 +172,7 @@ class Output(Record):
 
 
 class Refusal(Record):
-    """The partitioner left a node out; `log` is all that was printed while it decided."""
+    """A node that the partitioner left out. `log` is all that was printed while it decided."""
 
     node: str
     op: str
@@ -168,11 +181,15 @@ class Refusal(Record):
 
 
 class CpuNode(Record):
+    """A node that stays on the CPU."""
+
     node: str
     op: str
 
 
 class Lowering(Record):
+    """How a graph was split between the HTP and the CPU."""
+
     graph: Blob | None = None
     """The graph that the partitioner saw, after the backend's passes."""
     partitions: NonNegativeInt = 0
@@ -185,6 +202,8 @@ class Lowering(Record):
 
 
 class ToolchainFacts(Record):
+    """The versions that a toolchain reports of itself."""
+
     executorch: str
     executorch_commit: str | None = None
     torch: str
@@ -199,6 +218,8 @@ class _Observation(Record):
 
 
 class CompileObservation(_Observation):
+    """The raw facts of compiling a cell: its graphs, its program, and PyTorch's outputs to judge it by."""
+
     step: Literal["compile"] = "compile"
     toolchain: ToolchainFacts | None = None
     exported_graph: Blob | None = None
@@ -213,7 +234,7 @@ class CompileObservation(_Observation):
 
 
 class TimedRun(Record):
-    """A further run of the first sample, again and again."""
+    """A further run on a phone, which repeats the first sample to time it."""
 
     request: LatencyRequest
     log: Blob
@@ -224,6 +245,8 @@ class TimedRun(Record):
 
 
 class ExecuteObservation(_Observation):
+    """The raw facts of running a cell's program: where it ran, and its outputs."""
+
     step: Literal["execute"] = "execute"
     executor: Executor
     serial: str | None = None
@@ -234,6 +257,7 @@ class ExecuteObservation(_Observation):
     timed_run: TimedRun | None = None
 
     def incompleteness(self, compiled: CompileObservation) -> str | None:
+        """Says what a run that reported no failure lacks of the program's outputs, or None if it has all."""
         if self.failure:
             return None
         if [len(outputs) for outputs in self.outputs] != [len(compiled.program_outputs)] * len(compiled.samples):
@@ -247,7 +271,7 @@ Observation = Annotated[CompileObservation | ExecuteObservation, Field(discrimin
 
 
 def blobs_in(value: object) -> Iterator[Blob]:
-    """Every artifact that a record names."""
+    """Yields every artifact that a record names, at any depth."""
     if isinstance(value, Blob):
         yield value
     elif isinstance(value, Record):

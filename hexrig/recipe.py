@@ -31,6 +31,7 @@ QUANTIZER_OPTIONS = (
 
 
 def parse_precision(text: str) -> str:
+    """Gives a typed precision in its usual spelling, or refuses an unknown one."""
     precision = text.strip().lower()
     if precision not in ACTIVATION_BITS:
         raise InputError(unknown_value("precision", text, ACTIVATION_BITS))
@@ -44,6 +45,8 @@ _as_set = AfterValidator(lambda names: tuple(sorted(set(names))))
 
 
 class Recipe(UserRecord):
+    """How to quantize, compile and run a case: a precision, and options."""
+
     precision: Precision
 
     per_channel_conv: bool = True
@@ -75,12 +78,12 @@ class Recipe(UserRecord):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The options that differ from their defaults."""
+        """Gives the options that differ from their defaults."""
         return self.model_dump(mode="json", exclude_defaults=True, exclude={"precision"})
 
     @property
     def key(self) -> str:
-        """The recipe's identity, such as `8a8w` or `8a8w[per_channel_linear=true]`."""
+        """Gives the text that identifies the recipe, such as `8a8w` or `8a8w[per_channel_linear=true]`."""
         options = ";".join(f"{name}={_spell(value)}" for name, value in sorted(self.options.items()))
         return f"{self.precision}[{options}]" if options else self.precision
 

@@ -16,7 +16,7 @@ SCALE_MISMATCH = "scale_mismatch"
 
 
 class Verdict(OpenEnum):
-    """In the order in which they apply."""
+    """What came of a cell. Of several that apply, the first in this list is given."""
 
     INFRA_ERROR = "infra_error"
     INVALID = "invalid"
@@ -36,25 +36,31 @@ class Verdict(OpenEnum):
 
     @property
     def is_good(self) -> bool:
+        """Tells whether nothing is wrong with the cell, though it may only have been compiled."""
         return self in (Verdict.PASS, Verdict.COMPILED)
 
     @property
     def is_conclusive(self) -> bool:
-        """Whether it says anything of the backend."""
+        """Tells whether it says anything of the backend, which a lab fault or a broken case does not."""
         return self not in (Verdict.INFRA_ERROR, Verdict.INVALID)
 
     @property
     def is_failure(self) -> bool:
+        """Tells whether the backend failed the cell."""
         return self.is_conclusive and not self.is_good
 
 
 class Blame(OpenEnum):
+    """Whose fault a diagnostic shows: the program's, the lab's, or one that cannot be told."""
+
     PROGRAM = "program"
     LAB = "lab"
     UNKNOWN = "unknown"
 
 
 class Diagnostic(Record):
+    """One fault that a log or a graph shows, with advice."""
+
     kind: str
     blame: Blame
     message: str
@@ -76,6 +82,8 @@ class Diagnostic(Record):
 
 
 class Fusion(Record):
+    """One place where two ops could be fused: whether they were, and whether they should have been."""
+
     pattern: str
     fused: bool | None
     """None where there is no evidence."""
@@ -88,6 +96,8 @@ class Fusion(Record):
 
 
 class CpuOp(Record):
+    """A node that stayed on the CPU, and why."""
+
     node: str
     op: str
     cause: Annotated[Literal["no_builder", "builder", "validator", "partitioner"], OPEN]
@@ -96,6 +106,8 @@ class CpuOp(Record):
 
 
 class Delegation(Record):
+    """How much of a model runs on the HTP, and what stayed on the CPU."""
+
     partitions: int
     cpu_ops: tuple[str, ...]
     """One op name for each node left on the CPU."""
@@ -103,7 +115,10 @@ class Delegation(Record):
 
 
 class Histogram(Record):
-    """Absolute errors. `counts[i]` is how many are at most `edges[i]` and above the edge before it."""
+    """How an output's absolute errors are spread.
+
+    `counts[i]` is how many are at most `edges[i]` and above the edge before it.
+    """
 
     unit: Annotated[Literal["steps", "absolute"], OPEN]
     edges: tuple[float, ...]
@@ -111,7 +126,7 @@ class Histogram(Record):
 
 
 class OutputAccuracy(Record):
-    """One output, at its worst over the samples. Errors are against the backend's reference."""
+    """One output's errors against the backend's reference, at their worst over the samples."""
 
     name: str
     op: str
@@ -132,6 +147,8 @@ class OutputAccuracy(Record):
 
 
 class Accuracy(Record):
+    """How near a program's outputs are to PyTorch's, at their worst over outputs and samples."""
+
     sqnr_db: float | None
     sqnr_float_db: float | None
     max_abs_error: float | None

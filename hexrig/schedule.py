@@ -20,6 +20,8 @@ Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.-]*$", max_l
 
 
 class ScheduleRequest(UserRecord):
+    """A schedule's definition: the job to sweep, and when."""
+
     cron: Annotated[Text, AfterValidator(parse_cron)] = Field(description="Five fields, as in `30 2 * * *`.")
     timezone: Annotated[Text, AfterValidator(parse_timezone)] = "UTC"
     job: JobRequest = Field(
@@ -50,13 +52,15 @@ class ScheduleRequest(UserRecord):
         return self
 
     def jobs(self) -> list[JobRequest]:
-        """One for each place to run on, with its SDKs as they were written."""
+        """Gives a sweep's jobs, one for each place to run on, with their SDKs as they were written."""
         no_phones = {name: JobRequest.model_fields[name].default for name in FIELDS_FOR_PHONES}
         on_emulator = self.job.model_copy(update=no_phones | {"run_on": RunOn.EMULATOR})
         return [on_emulator, self.job] if self.also_on_emulator else [self.job]
 
 
 class Schedule(Record):
+    """A stored schedule, with its next times and its latest sweeps."""
+
     name: str
     definition: ScheduleRequest
     paused: bool

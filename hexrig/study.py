@@ -1,11 +1,11 @@
-"""A study: the part of a triage that needs a lease of its own. It reports each finding as it comes."""
+"""The findings of a study: the part of a triage that a worker does under one lease, and reports as it goes."""
 
 from hexrig.findings import Experiment, Location, ReducedCase
 from hexrig.record import Record
 
 
 class Study(Record):
-    """What has been found. A step is done once it has its finding, or a note of why there is none."""
+    """What a study has found so far. A step is done once it has its finding, or a note of why there is none."""
 
     portable: Experiment | None = None
     location: Location | None = None
@@ -15,18 +15,24 @@ class Study(Record):
 
     @property
     def is_located(self) -> bool:
+        """Tells whether the search for the first bad node is done."""
         return bool(self.location or self.location_note)
 
     @property
     def is_reduced(self) -> bool:
+        """Tells whether the search for the smallest case is done."""
         return bool(self.reduced_note or (self.reduced and self.reduced.is_minimal))
 
     @property
     def is_complete(self) -> bool:
+        """Tells whether all three steps are done."""
         return self.portable is not None and self.is_located and self.is_reduced
 
     def with_news(self, news: "Study") -> "Study":
-        """A search that starts again, after a lost lease, must first catch up with the earlier one."""
+        """Adds newly reported findings.
+
+        A search that starts again after a lost lease does not replace a smaller case that the earlier one found.
+        """
         changes = {name: value for name, value in news if value is not None}
         old, new = self.reduced, news.reduced
         if old and new and not new.is_minimal and len(new.nodes) > len(old.nodes):

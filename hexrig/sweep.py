@@ -10,7 +10,7 @@ from hexrig.result import Verdict
 
 
 class NewsKind(OpenEnum):
-    """The most pressing first."""
+    """What happened to the cells of an item of news. The most pressing kind comes first."""
 
     PROBLEM = "problem"
     """The sweep could not run, or left out an SDK."""
@@ -25,14 +25,17 @@ class NewsKind(OpenEnum):
 
     @property
     def is_new_failure(self) -> bool:
+        """Tells whether cells of this kind have begun to fail, or fail in a new way."""
         return self in (NewsKind.REGRESSED, NewsKind.FAILING)
 
     @property
     def words(self) -> str:
+        """Gives the kind as a headline spells it."""
         longer = {NewsKind.FAILING: "newly failing", NewsKind.KNOWN_ISSUE_PASSES: "fixed (known issue)"}
         return longer.get(self, self.value)
 
     def counted(self, count: int) -> str:
+        """Spells a count of this kind, such as `2 regressed`."""
         return f"{count:,} {self.words}{'s' if self is NewsKind.PROBLEM and count > 1 else ''}"
 
 
@@ -69,6 +72,7 @@ class NewsItem(Record):
 
 
 def headline(news: Iterable[NewsItem]) -> str:
+    """Sums news up in a line, such as `2 regressed, 1 fixed` or `no news`."""
     counts: Counter[NewsKind] = Counter()
     for item in news:
         counts[item.kind] += item.count or 1
@@ -87,6 +91,8 @@ class SdkComparison(Record):
 
 
 class SweepJob(Record):
+    """One of a sweep's jobs, in brief."""
+
     id: str
     run_on: RunOn
     sdks: tuple[str, ...]
@@ -96,6 +102,8 @@ class SweepJob(Record):
 
 
 class SweepState(OpenEnum):
+    """How far a sweep has come."""
+
     QUEUED = "queued"
     PROVING = "proving"
     RUNNING = "running"
@@ -106,20 +114,26 @@ class SweepState(OpenEnum):
 
     @property
     def is_starting(self) -> bool:
+        """Tells whether the sweep has yet to submit its jobs."""
         return self in (SweepState.QUEUED, SweepState.PROVING)
 
     @property
     def has_ended(self) -> bool:
+        """Tells whether the sweep has finished, failed or was cancelled."""
         return self in (SweepState.FINISHED, SweepState.FAILED, SweepState.CANCELLED)
 
 
 class Trigger(OpenEnum):
+    """What started a sweep: its schedule's time, a person, or a new toolchain."""
+
     CRON = "cron"
     MANUAL = "manual"
     TOOLCHAIN = "toolchain"
 
 
 class Sweep(Record):
+    """One run of a schedule, with its jobs and its news."""
+
     id: int
     schedule: str
     trigger: Trigger
@@ -146,4 +160,5 @@ class Sweep(Record):
 
     @property
     def job_ids(self) -> list[str]:
+        """Gives the ids of all its jobs, also those that confirm failures."""
         return [*(job.id for job in self.jobs), *self.confirmations]

@@ -19,14 +19,14 @@ BUILD_ANDROID_FILES = (RUNNER, "libqnn_executorch_backend.so")
 
 
 def sdk_android_files(htp_arch: int) -> dict[str, str]:
-    """What a phone of this arch needs from an SDK folder: each file's name, and where it is there."""
+    """Lists what a phone of this arch needs from an SDK folder: each file's name, and where it is there."""
     on_cpu = ("libQnnHtp.so", f"libQnnHtpV{htp_arch}Stub.so", "libQnnHtpPrepare.so", "libQnnSystem.so")
     skel = f"libQnnHtpV{htp_arch}Skel.so"
     return {name: f"lib/aarch64-android/{name}" for name in on_cpu} | {skel: f"lib/hexagon-v{htp_arch}/unsigned/{skel}"}
 
 
 def executorch_wheel_version(file_name: str) -> str | None:
-    """None for what is not the name of such a wheel."""
+    """Reads the version from the file name of an ExecuTorch wheel. Any other name gives None."""
     try:
         name, version, _, _ = parse_wheel_filename(file_name)
     except InvalidWheelFilename:
@@ -53,7 +53,10 @@ class Build(UserRecord):
         return self
 
     def runner_warning(self, facts: ToolchainFacts | None) -> str | None:
-        """What is amiss with its Android runner. Only a wheel's runner must say where it is from."""
+        """Warns if its Android runner is not from the commit of its ExecuTorch.
+
+        Only a wheel's runner must say where it is from.
+        """
         if not (self.android_files and facts and (self.runner_commit or self.kind == "wheel")):
             return None
         commits = (self.runner_commit, facts.executorch_commit)
@@ -67,6 +70,8 @@ class Build(UserRecord):
 
 
 class Sdk(UserRecord):
+    """A QNN SDK that jobs can name."""
+
     version: SdkVersion
     root: str | None = None
     """A full SDK folder on the workers. Without it, they fetch Qualcomm's wheel."""
@@ -74,6 +79,8 @@ class Sdk(UserRecord):
 
 
 class ToolchainState(OpenEnum):
+    """Whether a pair of a build and an SDK has been shown to work."""
+
     UNPROVEN = "unproven"
     READY = "ready"
     REFUSED = "refused"
@@ -92,6 +99,8 @@ class Progress(Record):
 
 
 class Toolchain(Record):
+    """A pair of a build and an SDK, and whether it works."""
+
     build: str
     sdk: str
     state: ToolchainState
@@ -105,6 +114,8 @@ class Toolchain(Record):
 
 
 class ProofRequest(UserRecord):
+    """A request to try each of these builds with each of these SDKs on a tiny model."""
+
     builds: list[BuildName] = Field([], max_length=100)
     """The default build, if empty."""
     sdks: list[str] = Field([], max_length=100)
@@ -112,6 +123,8 @@ class ProofRequest(UserRecord):
 
 
 class Inventory(Record):
+    """The builds and SDKs that a service knows."""
+
     default_build: str
     builds: list[Build]
     sdks: list[Sdk]

@@ -33,11 +33,15 @@ def _checked_url(text: str) -> str:
 
 
 class WebhookForm(OpenEnum):
+    """The form of a webhook's body: hexrig's own JSON, or a Slack message."""
+
     GENERIC = "generic"
     SLACK = "slack"
 
 
 class WebhookRequest(UserRecord):
+    """Where to send the news of sweeps."""
+
     url: Annotated[str, StringConstraints(max_length=2000), AfterValidator(_checked_url)] = Field(repr=False)
     form: WebhookForm = WebhookForm.GENERIC
     secret: Annotated[str, StringConstraints(pattern=r"^[!-~]*$", min_length=16, max_length=200)] | None = Field(
@@ -47,6 +51,8 @@ class WebhookRequest(UserRecord):
 
 
 class Webhook(Record):
+    """A stored webhook, without its address."""
+
     name: str
     form: WebhookForm
     host: str
@@ -57,18 +63,24 @@ class Webhook(Record):
 
 
 class DeliveryState(OpenEnum):
+    """Whether a delivery has arrived, is still being tried, or was given up."""
+
     PENDING = "pending"
     DELIVERED = "delivered"
     FAILED = "failed"
 
 
 class DeliveryAttempt(Record):
+    """One try at a delivery, with the receiver's HTTP status or the error."""
+
     at: datetime
     status: int | None = None
     error: str | None = None
 
 
 class Delivery(Record):
+    """One event for one webhook, with the attempts to send it."""
+
     id: str
     webhook: str
     sweep: int | None
@@ -90,12 +102,13 @@ class Event(Record):
 
 
 def signature(secret: str, delivery: str, timestamp: str, body: bytes) -> str:
+    """Signs a delivery with HMAC-SHA256, as its `Hexrig-Signature` header has it."""
     signed = f"{delivery}.{timestamp}.".encode() + body
     return f"sha256={hmac.new(secret.encode(), signed, hashlib.sha256).hexdigest()}"
 
 
 def is_authentic(secret: str, headers: Mapping[str, str], body: bytes, now: float) -> bool:
-    """For a receiver: whether a request was signed with this secret, and within five minutes of `now`."""
+    """Tells a receiver whether a request was signed with this secret, and within five minutes of `now`."""
     folded = {name.lower(): value for name, value in headers.items()}
     delivery, timestamp, given = (
         folded.get(n.lower(), "") for n in (DELIVERY_HEADER, TIMESTAMP_HEADER, SIGNATURE_HEADER)

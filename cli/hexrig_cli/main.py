@@ -40,6 +40,7 @@ app.add_typer(tokens.app, name="token")
 
 
 def main() -> None:
+    """Runs the command, and turns an error into a message and the exit status that says whose fault it is."""
     try:
         app(prog_name="hexrig")
     except HexrigError as error:

@@ -23,8 +23,13 @@ PROGRESS_INTERVAL_S = 0.5
 
 
 class JobCalls(Listing):
+    """The part of `Client` that submits, follows and reports jobs."""
+
     def submit(self, request: JobRequest, idempotency_key: str | None = None) -> Job:
-        """Retried while the service is away, and never makes two jobs. Give a key to make that hold across calls."""
+        """Submits a job, and gives it without waiting for its results.
+
+        It is retried while the service is away, and never makes two jobs. Give a key to make that hold across calls.
+        """
         return self._new_job("/jobs", request, idempotency_key)
 
     def rerun(
@@ -34,19 +39,24 @@ class JobCalls(Listing):
         fresh: bool = True,
         idempotency_key: str | None = None,
     ) -> Job:
+        """Runs an ended job's cells again as a new job: all of them, or only the failures."""
         return self._new_job(f"{_job_path(job_id)}/rerun", RerunRequest(only=only, fresh=fresh), idempotency_key)
 
     def job(self, job_id: str) -> Job:
+        """Fetches a job's present state and counts."""
         return Job.read(self._request("GET", _job_path(job_id)).content)
 
     def jobs(self, which: JobFilter | None = None) -> Iterator[Job]:
-        """Newest first, fetched as they are needed."""
+        """Yields the jobs that meet a filter, newest first. They are fetched as they are needed."""
         return self._items(Job, "/jobs", (which or JobFilter()).model_dump(mode="json", exclude_defaults=True))
 
     def wait(
         self, job_id: str, timeout_s: float | None = None, on_progress: Callable[[Job], None] | None = None
     ) -> Job:
-        """The job once it has ended, or as it is after `timeout_s`."""
+        """Waits for a job to end and gives it, or gives it as it is after `timeout_s`.
+
+        `on_progress` is called with the job after each poll.
+        """
         deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
         while True:
             poll_s = min(PROGRESS_INTERVAL_S if on_progress else LONG_POLL_S, max(0, deadline - time.monotonic()))
@@ -58,31 +68,37 @@ class JobCalls(Listing):
                 return job
 
     def cancel(self, job_id: str) -> Job:
+        """Stops what is left of a job. Its results so far are kept."""
         return Job.read(self._request("POST", f"{_job_path(job_id)}/cancel").content)
 
     def results(self, job_id: str) -> list[Result]:
+        """Fetches the results that a job has so far."""
         return list(self._items(Result, f"{_job_path(job_id)}/results"))
 
     def changes(self, job_id: str) -> list[Change]:
-        """The job's results against its baseline."""
+        """Compares a job's results with its baseline, cell by cell."""
         return list(self._items(Change, f"{_job_path(job_id)}/changes"))
 
     def gate(self, job_id: str) -> Gate:
-        """Its exit status is 3 until the job has ended."""
+        """Fetches the gate's answer for a job. Its exit status is 3 until the job has ended."""
         return Gate.read(self._request("GET", f"{_job_path(job_id)}/gate").content)
 
     def report(self, job_id: str, form: JobFormat) -> str:
+        """Fetches a job's report as JSON, JUnit XML, CSV or Markdown."""
         return self._request("GET", f"{_job_path(job_id)}/report", params={"format": form}).text
 
     def comparison_gate(self, base: str, candidate: str, fail_on_drift: bool = False) -> Gate:
+        """Fetches the gate's answer for the results of one selector against those of another."""
         params = {"base": base, "candidate": candidate, "fail_on_drift": fail_on_drift}
         return Gate.read(self._request("GET", "/compare/gate", params=params).content)
 
     def comparison_report(self, base: str, candidate: str, form: ComparisonFormat, fail_on_drift: bool = False) -> str:
+        """Fetches the comparison of two selectors as JSON, CSV, Markdown or HTML."""
         params = {"base": base, "candidate": candidate, "format": form, "fail_on_drift": fail_on_drift}
         return self._request("GET", "/compare/report", params=params).text
 
     def cases(self) -> list[CaseSummary]:
+        """Lists the built-in cases."""
         return list(self._items(CaseSummary, "/cases"))
 
     def _new_job(self, path: str, request: Record, key: str | None) -> Job:

@@ -12,6 +12,8 @@ R = TypeVar("R", bound=Record)
 
 
 class Listing(Transport):
+    """A transport that can follow a list's pages, for the client's parts to build on."""
+
     def _items(self, kind: type[R], path: str, params: dict[str, Any] | None = None) -> Iterator[R]:
         address: str | None = path
         while address:

@@ -25,7 +25,10 @@ EDITED = "case_edited"
 
 
 class Pair(NamedTuple):
-    """A change between standings, which lack the words for its reason."""
+    """A cell's standings on both sides, and how they differ.
+
+    `in_words` makes a `Change` of it, given the full results.
+    """
 
     base: Standing | None
     candidate: Standing | None
@@ -38,16 +41,19 @@ class Pair(NamedTuple):
 
     @property
     def either(self) -> Standing:
+        """Gives the candidate, or the base where there is no candidate."""
         either = self.candidate or self.base
         assert either
         return either
 
     @property
     def flaky(self) -> bool:
+        """Tells whether the cell is flaky on either side."""
         return any(side and side.flaky for side in (self.base, self.candidate))
 
 
 def pair_of(base: Standing | None, candidate: Standing | None, issues: IssueMatcher, fail_on_drift: bool) -> Pair:
+    """Decides how a cell changed, which known issue covers that, and whether it fails the gate."""
     kind, cause, differences = _classify(base, candidate)
     if candidate is None or kind is ChangeKind.INCONCLUSIVE:
         return Pair(base, candidate, kind, cause)
@@ -101,7 +107,7 @@ def _classify(base: Standing | None, candidate: Standing | None) -> tuple[Change
 
 
 def _differences(base: Standing, candidate: Standing) -> list[Difference]:
-    """Within one verdict, weightiest first."""
+    """Lists how two results of the same rank differ, weightiest first."""
     found = []
     old, new = base.sqnr_db, candidate.sqnr_db
     # One step off in one element takes an exact match down by a hundred decibels, and means nothing.
@@ -119,6 +125,7 @@ def _differences(base: Standing, candidate: Standing) -> list[Difference]:
 
 
 def in_words(pair: Pair, base: Result | None, candidate: Result | None) -> Change:
+    """Turns a pair into a `Change`, with a reason and notes from its full results."""
     messages = {each.signature: each.message for each in candidate.diagnostics} if candidate else {}
     sentences = [
         f"{each.text}: {messages[each.cause].rstrip('.')}." if each.cause in messages else f"{each.text}."

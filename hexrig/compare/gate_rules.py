@@ -1,4 +1,4 @@
-"""How pairs of results become the gate's answer."""
+"""Turns pairs of results into the gate's answer: an exit status, a headline, and findings by topic and cause."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -39,6 +39,8 @@ _Cause = tuple[Topic, ChangeKind, str | None, StoredIssue | None]
 
 
 class Entry(NamedTuple):
+    """One cell as the gate sees it: its pair, and what a rerun or a known issue adds to that."""
+
     pair: Pair
     """With the candidate's latest run."""
     first_run: Pair | None = None
@@ -48,15 +50,18 @@ class Entry(NamedTuple):
 
     @property
     def was_not_repeated(self) -> bool:
+        """Tells whether the cell failed the gate at first, and did not when it was run again."""
         return self.first_run is not None and not self.pair.fails_gate
 
     @property
     def telling(self) -> Pair:
-        """The pair whose cause is worth reading."""
+        """Gives the pair whose cause is reported: the first run's, if the rerun did not repeat its failure."""
         return self.first_run if self.first_run and self.was_not_repeated else self.pair
 
 
 class Problem(NamedTuple):
+    """Why a job as a whole has no answer, such as that it was cancelled."""
+
     status: ExitStatus
     text: str
     silences_cells: bool
@@ -64,7 +69,7 @@ class Problem(NamedTuple):
 
 
 def topic_of(entry: Entry, has_base: bool) -> Topic | None:
-    """None for a cell that there is nothing to say of."""
+    """Picks the topic under which a cell is reported, or None if there is nothing to say of it."""
     pair = entry.pair
     if pair.change is ChangeKind.INCONCLUSIVE:
         return Topic.INVALID if pair.candidate and pair.candidate.verdict is Verdict.INVALID else Topic.UNANSWERED
@@ -89,7 +94,10 @@ def decide(
     problem: Problem | None = None,
     warnings: Iterable[str] = (),
 ) -> Gate:
-    """`in_words` is asked for one pair of each finding."""
+    """Works out the gate's answer from its cells.
+
+    `in_words` is asked for only one pair of each finding, since it needs the full results.
+    """
     findings = _findings(entries, in_words, base is not None)
     statuses = [STATUS_OF_TOPIC.get(finding.topic, ExitStatus.OK) for finding in findings]
     if problem:
@@ -154,7 +162,7 @@ def _finding(group: Group[_Cause, Entry], example: Change, has_base: bool) -> Fi
 
 
 def _cases_first(members: list[Entry]) -> list[Entry]:
-    """So that one case on many SoCs does not fill a short list."""
+    """Lists every case once before any twice, so that one case on many SoCs does not fill a short list."""
     turns: defaultdict[str, Iterator[int]] = defaultdict(count)
     return sorted(members, key=lambda each: next(turns[each.pair.either.case]))
 

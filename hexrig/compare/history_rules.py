@@ -9,7 +9,7 @@ from hexrig.values.sdks import version_order
 
 
 def history_of(standings: Sequence[Standing], runs: Mapping[str, list[Run]]) -> CellHistory:
-    """From one cell's standing and runs under each SDK."""
+    """Builds one cell's history from its standing and its runs under each SDK."""
     digest = max((each[0] for each in runs.values()), key=lambda run: (run.finished_at, run.result)).case_digest
     sdks = [
         SdkHistory.model_validate(
@@ -23,7 +23,10 @@ def history_of(standings: Sequence[Standing], runs: Mapping[str, list[Run]]) -> 
 
 
 def turning_points(verdicts: Sequence[tuple[str, Verdict]]) -> tuple[str | None, str | None]:
-    """The first bad and first good SDK, from verdicts in version order."""
+    """Finds the SDK that began the latest stretch of failures, and the one that ended it.
+
+    The verdicts are in version order.
+    """
     first_bad = first_good = None
     for sdk, verdict in verdicts:
         if verdict.is_failure and (first_bad is None or first_good is not None):

@@ -1,4 +1,4 @@
-"""Which known issue covers a failure, and which one a pass has outdated."""
+"""Decides which known issue covers a failure, and which one a pass has outdated."""
 
 import glob
 import re
@@ -39,7 +39,10 @@ def _has_cell(issue: KnownIssue, cell: Standing) -> bool:
 
 
 class IssueMatcher:
-    """Looks issues up by signature and by case, since a sweep has thousands of cells."""
+    """Finds the known issues that concern a cell.
+
+    They are indexed by signature and by case, since a sweep has thousands of cells.
+    """
 
     def __init__(self, issues: Iterable[StoredIssue] = ()) -> None:
         self._issues = list(issues)
@@ -50,7 +53,7 @@ class IssueMatcher:
                 self._by_case.setdefault(case, []).append(issue)
 
     def covering(self, cell: Standing, cause: str | None = None) -> StoredIssue | None:
-        """The issue that covers the cell's failure, or else the loss that `cause` names."""
+        """Finds the issue that covers the cell's failure, or with `cause`, the loss of that name."""
         signature = cause or (cell.signature if cell.verdict.is_failure else None)
         for issue in self._with_signature(signature):
             lowest = issue.min_sqnr_db
@@ -59,10 +62,14 @@ class IssueMatcher:
         return None
 
     def names(self, signature: str) -> bool:
+        """Tells whether any issue matches this signature, in whatever cell."""
         return bool(self._with_signature(signature))
 
     def outdated_by(self, cell: Standing) -> StoredIssue | None:
-        """An issue that expects this good cell to fail: it names the case in full, or the cell has failed so."""
+        """Finds an issue that expects this good cell to fail.
+
+        It must name the case in full, or the cell must once have failed in its way.
+        """
         if not cell.verdict.is_good:
             return None
         for issue in [*self._by_case.get(cell.case, ()), *self._with_signature(cell.last_failure)]:
@@ -79,7 +86,7 @@ class IssueMatcher:
 
 
 def _is_disproved(signature: str, good: Verdict) -> bool:
-    """A cell that was not run says nothing of wrong numbers, and a verdict nothing of a loss within it."""
+    """Tells whether a good verdict rules a failure out. Only a run rules out wrong numbers, and no verdict a loss."""
     kind = signature.partition(":")[0]
     if glob.has_magic(kind):
         return good is Verdict.PASS
@@ -89,7 +96,10 @@ def _is_disproved(signature: str, good: Verdict) -> bool:
 def issue_for(
     failures: Sequence[Standing], reason: str, link: str | None = None, expires: date | None = None
 ) -> KnownIssue:
-    """The narrowest issue that covers these. It has no SDK range, so that it announces the SDK that fixes them."""
+    """Builds the narrowest issue that covers these failures.
+
+    It has no SDK range, so that it announces the SDK that fixes them.
+    """
     if others := [each for each in failures if not each.verdict.is_failure]:
         raise InputError(f"the result {others[0].id} is {others[0].verdict}, which is no failure of the backend")
     figures = [each.sqnr_db for each in failures if each.verdict is Verdict.MISMATCH and each.sqnr_db is not None]
@@ -108,6 +118,7 @@ def issue_for(
 
 
 def statuses_of(issues: Iterable[StoredIssue], cells: Iterable[Standing], today: date) -> list[IssueStatus]:
+    """Tells for each issue whether it has expired, how many cells it covers, and which of its cells now pass."""
     by_case, by_failure = defaultdict(list), defaultdict(list)
     for cell in cells:
         by_case[cell.case].append(cell)

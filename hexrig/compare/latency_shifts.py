@@ -14,13 +14,18 @@ MIN_SHIFT_RATIO = 1.05
 
 
 class Timings(Record):
+    """A timed run's samples, with the phone model and the mode that they were taken with."""
+
     phone_model: str
     mode: PerformanceMode
     samples_ms: tuple[float, ...]
 
 
 def latency_shift(before: Timings, after: Timings) -> tuple[float, float] | None:
-    """Both medians, if they were taken alike, and are further apart than noise and than the least that matters."""
+    """Gives both medians if latency has moved, and else None.
+
+    The samples must have been taken alike, and differ by more than noise and by enough to matter.
+    """
     if (before.phone_model, before.mode) != (after.phone_model, after.mode):
         return None
     medians = median(before.samples_ms), median(after.samples_ms)
@@ -29,7 +34,7 @@ def latency_shift(before: Timings, after: Timings) -> tuple[float, float] | None
 
 
 def rank_test(one: Sequence[float], other: Sequence[float]) -> float:
-    """The two-sided p of Mann and Whitney's U, by the normal approximation, corrected for ties and continuity."""
+    """Gives the two-sided p of Mann and Whitney's U, by the normal approximation, corrected for ties and continuity."""
     counts, total, pairs = Counter([*one, *other]), len(one) + len(other), len(one) * len(other)
     ranks, below = {}, 0
     for value, count in sorted(counts.items()):

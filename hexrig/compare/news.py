@@ -1,4 +1,4 @@
-"""What is news in a sweep.
+"""Decides what is news in a sweep: what has changed since the schedule last saw each cell.
 
 A schedule remembers each cell's last conclusive result, so a night without an answer hides no regression. A cell is
 set against that result, and against the SDK below it only while one of the two is new: any later difference
@@ -29,7 +29,10 @@ UNCOVERED = "No known issue covers it any more."
 
 
 class Row(NamedTuple):
-    """A cell without its SDK. It has no build either, so a schedule can move on to the next."""
+    """A cell without its SDK and build, by which a schedule remembers it.
+
+    So a schedule can move on to the next build.
+    """
 
     case: str
     recipe: str
@@ -38,10 +41,13 @@ class Row(NamedTuple):
 
     @classmethod
     def of(cls, result: Result) -> "Row":
+        """Gives the row that a result belongs to."""
         return cls(result.case, result.recipe, result.soc, result.run_on)
 
 
 class Seen(NamedTuple):
+    """What a schedule remembers of one row under one SDK."""
+
     sdk: str
     result: int | None = None
     was_known_issue: bool = False
@@ -50,11 +56,15 @@ class Seen(NamedTuple):
 
 
 class Memory(Record):
+    """What a schedule carries from one sweep to the next, so that nothing is told twice."""
+
     rows: list[tuple[Row, list[Seen]]] = []
     problems: list[str] = []
 
 
 class Run(NamedTuple):
+    """A cell's results in this sweep."""
+
     first: Result
     latest: Result
     """The confirming rerun, if there was one."""
@@ -71,7 +81,7 @@ _Cause = tuple[NewsKind, str, str | None]
 
 
 class NewsDesk:
-    """Takes a sweep row by row, so that its results need not all be in memory."""
+    """Works out a sweep's news. It takes the sweep row by row, so that its results need not all be in memory."""
 
     def __init__(self, left_out_sdks: Collection[str] = (), issues: IssueMatcher | None = None) -> None:
         self.rows: list[tuple[Row, list[Seen]]] = []
@@ -84,7 +94,10 @@ class NewsDesk:
         self._between: defaultdict[tuple[str, RunOn, str, str], Counter[str]] = defaultdict(Counter)
 
     def take(self, row: Row, runs: Iterable[Run], seen: Iterable[Seen], earlier: Mapping[int, Result]) -> None:
-        """`earlier` has the results that `seen` names."""
+        """Compares one row's runs with what is remembered of it, and notes the news.
+
+        `earlier` has the results that `seen` names.
+        """
         tonight, before = {run.first.sdk: run for run in runs}, {each.sdk: each for each in seen}
         kept = []
         below: Result | None = None
@@ -163,11 +176,12 @@ class NewsDesk:
         self._told.add((kind, cause or summary, link), _Told(summary, signature, cell))
 
     def news(self) -> list[NewsItem]:
-        """The most pressing kind first, and within it the largest group."""
+        """Gives the news so far: the most pressing kind first, and within it the largest group."""
         items = map(_item, self._told.groups())
         return sorted(items, key=lambda item: (list(NewsKind).index(item.kind), -item.count))
 
     def between_sdks(self) -> list[SdkComparison]:
+        """Counts the changes between each two neighbouring SDKs, whether or not they are news."""
         return [
             SdkComparison(job=job, run_on=run_on, base_sdk=base_sdk, sdk=sdk, changes=dict(counts))
             for (job, run_on, base_sdk, sdk), counts in self._between.items()
@@ -194,4 +208,5 @@ def _cell(result: Result, base: Result | None, reason: str) -> NewsCell:
 
 
 def new_problems(problems: Iterable[str], memory: Memory) -> list[NewsItem]:
+    """Gives an item of news for each problem that the last sweep did not have."""
     return [NewsItem(kind=NewsKind.PROBLEM, summary=each) for each in problems if each not in memory.problems]

@@ -1,4 +1,4 @@
-"""Which cell of one side stands against which of the other."""
+"""Pairs each cell of a comparison's candidate with its cell in the base."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -13,14 +13,19 @@ DIMENSIONS = {"soc": ("soc",), "build": ("build",), "sdk": ("sdk", "runtime_sdk"
 
 
 class Tooled(Protocol):
+    """Anything that names a toolchain."""
+
     @property
-    def sdk(self) -> str: ...
+    def sdk(self) -> str:
+        """The QNN SDK's version."""
+
     @property
-    def build(self) -> str: ...
+    def build(self) -> str:
+        """The ExecuTorch build's name."""
 
 
 def key_fields(base: Selector, bases: Sequence[Tooled], candidate: Selector, candidates: Sequence[Tooled]) -> list[str]:
-    """What a pair has in common: every dimension but those that the selectors vary."""
+    """Lists the fields in which a pair's cells must agree: all but those that the selectors vary."""
     varied = {kind for kind in DIMENSIONS if base.terms.get(kind) != candidate.terms.get(kind)}
     # Two jobs or labels vary the toolchain without naming it, when they have none in common.
     if (base.terms.get("job"), base.labels) != (candidate.terms.get("job"), candidate.labels):
@@ -38,9 +43,10 @@ def pair_up(
     for_gate: bool,
     fields: Sequence[str] = (),
 ) -> list[tuple[Standing | None, Standing | None]]:
-    """For a gate, each candidate is set against its one base, and a base that the job did not run is left out.
+    """Pairs the cells of two selectors, and refuses a selector that picks a cell twice.
 
-    Where these are only some of the selectors' cells, `fields` are the key fields of all.
+    For a gate, each candidate is set against its one base, and a base that the job did not run is left out. Where these
+    are only some of the selectors' cells, `fields` are the key fields of all.
     """
     key_of = attrgetter(*fields or key_fields(base, bases, candidate, candidates))
     base_keys, candidate_keys = list(map(key_of, bases)), list(map(key_of, candidates))

@@ -1,4 +1,4 @@
-"""Selectors, such as `sdk:2.51.0,soc:SM8650`: which results to look at."""
+"""Parses selectors, such as `sdk:2.51.0,soc:SM8650`, which say which results to look at."""
 
 import re
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ _TERM_BOUNDARY = re.compile(rf",\s*(?=(?:{'|'.join(KINDS)})\s*:)", re.IGNORECASE
 
 @dataclass(frozen=True)
 class Selector:
+    """The terms that a result must all meet to be picked."""
+
     terms: dict[str, str] = field(default_factory=dict)
     """The value of each kind but `label`."""
     labels: dict[str, str] = field(default_factory=dict)
@@ -24,6 +26,7 @@ class Selector:
 
 
 def parse_selector(text: str) -> Selector:
+    """Parses KIND:VALUE terms that are joined by commas."""
     selector = Selector()
     for chunk in _TERM_BOUNDARY.split(text.strip()):
         is_label = chunk.lower().startswith("label")

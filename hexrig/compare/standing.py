@@ -1,4 +1,4 @@
-"""A result in a few facts, and the rules for what a cell's earlier results make of it."""
+"""Sums a result up in the few facts that comparisons need, and decides which result represents a cell."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -48,20 +48,23 @@ class Standing(NamedTuple):
 
     @property
     def precision(self) -> str:
+        """Gives its recipe's precision, without the options."""
         return self.recipe.partition("[")[0]
 
     @classmethod
     def of(cls, result: Result) -> "Standing":
+        """Takes the facts from a full result."""
         shared = {name: getattr(result, name) for name in cls._fields if name in Result.model_fields}
         return cls(**shared, sqnr_db=sqnr_of(result), traits=traits_of(result, result.phone_model))
 
 
 def sqnr_of(judgement: Judgement) -> float | None:
+    """Gives a result's SQNR in dB, or None if it has none."""
     return judgement.accuracy.sqnr_db if judgement.accuracy else None
 
 
 class Earlier(NamedTuple):
-    """The result that stood for a cell until now."""
+    """The result that has represented a cell until now."""
 
     case_digest: str
     verdict: Verdict
@@ -71,13 +74,19 @@ class Earlier(NamedTuple):
 
 
 class Marks(NamedTuple):
+    """Whether a new result represents its cell, whether it is marked as new, and the cell's latest failure."""
+
     is_standing: bool
     is_new: bool
     last_failure: str | None
 
 
 def marks_after(earlier: Earlier | None, case_digest: str, judgement: Judgement, confirms: bool = False) -> Marks:
-    """A result that says nothing of the backend displaces none that does. A confirming run leaves news new."""
+    """Decides whether a new result represents its cell, and whether it is marked as new.
+
+    An inconclusive result does not replace a conclusive one of the same definition. A rerun that confirms a failure
+    keeps it marked as new.
+    """
     verdict, signature = judgement.verdict, judgement.signature
     last_failure = signature if verdict.is_failure else earlier.last_failure if earlier else None
     if earlier is None:
@@ -88,27 +97,31 @@ def marks_after(earlier: Earlier | None, case_digest: str, judgement: Judgement,
 
 
 def conditions_of(judgement: Judgement, case_digest: str, limits: object, build_content: str | None) -> str:
-    """Equal for two runs of a cell that had no reason to disagree."""
+    """Gives a digest of what a run depends on. If two runs of a cell share it and disagree, the cell is flaky."""
     return digest_of([case_digest, judgement.rules_version, judgement.sdk_build_id, limits, build_content])[:16]
 
 
 @dataclass(frozen=True)
 class FailureGroup:
+    """The failing cells that have one signature and verdict."""
+
     signature: str
     verdict: Verdict
     cells: list[Standing]
 
     @property
     def untriaged(self) -> int:
+        """Counts its cells that no known issue covers."""
         return sum(cell.known_issue is None for cell in self.cells)
 
     @property
     def new(self) -> int:
+        """Counts its cells that did not fail in this way before."""
         return sum(cell.is_new for cell in self.cells)
 
 
 def failure_groups(rows: Iterable[Standing]) -> list[FailureGroup]:
-    """One for each cause, largest first."""
+    """Groups the failing cells by cause, with the largest group first."""
     failures = by_cause(((row.signature, row.verdict), row) for row in rows if row.signature and row.verdict.is_failure)
     groups = [FailureGroup(*group.cause, sorted(group.cells, key=CellKey.of)) for group in failures]
     return sorted(groups, key=lambda group: (-len(group.cells), group.signature))

@@ -20,9 +20,10 @@ def summarize(
     more_same: int = 0,
     more_known: int = 0,
 ) -> Comparison:
-    """`in_full` is asked for one pair of each group.
+    """Counts the changes of a comparison, and groups them by cause.
 
-    `more_same` counts unchanged cells that `pairs` leaves out, and `more_known` those of them that an issue covers.
+    `in_full` is asked for only one pair of each group. `more_same` counts unchanged cells that `pairs` leaves out, and
+    `more_known` those of them that an issue covers.
     """
     causes = by_cause(
         ((pair.change, pair.cause), pair)

@@ -1,4 +1,4 @@
-"""What a comparison looks at beside the verdict, SQNR and size, and how two results differ in it."""
+"""Finds how two results differ in fusions, delegation, diagnostics and latency, which are called their traits."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,6 +11,8 @@ from hexrig.result import SCALE_MISMATCH, Judgement
 
 
 class Traits(Record):
+    """What a comparison looks at in a result, beside its verdict, SQNR and size."""
+
     partitions: int | None = None
     cpu_ops: tuple[str, ...] = ()
     fused: tuple[tuple[str, ...], ...] = ()
@@ -23,6 +25,8 @@ class Traits(Record):
 
 
 class Difference(NamedTuple):
+    """One way in which two results differ. A loss fails the gate, a drift does on request, and a note never does."""
+
     weight: Literal["loss", "drift", "note"]
     cause: str
     """The same for one difference in any case."""
@@ -30,7 +34,7 @@ class Difference(NamedTuple):
 
 
 def traits_of(judgement: Judgement, phone_model: str | None) -> str:
-    """As JSON, in one spelling: results that agree in their text need no closer look."""
+    """Gives a result's traits as JSON. It has one spelling, so results that agree in this text need no closer look."""
     delegation, latency = judgement.delegation, judgement.latency
     timings = None
     if latency and phone_model:
@@ -49,6 +53,7 @@ def traits_of(judgement: Judgement, phone_model: str | None) -> str:
 # One change in an SDK gives many cells the same pair.
 @lru_cache(maxsize=1024)
 def trait_differences(base: str, candidate: str) -> tuple[Difference, ...]:
+    """Lists the differences between two texts from `traits_of`."""
     before, after = Traits.model_validate_json(base), Traits.model_validate_json(candidate)
     finders = (_in_fusions, _in_delegation, _in_diagnostics, _in_latency)
     return tuple(dict.fromkeys(found for finder in finders for found in finder(before, after)))

@@ -19,6 +19,8 @@ MAX_SOURCE_CHARS = 2**20
 
 @dataclass(frozen=True)
 class CheckedCase:
+    """A case that has passed the checks, with its expectation and its digests."""
+
     definition: Case
     expect: Expectation
     digest: str
@@ -28,6 +30,7 @@ class CheckedCase:
 
 
 def check_case(case: Case) -> CheckedCase:
+    """Checks a case without running it, and works out its expectation and digests."""
     if not isinstance(case, SourceCase):
         program: object = case.model_dump(mode="json", exclude_defaults=True, exclude={"id", "expect"})
         expect = case.expect
@@ -47,7 +50,10 @@ def check_case(case: Case) -> CheckedCase:
 
 
 def clean_source(text: str) -> str:
-    """The same text however it was saved. Python itself reads every line ending as a newline."""
+    """Makes a case file's text the same however it was saved, so that its digest is too.
+
+    Python itself reads every line ending as a newline.
+    """
     return without_mark(text).replace("\r\n", "\n").replace("\r", "\n").rstrip(" \t\n\x1a") + "\n"
 
 
@@ -76,7 +82,7 @@ def _split_off_expectation(source: str, file_name: str) -> tuple[str, Expectatio
 
 
 def _without_trailing_spaces(source: str, tree: ast.Module) -> str:
-    """Editors strip them on saving. They count only inside a string that is used."""
+    """Strips trailing spaces, as editors do on saving, except inside a string that is used."""
     docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
     strings = [n for n in ast.walk(tree) if isinstance(n, ast.Constant | ast.JoinedStr) and n not in docstrings]
     kept = {number for node in strings for number in range(node.lineno, node.end_lineno or 0)}

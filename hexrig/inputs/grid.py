@@ -28,11 +28,12 @@ class _Point:
 
 
 def grid_size(grid: Mapping[str, Any]) -> int:
+    """Counts the combinations of a grid's axes."""
     return math.prod(len(axis) for axis in grid.values())
 
 
 def expanded_chars(definition: Mapping[str, Any]) -> int:
-    """About how long all of a grid's definitions are together, as JSON, at most."""
+    """Estimates from above how long all of a grid's definitions are together, as JSON, without expanding it."""
     template = json.dumps({name: value for name, value in definition.items() if name != "grid"})
     uses = Counter(VARIABLE.findall(template))
     chars = len(template)
@@ -43,6 +44,7 @@ def expanded_chars(definition: Mapping[str, Any]) -> int:
 
 
 def expand(definition: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yields a definition for each combination of the grid's axes, or the definition itself if it has no grid."""
     template = dict(definition)
     grid = template.pop("grid", None)
     if not grid:

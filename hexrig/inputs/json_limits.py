@@ -14,6 +14,7 @@ _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 def check_json(document: bytes) -> None:
+    """Refuses a document that has too many values, is nested too deeply, or holds half of a surrogate pair."""
     unescaped = document.replace(b"\\\\", b"").replace(b'\\"', b"")
     too_many = InputError(f"the body has more than the limit of {MAX_VALUES:,} values")
     # A value and its key have two quotes each.

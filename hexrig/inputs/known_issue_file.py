@@ -11,7 +11,7 @@ from hexrig.record import field_errors
 
 
 def load_known_issues(path: Path) -> list[KnownIssue]:
-    """The file holds a list, by itself or under `known_issues`."""
+    """Reads and checks a file's known issues, which are a list by itself or under `known_issues`."""
     document = read_as_typed(path)
     if isinstance(document, dict):
         if list(document) != ["known_issues"]:

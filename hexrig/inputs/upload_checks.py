@@ -21,11 +21,15 @@ PTE_IDENTIFIER_AT = slice(4, 6)
 
 
 def in_gigabytes(size: int) -> str:
+    """Spells a limit in whole gigabytes, and in bytes."""
     return f"{size // 2**30} GB ({size:,} bytes)"
 
 
 def check_upload(field: str, path: Path) -> None:
-    """`field` is the case's or build's field that names the file."""
+    """Refuses a file that is too large, or is not of its kind.
+
+    `field` is the case's or build's field that names the file, and gives the kind.
+    """
     if (size := path.stat().st_size) > MAX_UPLOAD_BYTES:
         raise InputError(f"it has {size:,} bytes, and the limit is {in_gigabytes(MAX_UPLOAD_BYTES)}", field)
     try:
@@ -44,7 +48,7 @@ class _SmallReads(io.FileIO):
 
 
 def _members(path: Path) -> list[str]:
-    """Empty for what is no archive. One that would unpack too large, or outside its folder, is an error."""
+    """Lists an archive's members, or none for another file. It refuses one that unpacks too large or elsewhere."""
     try:
         with _SmallReads(path) as file, zipfile.ZipFile(file) as archive:
             members = archive.infolist()
@@ -61,6 +65,7 @@ def _members(path: Path) -> list[str]:
 
 
 def wheel_requirements(path: Path) -> list[str]:
+    """Reads the requirements from a wheel's metadata."""
     name = next((name for name in _members(path) if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)), "")
     try:
         with zipfile.ZipFile(path) as archive, archive.open(name) as file:

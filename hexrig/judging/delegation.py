@@ -1,4 +1,4 @@
-"""What stayed on the CPU, and why."""
+"""Works out which ops stayed on the CPU, and why."""
 
 from collections.abc import Sequence
 
@@ -17,6 +17,7 @@ EDGE_OP_PREFIXES = (
 
 
 def delegation_of(lowering: Lowering, allowed_ops: Sequence[str]) -> Delegation:
+    """Lists the nodes that stayed on the CPU, each with its reason and whether the case allows it."""
     refusals = {refusal.node: refusal for refusal in lowering.refusals}
     cpu_nodes = tuple(
         _explained(node, refusals.get(node.node), any(_allows(name, node.op) for name in allowed_ops))

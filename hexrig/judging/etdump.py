@@ -18,7 +18,7 @@ CYCLES_SUFFIX = " (cycles)"
 
 
 def op_cycles(data: bytes) -> list[OpCycles]:
-    """The costliest first. A damaged file, or one from a run without profiling, has none."""
+    """Lists each op's cycles, the costliest first. A damaged file, or one from a run without profiling, has none."""
     if data[8:12] != IDENTIFIER:
         return []
     cycles = Counter[str]()

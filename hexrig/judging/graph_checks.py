@@ -19,7 +19,7 @@ SCALE_TOLERANCE = 1e-6
 
 
 def scale_mismatches(graph: Graph) -> list[Diagnostic]:
-    """A warning for each op that only moves data, yet is given another encoding than its input's."""
+    """Warns of each op that only moves data, yet is given another encoding than its input's."""
     found = []
     for node in graph.nodes:
         given, taken = node.quantization, node.input_quantization
@@ -52,7 +52,7 @@ def scale_mismatches(graph: Graph) -> list[Diagnostic]:
 
 
 def broken_rules(graph: Graph, rules: Sequence[GraphRule]) -> list[tuple[str, str]]:
-    """For each rule that the graph breaks: the rule's op, and how."""
+    """Gives the op and the reason for each of a case's graph rules that the graph breaks."""
     return [(rule.op, reason) for rule in rules if (reason := _breach(graph, rule))]
 
 

@@ -49,13 +49,14 @@ Observed = CompileObservation | ExecuteObservation
 
 
 def diagnostics_of(observation: Observed, read: Read) -> list[Diagnostic]:
+    """Diagnoses one attempt from its log and its failure."""
     log = decode_log(read(observation.log)) if observation.log else ""
     found = diagnose_failure(observation.failure, log) if observation.failure else diagnose(log)
     return [diagnostic.model_copy(update={"step": observation.step}) for diagnostic in found]
 
 
 def lab_fault(observation: Observed, read: Read) -> str | None:
-    """What went wrong, if the attempt failed through the lab's fault and should be made again."""
+    """Says what went wrong if an attempt failed through the lab's fault and should be made again, and else None."""
     failure = observation.failure
     if failure is None or failure.stage is Stage.CASE:
         return None
@@ -66,6 +67,7 @@ def lab_fault(observation: Observed, read: Read) -> str | None:
 
 
 def infra_error(reason: str, diagnostics: list[Diagnostic] | None = None) -> Judgement:
+    """Gives the judgement on a cell that the lab failed to answer."""
     found = diagnostics or diagnose_failure(Failure(stage=Stage.SETUP, cause=Cause.LAB, message=reason), "")
     return Judgement(
         verdict=Verdict.INFRA_ERROR,
@@ -77,7 +79,7 @@ def infra_error(reason: str, diagnostics: list[Diagnostic] | None = None) -> Jud
 
 
 def phone_killer(last_run: Judgement, serials: list[str]) -> Judgement:
-    """The verdict on a program that has taken down these phones, each sound before and after."""
+    """Gives the judgement on a program that has taken down these phones, each of which was sound before and after."""
     message = f"The program took a phone down {len(serials)} times ({', '.join(serials)})"
     root = Diagnostic(
         kind=KILLS_PHONE,
@@ -105,7 +107,7 @@ def judge(
     executed: ExecuteObservation | None,
     read: Read,
 ) -> Judgement:
-    """Judge a cell whose attempts were free of lab faults."""
+    """Gives a cell's verdict and figures from its observations, which must be free of lab faults."""
     cell = _Cell(precision, soc, expect, compiled, executed, read)
     finding = next(cell.findings())
     toolchain = compiled.toolchain
@@ -147,7 +149,7 @@ class _Cell:
     read: Read
 
     def findings(self) -> Iterator[_Finding]:
-        """In the order of the verdicts; the first one stands."""
+        """Yields the verdicts that apply, in their order. The first is taken."""
         if self.failure and self.failure.stage is Stage.CASE:
             yield self._error(Verdict.INVALID, self.failure)
         if self._lacks_precision():

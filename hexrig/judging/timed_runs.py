@@ -19,7 +19,10 @@ _METHOD_LOADED = re.compile(_TIME + r"Method loaded\.")
 def latency_in(
     log: str, request: LatencyRequest, temperatures_c: tuple[float | None, float | None], ops: Sequence[OpCycles] = ()
 ) -> Latency | None:
-    """None unless the log has every run: with lines missing, warm-up could pass for samples."""
+    """Reads a timed run's figures from its log.
+
+    It gives None unless the log has every run: with lines missing, warm-up could pass for samples.
+    """
     runs_ms = [float(found) for found in _SAMPLE.findall(log)]
     if len(runs_ms) != request.warm_up + request.samples:
         return None

@@ -1,4 +1,4 @@
-"""Whether to move from the base to the candidate, and why."""
+"""Advises whether to move from the base to the candidate, and why."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -13,6 +13,8 @@ WORSE_DRIFTS = ("sqnr:lower", "latency:slower")
 
 
 class Stance(StrEnum):
+    """What the upgrade report recommends. The most cautious comes first."""
+
     HOLD = "Do not upgrade yet"
     UNSURE = "Too little evidence to upgrade"
     CAREFUL = "Upgrade, with care"
@@ -20,12 +22,15 @@ class Stance(StrEnum):
 
 
 class Advice(NamedTuple):
+    """A recommendation, with its reasons."""
+
     stance: Stance
     reasons: list[str]
     """Weightiest first."""
 
 
 def advise(gate: Gate) -> Advice:
+    """Picks the most cautious stance that the gate's findings give a reason for."""
     cells, failing = gate.cells_by_topic, gate.about(Topic.FAILING)
     worse = [finding for finding in failing if finding.count > finding.one_sided]
     paired = sum(gate.counts.values()) - gate.only_in_base - gate.only_in_candidate

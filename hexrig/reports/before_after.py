@@ -1,4 +1,4 @@
-"""What a patch changes, as Markdown for its pull request."""
+"""Writes what a patch changes, as Markdown for its pull request."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ PLACES = {
 
 
 class BuildUnderTest(NamedTuple):
+    """One side of a patch: how to describe it, and its toolchain."""
+
     words: str
     toolchain: Toolchain
 
@@ -35,6 +37,7 @@ class BuildUnderTest(NamedTuple):
 def before_after_markdown(
     changes: Sequence[Change], before: BuildUnderTest, after: BuildUnderTest, not_covered: Sequence[str] = ()
 ) -> str:
+    """Writes the counts, both builds, and a table of the cells that changed. Those that did not are folded away."""
     ordered = sorted(changes, key=lambda change: list(ChangeKind).index(change.change))
     counts = ", ".join(f"{count:,} {kind}" for kind, count in Counter(each.change for each in ordered).items())
     differing = [each for each in ordered if each.change is not ChangeKind.SAME or each.notes]

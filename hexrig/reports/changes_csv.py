@@ -1,4 +1,4 @@
-"""One row for each cell: its result, and how that stands against its base."""
+"""Writes results as CSV, each with how it stands against its base."""
 
 from collections.abc import Callable, Iterable
 from operator import attrgetter
@@ -29,6 +29,7 @@ OF_BASE = {name: attrgetter(name) for name in ("soc", "sdk", "build")} | {
 
 
 def changes_csv(changes: Iterable[Change], has_base: bool) -> str:
+    """Writes a row for each cell. The columns of the base are there only if there is one."""
     header = [*IDENTITY, *FACTS, "fails_gate", "flaky", "known_issue"]
     against_base = ["change", "reason", *(f"base_{name}" for name in OF_BASE)] if has_base else []
     return csv_text([*header, *against_base], (_row(change, has_base) for change in changes))

@@ -7,6 +7,8 @@ ComparisonFormat = Literal["json", "csv", "markdown", "html"]
 
 
 class FileType(NamedTuple):
+    """The media type and the file suffix of a report's format."""
+
     media_type: str
     suffix: str
 

@@ -1,4 +1,4 @@
-"""A job as JUnit XML. It agrees with the gate: a failure that is no news is skipped."""
+"""Writes a job as JUnit XML. It agrees with the gate: a failure that does not fail the gate is skipped."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
 def junit_xml(name: str, gate: Gate, changes: Iterable[Change], first_runs: Mapping[int, Result]) -> str:
-    """`first_runs` are by the ids of the results that were to confirm them."""
+    """Writes a test case for each cell. `first_runs` are by the ids of the results that were to confirm them."""
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=name)
     for change in changes:

@@ -1,4 +1,4 @@
-"""GitHub's Markdown, in which users' text stays text: no markup, link, mention or new line comes of it."""
+"""Writes GitHub's Markdown, in which users' text stays text: no markup, link, mention or new line comes of it."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,11 +14,13 @@ _LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.)|\bGH(?=-\d)"
 
 
 def escape(text: str) -> str:
+    """Makes any text one line that GitHub shows as it is."""
     plain = _LINKED.sub(rf"\g<0>{WORD_JOINER}", _one_line(text))
     return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", plain)).replace("|", "&#124;")
 
 
 def code(text: str) -> str:
+    """Puts any text into a code span, on one line."""
     plain = _one_line(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", plain)), default=0))
     padding = " " if "`" in plain else ""
@@ -26,11 +28,12 @@ def code(text: str) -> str:
 
 
 def link(text: str, address: str) -> str:
+    """Writes a link, with its text escaped and its address quoted."""
     return f"[{escape(text)}]({quote(address, safe=':/?#=%@+,;&').replace('&', '&amp;')})"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """The cells are Markdown already, from `escape` or `code`."""
+    """Writes a table. Its cells must be Markdown already, as from `escape` or `code`."""
     lines = (" | ".join(map(_in_table, row)) for row in (header, ["---"] * len(header), *rows))
     return "\n".join(f"| {line} |" for line in lines)
 

@@ -21,24 +21,31 @@ def shortened(text: str, max_chars: int) -> str:
 
 
 def tally(counts: Mapping[str, int]) -> str:
+    """Spells counts in a line, such as `3 pass, 1 mismatch`."""
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
 def places(executors: Mapping[str, int]) -> str:
+    """Spells how many cells ran where, such as `3 on the emulator, 1 not run`."""
     return tally({WHERE[Executor(executor)]: count for executor, count in executors.items()})
 
 
 def changes_tally(gate: Gate) -> str:
+    """Spells how many of a gate's cells changed in each way."""
     return tally({kind.value: count for kind, count in gate.counts.items()})
 
 
 def verdicts_tally(gate: Gate) -> str:
+    """Spells the candidate's verdicts, and where they ran."""
     verdicts = tally({verdict.value: count for verdict, count in gate.verdicts.items()})
     return f"{verdicts} ({places(gate.executors)})" if verdicts else "no results"
 
 
 def gaps(gate: Gate) -> list[str]:
-    """What a quiet gate must still say aloud."""
+    """Says how many cells only one side has, and how many fail as before.
+
+    A gate that passes would otherwise hide them.
+    """
     counts = {
         f"Only in {gate.base}": gate.only_in_base,
         f"Only in {gate.candidate}": gate.only_in_candidate,
@@ -48,16 +55,18 @@ def gaps(gate: Gate) -> list[str]:
 
 
 def finding_label(gate: Gate, finding: Finding) -> str:
+    """Spells a finding's count, with its kind of change if there is a base."""
     cells = counted(finding.count, "cell")
     return f"{cells} {finding.change}" if gate.base else cells
 
 
 def cell_fields(gate: Gate) -> list[str]:
+    """Lists the fields that a table needs to tell a gate's cells apart."""
     return ["case", "recipe", "soc", *gate.toolchain_fields()]
 
 
 def cell_table(gate: Gate, finding: Finding, limit: int) -> tuple[list[str], list[list[str]]]:
-    """A header and rows. The case comes first."""
+    """Gives the header and the rows for a finding's first cells. The case comes first."""
     fields, cells = cell_fields(gate), finding.cells[:limit]
     has_details = any(detail not in finding.reason for cell in cells for detail in cell.details)
     header = [*(FIELD_TITLES[name] for name in fields), *(["before", "after"] if gate.base else ["verdict"])]

@@ -1,4 +1,4 @@
-"""News as a message for Slack's incoming webhooks.
+"""Writes news as a message for Slack's incoming webhooks.
 
 Names and summaries are users' text, so they go only into `plain_text`, which Slack neither formats nor links.
 """
@@ -18,12 +18,15 @@ MAX_SUMMARY_CHARS = 400
 
 
 class SlackMessage(Record):
+    """The body that a Slack incoming webhook takes."""
+
     text: str
     """What a notification shows."""
     blocks: list[dict[str, Any]]
 
 
 def slack_message(event: Event) -> SlackMessage:
+    """Writes a sweep's news, or a test event, within Slack's limits."""
     if (sweep := event.sweep) is None:
         text = "hexrig: this is a test of the webhook."
         return SlackMessage(text=text, blocks=[_plain(text)])

@@ -1,4 +1,4 @@
-"""CSV that is safe to open in a spreadsheet."""
+"""Writes CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -12,7 +12,10 @@ _FORMULA_WITHIN = re.compile(r"([;\t\r\n])(?=[ \"]*[=+\-@\uff1d\uff0b\uff0d\uff2
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Text that would start a formula gets an apostrophe before it. Numbers stay numbers, and None is empty."""
+    """Writes rows as CSV, with an apostrophe before text that would start a formula.
+
+    Numbers stay numbers, and None is empty.
+    """
     text = io.StringIO()
     csv.writer(text).writerows(map(_cell, row) for row in (header, *rows))
     return text.getvalue()

@@ -1,4 +1,4 @@
-"""The gate's answer in Markdown, for a pull request: the news first, one entry for each cause."""
+"""Writes the gate's answer in Markdown, for a pull request: the news first, one entry for each cause."""
 
 from hexrig.gate import TITLES, Finding, Gate, Topic
 from hexrig.known_issue import KnownIssue
@@ -16,7 +16,7 @@ FOLDED = (Topic.KNOWN, Topic.OTHER, Topic.ONE_SIDED)
 
 
 def summary_markdown(gate: Gate, address: str | None = None) -> str:
-    """`address` is the page that has everything."""
+    """Writes as many findings as fit into one GitHub comment. `address` is the page that has everything."""
     # Fewer entries for every topic, so that one long topic cannot push out the others.
     for findings in range(MAX_FINDINGS_IN_TOPIC, 0, -1):
         if len(text := _summary(gate, address, findings)) <= MAX_CHARS:

@@ -15,6 +15,7 @@ OPENING_CAUSES = 3
 
 
 def upgrade_html(gate: Gate, made_at: datetime) -> str:
+    """Renders the report for a comparison: the advice, then the findings by topic."""
     advice, fields = advise(gate), phrases.cell_fields(gate)
     return _template().render(
         gate=gate,

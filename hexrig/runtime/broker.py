@@ -25,6 +25,7 @@ REDIS_OPTIONS = {
 
 
 def celery_app(settings: Settings) -> Celery:
+    """Makes the Celery app for the broker that the settings name, or else for a folder in the home."""
     app = Celery("hexrig", broker=settings.broker_url or "filesystem://localhost", set_as_current=False, fixups=[])
     app.conf.update(
         task_default_queue=QUEUE,

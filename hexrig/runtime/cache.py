@@ -16,7 +16,7 @@ COMPLETE_MARK = ".complete"
 
 
 def cached(entry: Path, build: Callable[[Path], None]) -> Path:
-    """Return the folder `entry`, after `build` has filled it if nobody had.
+    """Gives the folder `entry`, after `build` has filled it if nobody had.
 
     It is built in place, because a virtual environment cannot be moved.
     """
@@ -40,6 +40,7 @@ def cached(entry: Path, build: Callable[[Path], None]) -> Path:
 
 
 def evict_unused(entries: Iterable[Path], unused_s: float) -> None:
+    """Removes those of these entries that nobody has asked for in `unused_s`, unless they are locked."""
     for entry in entries:
         with suppress(FileNotFoundError, Timeout):
             if time.time() - (entry / COMPLETE_MARK).stat().st_mtime > unused_s:

@@ -15,6 +15,8 @@ MAX_WAIT_S = 0.05
 
 
 class WholeMessageChannel(filesystem.Channel):  # type: ignore[misc]
+    """A channel that writes a message under another name, and renames it once it is whole."""
+
     def _put(self, queue: str, payload: Any, **_: Any) -> None:
         partial = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4()}.partial")
         partial.write_text(dumps(payload), encoding="utf-8")
@@ -22,8 +24,11 @@ class WholeMessageChannel(filesystem.Channel):  # type: ignore[misc]
 
 
 class FolderTransport(filesystem.Transport):  # type: ignore[misc]
+    """Kombu's filesystem transport, with whole messages and short waits."""
+
     Channel = WholeMessageChannel
 
     def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        """Waits for a message, for at most `MAX_WAIT_S`."""
         # Celery acknowledges only between these waits, of 2 s each, and takes no further message until it has.
         super().drain_events(connection, min(timeout or MAX_WAIT_S, MAX_WAIT_S))

@@ -9,7 +9,7 @@ _NOT_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_me
 
 
 def log_to_stderr(form: str, level: str) -> None:
-    """The level is hexrig's own. Libraries only warn."""
+    """Sends logs to stderr as `text` or `json`. The level is for hexrig's own loggers; libraries only warn."""
     handler = logging.StreamHandler()
     handler.setFormatter(
         JsonLines() if form == "json" else TextLines("%(asctime)s %(levelname)s %(name)s: %(message)s")
@@ -25,14 +25,20 @@ def _fields(record: logging.LogRecord) -> dict[str, object]:
 
 
 class TextLines(logging.Formatter):
+    """Formats a record as one line of text, with its fields after it."""
+
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802 - the standard library's name
+        """Writes the message with its line breaks escaped, then each field as NAME=VALUE."""
         fields = (f" {name}={json.dumps(value, default=str)}" for name, value in _fields(record).items())
         # Users' text must not start a line of its own.
         return "\\n".join(super().formatMessage(record).splitlines()) + "".join(fields)
 
 
 class JsonLines(logging.Formatter):
+    """Formats a record as one JSON object."""
+
     def format(self, record: logging.LogRecord) -> str:
+        """Writes the time, level, logger, message, fields and any traceback."""
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),

@@ -24,6 +24,8 @@ def _path_list(value: Any) -> Any:
 
 
 class Settings(BaseSettings):
+    """The settings of every part of hexrig. docs/operating.md describes them."""
+
     model_config = SettingsConfigDict(
         env_prefix="HEXRIG_", env_ignore_empty=True, frozen=True, str_strip_whitespace=True
     )
@@ -64,13 +66,14 @@ class Settings(BaseSettings):
     phone_min_free_mb: int = Field(500, ge=0)
 
     def note_alive(self) -> None:
-        """For the health check of a part that serves nothing: it has just done its round."""
+        """Touches `alive_file` after a round of work, for the health check of a part that serves no HTTP."""
         if self.alive_file:
             with suppress(OSError):
                 self.alive_file.touch()
 
 
 def load_settings(**overrides: Any) -> Settings:
+    """Reads the settings from the environment. An error names the variable that is wrong."""
     try:
         return Settings(**overrides)
     except ValidationError as error:

@@ -40,12 +40,16 @@ ERROR_BY_STATUS: dict[int, type[HexrigError]] = {
 
 
 def blob_of(path: Path) -> Blob:
+    """Gives the digest and size by which a file is known as an artifact."""
     with path.open("rb") as file:
         return Blob(digest=hashlib.file_digest(file, "sha256").hexdigest(), size=file.tell())
 
 
 class Transport:
-    """Safe to share between threads. A request that may be repeated is, for `patience_s`."""
+    """A connection to the service, which threads may share.
+
+    While the service is away, a request that is safe to repeat is retried for `patience_s`.
+    """
 
     def __init__(self, url: str, token: str, patience_s: float = 30.0) -> None:
         if not url.startswith(("http://", "https://")):
@@ -76,10 +80,11 @@ class Transport:
         self.close()
 
     def close(self) -> None:
+        """Closes its connections, as the end of a `with` block does."""
         self._http.close()
 
     def upload(self, path: Path, route: str = "artifacts") -> Blob:
-        """Store a file as an artifact; it is durable when this returns."""
+        """Stores a file as an artifact, which is durable when this returns. People and CI use the route `uploads`."""
         blob = blob_of(path)
 
         def put() -> None:
@@ -90,7 +95,7 @@ class Transport:
         return blob
 
     def download(self, blob: Blob, path: Path) -> None:
-        """Fetch an artifact. `path` appears only once it is whole and has the right digest."""
+        """Fetches an artifact. `path` appears only once it is whole and has the right digest."""
         partial = path.with_name(f"{path.name}.{time.monotonic_ns()}.partial")
 
         def get() -> None:

@@ -37,15 +37,19 @@ log = logging.getLogger(__name__)
 
 
 class WorkClient(Transport):
+    """The connection over which a worker or an agent takes work and reports on it."""
+
     def announce(self, presence: Presence) -> None:
-        """Call this every PRESENCE_INTERVAL_S."""
+        """Tells the service that this worker or agent is there, and what it has. Call it every PRESENCE_INTERVAL_S."""
         self._request("POST", "/presence", presence, repeatable=False)
 
     def claim(self, claim: Claim) -> Lease | None:
+        """Asks for work, and gives its lease, or None if there is none."""
         response = self._request("POST", "/leases", claim, repeatable=False)
         return Lease.model_validate_json(response.content) if response.content else None
 
     def post_to_lease(self, lease: Lease, action: str, body: Record, repeatable: bool = True) -> bytes:
+        """Posts to one of a lease's routes, such as `heartbeat`, and gives the answer's body."""
         return self._request("POST", f"/leases/{lease.id}/{action}", body, repeatable=repeatable).content
 
 
@@ -62,6 +66,7 @@ class HeldLease:
         self._stored: set[str] = set()
 
     def show(self, progress: Progress) -> None:
+        """Sets the progress that the next heartbeat carries."""
         # A notice stays, since the download that it came with may be over before anyone has looked.
         notice = progress.notice or (self.progress and self.progress.notice)
         self.progress = progress.model_copy(update={"notice": notice})
@@ -69,7 +74,10 @@ class HeldLease:
     def report(
         self, files: Mapping[str, Path], steps: Sequence[StepReport] = (), proofs: Sequence[ProofReport] = ()
     ) -> None:
-        """Report steps. `files` has the path of each new artifact that they name, by its digest."""
+        """Reports steps and proofs, with their artifacts.
+
+        `files` has the path of each new artifact that they name, by its digest.
+        """
         inline: dict[str, bytes] = {}
         inline_bytes = 0
         new = {blob.digest: blob for blob in blobs_in([*steps, *proofs]) if blob.digest not in self._stored}
@@ -92,9 +100,11 @@ class HeldLease:
             log.info("step reported", extra=fields)
 
     def report_study(self, news: Study) -> None:
+        """Reports what a study has newly found."""
         self.client.post_to_lease(self.lease, "study", StudyReport(token=self.lease.token, news=news))
 
     def reuse(self, environment: Environment) -> Remaining:
+        """Has the service reuse earlier observations from this environment, and gives the work that remains."""
         return Remaining.model_validate_json(self.client.post_to_lease(self.lease, "reuse", environment))
 
     def _beat_until(self, done: threading.Event) -> None:
@@ -118,10 +128,10 @@ class HeldLease:
 
 @contextmanager
 def holding(client: WorkClient, lease: Lease) -> Iterator[HeldLease]:
-    """Keep a lease alive, then release it.
+    """Keeps a lease alive while the block runs, then releases it.
 
-    An exception from the block is logged and becomes a lab fault of the unreported steps; it goes no
-    further, so that one bad batch cannot stop its holder.
+    An exception from the block is logged and becomes a lab fault of the unreported steps. It goes no further, so that
+    one bad batch cannot stop its holder.
     """
     held = HeldLease(client, lease)
     done = threading.Event()

@@ -1,1 +1,1 @@
-"""Triage: what it finds, and the rules that draw its conclusions."""
+"""The rules of triage, which find whose fault a failure is, where it lies, and its smallest case."""

@@ -1,4 +1,4 @@
-"""Writes a cut as a case file."""
+"""Writes a cut, which is a part of a failing graph, as a case file."""
 
 import builtins
 import keyword
@@ -46,6 +46,7 @@ def quantizer(standard):
 
 
 def case_text(cut: Cut, heading: str, expect: dict[str, Any], read: Read) -> str:
+    """Writes a case file that runs the cut's ops on their values, under `heading` as its first comment."""
     return _Writer(cut, read).text(heading, expect)
 
 
@@ -60,7 +61,7 @@ class _Writer:
         self._names = self._variable_names()
 
     def _variable_names(self) -> dict[str, str]:
-        """Those that export will give the nodes, so that the encodings can name them."""
+        """Names the variables as export will name their nodes, so that the encodings can name them."""
         names = {leaf.name: f"x{at}" if len(self._inputs) > 1 else "x" for at, leaf in enumerate(self._inputs)}
         names |= {leaf.name: f"self.{leaf.name}" for leaf in self._weights}
         counts = Counter[str]()
@@ -167,6 +168,6 @@ class _Writer:
         return f"ENCODINGS = {{\n{''.join(lines)}}}\n" if lines else ""
 
     def _quantized_dtype(self) -> str:
-        """So that the file still works at another precision, for which the encodings would be wrong."""
+        """Gives the dtype that the encodings are for, so that another precision can ignore them."""
         widest = max(node.encoding.quant_max for node in self._pinned() if node.encoding)
         return "torch.uint8" if widest < 2**8 else "torch.int32"

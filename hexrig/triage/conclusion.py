@@ -1,4 +1,4 @@
-"""Whose fault a failure is, by what the experiments show and no more."""
+"""Decides whose fault a failure is, by what the experiments show and no more."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -29,10 +29,12 @@ FACTS = {
 
 
 def subject_of(experiment: Experiment) -> str:
+    """Spells what an experiment changed to, such as `SDK 2.51.0`."""
     return SUBJECTS[experiment.varied].format(experiment.value)
 
 
 def conclude(failed: Result, experiments: Sequence[Experiment], min_sqnr_float_db: float) -> Conclusion:
+    """Names the culprit that the experiments so far point to, with their outcomes as its evidence."""
     evidence = tuple(
         fact.format(", ".join(subjects))
         for outcome, fact in FACTS.items()
@@ -49,7 +51,7 @@ class _Runs:
     min_sqnr_float_db: float
 
     def conclusions(self) -> Iterator[Conclusion]:
-        """The first one stands."""
+        """Yields the conclusions that the runs allow, of which the first is taken."""
         if self._with(Varied.NOTHING, Outcome.GONE):
             yield _undecided("It is flaky: the fault was gone in a second run, so no other run proves anything.")
         yield from self._before_lowering()
@@ -62,7 +64,7 @@ class _Runs:
         yield self._nothing_helps()
 
     def _with(self, varied: Varied, outcome: Outcome) -> list[Experiment]:
-        """A run on the emulator speaks for a phone only if the emulator shows the fault."""
+        """Picks experiments. One on the emulator speaks for a phone only if the emulator shows the fault."""
         carries_over = self.failed.run_on is not RunOn.DEVICE or any(
             each.varied is Varied.EXECUTOR and each.outcome is Outcome.SAME for each in self.experiments
         )

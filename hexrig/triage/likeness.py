@@ -1,4 +1,4 @@
-"""Whether another run shows the same fault as a failing one."""
+"""Decides whether another run shows the same fault as a failing one."""
 
 from hexrig.findings import Outcome
 from hexrig.result import Judgement, Verdict
@@ -8,14 +8,16 @@ NUMERIC_CHECKS = {"sqnr", "elements", "zeros", "integers", "indices", "nonfinite
 
 
 def is_quantizers_loss(judgement: Judgement, min_sqnr_float_db: float) -> bool:
+    """Tells whether the quantized graph is too far from the float module already in PyTorch, without the HTP."""
     alone_db = judgement.accuracy.quantizer_sqnr_db if judgement.accuracy else None
     return "sqnr_float" in judgement.failed_checks and alone_db is not None and alone_db < min_sqnr_float_db
 
 
 def is_same_fault(failed: Judgement, other: Judgement, min_sqnr_float_db: float) -> bool:
-    """An error's signature must be equal.
+    """Tells whether another run fails in the same way.
 
-    The others name the outputs, or all ops on the CPU, which a part of the graph has others of.
+    Errors must have equal signatures. Other verdicts go by what is wrong, since their signatures name outputs and ops,
+    which differ in a part of the graph.
     """
     if other.verdict is not failed.verdict:
         return False
@@ -29,6 +31,7 @@ def is_same_fault(failed: Judgement, other: Judgement, min_sqnr_float_db: float)
 
 
 def outcome_of(failed: Judgement, other: Judgement, min_sqnr_float_db: float) -> Outcome:
+    """Tells whether the fault is the same in another run, is gone, has changed, or cannot be seen."""
     if not other.verdict.is_conclusive or other.verdict is Verdict.UNSUPPORTED:
         return Outcome.NO_ANSWER
     if is_same_fault(failed, other, min_sqnr_float_db):

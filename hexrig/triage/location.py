@@ -1,4 +1,4 @@
-"""Where the numbers go wrong: a pure function of each node's errors."""
+"""Finds where the numbers go wrong, as a pure function of each node's errors."""
 
 from collections.abc import Iterator
 from math import log10
@@ -20,19 +20,22 @@ Kind = Literal["own", "accumulated", "quantizer"]
 
 
 class Distance(Record):
-    """Root mean squares."""
+    """How far a tensor is from its reference, as the root mean squares of the reference and the error."""
 
     signal: float
     noise: float
 
     @property
     def db(self) -> float | None:
+        """Gives the SQNR, or None where there is error and no signal."""
         if self.noise == 0 or self.signal == 0:
             return None if self.noise else EXACT_DB
         return round(max(-EXACT_DB, min(EXACT_DB, 20 * (log10(self.signal) - log10(self.noise)))), 1)
 
 
 class NodeError(Record):
+    """One node's errors: with all that came before it, by itself, and from quantizing alone."""
+
     partition: int | None = None
     total: Distance | None = None
     own: Distance | None = None
@@ -40,11 +43,16 @@ class NodeError(Record):
 
 
 class NodeErrors(Record):
+    """The errors of a graph's nodes, by their names."""
+
     nodes: dict[str, NodeError]
 
 
 def locate(outline: Outline, errors: NodeErrors, limits: Thresholds, is_quantizers: bool) -> Location:
-    """`is_quantizers` says that the quantized graph is already wrong in PyTorch."""
+    """Finds the first node at fault, and gives every node's figures.
+
+    `is_quantizers` says that the quantized graph is already wrong in PyTorch.
+    """
     shown = [node for node in outline.nodes if node.value and node.kind not in ("parameter", "buffer")]
     measured = [(node, errors.nodes.get(node.name, NodeError())) for node in shown]
     kinds: tuple[Kind, ...] = ("quantizer",) if is_quantizers else ("own", "accumulated")
@@ -147,5 +155,6 @@ def _unread_before(outline: Outline, errors: NodeErrors, name: str) -> list[str]
 
 
 def described(place: Place) -> str:
+    """Spells a node with its op and its source line."""
     line = f", {place.source.file}:{place.source.line}" if place.source else ""
     return f"{place.name} ({place.op}{line})"

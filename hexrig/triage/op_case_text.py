@@ -12,6 +12,7 @@ RUNNING_STATISTICS = {"batch_norm": (3, 4), "instance_norm": (3, 4)}
 
 
 def op_case_text(case: OpCase) -> str:
+    """Writes a case file that draws the op case's tensors in the pipeline's order, and calls its op."""
     writer = _Writer()
     call = writer.call(OpCall(op=case.op, args=case.args, kwargs=case.kwargs))
     names = [name for name, _ in writer.inputs]

@@ -17,6 +17,8 @@ Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$
 
 
 class Spread(Record):
+    """The range, mean and deviation of a tensor's elements, from which similar ones can be drawn."""
+
     low: float
     high: float
     mean: float
@@ -24,6 +26,8 @@ class Spread(Record):
 
 
 class Value(TensorType):
+    """The tensor that a node gave for the sample."""
+
     data: Blob | None = None
     """None for a huge tensor."""
     spread: Spread | None = None
@@ -31,6 +35,8 @@ class Value(TensorType):
 
 
 class OutlineNode(Record):
+    """A node of the exported graph, with all that is needed to write it into a case file."""
+
     name: Identifier
     op: str
     kind: Literal["input", "parameter", "buffer", "call", "item", "opaque"]
@@ -47,15 +53,19 @@ class OutlineNode(Record):
 
 
 class Outline(Record):
+    """An exported graph, with its values for one sample."""
+
     nodes: tuple[OutlineNode, ...]
     """In topological order."""
 
     @cached_property
     def by_name(self) -> dict[str, OutlineNode]:
+        """Gives each node by its name."""
         return {node.name: node for node in self.nodes}
 
     @cached_property
     def users(self) -> dict[str, list[OutlineNode]]:
+        """Gives the nodes that read each node, by its name."""
         users: dict[str, list[OutlineNode]] = {node.name: [] for node in self.nodes}
         for node in self.nodes:
             for name in node.reads:
@@ -64,13 +74,15 @@ class Outline(Record):
 
     @cached_property
     def calls(self) -> tuple[str, ...]:
+        """Gives the names of the nodes that call an op, in order."""
         return tuple(node.name for node in self.nodes if node.kind == "call")
 
     def maker(self, name: str) -> OutlineNode:
-        """The node itself, or the call of which it is an item."""
+        """Gives the node that computes a value: the call that a `getitem` selects from, or else the node itself."""
         node = self.by_name[name]
         return self.maker(node.reads[0]) if node.kind == "item" else node
 
     def place(self, name: str) -> Place:
+        """Gives a node's op, source line and module, which for a `getitem` are those of its call."""
         maker = self.maker(name)
         return Place(name=name, op=maker.op, source=maker.source, module=maker.module)

@@ -1,4 +1,4 @@
-"""SQNR node by node, as an SVG that stands alone or inside a page."""
+"""Draws SQNR node by node, as an SVG that stands alone or inside a page."""
 
 from collections.abc import Iterator
 from html import escape
@@ -22,6 +22,7 @@ SERIES = {
 
 
 def sqnr_svg(location: Location) -> str:
+    """Draws each node's figures, with the limit and a marker on the first bad node."""
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" role="img" '

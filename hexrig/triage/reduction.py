@@ -1,4 +1,4 @@
-"""The search for the least of a graph that still fails. It is pure: the caller runs each cut."""
+"""Searches for the smallest part of a graph that still fails. It is pure: the caller runs each cut."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ Fails = Callable[[Cut], bool]
 
 
 def first_guess(outline: Outline, failed: Judgement, location: Location | None) -> frozenset[str]:
-    """The calls that the evidence points to."""
+    """Picks the calls to try first: the located suspects, or those of the op that the failure names."""
     if location and location.suspects:
         return frozenset(outline.maker(name).name for name in location.suspects).intersection(outline.calls)
     ops = [each.op for each in failed.diagnostics[:1] if each.op]
@@ -35,7 +35,10 @@ def _stem(op: str) -> str:
 
 
 def ever_smaller(outline: Outline, guess: frozenset[str], may_keep_encodings: bool, fails: Fails) -> Iterator[Cut]:
-    """Cuts that fail, each simpler than the one before. There are none if not even the whole graph fails as a cut."""
+    """Yields cuts that fail, each simpler than the one before.
+
+    There are none if not even the whole graph fails as a cut.
+    """
     known: dict[object, bool] = {}
 
     def still_fails(cut: Cut) -> bool:
@@ -66,7 +69,7 @@ def _widening(outline: Outline, guess: frozenset[str]) -> Iterator[frozenset[str
 
 
 def _affordable(cut: Cut) -> Cut:
-    """With its real values, but for its largest tensors if there are too many."""
+    """Keeps a cut's real values, but seeds its largest tensors if there are too many."""
     seeded, total = set(), 0
     for leaf in sorted((leaf for leaf in cut.leaves if leaf.value), key=cut.elements_of):
         assert leaf.value
@@ -103,7 +106,7 @@ def _smaller_shapes(cut: Cut, fails: Fails) -> Iterator[Cut]:
 
 
 def _seeded_values(cut: Cut, fails: Fails) -> Iterator[Cut]:
-    """A file is easier to read without long runs of numbers."""
+    """Tries random values for large tensors, since a file is easier to read without long runs of numbers."""
     large = [
         leaf.name
         for leaf in sorted(cut.leaves, key=cut.elements_of, reverse=True)

@@ -1,4 +1,4 @@
-"""Tensors as Python text."""
+"""Writes tensors as Python source, for case files."""
 
 import base64
 import math
@@ -20,6 +20,7 @@ def unpacked(text, dtype):
 
 
 def number(value: float) -> str:
+    """Writes a float as an expression, also an infinity or a NaN."""
     return repr(value) if math.isfinite(value) else f'float("{value}")'
 
 
@@ -28,7 +29,7 @@ def _dtype_argument(dtype: str) -> str:
 
 
 def literal(array: Array, dtype: str) -> str | None:
-    """None for a tensor that is too long to read."""
+    """Writes a tensor with its values spelled out, or gives None for one that would be too long to read."""
     flat = array.ravel()
     is_uniform = flat.size > 0 and bool((flat == flat[0]).all())
     if flat.size > MAX_LITERAL_ELEMENTS and not is_uniform:
@@ -43,6 +44,7 @@ def literal(array: Array, dtype: str) -> str | None:
 
 
 def drawn(shape: tuple[int, ...], dtype: str, spread: Spread) -> str:
+    """Writes an expression that draws a random tensor with this spread."""
     size = list(shape)
     if dtype == "bool":
         return f"torch.rand({size}) < {spread.mean:.3g}"
@@ -53,13 +55,13 @@ def drawn(shape: tuple[int, ...], dtype: str, spread: Spread) -> str:
 
 
 def packed(array: Array) -> str:
-    """A string literal of many lines, for `UNPACK`."""
+    """Compresses a tensor into a string literal of many lines, which `UNPACK` reads."""
     text = base64.b64encode(zlib.compress(np.ascontiguousarray(array).tobytes(), 1)).decode()
     return '"""\n' + "".join(f"{text[at : at + LINE_CHARS]}\n" for at in range(0, len(text), LINE_CHARS)) + '"""'
 
 
 def wrapped(line: str) -> str:
-    """It breaks only after the first bracket."""
+    """Wraps a long line of code. It breaks only after the first bracket, where Python allows that."""
     head, bracket, rest = line.partition("(")
     indent = line[: len(line) - len(line.lstrip())] + "    "
     return textwrap.fill(
@@ -73,5 +75,5 @@ def wrapped(line: str) -> str:
 
 
 def comment(text: str) -> str:
-    """Anyone's text, as one line that can't end its comment."""
+    """Makes any text a comment of one line, so that it cannot become code."""
     return "# " + "".join(char if char.isprintable() else " " for char in text)

@@ -1,4 +1,4 @@
-"""What the runs of a study are held to, and what they come to."""
+"""Decides what a study's trial runs must meet, and judges its run on the portable kernels."""
 
 from typing import Any
 
@@ -13,12 +13,16 @@ MAX_MESSAGE_CHARS = 200
 
 
 def worst_sample(failed: Judgement) -> int:
+    """Gives the index of the sample in which the first wrong output is worst, or else 0."""
     outputs = failed.accuracy.outputs if failed.accuracy else ()
     return next((output.worst_sample or 0 for output in outputs if output.failed_checks), 0)
 
 
 def why_irreducible(failed: Judgement) -> str | None:
-    """A part that lacks the ops which the case asks for would fail too, and prove nothing."""
+    """Says why a failure cannot be reduced, or gives None if it can.
+
+    A part that lacks the ops which the case asks for would fail too, and prove nothing.
+    """
     lacks_pair = failed.verdict is Verdict.UNFUSED and not any(each.fused is False for each in failed.fusions)
     if lacks_pair or failed.failed_checks == ("graph",):
         return "What fails is the case's own rule on the whole graph, which no part can be held to."
@@ -26,6 +30,7 @@ def why_irreducible(failed: Judgement) -> str | None:
 
 
 def expectation_of_part(expect: Expectation, failed: Judgement) -> dict[str, Any]:
+    """Gives the `expect` for a part of a case: its limits, and of its other demands only those that failed."""
     part = {
         "graph": (),
         "task": None,
@@ -38,6 +43,8 @@ def expectation_of_part(expect: Expectation, failed: Judgement) -> dict[str, Any
 def portable_experiment(
     failed: Judgement, compiled: CompileObservation, executed: ExecuteObservation | None, limits: Thresholds, read: Read
 ) -> Experiment:
+    """Judges a run on ExecuTorch's portable CPU kernels, which shows whether the fault needs the backend."""
+
     def experiment(outcome: Outcome, summary: str) -> Experiment:
         return Experiment(varied=Varied.KERNELS, value="portable", outcome=outcome, summary=summary)
 

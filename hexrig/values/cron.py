@@ -1,4 +1,4 @@
-"""When a cron expression fires in a time zone. Times are seconds since 1970.
+"""Works out when a cron expression fires in a time zone. Times are seconds since 1970.
 
 A fixed time of day fires once on every day: when the clock skips it, at the end of the gap, and when the clock
 repeats it, the first time. An expression whose minute or hour starts with `*` follows the time that has passed.
@@ -19,6 +19,7 @@ FORM = "minute, hour, day of month, month and day of week, as in '30 2 * * *'"
 
 
 def parse_cron(text: str) -> str:
+    """Checks a cron expression, and gives it as five fields. One that never fires is refused."""
     fields = SHORTHANDS.get(text.strip().lower(), text).split()
     # cronsim also takes a field of seconds, but then ignores daylight saving.
     if len(fields) != 5:
@@ -40,19 +41,21 @@ def _zones() -> dict[str, str]:
 
 
 def parse_timezone(text: str) -> str:
+    """Gives a typed time zone by its proper name, or refuses an unknown one."""
     if name := _zones().get(text.strip().replace(" ", "_").casefold()):
         return name
     raise InputError(f"{unknown_value('time zone', text, _zones().values())}; a zone is named as in Europe/Berlin")
 
 
 def times_after(cron: str, timezone: str, moment: float) -> Iterator[float]:
+    """Yields the times at which an expression fires after `moment`."""
     # Within the second pass of a repeated hour, cronsim gives times of the first.
     times = CronSim(cron, datetime.fromtimestamp(moment, ZoneInfo(timezone)))
     return (seconds for time in times if (seconds := time.timestamp()) > moment)
 
 
 def latest_due(cron: str, timezone: str, first_due: float, now: float) -> float:
-    """The last of the times from `first_due` up to `now`."""
+    """Gives the last time at which an expression fires from `first_due` up to `now`."""
     # cronsim is asked forwards only, so that a time means one moment however it is reached.
     span_s = 60.0
     while True:

@@ -29,6 +29,7 @@ RELEASE = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
 
 
 def version_order(version: str) -> tuple[int, ...]:
+    """Gives a key that sorts versions by their numbers, so that 2.9 comes before 2.10."""
     return tuple(int(part) for part in re.findall(r"[0-9]+", version))
 
 
@@ -40,7 +41,7 @@ def version_as_text(value: object) -> object:
 
 
 def resolve_sdk(text: str, known: Iterable[str]) -> str:
-    """The known version that `text` means: itself, `latest`, or an unambiguous start such as `2.51`."""
+    """Finds the known version that `text` means: itself, `latest`, or an unambiguous start such as `2.51`."""
     versions = sorted(set(known), key=version_order)
     wanted = text.strip().lower().removeprefix("v")
     if wanted == "latest":
@@ -55,7 +56,7 @@ def resolve_sdk(text: str, known: Iterable[str]) -> str:
 
 
 def installed_release() -> str | None:
-    """The ExecuTorch release in this interpreter, if it came from an index and is no checkout or own wheel."""
+    """Gives the ExecuTorch release in this interpreter, if it came from an index and is no checkout or own wheel."""
     try:
         installed = metadata.distribution("executorch")
     except metadata.PackageNotFoundError:
@@ -65,4 +66,5 @@ def installed_release() -> str | None:
 
 
 def default_build_name() -> str:
+    """Gives the installed ExecuTorch release, or else the one that hexrig is tested with."""
     return installed_release() or DEFAULT_EXECUTORCH

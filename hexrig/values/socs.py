@@ -39,6 +39,7 @@ DEFAULT_SOC = "SM8650"
 
 
 def parse_soc(text: str) -> str:
+    """Gives a typed SoC in its usual spelling, or refuses an unknown one."""
     soc = text.strip().upper()
     if soc not in HTP_ARCH_BY_SOC:
         raise InputError(unknown_value("SoC", text, HTP_ARCH_BY_SOC))
@@ -49,5 +50,5 @@ Soc = Annotated[str, AfterValidator(parse_soc), OPEN]
 
 
 def soc_order(soc: str) -> tuple[int, str]:
-    """A sort key: oldest HTP first."""
+    """Gives a key that sorts SoCs with the oldest HTP first."""
     return HTP_ARCH_BY_SOC.get(soc, 0), soc

@@ -1,4 +1,4 @@
-"""Pages from templates. Everything is escaped, and only the dashboard's own script and style sheet apply."""
+"""Renders pages from templates. Everything is escaped, and only the dashboard's own script and style sheet apply."""
 
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -32,7 +32,7 @@ HEADERS = {
 
 
 def link(path: str, **query: object) -> str:
-    """Empty values are left out, and a list repeats its name."""
+    """Builds an address with a query. Empty values are left out, and a list repeats its name."""
     given = {name: value for name, value in query.items() if value}
     return f"{path}?{urlencode(given, doseq=True, safe='/:,*')}" if given else path
 
@@ -62,32 +62,43 @@ class Page:
 
     @property
     def service(self) -> Service:
+        """Gives the service that the page is about."""
         service: Service = self.request.app.state.service
         return service
 
     @property
     def session(self) -> Session | None:
+        """Gives the viewer's session, or None if they are not signed in."""
         return getattr(self.request.state, "session", None)
 
     @property
     def viewer(self) -> Caller:
-        """With the scopes that its forms would have. It decides which forms show, and allows no action."""
+        """Gives who is looking, with the scopes that their forms would have.
+
+        It only decides which forms show, and allows no action.
+        """
         return self.session.caller if self.session else getattr(self.request.state, "caller", PUBLIC)
 
     def can(self, scope: str) -> bool:
+        """Tells whether the viewer has a scope."""
         return Scope(scope) in self.viewer.scopes
 
     def summary(self, result: Result) -> str:
-        """The reason for an inconclusive verdict names the lab's hosts and phones, or quotes a user's code."""
+        """Gives a result's summary, but hides that of an inconclusive one from the public.
+
+        Such a summary names the lab's hosts and phones, or quotes a user's code.
+        """
         if result.verdict.is_conclusive or self.can(Scope.READ):
             return result.summary
         return "The case is broken." if result.verdict is Verdict.INVALID else "The lab failed."
 
     @property
     def origin(self) -> str:
+        """Gives the service's address as people reach it, for links that leave the page."""
         return (self.service.settings.public_url or str(self.request.base_url)).rstrip("/")
 
     def render(self, template: str, status: int = HTTPStatus.OK, **values: object) -> HTMLResponse:
+        """Answers with a template, which gets these values and the page itself."""
         return HTMLResponse(_templates.get_template(template).render(values, page=self), status, HEADERS)
 
 
@@ -99,9 +110,11 @@ ThePage = Annotated[Page, Depends(_page)]
 
 
 def see(address: str) -> RedirectResponse:
+    """Redirects to an address with 303, so that a reload does not post a form again."""
     return RedirectResponse(address, HTTPStatus.SEE_OTHER, HEADERS)
 
 
 def download(content: str | bytes, file_name: str, media_type: str) -> Response:
+    """Answers with a file for the browser to save."""
     headers = HEADERS | {"Content-Disposition": f'attachment; filename="{file_name}"'}
     return Response(content, headers=headers, media_type=media_type)

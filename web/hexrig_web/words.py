@@ -30,43 +30,52 @@ _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.s
 
 
 def spaced(name: str) -> str:
+    """Spells a name with spaces in place of its underscores."""
     return name.replace("_", " ")
 
 
 def place(executor: str) -> str:
+    """Says where an executor ran a cell, such as `on a phone`."""
     return PLACES[executor]
 
 
 def tone(state: str) -> str:
+    """Gives the class of the style sheet that colours a state."""
     return _TONE_OF.get(state, "idle")
 
 
 def abridged(count: int) -> str:
+    """Spells a count, from 10,000 on in short, such as `12k`."""
     return str(count) if count < 10_000 else humanize.metric(count, precision=2).replace(" ", "")
 
 
 def figure(value: float | None, form: str = ".3g", unit: str = "") -> str:
+    """Spells a number with its unit, or a dash for None."""
     return "—" if value is None else f"{value:{form}} {unit}".rstrip()
 
 
 def decibels(value: float | None, digits: int = 1) -> str:
+    """Spells an SQNR, or `exact` where there was no error."""
     return "exact" if value == EXACT_DB else figure(value, f"z.{digits}f", "dB")
 
 
 def percent(part: int, whole: int) -> str:
-    """Rounded down, so that 100% means all."""
+    """Spells a share in percent. It is rounded down, so that 100% means all."""
     return f"{floor(1000 * part / whole) / 10:g}%" if whole else "—"
 
 
 def size(count: int) -> str:
+    """Spells a number of bytes, such as `1.2 MB`."""
     return humanize.naturalsize(count)
 
 
 def duration(seconds: float) -> str:
+    """Spells a short time in seconds, and a longer one in words."""
     return f"{seconds:.2g}\N{NO-BREAK SPACE}s" if seconds < 90 else humanize.naturaldelta(seconds)
 
 
 def when(time: datetime) -> Markup:
+    """Writes a `<time>` element that says how long ago or how soon, with the exact time as its tooltip."""
     relative = humanize.naturaltime(time, when=datetime.now(time.tzinfo))
     return Markup('<time datetime="{}" title="{}">{}</time>').format(
         time.isoformat(timespec="seconds"), f"{time:%Y-%m-%d %H:%M:%S %Z}", relative
@@ -74,7 +83,7 @@ def when(time: datetime) -> Markup:
 
 
 def prose(text: str) -> Markup:
-    """A message of the service's, with its `quoted` parts as code."""
+    """Writes a message of the service's as HTML, with its `quoted` parts as code."""
     parts = text.split("`")
     if len(parts) % 2 == 0:
         return Markup.escape(text)
@@ -82,6 +91,7 @@ def prose(text: str) -> Markup:
 
 
 def coloured(code: str, language: str) -> Markup:
+    """Highlights source code as HTML. A very long text is only escaped."""
     if len(code) > MAX_COLOURED_CHARS:
         return Markup.escape(code)
     return Markup(highlight(code, get_lexer_by_name(language), HtmlFormatter(nowrap=True)))

@@ -121,7 +121,7 @@ def _settings(**overrides: object) -> "Settings":
 
 
 def _service_address(settings: "Settings") -> tuple[str, str] | None:
-    """Its URL and a token."""
+    """Gives the service's URL and a token: the settings', or those of this home's `hexrig up`."""
     from hexrig_cli.embedded.home import Home
 
     if settings.url:

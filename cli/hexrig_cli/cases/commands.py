@@ -1,4 +1,4 @@
-"""`hexrig cases`: the built-in cases."""
+"""`hexrig cases`: lists and shows the built-in cases, and reports their coverage and support."""
 
 from pathlib import Path
 from typing import Annotated

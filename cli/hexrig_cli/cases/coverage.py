@@ -1,4 +1,4 @@
-"""Which of the toolchain's QNN op builders the cases reach, as read from their lowered graphs."""
+"""Counts which of the toolchain's QNN op builders the cases reach, as read from their lowered graphs."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,6 +19,7 @@ _BUILDERS = TypeAdapter(dict[str, bool])
 
 
 def report_coverage(requests: Iterable[JobRequest], json: Path | None) -> None:
+    """Runs the jobs, then prints or writes the op builders that their graphs cover and miss."""
     check_writable(json)
     with connect() as connection:
         client = connection.client

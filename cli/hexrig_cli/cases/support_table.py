@@ -26,6 +26,7 @@ class _ResultsFile(Record):
 
 
 def read_results(path: Path) -> list[Result]:
+    """Reads the results from a file that `hexrig run --json` wrote."""
     try:
         return _ResultsFile.model_validate_json(path.read_bytes()).results
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A client of the service: the one at HEXRIG_URL, else the home's embedded one, started if need be."""
+"""Connects a command to the service: the one at HEXRIG_URL, else the home's embedded one, started if need be."""
 
 import fcntl
 import os
@@ -23,6 +23,8 @@ SHOWN_LOG_CHARS = 600
 
 @dataclass(frozen=True)
 class Connection:
+    """A client of the service, and whether that service was started just for commands."""
+
     client: Client
     is_transient: bool = False
     """The service ends with its last command, so no agent will come and no page can be opened."""
@@ -30,6 +32,10 @@ class Connection:
 
 @contextmanager
 def connect() -> Iterator[Connection]:
+    """Opens a connection.
+
+    If it is the last to use a service that a command started, it stops that service on leaving.
+    """
     settings = load_settings()
     if settings.url:
         with Client(settings.url, settings.token or "") as client:

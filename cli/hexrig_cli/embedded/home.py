@@ -1,4 +1,6 @@
-"""A home's embedded service, as other processes find it. Locks die with their holders, so nothing goes stale.
+"""Lets other processes find a home's embedded service, through files that it locks.
+
+Locks die with their holders, so nothing goes stale.
 
 service.lock   held by the one service
 service.json   its address and token; locked by it, so an unlocked one is a dead service's
@@ -23,6 +25,8 @@ BUSY_STATUS = 75
 
 @dataclass(frozen=True)
 class Address:
+    """Where a running embedded service listens, with its admin token and its process."""
+
     url: str
     token: str = field(repr=False)
     pid: int
@@ -30,6 +34,7 @@ class Address:
 
 
 def try_lock(file: IO[str], kind: int = fcntl.LOCK_EX) -> bool:
+    """Locks a file without waiting, and tells whether that worked."""
     try:
         fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -38,6 +43,8 @@ def try_lock(file: IO[str], kind: int = fcntl.LOCK_EX) -> bool:
 
 
 class Home:
+    """The folder that holds an embedded service's data, locks and address."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
@@ -47,11 +54,14 @@ class Home:
             raise InputError(f"can't use {folder}: {error.strerror}", "HEXRIG_HOME") from error
 
     def open(self, name: str) -> IO[str]:
-        """A file that only this user can read, made if need be."""
+        """Opens a file that only this user can read, and makes it if need be."""
         return os.fdopen(os.open(self.folder / name, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+")
 
     def admin_token(self) -> str:
-        """Made once, so that it outlives a restart. Call with the service's lock held."""
+        """Gives the admin token, which is made once so that it outlives a restart.
+
+        Call it with the service's lock held.
+        """
         with self.open("admin-token") as file:
             file.seek(0)
             if not (token := file.read().strip()):
@@ -59,6 +69,7 @@ class Home:
         return token
 
     def address(self) -> Address | None:
+        """Gives the running service's address, or None if none is running."""
         try:
             with (self.folder / "service.json").open() as file:
                 return None if try_lock(file, fcntl.LOCK_SH) else Address(**json.load(file))
@@ -67,6 +78,7 @@ class Home:
 
     @contextmanager
     def published(self, address: Address) -> Iterator[None]:
+        """Lets other processes find the service at this address for as long as the block runs."""
         with self.open("service.json.new") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.truncate(0)

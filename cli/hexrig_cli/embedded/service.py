@@ -27,6 +27,10 @@ log = logging.getLogger(__name__)
 
 
 def run_embedded(settings: Settings, port: int, transient: bool) -> None:
+    """Runs the API, the scheduler and a worker until a signal comes.
+
+    A transient one also ends with its last command.
+    """
     home, stop = Home(settings.home), stop_on_signals()
     with ExitStack() as stack:
         clients = stack.enter_context(home.open("clients.lock"))

@@ -1,4 +1,4 @@
-"""What the long-running commands share: signals and the HTTP server."""
+"""Handles signals and runs the HTTP server, for the commands that keep running."""
 
 import gc
 import signal
@@ -19,6 +19,7 @@ KEEP_ALIVE_S = 30
 
 
 def stop_on_signals() -> threading.Event:
+    """Gives an event that SIGINT, SIGTERM or SIGHUP sets. A SIGHUP that is ignored, as under nohup, stays ignored."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
@@ -28,6 +29,7 @@ def stop_on_signals() -> threading.Event:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Opens the server's listening socket, or says why the port cannot be used."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -39,7 +41,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 @contextmanager
 def serving(service: "Service", listener: socket.socket, stop: threading.Event) -> Iterator[None]:
-    """Serve the API and the dashboard from a thread. `stop` is set if that thread ends by itself."""
+    """Serves the API and the dashboard from a thread. `stop` is set if that thread ends by itself."""
     import uvicorn
 
     from hexrig_web.app import create_app

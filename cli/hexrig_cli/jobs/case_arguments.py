@@ -19,13 +19,18 @@ FILE_SUFFIXES = (".py", ".pt2", ".pte", *job_files.SUFFIXES)
 
 @dataclass
 class CaseArguments:
+    """What a command's case arguments come to: a job's entries, its other fields, and the files to upload."""
+
     entries: list[Any] = field(default_factory=list)
     job_fields: dict[str, Any] = field(default_factory=dict)
     """What job files give besides their cases."""
     uploads: list[Path] = field(default_factory=list)
 
     def add(self, argument: Any, folder: Path = Path(), within: tuple[Path, ...] = ()) -> None:
-        """Paths start at `folder`. `within` are the job files that are being read."""
+        """Adds one argument, and reads the files that it names.
+
+        Paths start at `folder`. `within` are the job files that are being read, so that a loop is found.
+        """
         if isinstance(argument, dict) and (kinds := ARRAYS.keys() & argument.keys()):
             self._add_model(min(kinds), argument, folder)
         elif isinstance(argument, str) and (argument.lower().endswith(FILE_SUFFIXES) or _is_file(folder / argument)):
@@ -75,6 +80,7 @@ class CaseArguments:
 
 
 def case_arguments(arguments: Iterable[str]) -> CaseArguments:
+    """Reads a command's case arguments: ids, globs, suites, case files, models and job files."""
     found = CaseArguments()
     for argument in arguments:
         found.add(argument)

@@ -1,4 +1,4 @@
-"""`hexrig jobs`."""
+"""`hexrig jobs`: lists, follows, reports, cancels and reruns jobs."""
 
 from itertools import islice
 from typing import Annotated

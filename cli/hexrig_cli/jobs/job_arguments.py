@@ -14,11 +14,12 @@ R = TypeVar("R", bound=UserRecord)
 
 
 def listed(values: Iterable[str] | None) -> list[str] | None:
-    """An option's values, whether it was repeated or given a list with commas."""
+    """Gives an option's values, whether it was repeated or given a list with commas."""
     return [part.strip() for value in values for part in value.split(",") if part.strip()] if values else None
 
 
 def key_values(pairs: Iterable[str] | None, option: str) -> dict[str, str]:
+    """Parses an option's KEY=VALUE pairs, and refuses a key that is given two values."""
     found: dict[str, str] = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
@@ -36,6 +37,7 @@ def _recipe_options(options: dict[str, str]) -> dict[str, Any]:
 
 
 def validated(kind: type[R], fields: dict[str, Any]) -> R:
+    """Builds a request from the fields that are not None, and turns what is wrong with them into an InputError."""
     try:
         return kind.model_validate({name: value for name, value in fields.items() if value is not None})
     except ValidationError as error:
@@ -43,7 +45,10 @@ def validated(kind: type[R], fields: dict[str, Any]) -> R:
 
 
 def job_request(from_files: dict[str, Any], typed: dict[str, Any], options: dict[str, str]) -> JobRequest:
-    """What was typed outranks a job file. Labels and known issues add up, and recipe options apply to every recipe."""
+    """Builds a job's request from job files and typed options, of which the typed ones win.
+
+    Labels and known issues add up, and recipe options apply to every recipe.
+    """
     typed = {name: value for name, value in typed.items() if value is not None and value is not False}
     fields = from_files | typed
     if "precisions" in typed:

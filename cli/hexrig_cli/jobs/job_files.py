@@ -1,4 +1,4 @@
-"""Job and suite files in YAML or JSON. A suite file is a job file that gives only `cases`."""
+"""Reads job and suite files in YAML or JSON. A suite file is a job file that gives only `cases`."""
 
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ TEXTS = ("name", "labels", "sdks", "builds", "concurrency_group")
 
 
 def read_job_file(path: Path) -> dict[str, Any]:
+    """Reads a job file as the fields of a request. A bare list is its cases, and a lone value is a list of one."""
     document = read_document(path, as_typed=TEXTS)
     fields = {"cases": document} if isinstance(document, list) else document
     if not isinstance(fields, dict) or not fields.get("cases"):

@@ -28,6 +28,7 @@ JobFiles = dict[JobFormat, Path]
 def job_files(
     json: Path | None, junit: Path | None, csv: Path | None, markdown: Path | None, no_wait: bool = False
 ) -> JobFiles:
+    """Gives the reports to write by their formats, once it has checked that they can be written."""
     files: JobFiles = asked_for({"json": json, "junit": junit, "csv": csv, "markdown": markdown})
     if files and no_wait:
         raise InputError(
@@ -37,6 +38,7 @@ def job_files(
 
 
 def run_job(request: JobRequest, files: JobFiles, no_wait: bool = False, idempotency_key: str | None = None) -> int:
+    """Connects, submits a job and sees it through, and gives the exit status."""
     with connect() as connection:
         if connection.is_transient and request.unserved_timeout_s is None:
             request = request.model_copy(update={"unserved_timeout_s": TRANSIENT_UNSERVED_TIMEOUT_S})
@@ -44,7 +46,10 @@ def run_job(request: JobRequest, files: JobFiles, no_wait: bool = False, idempot
 
 
 def see_through(connection: Connection, submit: Callable[[], Job], files: JobFiles, no_wait: bool) -> int:
-    """The exit status for a job that this command starts, and so cancels if it is interrupted."""
+    """Submits a job, waits for it, reports it and gives the exit status.
+
+    If this command is interrupted, the job is cancelled.
+    """
     if no_wait:
         if connection.is_transient:
             raise InputError(
@@ -65,6 +70,7 @@ def see_through(connection: Connection, submit: Callable[[], Job], files: JobFil
 
 
 def follow(client: Client, job: Job, timeout_s: float | None = None) -> Job:
+    """Waits for a job while it shows the progress, and gives the job as it then is."""
     say(f"Job {job.id}: {counted(job.cells, 'cell')}", stderr=True)
     with ProgressDisplay() as display:
         return client.wait(job.id, timeout_s, display.show_job)
@@ -80,6 +86,7 @@ def follow_or_cancel(client: Client, job: Job) -> Job:
 
 
 def report_job(connection: Connection, job: Job, files: JobFiles) -> ExitStatus:
+    """Writes a job's report files, prints its results and the gate's answer, and gives the exit status."""
     client = connection.client
     for form, path in files.items():
         write_text(path, client.report(job.id, form))

@@ -1,4 +1,4 @@
-"""Jobs in a terminal."""
+"""Prints jobs in a terminal."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -9,6 +9,7 @@ from hexrig_cli.output.terminal import print_table, say
 
 
 def print_jobs(jobs: Sequence[Job], has_more: bool) -> None:
+    """Prints a table with a row for each job."""
     if not jobs:
         say("No job matches.")
         return
@@ -24,6 +25,7 @@ def print_jobs(jobs: Sequence[Job], has_more: bool) -> None:
 
 
 def print_job(job: Job) -> None:
+    """Prints one job's facts, a line for each."""
     facts = [
         ("job", job.id),
         ("name", job.name),

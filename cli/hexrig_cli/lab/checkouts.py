@@ -1,4 +1,4 @@
-"""What git knows of a checkout of ExecuTorch."""
+"""Asks git about a checkout of ExecuTorch."""
 
 import os
 import re
@@ -13,6 +13,8 @@ MAIN_BRANCHES = ("upstream/main", "origin/main", "main")
 
 @dataclass(frozen=True)
 class Checkout:
+    """A git checkout of ExecuTorch. It is only ever read."""
+
     root: Path
 
     def _git(self, *arguments: str) -> bytes | None:
@@ -26,15 +28,16 @@ class Checkout:
         return (self._git(*arguments) or b"").decode(errors="replace").strip() or None
 
     def commit(self, revision: str = "HEAD") -> str | None:
+        """Gives the hash of a revision, or None if git does not know it."""
         return self._line("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
 
     def commit_since(self, moment: float) -> str | None:
-        """HEAD, if it has not moved since then."""
+        """Gives HEAD's hash if HEAD has not moved since `moment`, and else None."""
         moved = re.search(r"@\{(\d+)\}", self._line("log", "-g", "-1", "--format=%gd", "--date=unix", "HEAD") or "")
         return self.commit() if moved and int(moved[1]) <= moment else None
 
     def base(self, revision: str | None) -> str:
-        """Without a revision: where the checkout left the main branch."""
+        """Gives the commit to compare with: `revision`, or without one, where the checkout left the main branch."""
         if (head := self.commit()) is None:
             raise InputError(f"git finds no commit in {self.root}", "--patched")
         if revision is None:
@@ -44,7 +47,7 @@ class Checkout:
         return commit
 
     def changed_since(self, commit: str) -> list[PurePosixPath]:
-        """With what has not been committed, or even added."""
+        """Lists the files that differ from a commit, also those that have not been committed or even added."""
         tracked = self._git("diff", "--name-only", "--no-renames", "--relative", "-z", commit, "--")
         untracked = self._git("ls-files", "--others", "--exclude-standard", "-z")
         if tracked is None or untracked is None:
@@ -52,7 +55,9 @@ class Checkout:
         return sorted({PurePosixPath(os.fsdecode(name)) for name in (tracked + untracked).split(b"\0") if name})
 
     def file_at(self, commit: str, path: PurePosixPath) -> bytes | None:
+        """Gives a file's content at a commit, or None if it did not exist then."""
         return self._git("cat-file", "blob", f"{commit}:./{path}")
 
     def file_now(self, path: PurePosixPath) -> bytes | None:
+        """Gives a file's content on disk, or None if it does not exist."""
         return (self.root / path).read_bytes() if (self.root / path).is_file() else None

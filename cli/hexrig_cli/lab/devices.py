@@ -18,6 +18,7 @@ app = typer.Typer(help="List, qualify, drain, reserve and release phones.")
 
 @app.callback(invoke_without_command=True)
 def list_by_default(context: typer.Context) -> None:
+    """Lists the phones when no subcommand is given."""
     if context.invoked_subcommand is None:
         list_devices()
 

@@ -24,6 +24,8 @@ STATUS_BY_STATE = {ToolchainState.READY: ExitStatus.OK, ToolchainState.REFUSED: 
 
 @dataclass(frozen=True)
 class BuildArguments:
+    """The options that describe an ExecuTorch build, as they were typed."""
+
     name: str | None = None
     executorch: str | None = None
     python: Path | None = None
@@ -31,7 +33,7 @@ class BuildArguments:
     android_commit: str | None = None
 
     def source(self) -> dict[str, Any] | None:
-        """A new build's fields, with a name for it where none was given."""
+        """Gives a new build's kind and source, with a default name, or None if the options name no source."""
         if self.executorch and self.python:
             raise InputError("a build comes from --executorch or from --python, not both")
         if self.python:
@@ -48,12 +50,14 @@ class BuildArguments:
         return None
 
     def runner_files(self) -> dict[str, Path]:
+        """Finds the Android runner's files, if a folder was given for them."""
         if self.android_commit and not self.android_build:
             raise InputError("it names the commit of --android-build, which is not given", "--android-commit")
         return toolchain_files.android_build_files(self.android_build) if self.android_build else {}
 
 
 def add_toolchain(version: str | None, sdk_root: Path | None, arguments: BuildArguments) -> ExitStatus:
+    """Registers an SDK, a build or both, has the pair tried on a tiny model, and gives the exit status."""
     if not (version or sdk_root or arguments.source() or arguments.name or arguments.android_build):
         raise InputError("say what to add: --sdk, --sdk-root, --executorch, --python or --android-build")
     folder = sdk_root and toolchain_files.SdkFolder.at(sdk_root, version)
@@ -78,7 +82,7 @@ def add_toolchain(version: str | None, sdk_root: Path | None, arguments: BuildAr
 
 
 def add_build(client: Client, arguments: BuildArguments) -> str:
-    """The build's name. One that is only named is left as it is."""
+    """Registers a build, with its uploads, and gives its name. A build that is only named is left as it is."""
     source, runner_files, inventory = arguments.source(), arguments.runner_files(), client.inventory()
     known = {build.name: build for build in inventory.builds}
     name: str = arguments.name or (source["name"] if source else inventory.default_build)
@@ -105,6 +109,7 @@ def _uploaded(client: Client, files: Mapping[str, Path]) -> dict[str, Blob]:
 
 
 def proven(client: Client, toolchains: list[Toolchain]) -> list[Toolchain]:
+    """Waits until workers have tried these toolchains, and gives their new states. It gives up if no worker comes."""
     pairs = {(toolchain.build, toolchain.sdk) for toolchain in toolchains}
     delays_s, served_at = polling_delays(), time.monotonic()
     with ProgressDisplay() as display:
@@ -120,6 +125,8 @@ def proven(client: Client, toolchains: list[Toolchain]) -> list[Toolchain]:
 
 
 def print_toolchains(toolchains: Sequence[Toolchain]) -> None:
+    """Prints a table of toolchains, then the reasons and warnings that go with them."""
+
     def row(toolchain: Toolchain) -> list[str]:
         facts = toolchain.facts
         executorch = f"{facts.executorch} {(facts.executorch_commit or '')[:10]}" if facts else ""

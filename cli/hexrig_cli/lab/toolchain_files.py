@@ -24,12 +24,15 @@ ANDROID_BUILD_FOLDERS = {
 
 @dataclass(frozen=True)
 class SdkFolder:
+    """A QNN SDK on this machine, with its version and the files that phones need from it."""
+
     root: Path
     version: str
     android_files: dict[str, Path]
 
     @classmethod
     def at(cls, folder: Path, given_version: str | None) -> "SdkFolder":
+        """Checks that a folder holds an SDK, and reads its version, which must agree with one that was given."""
         root = folder.expanduser().absolute()
         if not (root / HOST_LIBRARIES / "libQnnHtp.so").is_file():
             raise InputError(f"{root} is no QNN SDK: it lacks {HOST_LIBRARIES}/libQnnHtp.so", "--sdk-root")
@@ -54,6 +57,7 @@ def _sdk_version(root: Path, given: str | None) -> str:
 
 
 def interpreter_in(path: Path, option: str) -> Path:
+    """Gives the Python interpreter that a path names: itself, or that of a virtual environment."""
     # Links are not followed: a virtual environment's interpreter is a link out of it.
     path = path.expanduser().absolute()
     python = path / "bin" / "python" if path.is_dir() else path
@@ -63,6 +67,7 @@ def interpreter_in(path: Path, option: str) -> Path:
 
 
 def wheel_version(path: Path, option: str) -> str:
+    """Checks that a file is a wheel of ExecuTorch, and gives its version."""
     if (version := executorch_wheel_version(path.name)) is None:
         raise InputError(f"{path} is neither a version such as 1.6.0 nor a wheel of ExecuTorch", option)
     if not zipfile.is_zipfile(path):
@@ -71,7 +76,7 @@ def wheel_version(path: Path, option: str) -> str:
 
 
 def android_build_files(folder: Path) -> dict[str, Path]:
-    """From ExecuTorch's build-android, or from a folder that holds just these files."""
+    """Finds the runner and its backend in ExecuTorch's build-android, or in a folder that holds just these files."""
     files = {}
     for name, subfolder in ANDROID_BUILD_FOLDERS.items():
         places = [folder.expanduser() / subfolder / name, folder.expanduser() / name]
@@ -82,7 +87,7 @@ def android_build_files(folder: Path) -> dict[str, Path]:
 
 
 def runner_commit(folder: Path) -> str | None:
-    """The commit that a build-android's sources are at, unless they have moved since the runner was built."""
+    """Gives the commit that a build-android's sources are at, unless they have moved since the runner was built."""
     cache = folder.expanduser() / "CMakeCache.txt"
     source = CMAKE_SOURCE.search(cache.read_text(errors="replace")) if cache.is_file() else None
     built_at = android_build_files(folder)[RUNNER].stat().st_mtime

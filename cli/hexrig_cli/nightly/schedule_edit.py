@@ -17,6 +17,8 @@ from hexrig_cli.output.terminal import say
 
 @dataclass(frozen=True)
 class ScheduleArguments:
+    """The options of `hexrig schedule add` and `edit`, as they were typed."""
+
     cases: list[str]
     own_fields: dict[str, Any]
     job_fields: dict[str, Any]
@@ -25,6 +27,7 @@ class ScheduleArguments:
     latency: bool | None
 
     def definition(self, given: CaseArguments, before: ScheduleRequest | None) -> ScheduleRequest:
+        """Lays these options over the schedule's earlier definition, if it has one."""
         fields = before.model_dump(mode="json") if before else {}
         job = fields.pop("job", {})
         if given.job_fields.keys() & {"precisions", "recipes"}:
@@ -51,6 +54,7 @@ def _places(words: list[str]) -> tuple[str, bool]:
 
 
 def put_schedule(name: str, arguments: ScheduleArguments, is_new: bool) -> None:
+    """Adds or edits a schedule, uploads its files, and prints it."""
     given = case_arguments(arguments.cases)
     definition = arguments.definition(given, None) if is_new else None
     with connect() as connection:

@@ -1,4 +1,4 @@
-"""Schedules and sweeps, for people."""
+"""Prints schedules and sweeps in a terminal."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 
 def show_or_write(value: T, show: Callable[[T], None], json: Path | None) -> None:
+    """Writes a value as JSON if that is asked for, and prints it for people unless the JSON goes to stdout."""
     if json:
         write_json(json, to_jsonable_python(value))
     if json != STDOUT:
@@ -28,6 +29,7 @@ def show_or_write(value: T, show: Callable[[T], None], json: Path | None) -> Non
 
 
 def moment(time: datetime, timezone: str = "UTC") -> str:
+    """Spells a time in a time zone, with its weekday."""
     return f"{time.astimezone(ZoneInfo(timezone)):%a %Y-%m-%d %H:%M %Z}"
 
 
@@ -36,6 +38,8 @@ def _next_times(schedule: Schedule) -> list[str]:
 
 
 def print_schedules(schedules: Sequence[Schedule]) -> None:
+    """Prints a table with a row for each schedule."""
+
     def row(each: Schedule) -> list[str]:
         running, last = each.running, each.last
         return [
@@ -50,6 +54,7 @@ def print_schedules(schedules: Sequence[Schedule]) -> None:
 
 
 def print_schedule(schedule: Schedule) -> None:
+    """Prints a schedule's definition, then its running and its last sweep."""
     definition, job = schedule.definition, schedule.definition.job
     cases = [case if isinstance(case, str) else case.id for case in job.cases]
     facts = {
@@ -73,6 +78,7 @@ def print_schedule(schedule: Schedule) -> None:
 
 
 def print_sweeps(sweeps: Sequence[Sweep]) -> None:
+    """Prints a table with a row for each sweep."""
     rows = (
         [str(each.id), each.schedule, moment(each.started_at), each.trigger, each.state, each.headline or ""]
         for each in sweeps
@@ -81,6 +87,7 @@ def print_sweeps(sweeps: Sequence[Sweep]) -> None:
 
 
 def print_sweep(sweep: Sweep) -> None:
+    """Prints a sweep's jobs, notes and news."""
     say(f"Sweep {sweep.id} of {sweep.schedule}, {moment(sweep.started_at)}: {sweep.headline or sweep.state}", "bold")
     for job in sweep.jobs:
         verdicts = tally({verdict.value: count for verdict, count in job.verdicts.items()})

@@ -35,6 +35,7 @@ def add_or_edit(
     on_new_toolchain: Annotated[bool | None, typer.Option(help="Also sweep when a toolchain is added.")] = None,
     triage: Annotated[bool | None, typer.Option(help="Start a triage for each group of new failures.")] = None,
 ) -> None:
+    """Adds or edits a schedule, by the name under which it was called."""
     from hexrig_cli.jobs.job_arguments import key_values, listed
     from hexrig_cli.nightly.schedule_edit import ScheduleArguments, put_schedule
 

@@ -16,6 +16,7 @@ DELIVERY_POLL_S = 0.3
 
 
 def run_sweep(name: str, wait: bool, json: Path | None) -> ExitStatus:
+    """Starts a sweep, waits for it if asked, prints it, and gives the exit status."""
     check_writable(json)
     with connect() as connection:
         if connection.is_transient and not wait:

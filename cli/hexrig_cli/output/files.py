@@ -1,4 +1,4 @@
-"""Files that a command writes for other programs."""
+"""Writes the files that a command leaves for other programs. The path `-` is stdout."""
 
 import json
 import os
@@ -15,7 +15,10 @@ Form = TypeVar("Form", bound=str)
 
 
 def check_writable(*paths: Path | None) -> None:
-    """Before the work, so that an hour's results are not lost to a typo."""
+    """Refuses a path that cannot be written.
+
+    Call it before the work, so that an hour's results are not lost to a typo.
+    """
     for path in paths:
         if path is None or path == STDOUT:
             continue
@@ -25,7 +28,7 @@ def check_writable(*paths: Path | None) -> None:
 
 
 def asked_for(paths: Mapping[Form, Path | None]) -> dict[Form, Path]:
-    """The reports to write, by format."""
+    """Picks the reports that were asked for, and checks that each has a writable path of its own."""
     given = {form: path for form, path in paths.items() if path is not None}
     check_writable(*given.values())
     first_to: dict[Path, Form] = {}
@@ -36,6 +39,7 @@ def asked_for(paths: Mapping[Form, Path | None]) -> dict[Form, Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes text as UTF-8, to a file whose folders it makes or to stdout."""
     if path == STDOUT:
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode())
@@ -49,4 +53,5 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Writes a value as indented JSON, to a file or to stdout."""
     write_text(path, json.dumps(value, indent=2) + "\n")

@@ -1,4 +1,4 @@
-"""The gate's answer in a terminal: one entry for each cause."""
+"""Prints the gate's answer in a terminal, with one entry for each cause."""
 
 from collections.abc import Collection
 
@@ -23,6 +23,7 @@ STYLES = {
 
 
 def print_findings(gate: Gate, without: Collection[Topic] = ()) -> None:
+    """Prints the gate's findings topic by topic, but for the topics in `without`."""
     for topic, count in gate.cells_by_topic.items():
         if topic in without:
             continue
@@ -35,6 +36,7 @@ def print_findings(gate: Gate, without: Collection[Topic] = ()) -> None:
 
 
 def print_conclusion(gate: Gate) -> None:
+    """Prints the gate's warnings and headline, and its counts against the base."""
     say("")
     for warning in gate.warnings:
         say(warning, "yellow")

@@ -1,4 +1,4 @@
-"""Progress on stderr: bars on a terminal, and a line now and then in a log."""
+"""Shows progress on stderr: bars on a terminal, and a line now and then in a log."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ FOLLOW_UP_CELLS = {Purpose.BASELINE: "Cells that the baseline lacks", Purpose.CO
 
 
 def polling_delays() -> Iterator[float]:
-    """Short at first, so that a quick job is seen to end at once."""
+    """Yields the seconds to wait between polls. They are short at first, so that a quick job is seen to end at once."""
     delay_s = FIRST_POLL_S
     while True:
         yield delay_s
@@ -29,6 +29,8 @@ def polling_delays() -> Iterator[float]:
 
 
 class ProgressDisplay:
+    """Shows what the service is doing, for as long as its `with` block runs."""
+
     def __init__(self) -> None:
         terminal = console(stderr=True)
         columns = (
@@ -59,6 +61,7 @@ class ProgressDisplay:
             self._bars.stop()
 
     def show_job(self, job: Job) -> None:
+        """Shows a job's downloads, what it waits for, and its cells and those of its follow-ups."""
         self.show_toolchains(job.toolchains)
         self.show_waiting(job.waiting)
         self.show_cells(sum(job.verdicts.values()), job.cells)
@@ -66,10 +69,12 @@ class ProgressDisplay:
             self.show_cells(follow_up.judged, follow_up.cells, FOLLOW_UP_CELLS[follow_up.purpose])
 
     def show_cells(self, done: int, total: int, task: str = OWN_CELLS) -> None:
+        """Shows how many of a task's cells are done."""
         if done or task != OWN_CELLS or not self._bars.disable:
             self._show(task, done, total, f"{done}/{total}")
 
     def show_toolchains(self, toolchains: Iterable[Toolchain]) -> None:
+        """Shows the installations that are under way, and removes the bars of those that are over."""
         current = {each.progress.task: each.progress for each in toolchains if each.progress}
         for task, progress in current.items():
             self._say_once(progress.notice)
@@ -79,6 +84,7 @@ class ProgressDisplay:
             self._bars.remove_task(self._tasks.pop(task))
 
     def show_waiting(self, reasons: Iterable[str]) -> None:
+        """Says once why cells are waiting, after a starting worker has had time to come."""
         if time.monotonic() - self._started > WAITING_GRACE_S:
             for reason in reasons:
                 self._say_once(f"Waiting. {reason}")

@@ -1,4 +1,4 @@
-"""Results in a terminal."""
+"""Prints results in a terminal."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -29,6 +29,7 @@ def _verdict(result: Result | None) -> Text:
 
 
 def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
+    """Prints the matrix of verdicts, the latencies and task figures, the failures' causes and the totals."""
     if not results:
         return
     _print_matrix(results)
@@ -78,12 +79,13 @@ def _print_task_figures(results: Sequence[Result]) -> None:
 
 
 def suggest_triage(result_id: int, verdict: Verdict, indent: str = "") -> None:
+    """Prints the command that looks into a result, if it is a failure that a triage can explain."""
     if verdict.is_failure and verdict is not Verdict.UNSUPPORTED:
         say(f"{indent}to look into it: hexrig triage {result_id}", "dim")
 
 
 def _print_causes(results: Sequence[Result]) -> None:
-    """One entry for a case's failure, on however many targets it is the same."""
+    """Prints one entry for a case's failure, on however many targets it is the same."""
     failures = (result for result in results if not (result.verdict.is_good or result.known_issue))
     groups = by_cause((((result.case, result.signature), result) for result in failures), limit=1)
     for group in groups[:MAX_CAUSES]:

@@ -1,4 +1,4 @@
-"""Output for people. Names and logs are users' text: never markup, never control codes."""
+"""Prints for people. Names and logs are users' text, so they are never taken as markup or control codes."""
 
 import re
 import sys
@@ -14,12 +14,14 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
+    """Replaces control characters, and those that the terminal's encoding lacks."""
     shown = _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, errors="replace").decode(encoding)
 
 
 def console(stderr: bool = False) -> Console:
+    """Gives a rich console that reads no markup, and is wide where it writes to a file or a pipe."""
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(
         stderr=stderr,
@@ -31,10 +33,12 @@ def console(stderr: bool = False) -> Console:
 
 
 def say(text: str, style: str = "", stderr: bool = False) -> None:
+    """Prints a line in a style of rich's, without wrapping it."""
     console(stderr).print(Text(printable(text), style), soft_wrap=True)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    """Prints a table whose long cells are folded, not cut off."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for header in headers:
         table.add_column(Text(printable(header)), overflow="fold")

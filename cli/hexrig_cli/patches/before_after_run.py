@@ -18,6 +18,7 @@ from hexrig_cli.patches.builds import Side, Sides
 
 
 def run_before_after(request: JobRequest, uploads: Sequence[Path], sides: Sides) -> ExitStatus:
+    """Runs the job on both builds, prints the comparison as Markdown, and gives the exit status."""
     with connect() as connection:
         client = connection.client
         base, patched = add_build(client, sides.before.build), add_build(client, sides.after.build)
@@ -44,7 +45,7 @@ def run_before_after(request: JobRequest, uploads: Sequence[Path], sides: Sides)
 
 
 def _prove(client: Client, side: Side, build: str, sdks: list[str]) -> list[Toolchain]:
-    """A build from this machine may have been edited since it failed. One of the service's proves itself in the job."""
+    """Tries a build from this machine anew, as it may have been edited. One of the service's is tried in the job."""
     if side.build.source() is None:
         return []
     toolchains = proven(client, client.prove(validated(ProofRequest, {"builds": [build], "sdks": sdks})))

@@ -1,4 +1,4 @@
-"""The two builds that `hexrig before-after` compares."""
+"""Prepares the two builds that `hexrig before-after` compares."""
 
 import shutil
 import sys
@@ -26,6 +26,8 @@ IMPORTED_SUFFIXES = (".py", ".yaml", ".json")
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two builds, with the words by which the report describes it."""
+
     build: BuildArguments
     words: str
     """What it is, without the paths of this machine."""
@@ -33,6 +35,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Sides:
+    """The builds before and after a patch, and the changed files that take effect in neither."""
+
     before: Side
     after: Side
     not_covered: tuple[str, ...] = ()
@@ -40,6 +44,10 @@ class Sides:
 
 @contextmanager
 def sides_of(patched: str, base: str | None, python: Path | None) -> Iterator[Sides]:
+    """Works out both builds from `--patched` and `--base`.
+
+    For a checkout it makes their environments, which are locked while the block runs.
+    """
     root = Path(patched).expanduser().absolute()
     if (root / "backends" / "qualcomm").is_dir():
         name = digest_of(str(root.resolve()))[:8]

@@ -1,4 +1,4 @@
-"""`hexrig known-issues`."""
+"""`hexrig known-issues`: lists, adds, syncs and checks the failures that stay out of the gate."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

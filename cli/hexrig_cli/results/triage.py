@@ -1,4 +1,4 @@
-"""`hexrig triage` and `hexrig repro`."""
+"""`hexrig triage` and `hexrig repro`: find a failure's cause, and write a bug report for it."""
 
 import re
 from pathlib import Path
@@ -63,7 +63,7 @@ def triage(
 
 
 def _free_path(found: "Triage") -> Path:
-    """In the working folder, whatever the case's id holds, and never over another file."""
+    """Picks a file name in the working folder, whatever the case's id holds, that overwrites no other file."""
     assert found.reduced
     stem = re.sub(r"[^A-Za-z0-9_-]+", "_", found.reduced.id).lstrip("-")
     path, number = Path(f"{stem}.py"), 1

@@ -1,4 +1,4 @@
-"""A triage in the terminal: its progress, then its findings."""
+"""Prints a triage in a terminal: its progress, then its findings."""
 
 import time
 
@@ -17,7 +17,7 @@ STYLES = {Outcome.SAME: "red", Outcome.GONE: "green", Outcome.DIFFERENT: "yellow
 
 
 def follow(client: Client, triage: Triage) -> Triage:
-    """Ctrl-C cancels it, and gives what it had found."""
+    """Waits for a triage while it shows the progress. Ctrl-C cancels it, and gives what it had found."""
     shown = None
     try:
         while not triage.state.has_ended:
@@ -31,6 +31,7 @@ def follow(client: Client, triage: Triage) -> Triage:
 
 
 def print_findings(triage: Triage) -> None:
+    """Prints whose fault a failure is, where it goes wrong, and its smallest case."""
     say(f"Triage {triage.id} of result {triage.result}, in {triage.spent_s:.0f} s. {triage.reason or ''}".strip())
     say("\nWhose fault", "bold")
     say(triage.conclusion.summary)

@@ -1,4 +1,4 @@
-"""Quantized mul and add in integers, from the graph's scales and zero points, without PyTorch."""
+"""Computes quantized mul and add in integers, from the graph's scales and zero points, without PyTorch."""
 
 from itertools import product
 
@@ -13,17 +13,19 @@ FP16_BITS = 11
 
 
 def quantized_mul(left: Array, right: Array, of_left: Quantization, of_right: Quantization, out: Quantization) -> Array:
+    """Multiplies two tensors of stored integers, and gives the integers to store for the product."""
     accumulator = (left - of_left.zero_point) * (right - of_right.zero_point)
     return _stored(accumulator * (of_left.scale * of_right.scale / out.scale), out)
 
 
 def quantized_add(left: Array, right: Array, of_left: Quantization, of_right: Quantization, out: Quantization) -> Array:
+    """Adds two tensors of stored integers, and gives the integers to store for the sum."""
     total = (left - of_left.zero_point) * of_left.scale + (right - of_right.zero_point) * of_right.scale
     return _stored(total / out.scale, out)
 
 
 def off_integer_reference(op: IntegerOp, out: Quantization, actual: Array, read: Read) -> Array:
-    """Where the output is beyond what rounding each operand, and then the result, the other way could give."""
+    """Marks the elements that are beyond what rounding each operand, and then the result, the other way could give."""
     of_left, of_right = op.left.quantization, op.right.quantization
     assert of_left
     assert of_right

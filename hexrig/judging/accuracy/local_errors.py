@@ -1,4 +1,4 @@
-"""Errors confined to a few elements or one row, which a large tensor's SQNR would hide."""
+"""Finds errors that are confined to a few elements or one row, which a large tensor's SQNR would hide."""
 
 import numpy as np
 
@@ -14,13 +14,14 @@ MIN_SLICE_ELEMENTS = 16
 
 
 def far_off(reference: Array, error: Array, step: float | None, thresholds: Thresholds) -> Array:
+    """Marks the elements whose error is large against both their own value and the tensor's RMS."""
     scale = np.maximum(np.abs(reference), rms(reference))
     limit = np.maximum(scale * amplitude(thresholds.min_element_db), MIN_ELEMENT_STEPS * (step or 0))
     return np.asarray(error > limit)
 
 
 def bad_slice(reference: Array, error: Array, step: float | None, thresholds: Thresholds) -> tuple[int, int] | None:
-    """The dim and index of a slice, such as a border row or a channel, that is much worse than the rest."""
+    """Finds the dim and index of a slice, such as a border row or a channel, that is much worse than the rest."""
     level = rms(reference)
     allowed = amplitude(min(thresholds.min_sqnr_db - SLICE_ALLOWANCE_DB, thresholds.min_element_db * 3))
     floor = max(level * allowed, MIN_SLICE_RMS_STEPS * (step or 0))

@@ -1,4 +1,4 @@
-"""Tensors as arrays, and measures of the distance between two."""
+"""Loads tensors as arrays, and measures the distance between two."""
 
 import math
 from collections.abc import Callable
@@ -19,6 +19,7 @@ SAFE_SQUARES = (1e-200, 1e200)
 
 
 def load(tensor: Tensor, read: Read) -> Array:
+    """Reads a tensor's artifact as an array. bfloat16 becomes float32, since NumPy lacks it."""
     data = read(tensor.data)
     if tensor.dtype == "bfloat16":
         return np.asarray(np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").reshape(tensor.shape)
@@ -29,13 +30,14 @@ def load(tensor: Tensor, read: Read) -> Array:
 
 
 def as_real(array: Array) -> Array:
-    """In float64; a complex number becomes its two parts along a new last axis."""
+    """Converts to float64. A complex number becomes its two parts along a new last axis."""
     if array.dtype.kind == "c":
         array = np.stack([array.real, array.imag], axis=-1)
     return np.array(array, dtype=np.float64)
 
 
 def rms(array: Array) -> float:
+    """Gives the root mean square, also of values whose squares would overflow or vanish."""
     if array.size == 0:
         return 0.0
     if array.dtype == np.float64 and SAFE_SQUARES[0] < (squares := float(np.vdot(array, array))) < SAFE_SQUARES[1]:
@@ -46,7 +48,10 @@ def rms(array: Array) -> float:
 
 
 def sqnr_db(reference: Array, error: Array) -> float | None:
-    """None where the reference is all zeros and the error is not, as there is no signal to compare with."""
+    """Gives the ratio of signal to error in dB, which is `EXACT_DB` for no error.
+
+    It is None where the reference is all zeros and the error is not, as there is no signal to compare with.
+    """
     signal, noise = rms(reference), rms(error)
     if noise == 0:
         return EXACT_DB
@@ -56,6 +61,7 @@ def sqnr_db(reference: Array, error: Array) -> float | None:
 
 
 def amplitude(decibels_below: float) -> float:
+    """Converts a level in dB below the signal to a share of the signal's amplitude."""
     return math.pow(10, -_clipped(decibels_below, 2 * EXACT_DB) / 20)
 
 
@@ -64,6 +70,7 @@ def _clipped(value: float, limit: float) -> float:
 
 
 def cosine(reference: Array, actual: Array) -> float | None:
+    """Gives the cosine similarity, or None if either side is all zeros."""
     reference_rms, actual_rms = rms(reference), rms(actual)
     if reference_rms == 0 or actual_rms == 0:
         return None
@@ -71,6 +78,7 @@ def cosine(reference: Array, actual: Array) -> float | None:
 
 
 def histogram(errors: Array, step: float | None) -> Histogram:
+    """Counts absolute errors in bins: by quantization steps if there is a step, and else by powers of ten."""
     unit: Literal["steps", "absolute"] = "steps" if step else "absolute"
     edges = STEP_EDGES if step else ABSOLUTE_EDGES
     scaled = errors.ravel() / (step or 1.0)

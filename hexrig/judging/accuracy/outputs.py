@@ -1,4 +1,4 @@
-"""Accuracy over all outputs and samples: always the worst."""
+"""Sums up accuracy over all outputs and samples, always by the worst."""
 
 from collections.abc import Iterable, Sequence
 
@@ -20,7 +20,10 @@ def measure_accuracy(
     thresholds: Thresholds,
     read: Read,
 ) -> Accuracy:
-    """`results` holds all of the program's outputs for each sample."""
+    """Checks every output of every sample against PyTorch's, and gives the worst figures.
+
+    `results` holds all of the program's outputs for each sample.
+    """
     measured = [
         [
             measure_sample(output, sample.references[index], result[output.position], thresholds, read)

@@ -1,4 +1,4 @@
-"""The checks on one output of one sample."""
+"""Checks one output of one sample against PyTorch's."""
 
 from dataclasses import dataclass, field
 
@@ -20,6 +20,8 @@ ZERO_TOLERANCE = 2.0**-10
 
 @dataclass
 class Measured:
+    """The figures and failed checks of one output of one sample."""
+
     failures: dict[str, str] = field(default_factory=dict)
     """Each failed check, with its reason."""
     error: Array | None = None
@@ -32,6 +34,7 @@ class Measured:
     excused: int = 0
 
     def fail_where(self, check: str, places: Array, what: str) -> None:
+        """Fails a check if any element is marked in `places`, and says how many are and where the first is."""
         if places.any():
             self.wrong = places if self.wrong is None else self.wrong | places
             first = np.argwhere(places)[0].tolist()
@@ -39,6 +42,7 @@ class Measured:
 
 
 def measure_sample(output: Output, reference: Reference, tensor: Tensor, limits: Thresholds, read: Read) -> Measured:
+    """Runs the checks that suit an output: its shape and dtype, then its indices or its values."""
     expected = reference.quantized_value or reference.float_value
     measured = Measured()
     if tensor.shape != expected.shape:

@@ -11,7 +11,10 @@ TOP_CLASSES = 5
 
 
 def task_figures(task: Task, floats: Sequence[Array], actuals: Sequence[Array]) -> dict[str, float]:
-    """The arrays are one output's, for each sample. Each row of the last dim is one answer."""
+    """Measures how far a classifier's or an embedding's answers agree with the float module's.
+
+    The arrays are one output's, for each sample. Each row of the last dim is one answer.
+    """
     if any(a.shape != f.shape or not f.size or not f.ndim for f, a in zip(floats, actuals, strict=True)):
         return {}
     wanted, given = (

@@ -1,4 +1,4 @@
-"""How wrong is wrong."""
+"""The limits beyond which an output counts as wrong."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ MIN_ELEMENT_DB = 12.0
 
 @dataclass(frozen=True)
 class Thresholds:
+    """The limits and extra checks that one cell is held to."""
+
     min_sqnr_db: float
     min_sqnr_float_db: float = MIN_SQNR_FLOAT_DB
     max_rms_steps: float = MAX_RMS_STEPS
@@ -23,6 +25,8 @@ class Thresholds:
 
     @classmethod
     def of(cls, precision: str, expect: Expectation) -> "Thresholds":
+        """Takes the case's own limits, and the precision's defaults for the rest."""
+
         def chosen(given: float | dict[str, float] | None, default: float) -> float:
             value = given.get(precision) if isinstance(given, dict) else given
             return default if value is None else value

@@ -1,4 +1,4 @@
-"""Near-ties: places where a healthy backend may decide otherwise than PyTorch."""
+"""Excuses near-ties: places where a healthy backend may decide otherwise than PyTorch."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ FEWEST_TIES_TO_TELL = 4
 
 
 def excused_by_comparison(comparison: Comparison, differs: Array, min_sqnr_db: float, read: Read) -> Array:
-    """Those of the differing places whose operands were within rounding of each other."""
+    """Marks those of the differing places whose operands were within rounding of each other."""
     left, right = (load(operand.values, read) for operand in (comparison.left, comparison.right))
     margins = [
         _margin(operand, values, min_sqnr_db)
@@ -33,7 +33,7 @@ def excused_by_comparison(comparison: Comparison, differs: Array, min_sqnr_db: f
 
 
 def wrong_indices(selection: Selection, reference: Array, actual: Array, min_sqnr_db: float, read: Read) -> Array:
-    """Where an index is out of range, repeated, or selects a value unlike the reference's."""
+    """Marks each index that is out of range, repeated, or selects a value unlike the reference's."""
     source = load(selection.source.values, read)
     dim = selection.dim
     expected, given = (indices.reshape(selection.shape).astype(np.int64) for indices in (reference, actual))

@@ -16,10 +16,10 @@ __all__ = ["decode_log", "diagnose", "diagnose_failure"]
 
 
 def diagnose(log: str) -> list[Diagnostic]:
-    """What went wrong in a log, root cause first. A healthy log gives nothing."""
+    """Lists what went wrong in a log, root cause first. A healthy log gives nothing."""
     return to_diagnostics(rank(scan(log)))
 
 
 def diagnose_failure(failure: Failure, log: str) -> list[Diagnostic]:
-    """Why an attempt failed, root cause first, then the rest of its log's faults. Never empty."""
+    """Lists why an attempt failed, root cause first, then the rest of its log's faults. The list is never empty."""
     return to_diagnostics(explain_failure(failure, rank(scan(log))))

@@ -1,4 +1,4 @@
-"""Places an attempt's failure among what its log shows."""
+"""Decides whether a fault in an attempt's log explains its failure, or the failure's own message must."""
 
 import re
 from dataclasses import replace
@@ -38,7 +38,7 @@ _LOGGED_FAULTS = set(Area) - {Area.REJECTION, Area.UNKNOWN}
 
 
 def explain_failure(failure: Failure, logged: list[Finding]) -> list[Finding]:
-    """`logged` is ranked. The result starts with what made the attempt fail."""
+    """Orders an attempt's faults so that what made it fail comes first. `logged` are its log's, from `rank`."""
     own = _own_finding(failure)
     if failure.cause is Cause.SIGNAL:
         logged = [finding for finding in logged if not finding.message.startswith(_SIGNAL_ECHOES)]

@@ -1,4 +1,4 @@
-"""A finding: a fault seen in a log, on its way to becoming a diagnostic."""
+"""Holds a fault that was seen in a log while it is ranked, and then makes a diagnostic of it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ _INCIDENTAL_VALUES = ("serial", "process")
 
 @dataclass(eq=False)
 class Finding:
+    """A fault in a log, with the rule that recognized it. Ranking may still add to it."""
+
     rule: Rule
     message: str
     line: int
@@ -30,6 +32,7 @@ class Finding:
 
     @classmethod
     def of(cls, match: Match, message: str, line: int) -> "Finding":
+        """Makes a finding from a rule's match, with its op and node."""
         values = dict(match.fields)
         node, op = values.pop("node", None), values.pop("op", None)
         op = dotted(op) if op else op_of_node(node or "")
@@ -37,7 +40,7 @@ class Finding:
 
 
 def to_diagnostics(findings: Iterable[Finding]) -> list[Diagnostic]:
-    """In the same order, with each fault once for each node."""
+    """Turns findings into diagnostics in the same order, with each fault once for each node."""
     diagnostics: dict[tuple[str, str | None], Diagnostic] = {}
     for finding in findings:
         key = (_signature(finding), finding.node)

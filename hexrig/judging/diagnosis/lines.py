@@ -13,6 +13,8 @@ MAX_LINE_CHARS = 2000
 
 
 class Level(IntEnum):
+    """How severe a line says it is. One that does not say counts for more than a warning."""
+
     INFO = auto()
     WARNING = auto()
     UNSTATED = auto()
@@ -20,6 +22,8 @@ class Level(IntEnum):
 
 
 class Origin(Enum):
+    """The software that printed a line."""
+
     QNN = auto()
     EXECUTORCH = auto()
     BYSTANDER = auto()
@@ -28,6 +32,8 @@ class Origin(Enum):
 
 
 class Line(NamedTuple):
+    """A log's line without its prefixes, and the level and origin that they gave."""
+
     number: int
     text: str
     level: Level
@@ -89,7 +95,7 @@ def decode_log(data: bytes) -> str:
 
 
 def read_lines(log: str) -> Iterator[Line]:
-    """The lines that hold a message, numbered as an editor does."""
+    """Yields the lines that hold a message, numbered as an editor does."""
     if "\r" in log:
         # adb on Windows ends its lines with two CRs.
         log = log.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
@@ -100,7 +106,7 @@ def read_lines(log: str) -> Iterator[Line]:
 
 
 def plain_text(line: str) -> str:
-    """A line without colour codes and control characters."""
+    """Removes colour codes and control characters from a line."""
     if line.isprintable() and "^[" not in line and "␛" not in line:
         return line
     return _CONTROL.sub("", _ESCAPE.sub("", line)).replace("\xa0", " ")

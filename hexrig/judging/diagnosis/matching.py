@@ -17,6 +17,8 @@ _CODE = re.compile(
 
 
 class Match(NamedTuple):
+    """A rule that holds for a message, with the fields and the error code that were read from it."""
+
     rule: Rule
     fields: Mapping[str, str]
     code: int | None
@@ -25,7 +27,7 @@ class Match(NamedTuple):
 # Every healthy log repeats the same few warnings.
 @lru_cache(maxsize=1024)
 def match_rule(text: str, level: Level) -> Match | None:
-    """The first rule of the table that holds."""
+    """Finds the first rule of the table that holds for a message at this level."""
     folded = " ".join(text.lower().split())
     for needle, phrase, rule in _phrases(level):
         if needle in folded and (fields := phrase.fields_in(text)) is not None:
@@ -36,6 +38,7 @@ def match_rule(text: str, level: Level) -> Match | None:
 
 
 def error_code(text: str) -> int | None:
+    """Reads the error code from a message, if it has one."""
     match = _CODE.search(text)
     return _integer(match[1] or match[2]) if match else None
 

@@ -1,4 +1,4 @@
-"""One op goes by three names: `aten.add.Tensor`, its node `aten_add_tensor_3`, its kernel `aten::add.out`."""
+"""Converts between an op's names: `aten.add.Tensor`, its node `aten_add_tensor_3`, its kernel `aten::add.out`."""
 
 import re
 
@@ -12,6 +12,7 @@ _NODE = re.compile(rf"(aten|quantized_decomposed|dim_order_ops)_(\w+?)_({'|'.joi
 
 
 def op_of_node(node: str) -> str | None:
+    """Gives the op that a node is named after, or None if its name does not tell."""
     match = _NODE.fullmatch(node)
     if match is None:
         return None
@@ -23,8 +24,10 @@ def op_of_node(node: str) -> str | None:
 
 
 def dotted(op: str) -> str:
+    """Spells a kernel's name as an op's: `aten.add.out` for `aten::add.out`."""
     return op.replace("::", ".")
 
 
 def without_overload(op: str) -> str:
+    """Drops an op's overload: `aten.add` for `aten.add.Tensor`."""
     return ".".join(op.split(".")[:2])

@@ -18,7 +18,7 @@ FIRST_QNN_API_ERROR = 1000
 
 
 def rank(findings: Sequence[Finding]) -> list[Finding]:
-    """`findings` are in the log's order."""
+    """Folds consequences into their causes, and sorts the root cause first. `findings` are in the log's order."""
     _add_details(findings)
     # Some layers name the cause last, and where two streams share a file a traceback can overtake it.
     remaining = _fold(_fold(findings, backwards=False)[::-1], backwards=True)[::-1]
@@ -39,7 +39,7 @@ class Rejections:
         self._by_op = {without_overload(r.op): r for r in reversed(rejections) if r.op}
 
     def with_cause(self, error: Finding) -> list[Finding]:
-        """The error, after the rejection that led to it if there is one."""
+        """Gives the error, after the rejection that led to it if there is one. That rejection becomes fatal."""
         if Area.REJECTION not in error.rule.follows:
             return [error]
         if error.op or error.node:

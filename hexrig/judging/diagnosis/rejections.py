@@ -23,7 +23,7 @@ MAX_UNKNOWN_REASON_GAP_LINES = 12
 
 
 class Rejection:
-    """The lines of one rejection, as they arrive."""
+    """Collects the lines of one rejection as they arrive."""
 
     def __init__(self) -> None:
         self.reasons: list[Finding] = []
@@ -33,7 +33,7 @@ class Rejection:
         self._certain = False
 
     def takes(self, finding: Finding) -> bool:
-        """Whether the line is part of this rejection, and not the start of the next."""
+        """Tells whether a line is part of this rejection, and not the start of the next."""
         if finding.line - self.last_line > (MAX_GAP_LINES if self._certain else MAX_UNKNOWN_REASON_GAP_LINES):
             return False
         if not self.closing:
@@ -47,12 +47,13 @@ class Rejection:
         return len({without_overload(part.op) for part in (*self.closing, finding) if part.op}) <= 1
 
     def add(self, finding: Finding) -> None:
+        """Adds a line, as one of the reasons or as one that closes the rejection."""
         (self.closing if finding.rule in CLOSING_LINES else self.reasons).append(finding)
         self.last_line = finding.line
         self._certain |= finding.rule is not UNKNOWN_QNN_ERROR
 
     def findings(self) -> list[Finding]:
-        """One finding; or, if no line shows that an op was rejected, the lines as they were."""
+        """Joins the lines into one finding. If none shows that an op was rejected, it gives them as they were."""
         if not self._certain:
             return self.reasons
         known = [reason for reason in self.reasons if reason.rule is not UNKNOWN_QNN_ERROR]

@@ -1,4 +1,4 @@
-"""The vocabulary of the rule tables.
+"""The types in which the tables of log rules are written.
 
 A rule's phrases are templates, not regular expressions, so no entry can make matching slow. A phrase is
 found anywhere in a message, in any case:
@@ -55,6 +55,8 @@ class Role(IntEnum):
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of fault, with whose it is and what to do about it."""
+
     name: str
     blame: Blame
     area: Area
@@ -66,6 +68,8 @@ UNKNOWN = Kind("unknown", Blame.UNKNOWN, Area.UNKNOWN)
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """An entry of the rule tables: the phrases by which a line shows a kind of fault."""
+
     kind: Kind
     phrases: tuple[str, ...]
     role: Role = Role.CAUSE
@@ -95,12 +99,15 @@ _FIELD_TYPES = {
 
 
 class Phrase:
+    """A rule's template, which is compiled when it is first needed."""
+
     def __init__(self, template: str) -> None:
         self._parts = [part for part in _FIELD.split(template) if part]
         self.needle = max((part for part in self._parts if not _FIELD.fullmatch(part)), key=len).lower().strip()
         """Its longest literal: a cheap test that spares compiling and running nearly every pattern."""
 
     def fields_in(self, text: str) -> dict[str, str] | None:
+        """Gives the phrase's fields from a message, or None if the message does not hold it."""
         match = self._pattern.match(text)
         return match.groupdict() if match else None
 

@@ -22,6 +22,7 @@ _ABOUT_THE_RUN = re.compile("qnn|executorch|rpc|dsp|htp|skel|Fatal signal", re.I
 
 
 def scan(log: str) -> list[Finding]:
+    """Lists a log's faults in its order. Other Android processes' errors count only if it shows nothing of the run."""
     scanner = _Scanner()
     for line in read_lines(log):
         scanner.read(line)
@@ -29,6 +30,7 @@ def scan(log: str) -> list[Finding]:
 
 
 def is_exception(text: str) -> bool:
+    """Tells whether a message starts as a Python exception does."""
     return _EXCEPTION.match(text) is not None
 
 

@@ -1,4 +1,4 @@
-"""Signatures: the same for one fault in any case, on any host."""
+"""Makes a fault's signature, which is the same for that fault in any case and on any host."""
 
 import hashlib
 import re
@@ -14,12 +14,13 @@ _MASKS = (
 
 
 def mask(text: str) -> str:
-    """Text without what differs between two cases: paths, addresses, sizes and node numbers."""
+    """Blanks out what differs between two cases: paths, addresses, sizes and node numbers."""
     for pattern, replacement in _MASKS:
         text = pattern.sub(replacement, text)
     return text
 
 
 def signature(kind: str, code: int | None, *facts: str | None) -> str:
+    """Joins a fault's kind, its error code and a digest of its other facts."""
     digest = hashlib.sha256("\n".join(fact or "" for fact in facts).encode()).hexdigest()[:12]
     return f"{kind}:{digest}" if code is None else f"{kind}:{code}:{digest}"

@@ -16,7 +16,7 @@ from hexrig.result import Fusion
 def fusions(
     exported: Graph, lowered: Graph, schematics: Sequence[str | None], htp_arch: int, precision: str
 ) -> list[Fusion]:
-    """One entry for each occurrence of a pattern, in the order of the exported graph."""
+    """Judges each occurrence of a pattern, in the order of the exported graph."""
 
     @cache
     def parsed() -> list[Schematic]:

@@ -1,4 +1,4 @@
-"""What the HTP compiler made of a layer and the op after it.
+"""Works out what the HTP compiler made of a layer and the op after it.
 
 Each optimized node carries the id of a node that it replaced. A fused layer usually takes its
 activation's id, and at times keeps its own, so neither an id nor an op's name decides alone.
@@ -14,6 +14,8 @@ from hexrig.judging.fusion.schematic import HtpNode, Schematic
 
 
 class Fate(NamedTuple):
+    """Whether two ops were fused, or None if that cannot be told, and the evidence in words."""
+
     fused: bool | None
     evidence: str
 
@@ -42,7 +44,7 @@ _ROLES = (
 
 
 def fate(schematic: Schematic, producer: str, consumer: str) -> Fate:
-    """The two nodes go by ExecuTorch's names, and both must be in the schematic."""
+    """Tells whether the compiler fused two nodes. They go by ExecuTorch's names, and both must be in the schematic."""
     layers = _with_role(schematic.became(schematic.ids_by_name[producer]), _Role.LAYER)
     own = _kernels(schematic, schematic.ids_by_name[consumer])
     if not own and not layers:

@@ -10,7 +10,7 @@ from hexrig.judging.fusion.constraints import Constraint
 
 @dataclass(frozen=True)
 class Op:
-    """An op in all its spellings."""
+    """One side of a pattern: an op, with the names that it has in the exported and the lowered graph."""
 
     name: str
     exported: frozenset[str]
@@ -19,11 +19,14 @@ class Op:
     """Arguments that a node must have, of those that its spelling takes."""
 
     def matches(self, node: Node) -> bool:
+        """Tells whether a node of the exported graph is this op."""
         return node.op in self.exported and all(node.args.get(k, v) == v for k, v in self.args.items())
 
 
 @dataclass(frozen=True)
 class Pattern:
+    """Two ops that the compiler may fuse, where the first feeds the second."""
+
     producer: Op
     consumer: Op
     constraints: tuple[Constraint, ...]
@@ -31,6 +34,7 @@ class Pattern:
 
     @property
     def name(self) -> str:
+        """Gives the name by which results and cases know it, such as `conv+relu`."""
         return f"{self.producer.name}+{self.consumer.name}"
 
 

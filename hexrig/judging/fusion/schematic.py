@@ -35,7 +35,7 @@ class HtpNode(NamedTuple):
 
     @property
     def origin(self) -> int:
-        """The id of the unoptimized node that this one replaced. It means nothing for a constant."""
+        """Gives the id of the unoptimized node that this one replaced. It means nothing for a constant."""
         return self.id & 0xFFFF_FFFF
 
 
@@ -50,14 +50,16 @@ class Schematic:
 
     @property
     def is_complete(self) -> bool:
+        """Tells whether both graphs and the names could be read."""
         return bool(self.before and self.after and self.names)
 
     def became(self, origins: Iterable[int]) -> list[HtpNode]:
-        """The optimized nodes that carry the ids of these nodes of `before`."""
+        """Gives the optimized nodes that carry the ids of these nodes of `before`."""
         return [node for origin in origins for node in self._by_origin.get(origin, ())]
 
     @cached_property
     def ids_by_name(self) -> dict[str, list[int]]:
+        """Gives the ids in `before` for each of ExecuTorch's names."""
         ids: dict[str, list[int]] = {}
         for node_id, name in self.names.items():
             if node_id in self.before:
@@ -66,7 +68,7 @@ class Schematic:
 
     @cached_property
     def users(self) -> dict[int, list[HtpNode]]:
-        """In the optimized graph."""
+        """Gives the nodes that read each node of the optimized graph, by its id."""
         users: dict[int, list[HtpNode]] = {}
         for node in self.after.values():
             for source in node.inputs:
@@ -82,6 +84,7 @@ class Schematic:
 
 
 def parse_schematic(text: str) -> Schematic:
+    """Reads both graphs and the names from a schematic's text."""
     text = text.replace("\r\n", "\n")
     names = _NAME.findall(_section(text, "qnn_name_translations"))
     return Schematic(

@@ -19,6 +19,7 @@ _KIN = {tuple(other.name for other in _PRODUCERS if other.lowered & op.lowered) 
 
 
 def find_sites(exported: Graph, lowered: Graph) -> Iterator[tuple[Pattern, Site]]:
+    """Yields each occurrence of a pattern in the exported graph, with its lowered nodes where they are certain."""
     twins: dict[str, Node] = {}
     for names in _KIN:
         twins |= _lowered_producers(exported, lowered, [op for op in _PRODUCERS if op.name in names])

@@ -16,11 +16,14 @@ class Lowered:
 
     @property
     def nodes(self) -> tuple[Node, ...]:
+        """Gives its nodes in order, from the producer to the consumer."""
         return self.producer, *self.between, *([self.consumer] if self.consumer else [])
 
 
 @dataclass(frozen=True)
 class Site:
+    """One occurrence of a pattern, with the facts that constraints ask about."""
+
     nodes: tuple[Node, ...]
     """In the exported graph: the producer, a batch norm if one follows it, and the consumer."""
     other_users: tuple[str, ...]
@@ -34,13 +37,15 @@ class Site:
 
     @property
     def producer(self) -> Node:
+        """Gives the layer, in the exported graph."""
         return self.nodes[0]
 
     @property
     def consumer(self) -> Node:
+        """Gives the op that may be fused into the layer, in the exported graph."""
         return self.nodes[-1]
 
     @property
     def kernel(self) -> tuple[int, ...]:
-        """A convolution's kernel size; empty for a Linear."""
+        """Gives a convolution's kernel size, which is empty for a Linear."""
         return (self.weight.shape or ())[2:] if self.weight else ()

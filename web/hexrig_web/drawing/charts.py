@@ -1,4 +1,4 @@
-"""Where the marks of each chart go."""
+"""Works out where the marks of each chart go."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ HIGHEST_DB, LOWEST_DB, TICK_DB = 100, -40, 20
 
 
 class Segment(NamedTuple):
+    """One verdict's part of a stacked bar, in percent."""
+
     verdict: Verdict
     cells: int
     start: float
@@ -23,7 +25,7 @@ class Segment(NamedTuple):
 
 
 def segments(counts: Mapping[Verdict, int], total: int) -> list[Segment]:
-    """A stacked bar, in percent. One failure in thousands still shows."""
+    """Splits a stacked bar among verdicts. Each has a least width, so one failure in thousands still shows."""
     widths = {v: max(100 * counts[v] / total, MIN_SEGMENT_PERCENT) for v in reversed(Verdict) if counts.get(v)}
     scale = 100 / max(100, sum(widths.values()))
     found, start = [], 0.0
@@ -34,7 +36,7 @@ def segments(counts: Mapping[Verdict, int], total: int) -> list[Segment]:
 
 
 def trend(rates: Sequence[float], width: int, height: int) -> list[tuple[float, float]]:
-    """A sparkline. Its range is at least ten points, so that a small wobble looks small."""
+    """Places the points of a sparkline. It spans at least ten percentage points, so a small wobble looks small."""
     span = max(max(rates) - min(rates), MIN_TREND_SPAN)
     middle, step = (max(rates) + min(rates)) / 2, width / max(len(rates) - 1, 1)
     return [
@@ -44,6 +46,8 @@ def trend(rates: Sequence[float], width: int, height: int) -> list[tuple[float, 
 
 
 class Bin(NamedTuple):
+    """One bar of an error histogram."""
+
     label: str
     elements: int
     height: float
@@ -51,6 +55,7 @@ class Bin(NamedTuple):
 
 
 def bins(histogram: Histogram) -> list[Bin]:
+    """Gives a histogram's bars, with their labels."""
     top = log10(1 + max(histogram.counts, default=0)) or 1
     labels = map(_steps_label if histogram.unit == "steps" else _edge_label, (0.0, *histogram.edges), histogram.edges)
     return [
@@ -72,6 +77,8 @@ def _edge_label(_: float, edge: float) -> str:
 
 
 class Sample(NamedTuple):
+    """A changed cell's SQNR before and after, with the result that its dot links to."""
+
     before_db: float
     after_db: float
     change: str
@@ -80,6 +87,8 @@ class Sample(NamedTuple):
 
 
 class Dot(NamedTuple):
+    """A changed cell's place in the scatter plot."""
+
     x: int
     y: int
     sample: Sample
@@ -87,6 +96,8 @@ class Dot(NamedTuple):
 
 @dataclass(frozen=True)
 class Scatter:
+    """A scatter plot, ready to draw."""
+
     ticks: list[tuple[int, str]]
     """From the origin, the same on both axes."""
     crowd: str
@@ -96,7 +107,10 @@ class Scatter:
 
 
 def scatter(unchanged: Iterable[tuple[float, float]], changed: Sequence[Sample]) -> Scatter | None:
-    """SQNR before against after. All that is as good as exact has one place, past the last tick."""
+    """Plots SQNR before against after, or gives None without figures.
+
+    All that is as good as exact has one place, past the last tick.
+    """
     crowd = {*unchanged, *(sample[:2] for sample in changed[MAX_LINKED_DOTS:])}
     values = {value for pair in (*crowd, *(sample[:2] for sample in changed)) for value in pair}
     if not values:

@@ -1,4 +1,4 @@
-"""The HTP compiler's graphs as boxes."""
+"""Turns the HTP compiler's graphs into boxes to draw."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
@@ -13,7 +13,10 @@ _ENDS = ("Input", "Output", "*InputSlice", "*OutputSlice")
 
 
 def htp_boxes(schematic: Schematic, nodes: Mapping[int, HtpNode], marks: Mapping[str, Mark]) -> list[Box]:
-    """Without what only prepares constants. The compiler cuts a large op into tiles, which share one box."""
+    """Makes boxes for a graph's nodes, but for those that only prepare constants.
+
+    The compiler cuts a large op into tiles, which share one box.
+    """
     tiles: dict[Hashable, list[HtpNode]] = defaultdict(list)
     depths: dict[int, int] = {}
     for node in _computing(nodes):

@@ -12,6 +12,8 @@ ENDS = 4
 
 @dataclass(frozen=True)
 class Box:
+    """A node of a graph as it is to be drawn, before it has a place."""
+
     name: str
     label: str
     inputs: tuple[str, ...] = ()
@@ -25,7 +27,7 @@ class Box:
 
 
 def folded(boxes: Sequence[Box], limit: int) -> list[Box]:
-    """At most about `limit` boxes: the ends, and the most telling ones with their neighbours.
+    """Shortens a graph to about `limit` boxes, keeping its ends and the marked boxes with their neighbours.
 
     The boxes are in topological order, so a run of them can become one without making a cycle.
     """

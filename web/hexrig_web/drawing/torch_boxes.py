@@ -1,4 +1,4 @@
-"""A PyTorch graph's nodes as boxes, marked with what the verdict's rules found."""
+"""Turns a PyTorch graph's nodes into boxes to draw, marked with what the verdict's rules found."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,6 +10,8 @@ VALUES = ("input", "constant", "output")
 
 
 class Mark(NamedTuple):
+    """What a result says of a node, such as that it is wrong, fused or on the CPU."""
+
     kind: str
     badge: str
     reason: str
@@ -17,7 +19,10 @@ class Mark(NamedTuple):
 
 
 def torch_boxes(graph: Graph, marks: Mapping[str, Mark]) -> list[Box]:
-    """Weights, and what only converts them, would triple the boxes. They show where they are marked."""
+    """Makes boxes for a graph's nodes.
+
+    Weights, and what only converts them, would triple the boxes, so they show only where they are marked.
+    """
     weights: set[str] = set()
     for node in graph.nodes:
         is_derived = bool(node.inputs) and weights.issuperset(node.inputs)
@@ -33,11 +38,12 @@ def torch_boxes(graph: Graph, marks: Mapping[str, Mark]) -> list[Box]:
 
 
 def short_op(op: str) -> str:
-    """`conv2d` for `aten.conv2d.default`."""
+    """Gives an op's bare name: `conv2d` for `aten.conv2d.default`."""
     return op.split(".")[1] if "." in op else op
 
 
 def tensor_type(dtype: str | None, shape: tuple[int, ...] | None) -> str:
+    """Spells a dtype and a shape, such as `float32 1×8`."""
     return f"{dtype or ''} {'×'.join(map(str, shape)) or 'scalar'}".strip() if shape is not None else ""
 
 

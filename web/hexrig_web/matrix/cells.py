@@ -1,4 +1,4 @@
-"""The matrix's cells as HTML. There are thousands, too many for a macro each.
+"""Writes the matrix's cells as HTML. There are thousands, too many for a macro each.
 
 Nothing that a user wrote goes into them but the address that opens an op, which is escaped.
 """
@@ -25,11 +25,12 @@ _NEW, _KNOWN, _FLAKY = (f'<b class="flag {word}"> {word}</b>' for word in ("new"
 
 
 def case_cells(cells: Cells, gaps: list[bool], is_compact: bool) -> Markup:
+    """Writes the `<td>` cells of one case's row, each a link to its result."""
     return _row((_cell(cell, is_compact) for cell in cells), gaps)
 
 
 def op_cells(op: Op, gaps: list[bool], opening: str) -> Markup:
-    """Each leads to its one failure, or else opens the op."""
+    """Writes the `<td>` cells that sum up an op's cases. Each links to its one failure, or else opens the op."""
     columns = ([cell for cell in column if cell] for column in zip(*op.rows.values(), strict=True))
     address = str(escape(opening))
     return _row((_sum(column, address) if column else _EMPTY for column in columns), gaps)

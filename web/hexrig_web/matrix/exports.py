@@ -1,4 +1,4 @@
-"""The matrix as CSV and as Markdown."""
+"""Exports the matrix as CSV and as Markdown."""
 
 from hexrig.compare.standing import Standing
 from hexrig.reports import markdown
@@ -10,7 +10,7 @@ CSV_FIELDS = ("case", "recipe", "soc", "sdk", "build", "run_on", "executor", "ve
 
 
 def as_csv(matrix: SupportMatrix, origin: str) -> str:
-    """A row for each result."""
+    """Writes a row for each result, with the address of its page under `origin`."""
     rows = (
         [*(getattr(cell, name) for name in CSV_FIELDS), bool(cell.known_issue), f"{origin}/ui/results/{cell.id}"]
         for cells in matrix.rows.values()
@@ -21,6 +21,7 @@ def as_csv(matrix: SupportMatrix, origin: str) -> str:
 
 
 def as_markdown(matrix: SupportMatrix) -> str:
+    """Writes a table with a row for each case and a column for each target."""
     titles = (f"{each.soc}, SDK {each.sdk}, {each.recipe}, build {each.build}" for each in matrix.columns)
     rows = ([markdown.code(case), *map(_in_words, cells)] for case, cells in matrix.rows.items())
     return markdown.table(["Case", *map(markdown.escape, titles)], rows) + "\n"

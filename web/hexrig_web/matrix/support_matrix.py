@@ -1,4 +1,4 @@
-"""Results as a table: ops that open into their cases, by targets. Pure."""
+"""The dashboard's form of the matrix: cases gathered into ops, and columns under SoCs or SDKs. It is pure."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -20,6 +20,8 @@ Cells = list[Standing | None]
 
 
 class Op(NamedTuple):
+    """The rows of one op's cases."""
+
     name: str
     """What its cases' ids share: all but their last part."""
     rows: dict[str, Cells]
@@ -27,6 +29,8 @@ class Op(NamedTuple):
 
 @dataclass(frozen=True)
 class SupportMatrix:
+    """Results by case and target, with what the table's heads and legend need."""
+
     across: str
     """The field of `Column` that heads the table."""
     columns: list[Column]
@@ -41,38 +45,42 @@ class SupportMatrix:
         return cls(across, matrix.columns, matrix.rows)
 
     def only(self, keep: Callable[[str, list[Standing]], bool]) -> "SupportMatrix":
+        """Keeps the rows that `keep` accepts, given a case and its results. All columns stay."""
         rows = {case: cells for case, cells in self.rows.items() if keep(case, [cell for cell in cells if cell])}
         return SupportMatrix(self.across, self.columns, rows)
 
     @property
     def ops(self) -> list[Op]:
+        """Gathers the rows into ops."""
         return [Op(name, dict(rows)) for name, rows in groupby(self.rows.items(), lambda row: op_of(row[0]))]
 
     @property
     def heads(self) -> list[tuple[str, int]]:
-        """Each value across, and how many columns it spans."""
+        """Gives each SoC or SDK that heads the table, with how many columns it spans."""
         return list(Counter(getattr(column, self.across) for column in self.columns).items())
 
     @property
     def gaps(self) -> list[bool]:
-        """Whether a gap stands before each column: the first under each head, where heads span several."""
+        """Tells for each column whether a gap stands before it: the first under each head, where heads span several."""
         return [at == 0 and len(self.heads) < len(self.columns) for _, span in self.heads for at in range(span)]
 
     def details(self, column: Column) -> list[str]:
-        """What tells the column from others under the same head; else its recipe."""
+        """Gives the words that tell a column from others under the same head, or else its recipe."""
         words = column._asdict() | {"run_on": "phones" if column.run_on == RunOn.DEVICE else "host"}
         return [words[name] for name in varied_fields(self.columns) if name != self.across] or [column.recipe]
 
     @property
     def verdicts(self) -> list[Verdict]:
-        """Those that occur, best first."""
+        """Lists the verdicts that occur, best first."""
         return Verdict.best_first({cell.verdict for cells in self.rows.values() for cell in cells if cell})
 
     def counts(self, at: int) -> Counter[Verdict]:
+        """Counts the verdicts in the column with this index."""
         return Counter(cell.verdict for cells in self.rows.values() if (cell := cells[at]))
 
 
 def recipe_order(recipe: str) -> tuple[bool, tuple[int, ...], str]:
+    """Gives a key that sorts recipes with floating point first, and then by their bits."""
     return not recipe.startswith("fp"), version_order(recipe.partition("[")[0]), recipe
 
 

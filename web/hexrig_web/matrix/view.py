@@ -22,6 +22,8 @@ MAX_ROOMY_COLUMNS = 8
 
 
 class MatrixQuery(BaseModel):
+    """The query of a matrix page's address: its filters, and which ops are open."""
+
     across: Literal["soc", "sdk", ""] = ""
     sdk: str = ""
     soc: str = ""
@@ -38,11 +40,12 @@ class MatrixQuery(BaseModel):
     """The ops that are the other way than `ops` says."""
 
     def address(self, path: str, **changes: object) -> str:
+        """Gives the address of this view, with some of its fields changed."""
         values = self.model_dump(mode="json") | changes
         return link(path, **{name: 1 if value is True else value for name, value in values.items()})
 
     def keeps(self, case: str, cells: list[Standing]) -> bool:
-        """A row stays whole if one of its cells meets every filter."""
+        """Tells whether a row is shown. It stays whole if one of its cells meets every filter."""
         if self.q and not all(_has_word(case.casefold(), word) for word in self.q.casefold().split()):
             return False
         if self.differ and len({cell.verdict for cell in cells}) < 2:
@@ -66,6 +69,8 @@ def _has_word(case: str, word: str) -> bool:
 
 
 class Row(NamedTuple):
+    """A row as the template draws it: its name in three parts, and its cells as HTML."""
+
     folder: str
     name: str
     rest: str
@@ -84,19 +89,24 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True)
 class MatrixView:
+    """A matrix as the page at `path` shows it for one query."""
+
     matrix: SupportMatrix
     query: MatrixQuery
     path: str
 
     @property
     def is_compact(self) -> bool:
+        """Tells whether there are so many columns that cells leave out their verdict's name."""
         return len(self.matrix.columns) > MAX_ROOMY_COLUMNS
 
     @property
     def is_open(self) -> bool:
+        """Tells whether ops show their cases, apart from those that were toggled."""
         return self.query.ops == "open" if self.query.ops else len(self.matrix.rows) <= MAX_ROWS_OPEN
 
     def sections(self) -> Iterator[Section]:
+        """Yields each op's rows. A closed op has only the row that sums it up."""
         gaps = self.matrix.gaps
         toggled, is_open, is_compact = set(self.query.toggled), self.is_open, self.is_compact
         for op in self.matrix.ops:

@@ -18,7 +18,7 @@ SUITES = ("smoke", "demo", "ops", "fusions", "blocks", "reports", "models", "nig
 
 
 class CellsForm(BaseModel):
-    """As it was typed, so that a refused form comes back unchanged."""
+    """The fields that choose cells. They stay as they were typed, so that a refused form comes back unchanged."""
 
     cases: str = ""
     precisions: list[str] = []
@@ -28,6 +28,7 @@ class CellsForm(BaseModel):
     run_on: str = "emulator"
 
     def job_fields(self, *own_cases: object) -> dict[str, Any]:
+        """Turns the form into fields of a job's request, and refuses it if a list is empty."""
         lists: dict[str, Any] = {
             "cases": [*re.findall(r"[^\s,]+", without_mark(self.cases)), *own_cases],
             "precisions": self.precisions,
@@ -44,6 +45,7 @@ USUAL_CELLS: dict[str, Any] = {"precisions": list(DEFAULT_PRECISIONS), "socs": [
 
 
 def offered(service: Service) -> dict[str, list[str]]:
+    """Lists the choices that the form offers: suites, precisions, SoCs, SDKs and builds."""
     with service.database.read() as tx:
         sdks, builds = builds_and_sdks.all_sdks(tx), builds_and_sdks.all_builds(tx)
     socs = sorted(HTP_ARCH_BY_SOC, key=soc_order)

@@ -1,4 +1,4 @@
-"""adb, and the phone as adb sees it."""
+"""The log rules for adb, and for the phone as adb sees it."""
 
 from hexrig.judging.diagnosis.lines import Level
 from hexrig.judging.diagnosis.rule import Area, Kind, Role, Rule

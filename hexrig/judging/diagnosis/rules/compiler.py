@@ -1,4 +1,4 @@
-"""Export, lowering, and the HTP compiler's graph preparation."""
+"""The log rules for export, lowering, and the HTP compiler's graph preparation."""
 
 from hexrig.judging.diagnosis.rule import Area, Kind, Role, Rule
 from hexrig.observation import Stage

@@ -1,4 +1,4 @@
-"""The way to the DSP (stub, FastRPC, skel), and the DSP's crashes."""
+"""The log rules for the way to the DSP (stub, FastRPC, skel), and for the DSP's crashes."""
 
 from hexrig.judging.diagnosis.lines import Level
 from hexrig.judging.diagnosis.rule import Area, Kind, Role, Rule

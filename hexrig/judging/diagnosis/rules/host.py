@@ -1,4 +1,4 @@
-"""The machine that compiles or drives the phone."""
+"""The log rules for the machine that compiles or drives the phone."""
 
 from hexrig.judging.diagnosis.rule import Area, Kind, Rule
 from hexrig.result import Blame

@@ -1,4 +1,4 @@
-"""The HTP's memory limits. The host's are in `process`."""
+"""The log rules for the HTP's memory limits. The host's are in `process`."""
 
 from hexrig.judging.diagnosis.rule import Area, Kind, Role, Rule
 from hexrig.judging.diagnosis.rules.runtime import CONTEXT_CREATION

@@ -1,4 +1,4 @@
-"""Lines that look like faults and are none. Warnings need no entry: a rule has to ask for them."""
+"""The log rules for lines that look like faults and are none. Warnings need no entry: a rule has to ask for them."""
 
 from hexrig.judging.diagnosis.rule import UNKNOWN, Role, Rule
 

@@ -1,4 +1,4 @@
-"""How a process ends: signals, exit statuses, timeouts and exceptions."""
+"""The log rules for how a process ends: signals, exit statuses, timeouts and exceptions."""
 
 from hexrig.judging.diagnosis.rule import ANY_FAULT, UNKNOWN, Area, Kind, Role, Rule
 from hexrig.result import Blame

@@ -1,4 +1,4 @@
-"""ExecuTorch's runtime: loading a program and executing it."""
+"""The log rules for ExecuTorch's runtime: loading a program and executing it."""
 
 from hexrig.judging.diagnosis.rule import ANY_FAULT, Area, Kind, Role, Rule
 from hexrig.result import Blame

@@ -1,4 +1,4 @@
-"""Libraries that are missing, or don't fit each other, the program or the phone."""
+"""The log rules for libraries that are missing, or don't fit each other, the program or the phone."""
 
 from hexrig.judging.diagnosis.rule import Area, Kind, Role, Rule
 from hexrig.judging.diagnosis.rules.runtime import CONTEXT_CREATION

@@ -1,4 +1,4 @@
-"""Ops that the validator, a builder or the partitioner leaves on the CPU."""
+"""The log rules for ops that the validator, a builder or the partitioner leaves on the CPU."""
 
 from hexrig.judging.diagnosis.lines import Level
 from hexrig.judging.diagnosis.rule import Area, Kind, Role, Rule
