@@ -13,7 +13,7 @@ pytestmark = pytest.mark.real
 
 LOAD_AND_RUN = """
 import json, sys, torch
-from hexrig_pipeline.cases import load_case
+from hexrig_pipeline.case.cases import load_case
 found = {}
 for definition in json.load(sys.stdin):
     try:

@@ -49,7 +49,7 @@ def test_case_cannot_claim_an_artifact_of_the_service_by_its_digest(lab, tmp_pat
     (tmp_path / "library").write_text("another's file")
     blob = lab.client.upload(tmp_path / "library")
     forged = f"""
-from hexrig_pipeline.outbox import Outbox
+from hexrig_pipeline.process.outbox import Outbox
 def forged(outbox, data):
     (outbox._folder / {blob.digest!r}).write_bytes(bytes({blob.size}))
     return {blob.model_dump()!r}

@@ -8,8 +8,8 @@ from hexrig_workers.processes.warm_environment import build_environment
 # In a process of its own, so that the tests' process stays free of torch.
 SAME_AS_THE_ORIGINALS = """
 import torch
-from hexrig_pipeline.known_builds import is_audited
-from hexrig_pipeline.shortcuts import import_executorch_quickly, lowering_shortcuts
+from hexrig_pipeline.fast.known_builds import is_audited
+from hexrig_pipeline.fast.shortcuts import import_executorch_quickly, lowering_shortcuts
 
 assert is_audited(), "the pinned ExecuTorch would take the plain path"
 import_executorch_quickly()

@@ -131,10 +131,10 @@ def test_landlocks_first_version_is_enough(scene):
 # As a kernel without Landlock answers.
 WITHOUT_LANDLOCK = """
 import errno, sys
-from hexrig.settings import Settings
+from hexrig.runtime.settings import Settings
 from hexrig_pipeline.sandbox import kernel, seccomp
-from hexrig_workers.confinement import Confinement
-from hexrig_workers.scratch import Scratch
+from hexrig_workers.processes.confinement import Confinement
+from hexrig_workers.processes.scratch import Scratch
 from pathlib import Path
 seccomp.REFUSALS = (seccomp.Refusal({"landlock_create_ruleset": 444}, errno.ENOSYS),)
 kernel.system_call("no_new_privs", 157, 38, 1, 0, 0, 0)

@@ -9,7 +9,7 @@ import pytest
 # The Hub's client reads its settings on import.
 FETCH = """
 import sys
-from hexrig_workers.hub_files import HubFiles
+from hexrig_workers.processes.hub_files import HubFiles
 hub = HubFiles()
 print(hub.fetch(sys.argv[1].encode()), "| lab:", bool(hub.fault))
 """
