@@ -15,8 +15,8 @@ from hexrig_pipeline.compile.plain import compile_plainly
 from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.fast.known_builds import is_audited
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
+from hexrig_pipeline.messages.requests import CompileTask, Execution, Request, StudyTask, TrialTask
 from hexrig_pipeline.process.hub import hub
-from hexrig_pipeline.process.messages import Json
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
 from hexrig_pipeline.qnn.targets import load_sdk
@@ -24,26 +24,31 @@ from hexrig_pipeline.sandbox import confine
 from hexrig_pipeline.sandbox.readable import interpreter_paths
 
 
-def run(request: Json, channel: socket.socket) -> None:
+def run(request: Request, channel: socket.socket) -> None:
     _move_in(request, channel)
-    batch = Batch(request, channel)
-    if request["kind"] == "execute":
-        for target, execution in zip(batch.targets, request["executions"], strict=True):
+    batch, task = Batch(request, channel), request["task"]
+    if task["kind"] == "execute":
+        for target, execution in zip(batch.targets, task["executions"], strict=True):
             batch.mark_compiled(target)
             batch.isolated([target], partial(_execute, batch, target, execution))
+        return
+    batch.facts["toolchain"] = {
+        "executorch": executorch.version.__version__.partition("+")[0],
+        "executorch_commit": executorch.version.git_version,
+        "torch": torch.__version__,
+        "torchao": torchao.__version__,
+    }
+    if task["kind"] == "compile":
+        batch.isolated(batch.targets, partial(_compile, batch, task))
+    elif task["kind"] == "study":
+        batch.isolated(batch.targets, partial(_study, batch, task))
     else:
-        batch.facts["toolchain"] = {
-            "executorch": executorch.version.__version__.partition("+")[0],
-            "executorch_commit": executorch.version.git_version,
-            "torch": torch.__version__,
-            "torchao": torchao.__version__,
-        }
-        work = {"compile": _compile, "study": _study, "trial": _trial}[request["kind"]]
-        batch.isolated(batch.targets, partial(work, batch))
+        batch.isolated(batch.targets, partial(_trial, batch, task))
 
 
-def _move_in(request: Json, channel: socket.socket) -> None:
-    work = request["work"]
+def _move_in(request: Request, channel: socket.socket) -> None:
+    plan = request["plan"]
+    work = plan["work"]
     os.chdir(work)
     os.environ["TMPDIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.tempdir = work
     for limit, size in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, request["output_mb"] * 2**20)):
@@ -52,7 +57,7 @@ def _move_in(request: Json, channel: socket.socket) -> None:
     if request["is_confined"]:
         os.environ["XDG_CACHE_HOME"] = work
         packages, hidden = interpreter_paths()
-        confine([*packages, *request["readable"]], [*hidden, *request["hidden"]], work, request["exchange"])
+        confine([*packages, *plan["readable"]], [*hidden, *plan["hidden"]], work, plan["exchange"])
         hub.channel = channel
 
 
@@ -60,29 +65,30 @@ def _shortcuts() -> AbstractContextManager[None]:
     return lowering_shortcuts() if is_audited() else nullcontext()
 
 
-def _study(batch: Batch) -> None:
+def _study(batch: Batch, task: StudyTask) -> None:
     # It reaches into the backend's builders, which no ordinary batch should depend on.
     from hexrig_pipeline.study.inspection import study
 
     with _shortcuts():
-        study(batch)
+        study(batch, task)
 
 
-def _trial(batch: Batch) -> None:
+def _trial(batch: Batch, task: TrialTask) -> None:
     """A cut's own quantizer would keep it from the fast path. The last cut gets an ordinary run too."""
     with _shortcuts():
-        compile_plainly(Subject(batch), batch.targets[0])
+        compile_plainly(Subject(batch, task), batch.targets[0])
 
 
-def _compile(batch: Batch) -> None:
-    if "pte" in batch.request["case"]:
+def _compile(batch: Batch, task: CompileTask) -> None:
+    definition = task["case"]
+    if "pte" in definition:
         # It reads ExecuTorch's own schemas, which no other case should depend on.
         from hexrig_pipeline.compile.ready_programs import run_ready_program
 
-        run_ready_program(batch)
+        run_ready_program(batch, definition, task["recipe"])
         return
-    subject = Subject(batch)
-    if is_audited() and not batch.request["plain"] and subject.case.can_share_lowering:
+    subject = Subject(batch, task)
+    if is_audited() and not task["plain"] and subject.case.can_share_lowering:
         # It reaches into ExecuTorch, so with another version it may not even import.
         from hexrig_pipeline.fast.shared import compile_together
 
@@ -91,7 +97,7 @@ def _compile(batch: Batch) -> None:
         compile_plainly(subject, target)
 
 
-def _execute(batch: Batch, target: Target, execution: Json) -> None:
+def _execute(batch: Batch, target: Target, execution: Execution) -> None:
     load_sdk(target.sdk_root, batch.scratch)
     samples = [tuple(map(batch.outbox.read_tensor, sample)) for sample in execution["samples"]]
     emulate(batch, target, batch.outbox.read(execution["program"]), samples)

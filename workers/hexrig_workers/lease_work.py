@@ -6,9 +6,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from hexrig.case import Case, OpCase, TensorSpec
+from hexrig.case import OpCase, TensorSpec
 from hexrig.errors import LabError
 from hexrig.observation import Cause, CompileObservation, ExecuteObservation, Failure, Stage, blobs_in
 from hexrig.recipe import Recipe
@@ -27,12 +27,15 @@ from hexrig.work import (
 )
 from hexrig_workers.processes.batch_process import StoppedError, files_of, run_batch
 from hexrig_workers.processes.scratch import Scratch
+from hexrig_workers.processes.tasks import compile_task, execute_task
 from hexrig_workers.processes.warm import Interpreter, WarmPool
 from hexrig_workers.studying import Studying
 from hexrig_workers.toolchains import fingerprints
 from hexrig_workers.toolchains.builds import interpreter
-from hexrig_workers.toolchains.fusion_rules import FUSION_RULES
 from hexrig_workers.toolchains.sdks import folders_of, sdk_root
+
+if TYPE_CHECKING:
+    from hexrig_pipeline.messages.requests import Request, Task
 
 PROOF_CASE = OpCase(id="proof", op="aten.mul.Tensor", args=[TensorSpec(shape=(4, 64)), TensorSpec(shape=(4, 64))])
 # More stages than a batch goes through for all its cells together, and for each.
@@ -93,7 +96,7 @@ class _Work:
         if targets := [target for target in batch.targets if target.cell in remaining]:
             for blob in set(blobs_in(batch.case)):
                 self._held.client.download(blob, self._artifacts / blob.digest)
-            self._report_all(_compile_request(batch.case, batch.recipe, batch.plain), targets)
+            self._report_all(compile_task(batch.case, batch.recipe, batch.plain), targets)
 
     def execute(self, batch: ExecuteBatch) -> None:
         self._install(batch.sdk)
@@ -102,8 +105,7 @@ class _Work:
         targets = [
             Target(cell=each.cell, soc=each.soc, sdk=batch.sdk.version, emulate=True) for each in batch.executions
         ]
-        executions = [each.model_dump(mode="json") for each in batch.executions]
-        self._report_all({"kind": "execute", "executions": executions}, targets)
+        self._report_all(execute_task(batch.executions), targets)
 
     def prove(self, batch: ProofBatch) -> None:
         compiled: dict[str, CompileObservation] = {}
@@ -116,8 +118,8 @@ class _Work:
                 compiled[version] = CompileObservation(failure=failure)
         self._held.show(Progress(task=f"Proving the build {batch.build.name} with SDK {', '.join(self._roots)}"))
         targets = [Target(cell=at, soc=batch.soc, sdk=sdk, emulate=True) for at, sdk in enumerate(self._roots)]
-        request = _compile_request(PROOF_CASE, Recipe(precision=PROOF_PRECISION), plain=False)
-        for reports in self._run(request, targets, self._scratch) if targets else ():
+        task = compile_task(PROOF_CASE, Recipe(precision=PROOF_PRECISION), plain=False)
+        for reports in self._run(task, targets, self._scratch) if targets else ():
             for report in reports:
                 if isinstance(report.observation, CompileObservation):
                     compiled[targets[report.cell].sdk] = report.observation
@@ -131,12 +133,11 @@ class _Work:
         for blob in set(blobs_in(batch.case)):
             self._held.client.download(blob, self._artifacts / blob.digest)
 
-        def run(case: Case, scratch: Scratch, emulate: list[bool], changes: dict[str, Any]) -> Iterator[StepReport]:
+        def run(task: "Task", scratch: Scratch, emulate: list[bool]) -> Iterator[StepReport]:
             targets = [
                 Target(cell=at, soc=batch.soc, sdk=batch.sdk.version, emulate=each) for at, each in enumerate(emulate)
             ]
-            request = _compile_request(case, batch.recipe, plain=False) | changes
-            with closing(self._run(request, targets, scratch)) as batches_of_reports:
+            with closing(self._run(task, targets, scratch)) as batches_of_reports:
                 yield from chain.from_iterable(batches_of_reports)
 
         held = self._held
@@ -146,23 +147,34 @@ class _Work:
         root = self._roots[sdk.version] = sdk_root(sdk, self._host.cache, self._held.show)
         return root
 
-    def _report_all(self, request: dict[str, Any], targets: Sequence[Target]) -> None:
-        with closing(self._run(request, targets, self._scratch)) as batches_of_reports:
+    def _report_all(self, task: "Task", targets: Sequence[Target]) -> None:
+        with closing(self._run(task, targets, self._scratch)) as batches_of_reports:
             for reports in batches_of_reports:
                 self._held.report(files_of(reports, self._artifacts), steps=reports)
 
     def _run(
-        self, request: dict[str, Any], targets: Sequence[Target], scratch: Scratch
+        self, task: "Task", targets: Sequence[Target], scratch: Scratch
     ) -> Generator[list[StepReport], None, None]:
         pool, limits = self._host.warm, self._held.lease.batch.limits
         time_s = limits.timeout_s * (SHARED_STAGES + STAGES_OF_CELL * len(targets))
         allowance = pool.allowance._replace(memory_mb=limits.memory_mb, time_s=time_s)
         sdks = folders_of(self._roots.values(), self._host.cache)
-        request |= pool.confinement.plan(sdks, scratch) | {
+        request: Request = {
+            "task": task,
+            "plan": pool.confinement.plan(sdks, scratch),
             "is_confined": pool.confinement.is_on,
             "timeout_s": limits.timeout_s,
             "output_mb": allowance.output_mb,
-            "targets": [target.model_dump() | {"sdk_root": str(self._roots[target.sdk])} for target in targets],
+            "targets": [
+                {
+                    "cell": each.cell,
+                    "soc": each.soc,
+                    "sdk": each.sdk,
+                    "sdk_root": str(self._roots[each.sdk]),
+                    "emulate": each.emulate,
+                }
+                for each in targets
+            ],
         }
         unfinished = {target.cell: target for target in targets}
         with pool.process(self._interpreter(sdks)) as warm:
@@ -185,13 +197,3 @@ def _take(report: StepReport, unfinished: dict[int, Target]) -> bool:
     if target and (observation.step == "execute" or observation.failure or not target.emulate):
         del unfinished[report.cell]
     return target is not None
-
-
-def _compile_request(case: Case, recipe: Recipe, plain: bool) -> dict[str, Any]:
-    return {
-        "kind": "compile",
-        "case": case.model_dump(mode="json", exclude={"expect"}),
-        "recipe": recipe.model_dump(mode="json"),
-        "fusion_rules": FUSION_RULES,
-        "plain": plain,
-    }

@@ -1,9 +1,9 @@
 """A triage's study: one batch looks inside the failing cell, then each cut of it runs as an ordinary case file."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from hexrig.case import Case, Expectation, SourceCase
+from hexrig.case import Expectation, SourceCase
 from hexrig.errors import LabError
 from hexrig.findings import ReducedCase
 from hexrig.inputs.case_file import MAX_SOURCE_CHARS
@@ -24,16 +24,20 @@ from hexrig.triage.reduction import ever_smaller, first_guess
 from hexrig.work import StepReport, StudyBatch
 from hexrig_workers.processes.batch_process import files_of
 from hexrig_workers.processes.scratch import Scratch
+from hexrig_workers.processes.tasks import study_task, trial_task
+
+if TYPE_CHECKING:
+    from hexrig_pipeline.messages.requests import StudyPart, Task
 
 MAX_STEM_CHARS = 180
-TASKS = {
+TASKS: "dict[StudyPart, str]" = {
     "outline": "Recording the value of each node",
     "errors": "Dumping the HTP's tensors",
     "portable": "Running the portable CPU kernels",
 }
 
-Run = Callable[[Case, Scratch, list[bool], dict[str, Any]], Iterator[StepReport]]
-"""Runs a case in a scratch folder: a target for each flag, emulated or not, with these changes to the request."""
+Run = Callable[["Task", Scratch, list[bool]], Iterator[StepReport]]
+"""Runs a task in a scratch folder, with a target for each flag, which says whether to emulate it."""
 R = TypeVar("R", bound=Record)
 
 
@@ -82,12 +86,17 @@ class Studying:
 
     def _look_inside(self) -> Failure | None:
         """Gives what went wrong before the graph was outlined and quantized."""
-        wanted = {"outline": True, "errors": not self._known.is_located, "portable": not self._known.portable}
+        known = self._known
+        wanted: dict[StudyPart, bool] = {
+            "outline": True,
+            "errors": not known.is_located,
+            "portable": not known.portable,
+        }
         parts = [name for name, is_wanted in wanted.items() if is_wanted]
         self._show(TASKS["outline"])
-        changes = {"kind": "study", "parts": parts, "sample": trials.worst_sample(self._failed)}
+        task = study_task(self._batch.case, self._batch.recipe, parts, trials.worst_sample(self._failed))
         compiled: dict[str, CompileObservation] = {}
-        for report in self._run(self._batch.case, self._scratch, [name == "portable" for name in parts], changes):
+        for report in self._run(task, self._scratch, [name == "portable" for name in parts]):
             part, observation = parts[report.cell], _sound(report, self._read)
             if isinstance(observation, CompileObservation):
                 compiled[part] = observation
@@ -157,7 +166,7 @@ class Studying:
         emulate = failed.executor is not Executor.NONE and failed.verdict in (Verdict.MISMATCH, Verdict.RUN_ERROR)
         with self._scratch.part() as scratch:
             read, case = _reader(scratch), SourceCase(id=self._id, source=self._source(cut))
-            reports = self._run(case, scratch, [emulate], {"kind": "trial"})
+            reports = self._run(trial_task(case, batch.recipe), scratch, [emulate])
             compiled, *executed = [_sound(report, read) for report in reports]
             assert isinstance(compiled, CompileObservation)
             run = next((each for each in executed if isinstance(each, ExecuteObservation)), None)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hexrig_pipeline.process.messages import dtype_name
+from hexrig_pipeline.process.outbox import dtype_name
 
 UNNAMED = re.compile(r"arr_\d+")
 

@@ -6,13 +6,14 @@ import sys
 import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
 from hexrig_pipeline.case.op_cases import op_case
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.messages.definitions import OpCase, SourceCase
 
 Sample = tuple[torch.Tensor, ...]
 CASE_MODULE = "hexrig_case"
@@ -54,12 +55,12 @@ class TensorInputs(torch.nn.Module):
         return self.inner(*pytree.tree_unflatten(leaves, self.structure))
 
 
-def load_case(definition: Json) -> Case:
+def load_case(definition: OpCase | SourceCase) -> Case:
     if "op" in definition:
-        module, inputs, calibration_inputs = _seeded(lambda: op_case(definition))
+        module, inputs, calibration_inputs = _seeded(partial(op_case, definition))
         return Case(module, [inputs], [calibration_inputs])
 
-    file = _seeded(lambda: _import(definition["source"], f"{definition['id']}.py"))
+    file = _seeded(partial(_import, definition["source"], f"{definition['id']}.py"))
     module = _seeded(_function(file, "Model"))
     if not isinstance(module, torch.nn.Module):
         raise CaseError(f"Model() must give a torch.nn.Module, not {type(module).__name__}")

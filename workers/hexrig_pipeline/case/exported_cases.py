@@ -9,7 +9,7 @@ from torch.utils import _pytree as pytree
 
 from hexrig_pipeline.case.arrays import Port, read_samples
 from hexrig_pipeline.case.cases import Case, CaseError
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.messages.definitions import ExportedCase
 
 
 class _FlatInputs(torch.nn.Module):
@@ -29,7 +29,7 @@ class _FlatInputs(torch.nn.Module):
         return self.inner(*args, **kwargs)
 
 
-def load_exported(definition: Json, artifacts: Path) -> Case:
+def load_exported(definition: ExportedCase, artifacts: Path) -> Case:
     try:
         with (artifacts / definition["pt2"]["digest"]).open("rb") as file:
             program = torch.export.load(file)

@@ -1,13 +1,16 @@
 """A PyTorch graph as JSON, in the form of `hexrig.graph.Graph`."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
 
-from hexrig_pipeline.process.messages import Json, dtype_name
+from hexrig_pipeline.messages.graphs import Graph, GraphNode
+from hexrig_pipeline.messages.tensors import Quantization
+from hexrig_pipeline.process.outbox import dtype_name
 
 
 def op_name(node: Node) -> str:
@@ -27,25 +30,42 @@ def arguments(node: Node) -> dict[str, Any]:
     return named | dict(zip(named, node.args, strict=False)) | dict(node.kwargs)
 
 
-def graph_data(program: ExportedProgram) -> Json:
+def graph_data(program: ExportedProgram) -> Graph:
     user_inputs = set(program.graph_signature.user_inputs)
     partitions: dict[str, int] = {}
     nodes = []
     for node in program.graph.nodes:
-        data = {"name": node.name, "inputs": [source.name for source in node.all_input_nodes]}
+        data: GraphNode = {
+            "name": node.name,
+            "op": "input" if node.name in user_inputs else "constant",
+            "inputs": [source.name for source in node.all_input_nodes],
+            "quantization": _per_tensor(node.meta.get("quant_attrs") or {}),
+            "input_quantization": _per_tensor(_first_input_encoding(node)),
+        }
         if node.op == "call_function":
-            data |= {"op": op_name(node), "args": _plain_arguments(node)}
+            data["op"], data["args"] = op_name(node), _plain_arguments(node)
             if tag := node.meta.get("delegation_tag"):
                 data["partition"] = partitions.setdefault(tag, len(partitions))
         elif node.op == "output":
             data["op"] = "output"
-        else:
-            data["op"] = "input" if node.name in user_inputs else "constant"
-        nodes.append(data | _value_type(node) | _quantization(node))
+        if (value := _first_tensor(node)) is not None:
+            is_static = all(isinstance(size, int) for size in value.shape)
+            data["shape"], data["dtype"] = list(value.shape) if is_static else None, dtype_name(value.dtype)
+        nodes.append(data)
     return {"nodes": nodes}
 
 
-def _plain_arguments(node: Node) -> Json:
+def quantization_of(named: Mapping[str, Any]) -> Quantization:
+    """Picks the encoding out of a quantize op's arguments, or out of a node's `quant_attrs`."""
+    return {
+        "scale": named["scale"],
+        "zero_point": named["zero_point"],
+        "quant_min": named["quant_min"],
+        "quant_max": named["quant_max"],
+    }
+
+
+def _plain_arguments(node: Node) -> dict[str, object]:
     return {name: _plain(value) for name, value in arguments(node).items() if not _holds_node(value)}
 
 
@@ -61,26 +81,19 @@ def _plain(value: object) -> object:
     return str(value)
 
 
-def _value_type(node: Node) -> Json:
+def _first_tensor(node: Node) -> torch.Tensor | None:
     value = node.meta.get("val")
     if isinstance(value, list | tuple) and value and node.op != "output":
         value = value[0]
-    if not isinstance(value, torch.Tensor):
-        return {}
-    is_static = all(isinstance(size, int) for size in value.shape)
-    return {"shape": list(value.shape) if is_static else None, "dtype": dtype_name(value.dtype)}
+    return value if isinstance(value, torch.Tensor) else None
 
 
-def _quantization(node: Node) -> Json:
+def _first_input_encoding(node: Node) -> Mapping[str, Any]:
     source = node.all_input_nodes[0].meta if node.all_input_nodes else {}
-    as_read = source.get("requantize", {}).get(node.name) or source.get("quant_attrs")
-    return {
-        "quantization": _per_tensor(node.meta.get("quant_attrs") or {}),
-        "input_quantization": _per_tensor(as_read or {}),
-    }
+    return source.get("requantize", {}).get(node.name) or source.get("quant_attrs") or {}
 
 
-def _per_tensor(encoding: Json) -> Json | None:
-    fields = {name: encoding.get(name) for name in ("scale", "zero_point", "quant_min", "quant_max")}
-    is_per_tensor = all(isinstance(value, int | float) and math.isfinite(value) for value in fields.values())
-    return fields if is_per_tensor else None
+def _per_tensor(encoding: Mapping[str, Any]) -> Quantization | None:
+    fields = [encoding.get(name) for name in Quantization.__annotations__]
+    is_per_tensor = all(isinstance(value, int | float) and math.isfinite(value) for value in fields)
+    return quantization_of(encoding) if is_per_tensor else None

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.messages.definitions import Argument, OpCall, OpCase, TensorSpec
 
 Tensors = tuple[torch.Tensor, ...]
 DEFAULT_INTEGER_RANGE = (0, 9)
@@ -56,31 +56,34 @@ class OpModule(torch.nn.Module):
         return value
 
 
-def op_case(definition: Json) -> tuple[torch.nn.Module, Tensors, Tensors]:
+def op_case(definition: OpCase) -> tuple[torch.nn.Module, Tensors, Tensors]:
     """The module, the inputs that verify it, and those that calibrate it."""
-    inputs: list[tuple[torch.Tensor, Json]] = []
+    inputs: list[tuple[torch.Tensor, TensorSpec]] = []
     weights: list[torch.Tensor] = []
 
-    def built(value: Any, name: str = "") -> Any:
+    def built(value: Argument, name: str = "") -> Any:
         if isinstance(value, list):
             return [built(item) for item in value]
         if not isinstance(value, dict):
             return _number(value)
         if "op" in value:
-            op = _find_op(value["op"])
-            names = _parameter_names(op)
-            args = [built(item, names.get(at, "")) for at, item in enumerate(value["args"])]
-            kwargs = {key: built(item, key) for key, item in value["kwargs"].items()}
-            if isinstance(kwargs.get("dtype"), str):
-                kwargs["dtype"] = _dtype(kwargs["dtype"])
-            return _Call(op, args, kwargs, value.get("output"))
-        if value.get("constant"):
+            return call(value, value["output"])
+        if value["constant"]:
             weights.append(_as_a_layer_holds_it(_tensor(value), name))
             return _Slot(True, len(weights) - 1)
         inputs.append((_tensor(value), value))
         return _Slot(False, len(inputs) - 1)
 
-    module = OpModule(built(definition), weights).eval()
+    def call(given: OpCase | OpCall, output: int | None) -> _Call:
+        op = _find_op(given["op"])
+        names = _parameter_names(op)
+        args = [built(item, names.get(at, "")) for at, item in enumerate(given["args"])]
+        kwargs = {key: built(item, key) for key, item in given["kwargs"].items()}
+        if isinstance(kwargs.get("dtype"), str):
+            kwargs["dtype"] = _dtype(kwargs["dtype"])
+        return _Call(op, args, kwargs, output)
+
+    module = OpModule(call(definition, None), weights).eval()
     return module, tuple(tensor for tensor, _ in inputs), tuple(_for_calibration(*each) for each in inputs)
 
 
@@ -96,8 +99,8 @@ def _as_a_layer_holds_it(tensor: torch.Tensor, name: str) -> torch.Tensor:
     return torch.nn.Buffer(tensor)
 
 
-def _for_calibration(tensor: torch.Tensor, spec: Json) -> torch.Tensor:
-    bounds = spec.get("calibration_range")
+def _for_calibration(tensor: torch.Tensor, spec: TensorSpec) -> torch.Tensor:
+    bounds = spec["calibration_range"]
     return _tensor(spec | {"range": bounds, "values": None}) if bounds else tensor
 
 
@@ -132,14 +135,15 @@ def _dtype(name: str) -> torch.dtype:
     return dtype
 
 
-def _tensor(spec: Json) -> torch.Tensor:
+def _tensor(spec: TensorSpec) -> torch.Tensor:
     dtype, shape = _dtype(spec["dtype"]), spec["shape"]
     if spec["values"] is not None:
         tensor = torch.tensor(_number(spec["values"]), dtype=dtype)
         return tensor if shape is None else tensor.reshape(shape)
+    assert shape is not None, "a tensor has a shape or values"
     if dtype == torch.bool:
         return torch.rand(shape) < 0.5
-    if step := spec.get("step"):
+    if (step := spec["step"]) and spec["range"]:
         low, high = spec["range"]
         values: torch.Tensor = low + step * torch.randint(int(round((high - low) / step, 6)) + 1, shape)
         return values.to(dtype)

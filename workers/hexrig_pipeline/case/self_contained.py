@@ -11,8 +11,8 @@ from typing import Any
 
 from hexrig_pipeline import FOLDER
 from hexrig_pipeline.case.cases import Case, load_case
+from hexrig_pipeline.messages.definitions import ModuleDefinition
 from hexrig_pipeline.process.children import Family
-from hexrig_pipeline.process.messages import Json
 from hexrig_pipeline.process.outbox import raw
 
 # Other packages may read files from native code, where no audit hook sees it.
@@ -23,14 +23,14 @@ INSTALLED_FOLDERS = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", f"{FOLDER}/"
 OUTSIDE_EVENTS = {"os.exec", "os.posix_spawn", "os.system", "socket.connect", "subprocess.Popen"}
 
 
-def is_self_contained(definition: Json, case: Case, probe: str | None) -> bool:
+def is_self_contained(definition: ModuleDefinition, case: Case, probe: str | None) -> bool:
     if case.quantizer or case.lowering_options:
         # The probe never calls these, so it cannot see what they read.
         return False
     return "source" not in definition or (probe is not None and probe == _content_digest(case))
 
 
-def probe_case(definition: Json, family: Family) -> str | None:
+def probe_case(definition: ModuleDefinition, family: Family) -> str | None:
     """Load the case under watch, in a child since an audit hook cannot be removed; give its content's digest."""
     if "source" not in definition or not _is_transparent(definition["source"]):
         return None
@@ -39,8 +39,7 @@ def probe_case(definition: Json, family: Family) -> str | None:
         sys.addaudithook(_leave_on_outside_access)
         return _content_digest(load_case(definition))
 
-    digest: str | None = family.ask(load)
-    return digest
+    return family.ask(load)
 
 
 def _is_transparent(source: str) -> bool:

@@ -12,17 +12,19 @@ from executorch.exir.tensor import get_scalar_type
 
 from hexrig_pipeline.case.arrays import Port, read_samples
 from hexrig_pipeline.case.cases import CaseError
-from hexrig_pipeline.process.messages import Json, dtype_name
+from hexrig_pipeline.messages.definitions import ProgramCase, Recipe
+from hexrig_pipeline.messages.observations import CompileObservation, Lowering
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
+from hexrig_pipeline.qnn.lower import output_types
 from hexrig_pipeline.qnn.targets import load_sdk
 
 QNN_BACKEND = "QnnBackend"
 
 
-def run_ready_program(batch: Batch) -> None:
+def run_ready_program(batch: Batch, definition: ProgramCase, recipe: Recipe) -> None:
     batch.family.enter("case")
-    definition, outbox, artifacts = batch.request["case"], batch.outbox, batch.exchange
+    outbox, artifacts = batch.outbox, batch.exchange
     program = outbox.read(definition["pte"])
     plan = _forward_plan(program)
     output_ports = _ports(plan, plan.outputs)
@@ -30,9 +32,9 @@ def run_ready_program(batch: Batch) -> None:
     outputs = read_samples(artifacts / definition["outputs"]["digest"], output_ports, "outputs")
     if len(inputs) != len(outputs):
         raise CaseError(f"there are {len(inputs)} samples of inputs, but {len(outputs)} of outputs")
-    facts = {
+    facts: CompileObservation = {
         "program": definition["pte"],
-        "program_outputs": [{"dtype": dtype_name(port.dtype), "shape": port.shape} for port in output_ports],
+        "program_outputs": output_types(plan),
         "outputs": [{"name": f"output[{at}]", "op": "program", "position": at} for at in range(len(output_ports))],
         "samples": [
             {
@@ -46,10 +48,10 @@ def run_ready_program(batch: Batch) -> None:
     }
 
     def run(target: Target) -> None:
-        _check_target(plan, target.soc, batch.request["recipe"]["precision"])
+        _check_target(plan, target.soc, recipe["precision"])
         batch.family.enter("setup")
-        toolchain = batch.facts["toolchain"] | {"sdk_build_id": load_sdk(target.sdk_root, batch.scratch)}
-        batch.report(target, facts | {"toolchain": toolchain})
+        batch.facts["toolchain"]["sdk_build_id"] = load_sdk(target.sdk_root, batch.scratch)
+        batch.report_compile(target, facts)
         if target.emulate:
             emulate(batch, target, program, inputs)
 
@@ -76,7 +78,7 @@ def _ports(plan: Any, indices: list[int]) -> list[Port]:
     return [Port(None, dtype, tuple(value.sizes)) for dtype, value in zip(dtypes, values, strict=True)]
 
 
-def _lowering(plan: Any) -> Json:
+def _lowering(plan: Any) -> Lowering:
     calls = [instruction.instr_args for chain in plan.chains for instruction in chain.instructions]
     kernels = [plan.operators[call.op_index] for call in calls if isinstance(call, KernelCall)]
     backends = [plan.delegates[call.delegate_index].id for call in calls if isinstance(call, DelegateCall)]

@@ -11,7 +11,9 @@ from hexrig_pipeline.case.cases import CaseError, copied, load_case
 from hexrig_pipeline.case.exported_cases import load_exported
 from hexrig_pipeline.case.graphs import graph_data
 from hexrig_pipeline.case.self_contained import is_self_contained, probe_case
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.messages.observations import CompileObservation
+from hexrig_pipeline.messages.requests import CaseTask
+from hexrig_pipeline.messages.tensors import Blob
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
 from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes
@@ -23,10 +25,12 @@ from hexrig_pipeline.reference.references import FloatReference, TensorOutputs, 
 
 
 class Subject:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, task: CaseTask) -> None:
         self.batch = batch
-        self.recipe: Json = batch.request["recipe"]
-        definition = batch.request["case"]
+        self.recipe = task["recipe"]
+        self._fusion_rules = task["fusion_rules"]
+        definition = task["case"]
+        assert "pte" not in definition, "a ready program has no module"
 
         batch.family.enter("case")
         disable_passes(self.recipe["disabled_passes"])
@@ -67,7 +71,7 @@ class Subject:
                 raise CaseError(f"quantizer() must give a quantizer, not {type(quantizer).__name__}")
         return quantizer
 
-    def lowering_options(self) -> Json:
+    def lowering_options(self) -> dict[str, Any]:
         """The case's own keywords for ExecuTorch's lowering."""
         options = {"dynamic_shapes": self.case.dynamic_shapes} if self.case.dynamic_shapes else {}
         if self.case.lowering_options is None:
@@ -78,11 +82,10 @@ class Subject:
     def load_sdk(self, target: Target) -> None:
         with self.batch.family.in_stage("setup"):
             build_id = load_sdk(target.sdk_root, self.batch.scratch)
-        self.batch.facts["toolchain"] = self.batch.facts["toolchain"] | {"sdk_build_id": build_id}
+        self.batch.facts["toolchain"]["sdk_build_id"] = build_id
 
     def wants_schematics(self, lowering: Lowering) -> bool:
-        rules = self.batch.request["fusion_rules"]
-        return bool(lowering.program and lowering.graph and has_fusion_candidate(lowering.graph, rules))
+        return bool(lowering.program and lowering.graph and has_fusion_candidate(lowering.graph, self._fusion_rules))
 
     def note_lowering(self, lowering: Lowering, log_between: Callable[[int, int], bytes]) -> None:
         self.note_graph(lowering)
@@ -90,7 +93,7 @@ class Subject:
 
     def note_graph(self, lowering: Lowering) -> None:
         self.batch.facts["lowering"] = {
-            "graph": lowering.graph and self.batch.outbox.json_blob(lowering.graph),
+            "graph": self.batch.outbox.json_blob(lowering.graph) if lowering.graph else None,
             "partitions": lowering.partitions,
             "cpu_nodes": lowering.cpu_nodes,
             "builders": self.batch.outbox.json_blob(lowering.builders()),
@@ -107,22 +110,23 @@ class Subject:
             for refusal in lowering.refusals.values()
         ]
 
-    def deliver(self, target: Target, lowering: Lowering, program: bytes, schematics: list[Json | None]) -> None:
+    def deliver(self, target: Target, lowering: Lowering, program: bytes, schematics: list[Blob | None]) -> None:
         """Report the compile step, then run the program if the cell asks for the emulator."""
         batch = self.batch
         program_outputs = lowering.program_outputs()
         # Mutated inputs come before the module's own outputs.
         first = len(program_outputs) - len(batch.facts["outputs"])
-        facts = {
+        facts: CompileObservation = {
             "program": batch.outbox.blob(program),
             "program_outputs": program_outputs,
             "outputs": [output | {"position": first + output["position"]} for output in batch.facts["outputs"]],
             "lowering": batch.facts["lowering"] | {"schematics": schematics},
         }
-        batch.report(target, facts)
+        batch.report_compile(target, facts)
         if target.emulate:
             emulate(batch, target, program, self.case.samples)
 
-    def schematics_from(self, collect: Callable[[], list[bytes | None]]) -> list[Json | None]:
+    def schematics_from(self, collect: Callable[[], list[bytes | None]]) -> list[Blob | None]:
         """Schematics from a profiled compile. It can fail where the plain one works, and then gives none."""
-        return self.batch.family.ask(lambda: [data and self.batch.outbox.blob(data) for data in collect()]) or []
+        blob = self.batch.outbox.blob
+        return self.batch.family.ask(lambda: [blob(data) if data else None for data in collect()]) or []

@@ -8,6 +8,7 @@ import torch
 
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
 from hexrig_pipeline.fast.tape import Tape
+from hexrig_pipeline.messages.definitions import Recipe
 from hexrig_pipeline.process.children import Log
 from hexrig_pipeline.qnn.lower import Lowering
 from hexrig_pipeline.qnn.quantize import quantize
@@ -15,21 +16,28 @@ from hexrig_pipeline.qnn.targets import compiler_spec
 
 SOC = "SM8650"
 SDK = "2.51.0"
-
-
-class _Defaults(dict[str, object]):
-    """A recipe whose other options are all off."""
-
-    def __missing__(self, _: str) -> bool:
-        return False
+RECIPE: Recipe = {
+    "precision": "8a8w",
+    "per_channel_conv": True,
+    "per_channel_linear": False,
+    "per_channel_embedding": False,
+    "block_size": 16,
+    "observer": "default",
+    "symmetric_activations": False,
+    "float_ops": [],
+    "online_prepare": False,
+    "dlbc": False,
+    "linear_to_conv2d": False,
+    "disabled_passes": [],
+    "shared_buffer": False,
+}
 
 
 def rehearse() -> None:
     importlib.import_module("hexrig_pipeline.fast.shared")
-    recipe = _Defaults(precision="8a8w", observer="default", per_channel_conv=True, float_ops=())
     inputs = (torch.ones(1, 2, 3, 3),)
     exported = torch.export.export(torch.nn.Conv2d(2, 2, 1).eval(), inputs, strict=True)
     log = Log(Path(tempfile.gettempdir()), b"")
     with log.file, lowering_shortcuts(), Tape(lambda: log, SDK).recording():
-        quantized = quantize(exported, [inputs], recipe, SOC)
-        Lowering().run(quantized, inputs, compiler_spec(recipe, SOC), recipe, lambda: log)
+        quantized = quantize(exported, [inputs], RECIPE, SOC)
+        Lowering().run(quantized, inputs, compiler_spec(RECIPE, SOC), RECIPE, lambda: log)

@@ -19,8 +19,10 @@ from hexrig_pipeline.case.graphs import graph_data
 from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
 from hexrig_pipeline.fast.tape import Playback, Tape, is_older, play, start_sdk
+from hexrig_pipeline.messages.definitions import Recipe
+from hexrig_pipeline.messages.graphs import Graph
+from hexrig_pipeline.messages.observations import Failure
 from hexrig_pipeline.process.children import MAX_LOG_BYTES, Death
-from hexrig_pipeline.process.messages import Json
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.lower import Lowering, backend_config
 from hexrig_pipeline.qnn.targets import chipset, compiler_spec
@@ -41,7 +43,7 @@ def _can_share(target: Target) -> bool:
     return target.soc in QcomChipset.__members__ and not Path(target.sdk_root, "lib/python").exists()
 
 
-def _differences(graph: Json, recipe: Json, target: Target) -> Hashable:
+def _differences(graph: Graph, recipe: Recipe, target: Target) -> Hashable:
     """All that ExecuTorch's Python reads of a target, as far as it can matter to this graph."""
     htp = _soc_info_table[chipset(target.soc)].htp_info
     ops = " ".join(node["op"] for node in graph["nodes"])
@@ -89,7 +91,7 @@ class _Group:
         self._targets = targets
         self._tape = Tape(lambda: self._family.log, targets[0].sdk)
         self._lowering = Lowering()
-        self._failure: Json | None = None
+        self._failure: Failure | None = None
         self._has_branched = False
 
     def lower(self) -> None:

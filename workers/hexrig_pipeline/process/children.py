@@ -18,11 +18,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO, NoReturn, TypeVar, cast
+
+from hexrig_pipeline.messages.observations import Cause, Stage
 
 WATCH_INTERVAL_S = 0.05
 MAX_LOG_BYTES = 4 * 1024 * 1024
 PR_SET_PDEATHSIG = 1
+
+T = TypeVar("T")
 
 _libc = ctypes.CDLL(None)
 
@@ -67,8 +71,8 @@ class Log:
 class Death:
     """How a child ended before its work did."""
 
-    stage: str
-    cause: str
+    stage: Stage
+    cause: Cause
     message: str
     log: bytes
 
@@ -87,20 +91,20 @@ class Family:
         self._timeout_s = timeout_s
         self._exchange = exchange
         self._active = _Active.from_buffer(mmap.mmap(-1, ctypes.sizeof(_Active)))
-        self.stage = "setup"
+        self.stage: Stage = "setup"
         self._timings_s: dict[str, float] = {}
         self.log = Log(scratch, b"")
         self.log.capture()
         self._become_active()
 
-    def enter(self, stage: str) -> None:
+    def enter(self, stage: Stage) -> None:
         """Begin a stage, which has the whole time limit."""
         self._timings_s = self.timings_s()
         self.stage = stage
         self._become_active()
 
     @contextmanager
-    def in_stage(self, stage: str) -> Iterator[None]:
+    def in_stage(self, stage: Stage) -> Iterator[None]:
         """An exception leaves the stage as it is, so that it gets the blame."""
         outer = self.stage
         self.enter(stage)
@@ -131,13 +135,13 @@ class Family:
             os._exit(1)
         self.finish()
 
-    def ask(self, question: Callable[[], Any]) -> Any:
+    def ask(self, question: Callable[[], T]) -> T | None:
         """The JSON value that `question` gives in a child, or None if the child dies."""
         with tempfile.TemporaryFile(buffering=0, dir=self._scratch) as answer:
             if self.run(lambda: answer.write(json.dumps(question()).encode())):
                 return None
             answer.seek(0)
-            return json.load(answer)
+            return cast(T, json.load(answer))
 
     def split(self) -> tuple[bool, Death | None]:
         """Fork. The child gets (True, None) at once, and the parent (False, its death) once it has ended."""
@@ -152,7 +156,7 @@ class Family:
             return True, None
         with log.file:
             ending = self._watch(pid)
-            death = ending and Death(self._active.stage.decode(), *ending, log.read())
+            death = Death(self._active.stage.decode(), *ending, log.read()) if ending else None
         self._become_active()
         return False, death
 
@@ -167,8 +171,8 @@ class Family:
         self._active.stage = self.stage.encode()
         self._active.pid = os.getpid()
 
-    def _watch(self, pid: int) -> tuple[str, str] | None:
-        breach = None
+    def _watch(self, pid: int) -> tuple[Cause, str] | None:
+        breach: tuple[Cause, str] | None = None
         exited = os.pidfd_open(pid)
         while not select.select([exited], [], [], WATCH_INTERVAL_S)[0]:
             if self._active.pid == pid and time.monotonic() - self._active.since > self._timeout_s:

@@ -7,11 +7,11 @@ import math
 import os
 import socket
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from hexrig_pipeline.process.messages import Json, dtype_name
+from hexrig_pipeline.messages.observations import StepReport
+from hexrig_pipeline.messages.tensors import Blob, Tensor
 
 
 class Outbox:
@@ -19,12 +19,12 @@ class Outbox:
         self._channel = channel
         self._folder = folder
 
-    def send(self, cell: int, observation: Json) -> None:
+    def send(self, report: StepReport) -> None:
         # The first newline ends any line that a killed process left unfinished.
-        line = json.dumps({"cell": cell, "observation": observation}, allow_nan=False)
+        line = json.dumps(report, allow_nan=False)
         self._channel.sendall(f"\n{line}\n".encode())
 
-    def blob(self, data: bytes) -> Json:
+    def blob(self, data: bytes) -> Blob:
         digest = hashlib.sha256(data).hexdigest()
         path = self._folder / digest
         if not path.exists():
@@ -33,25 +33,29 @@ class Outbox:
             partial.replace(path)
         return {"digest": digest, "size": len(data)}
 
-    def json_blob(self, value: Any) -> Json:
+    def json_blob(self, value: object) -> Blob:
         return self.blob(json.dumps(value, separators=(",", ":")).encode())
 
-    def tensor(self, tensor: torch.Tensor) -> Json:
+    def tensor(self, tensor: torch.Tensor) -> Tensor:
         return {
             "dtype": dtype_name(tensor.dtype),
             "shape": list(tensor.shape),
             "data": self.blob(raw(tensor)),
         }
 
-    def read(self, blob: Json) -> bytes:
+    def read(self, blob: Blob) -> bytes:
         """An artifact that the worker has put in the folder."""
-        return (self._folder / str(blob["digest"])).read_bytes()
+        return (self._folder / blob["digest"]).read_bytes()
 
-    def read_tensor(self, tensor: Json) -> torch.Tensor:
+    def read_tensor(self, tensor: Tensor) -> torch.Tensor:
         dtype = getattr(torch, tensor["dtype"])
         if math.prod(tensor["shape"]) == 0:
             return torch.empty(tensor["shape"], dtype=dtype)
         return torch.frombuffer(bytearray(self.read(tensor["data"])), dtype=dtype).reshape(tensor["shape"])
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def raw(tensor: torch.Tensor) -> bytes:

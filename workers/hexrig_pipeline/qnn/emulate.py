@@ -15,4 +15,4 @@ def emulate(batch: Batch, target: Target, program: bytes, samples: Iterable[Samp
     loaded = Runtime.get().load_program(program)
     method = loaded.load_method("forward")
     outputs = [[batch.outbox.tensor(output) for output in method.execute(copied(s))] for s in samples]
-    batch.report(target, {"outputs": outputs})
+    batch.report_execute(target, {"outputs": outputs})

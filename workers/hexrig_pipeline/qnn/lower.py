@@ -20,8 +20,12 @@ from torch.fx import GraphModule, Node
 
 from hexrig_pipeline.case.cases import CaseError, Sample, copied
 from hexrig_pipeline.case.graphs import graph_data, op_name
+from hexrig_pipeline.messages.definitions import Recipe
+from hexrig_pipeline.messages.graphs import Graph
+from hexrig_pipeline.messages.observations import CpuNode
+from hexrig_pipeline.messages.tensors import TensorType
 from hexrig_pipeline.process.children import Log
-from hexrig_pipeline.process.messages import Json, dtype_name
+from hexrig_pipeline.process.outbox import dtype_name
 
 DELEGATE_CALL = "executorch_call_delegate"
 CASE_OPTIONS = {"passes_job", "dep_table", "skip_node_id_set", "skip_node_op_set", "skip_mutable_buffer"}
@@ -50,10 +54,10 @@ class _WatchedBuilders(dict[str, Any]):
 class Lowering:
     """Filled as it goes, so that what was seen outlives an exception."""
 
-    graph: Json | None = None
+    graph: Graph | None = None
     refusals: dict[str, Refusal] = field(default_factory=dict)
     partitions: int = 0
-    cpu_nodes: list[Json] = field(default_factory=list)
+    cpu_nodes: list[CpuNode] = field(default_factory=list)
     program: Any = None
     built_ops: set[str] = field(default_factory=set)
     """The backend adds some ops, such as quantize, only after partitioning."""
@@ -63,10 +67,10 @@ class Lowering:
         module: torch.nn.Module | ExportedProgram,
         inputs: Sample,
         spec: list[Any],
-        recipe: Json,
+        recipe: Recipe,
         current_log: Callable[[], Log],
         before_partition: Callable[[ExportedProgram], None] = lambda _: None,
-        options: Json | None = None,
+        options: dict[str, Any] | None = None,
     ) -> None:
         partition, is_node_supported = QnnPartitioner.partition, QnnOperatorSupport.is_node_supported
 
@@ -120,16 +124,19 @@ class Lowering:
 
     def builders(self) -> dict[str, bool]:
         """For each op that has a builder, whether the lowered graph contains it."""
-        ops = self.built_ops | {node["op"] for node in (self.graph or {}).get("nodes", ())}
+        ops = self.built_ops | {node["op"] for node in (self.graph["nodes"] if self.graph else ())}
         return {op: op in ops for op in sorted(getattr(node_visitor_manager, "_node_visitor_dict", ()))}
 
-    def program_outputs(self) -> list[Json]:
-        plan = self.program.executorch_program.execution_plan[0]
-        tensors = [plan.values[index].val for index in plan.outputs]
-        return [{"dtype": dtype_name(get_scalar_type(t.scalar_type)), "shape": list(t.sizes)} for t in tensors]
+    def program_outputs(self) -> list[TensorType]:
+        return output_types(self.program.executorch_program.execution_plan[0])
 
 
-def checked_options(options: object) -> Json:
+def output_types(plan: Any) -> list[TensorType]:
+    tensors = [plan.values[index].val for index in plan.outputs]
+    return [{"dtype": dtype_name(get_scalar_type(t.scalar_type)), "shape": list(t.sizes)} for t in tensors]
+
+
+def checked_options(options: object) -> dict[str, Any]:
     if not isinstance(options, dict):
         raise CaseError(f"lowering_options() must give a dict, not {type(options).__name__}")
     if unknown := sorted(options.keys() - CASE_OPTIONS):

@@ -12,7 +12,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from hexrig_pipeline.case.cases import Sample, copied
 from hexrig_pipeline.case.graphs import op_name
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.messages.definitions import Recipe
 from hexrig_pipeline.qnn.targets import chipset
 
 OBSERVERS = {
@@ -27,7 +27,7 @@ BLOCK_QUANTIZED_OPS = {"aten.conv2d.default", "aten.linear.default"}
 def quantize(
     exported: ExportedProgram,
     calibration: list[Sample],
-    recipe: Json,
+    recipe: Recipe,
     soc: str,
     adapt: Callable[[Any], Any] = lambda standard: standard,
 ) -> GraphModule:
@@ -53,7 +53,7 @@ def quantize(
     return quantized
 
 
-def _quantizer(graph: GraphModule, recipe: Json, soc: str) -> Any:
+def _quantizer(graph: GraphModule, recipe: Recipe, soc: str) -> Any:
     quantizer = QnnQuantizer(soc_model=chipset(soc))
     config = {
         "quant_dtype": getattr(QuantDtype, f"use_{recipe['precision']}"),

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.messages.graphs import Graph, GraphNode
+from hexrig_pipeline.messages.requests import FusionRules
 
 SCHEMATIC_PATTERN = "*_schematic.bin"
 
@@ -16,11 +17,11 @@ def take_schematic() -> bytes | None:
     return schematic
 
 
-def has_fusion_candidate(graph: Json, rules: Json) -> bool:
+def has_fusion_candidate(graph: Graph, rules: FusionRules) -> bool:
     """Whether the lowered graph has a pair of delegated nodes whose fate a schematic would tell."""
-    nodes = {node["name"]: node for node in graph["nodes"] if node.get("partition") is not None}
+    nodes = {node["name"]: node for node in graph["nodes"] if "partition" in node}
 
-    def sources(node: Json) -> set[str]:
+    def sources(node: GraphNode) -> set[str]:
         direct = [nodes[name] for name in node["inputs"] if name in nodes]
         beyond = [sources(source) for source in direct if source["op"] in rules["pass_through"]]
         return {source["op"] for source in direct}.union(*beyond)

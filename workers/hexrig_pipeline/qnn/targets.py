@@ -13,7 +13,7 @@ from executorch.backends.qualcomm.utils.utils import (
     generate_qnn_executorch_compiler_spec,
 )
 
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.messages.definitions import Recipe
 from hexrig_pipeline.process.state import SetupError
 
 OPTRACE_PROFILE_LEVEL = 3
@@ -25,7 +25,7 @@ def chipset(soc: str) -> Any:
     return QcomChipset[soc]
 
 
-def compiler_spec(recipe: Json, soc: str, profiled: bool = False) -> list[Any]:
+def compiler_spec(recipe: Recipe, soc: str, profiled: bool = False) -> list[Any]:
     backend_options = generate_htp_compiler_spec(use_fp16=recipe["precision"] == "fp16", use_dlbc=recipe["dlbc"])
     spec: list[Any] = generate_qnn_executorch_compiler_spec(
         soc_model=chipset(soc),

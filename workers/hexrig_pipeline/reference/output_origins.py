@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from hexrig_pipeline.case.graphs import arguments, op_name
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.case.graphs import arguments, op_name, quantization_of
+from hexrig_pipeline.messages.observations import Comparison, Operand, Reference
+from hexrig_pipeline.messages.tensors import Quantization, Tensor
 
 CASTS = {"to", "_to_copy", "type_as", "clone", "contiguous", "alias", "detach", "lift_fresh_copy"}
 RESHAPES = {"view", "reshape", "flatten", "squeeze", "unsqueeze", "_unsafe_view"}
@@ -37,7 +38,7 @@ POOLED_DIMS = {
 }
 
 Values = dict[Node, Any]
-Store = Callable[[torch.Tensor], Json]
+Store = Callable[[torch.Tensor], Tensor]
 
 
 def short_name(node: Node) -> str:
@@ -58,15 +59,14 @@ def producer(node: Node) -> str:
     return op_name(origin) if origin.op == "call_function" else "input"
 
 
-def encoding(node: Any) -> Json | None:
+def encoding(node: Any) -> Quantization | None:
     if not isinstance(node, Node):
         return None
     origin = _before(node, RESHAPES | CASTS)
     if short_name(origin) != "dequantize_per_tensor":
         return None
     named = arguments(origin)
-    fields = {name: named[name] for name in ("scale", "zero_point", "quant_min", "quant_max")}
-    return None if isinstance(fields["scale"], Node) or not 0 < fields["scale"] < float("inf") else fields
+    return None if isinstance(named["scale"], Node) or not 0 < named["scale"] < float("inf") else quantization_of(named)
 
 
 class Origins:
@@ -83,24 +83,24 @@ class Origins:
         if self.needed:
             self.needed.add(origin)
 
-    def describe(self, values: Values, store: Store) -> Json:
-        def operand(source: Any, value: torch.Tensor | None = None) -> Json:
+    def describe(self, reference: Reference, values: Values, store: Store) -> None:
+        def operand(source: Any, value: torch.Tensor | None = None) -> Operand:
             known = values[source] if isinstance(source, Node) else source
             tensor = torch.as_tensor(known) if value is None else value
             return {"values": store(tensor), "quantization": encoding(source)}
 
-        def comparison(node: Node) -> Json:
+        def comparison(node: Node) -> Comparison:
             left = node.all_input_nodes[0]
             nearest_jump = BREAKPOINTS.get(short_name(node))
             right = operand(None, nearest_jump(values[left])) if nearest_jump else operand(node.args[1])
             return {"left": operand(left), "right": right, "shape": list(values[self._origin].shape)}
 
-        facts: Json = {"comparisons": [comparison(node) for node in self._deciders]}
+        reference["comparisons"] = [comparison(node) for node in self._deciders]
         if node := self._selector:
             source, dim = _selected_from(node, values[node.all_input_nodes[0]])
             others = [*source.shape[:dim], *source.shape[dim + 1 :]]
             length = values[self._origin].numel() // max(1, torch.Size(others).numel())
-            facts["selection"] = {
+            reference["selection"] = {
                 "source": operand(node.args[0], source),
                 "dim": dim,
                 "shape": [*others[:dim], length, *others[dim:]],
@@ -108,8 +108,11 @@ class Origins:
             }
         if node := self._integer_op:
             left, right = map(operand, node.args[:2])
-            facts["integer_op"] = {"op": short_name(node), "left": left, "right": right}
-        return facts
+            reference["integer_op"] = {
+                "op": "mul" if short_name(node) == "mul" else "add",
+                "left": left,
+                "right": right,
+            }
 
 
 def _selector(origin: Node) -> Node | None:

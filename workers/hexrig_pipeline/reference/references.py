@@ -11,7 +11,7 @@ from torch.fx import GraphModule, Interpreter, Node
 from torch.utils import _pytree as pytree
 
 from hexrig_pipeline.case.cases import Case, CaseError, copied
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.messages.observations import CompileObservation, Output, Sample
 from hexrig_pipeline.process.outbox import Outbox
 from hexrig_pipeline.reference.output_origins import Origins, Values, encoding, producer
 
@@ -20,7 +20,7 @@ class FloatReference:
     def __init__(self, case: Case, outbox: Outbox) -> None:
         module = copy.deepcopy(case.module)
         self.names: list[str] = []
-        self.samples: list[Json] = []
+        self.samples: list[Sample] = []
         for sample in case.samples:
             with torch.no_grad():
                 leaves = pytree.tree_leaves_with_path(module(*copied(sample)))
@@ -51,7 +51,9 @@ class _Recorder(Interpreter):
         return value
 
 
-def reference_facts(case: Case, floats: FloatReference, graph: GraphModule, is_quantized: bool, outbox: Outbox) -> Json:
+def reference_facts(
+    case: Case, floats: FloatReference, graph: GraphModule, is_quantized: bool, outbox: Outbox
+) -> CompileObservation:
     """The `outputs` and `samples` of an observation. Output positions count from the module's first."""
     if is_quantized or any(Origins(node).needed for node in _outputs(graph)):
         graph = copy.deepcopy(graph)
@@ -65,11 +67,11 @@ def reference_facts(case: Case, floats: FloatReference, graph: GraphModule, is_q
         with torch.no_grad():
             recorder.run(*copied(inputs), enable_io_processing=False)
         for node, origin, reference in zip(nodes, origins, sample["references"], strict=True):
-            reference |= origin.describe(recorder.values, outbox.tensor)
+            origin.describe(reference, recorder.values, outbox.tensor)
             if is_quantized:
                 reference["quantized_value"] = outbox.tensor(recorder.values[node])
 
-    outputs = [
+    outputs: list[Output] = [
         {"name": name, "op": producer(node), "position": position, "quantization": encoding(node)}
         for position, (name, node) in enumerate(zip(floats.names, nodes, strict=True))
     ]

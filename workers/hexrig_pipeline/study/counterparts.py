@@ -3,8 +3,8 @@
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
-from hexrig_pipeline.case.graphs import arguments
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.case.graphs import arguments, quantization_of
+from hexrig_pipeline.messages.tensors import Quantization
 from hexrig_pipeline.reference.output_origins import REQUANTIZES, short_name
 
 TAG = "exported_as"
@@ -63,14 +63,14 @@ class Counterparts:
             if is_free and _shape(counterpart) == _shape(source):
                 self.by_name[source.name] = counterpart
 
-    def encoding(self, name: str) -> Json | None:
+    def encoding(self, name: str) -> Quantization | None:
         """How the reference quantizes a node's value."""
         node = self.by_name.get(name)
         for user in node.users if node else ():
             if short_name(user) == "quantize_per_tensor":
                 named = arguments(user)
                 if isinstance(named["scale"], float) and 0 < named["scale"] < float("inf"):
-                    return {field: named[field] for field in ("scale", "zero_point", "quant_min", "quant_max")}
+                    return quantization_of(named)
         return None
 
 

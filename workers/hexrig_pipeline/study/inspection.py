@@ -11,6 +11,8 @@ from executorch.exir import EdgeCompileConfig, to_edge
 
 from hexrig_pipeline.case.cases import copied
 from hexrig_pipeline.compile.subject import Subject
+from hexrig_pipeline.messages.requests import StudyTask
+from hexrig_pipeline.messages.studies import NodeErrors, Outline
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.lower import Lowering, backend_config
 from hexrig_pipeline.study.counterparts import Counterparts
@@ -19,14 +21,14 @@ from hexrig_pipeline.study.outline import outline, values_of
 from hexrig_pipeline.study.tensor_dump import dump_tensors
 
 
-def study(batch: Batch) -> None:
-    parts = dict(zip(batch.request["parts"], batch.targets, strict=True))
+def study(batch: Batch, task: StudyTask) -> None:
+    parts = dict(zip(task["parts"], batch.targets, strict=True))
 
-    def write(name: str, value: object) -> None:
+    def write(name: str, value: Outline | NodeErrors) -> None:
         (batch.exchange / f"{name}.json").write_text(json.dumps(value, allow_nan=False))
 
-    subject, target = Subject(batch), parts["outline"]
-    sample = subject.case.samples[batch.request["sample"]]
+    subject, target = Subject(batch, task), parts["outline"]
+    sample = subject.case.samples[task["sample"]]
     counterparts = Counterparts(subject.exported)
     floats = values_of(counterparts.original, sample)
     nodes = outline(counterparts.original, floats, batch.outbox)
@@ -39,17 +41,18 @@ def study(batch: Batch) -> None:
     write("outline", {"nodes": [node | {"encoding": counterparts.encoding(node["name"])} for node in nodes]})
     if "errors" in parts:
         # The quantizer's loss is known long before a large model is lowered.
-        write("errors", {"nodes": node_errors(counterparts, sample, floats, {})})
-    batch.report(target, {})
+        write("errors", node_errors(counterparts, sample, floats, {}))
+    batch.report_compile(target, {})
 
     def trace(target: Target) -> None:
         dumped = dump_tensors(subject, target, reference, sample)
-        write("errors", {"nodes": node_errors(counterparts, sample, floats, dumped)})
-        batch.report(target, {})
+        write("errors", node_errors(counterparts, sample, floats, dumped))
+        batch.report_compile(target, {})
 
-    for name, part in (("errors", trace), ("portable", partial(_run_portably, subject, reference))):
-        if name in parts:
-            batch.isolated([parts[name]], partial(part, parts[name]))
+    if traced := parts.get("errors"):
+        batch.isolated([traced], partial(trace, traced))
+    if portable := parts.get("portable"):
+        batch.isolated([portable], partial(_run_portably, subject, reference, portable))
 
 
 def _run_portably(subject: Subject, reference: torch.nn.Module, target: Target) -> None:

@@ -7,7 +7,8 @@ import torch
 from torch.fx import Node
 
 from hexrig_pipeline.case.cases import Sample
-from hexrig_pipeline.process.messages import Json
+from hexrig_pipeline.messages.studies import Distance, NodeError, NodeErrors
+from hexrig_pipeline.messages.tensors import Quantization
 from hexrig_pipeline.study.counterparts import Counterparts, tag_of
 from hexrig_pipeline.study.outline import Recorder, Values, values_of
 from hexrig_pipeline.study.tensor_dump import Dumped
@@ -19,12 +20,14 @@ MIN_MASK = 200.0
 HUGE = 1e39
 
 
-def node_errors(counterparts: Counterparts, sample: Sample, floats: Values, dumped: dict[str, list[Dumped]]) -> Json:
+def node_errors(
+    counterparts: Counterparts, sample: Sample, floats: Values, dumped: dict[str, list[Dumped]]
+) -> NodeErrors:
     references = values_of(counterparts.reference, sample)
     on_htp_values = _OnHtpValues(counterparts, references, dumped)
     if dumped:
         on_htp_values.record(sample)
-    errors: dict[str, Json] = {}
+    errors: dict[str, NodeError] = {}
     for name, node in counterparts.by_name.items():
         if node.name not in references or name not in floats:
             continue
@@ -34,7 +37,7 @@ def node_errors(counterparts: Counterparts, sample: Sample, floats: Values, dump
         if name in on_htp_values.measured:
             chosen, own = on_htp_values.measured[name]
             errors[name] |= {"partition": chosen.partition, "total": _distance(reference, chosen.values), "own": own}
-    return errors
+    return {"nodes": errors}
 
 
 class _OnHtpValues(Recorder):
@@ -46,7 +49,7 @@ class _OnHtpValues(Recorder):
         self._references = references
         self._dumped = dict(dumped)
         self._originals = {node.name: node for node in counterparts.original.graph.nodes}
-        self.measured: dict[str, tuple[Dumped, Json]] = {}
+        self.measured: dict[str, tuple[Dumped, Distance]] = {}
 
     def replaced(self, node: Node, value: Any) -> Any:
         name = tag_of(node)
@@ -79,7 +82,7 @@ class _OnHtpValues(Recorder):
         return users[0].name if is_closer else None
 
 
-def _as_stored(value: torch.Tensor, encoding: Json | None) -> torch.Tensor:
+def _as_stored(value: torch.Tensor, encoding: Quantization | None) -> torch.Tensor:
     if encoding is None or not value.is_floating_point():
         return value
     scale, zero_point = encoding["scale"], encoding["zero_point"]
@@ -88,7 +91,7 @@ def _as_stored(value: torch.Tensor, encoding: Json | None) -> torch.Tensor:
     return stored
 
 
-def _distance(wanted: torch.Tensor, actual: torch.Tensor) -> Json:
+def _distance(wanted: torch.Tensor, actual: torch.Tensor) -> Distance:
     """The RMS of the signal and of the error. A mask's huge values would drown the rest, so they are left out."""
     if wanted.shape != actual.shape or wanted.is_complex():
         return {"signal": 0.0, "noise": 0.0}

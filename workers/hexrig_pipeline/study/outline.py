@@ -13,8 +13,8 @@ from torch.fx import GraphModule, Interpreter, Node
 from hexrig_pipeline import FOLDER
 from hexrig_pipeline.case.cases import Sample, copied
 from hexrig_pipeline.case.graphs import op_name
-from hexrig_pipeline.process.messages import Json, dtype_name
-from hexrig_pipeline.process.outbox import Outbox
+from hexrig_pipeline.messages.studies import OutlineNode, SourceLine, Value
+from hexrig_pipeline.process.outbox import Outbox, dtype_name
 
 MAX_STORED_BYTES = 16 * 2**20
 FRAME = re.compile(r'File "(.+)", line (\d+), in .*\n(?! *File ")(.*)')
@@ -55,27 +55,29 @@ def values_of(graph: GraphModule, sample: Sample) -> Values:
     return Recorder(graph).record(sample)
 
 
-def outline(graph: GraphModule, values: Values, outbox: Outbox) -> list[Json]:
+def outline(graph: GraphModule, values: Values, outbox: Outbox) -> list[OutlineNode]:
     parameters = dict(graph.named_parameters(remove_duplicate=False))
     outputs = set(graph.graph.output_node().all_input_nodes)
     nodes = []
     for node in graph.graph.nodes:
-        data: Json = {"name": node.name, "op": op_name(node), "is_output": node in outputs}
+        data: OutlineNode = {"name": node.name, "op": op_name(node), "kind": "opaque", "is_output": node in outputs}
         if node.op == "placeholder":
             data |= {"kind": "input", "op": "input"}
         elif node.op == "get_attr":
             data |= {"kind": "parameter" if node.target in parameters else "buffer", "op": "constant"}
         elif node.users or (node.name in values and node.op != "output"):
-            data |= _call(node) | {"source": _source_line(node), "module": _module_path(node)}
+            reads = [source.name for source in node.all_input_nodes]
+            data = _as_call(node, data | {"reads": reads, "source": _source_line(node), "module": _module_path(node)})
         else:
             continue
-        nodes.append(data | ({"value": _value(values[node.name], outbox)} if node.name in values else {}))
+        if node.name in values:
+            data["value"] = _value(values[node.name], outbox)
+        nodes.append(data)
     return nodes
 
 
-def _call(node: Node) -> Json:
-    """An op that a case file can't call is opaque: a cut can only take its value."""
-    opaque = {"kind": "opaque", "reads": [source.name for source in node.all_input_nodes]}
+def _as_call(node: Node, opaque: OutlineNode) -> OutlineNode:
+    """Adds the call's arguments. An op that a case file can't call stays opaque: a cut can only take its value."""
     if node.target is operator.getitem:
         return opaque | {"kind": "item", "args": {"index": node.args[1]}}
     if not isinstance(node.target, torch._ops.OpOverload) or node.target.namespace != "aten":
@@ -105,17 +107,18 @@ def _argument(value: object) -> object:
     raise _NotData
 
 
-def _value(tensor: torch.Tensor, outbox: Outbox) -> Json:
-    data: Json = {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape)}
+def _value(tensor: torch.Tensor, outbox: Outbox) -> Value:
+    data: Value = {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape)}
     if tensor.nbytes <= MAX_STORED_BYTES:
-        data = outbox.tensor(tensor)
+        data["data"] = outbox.tensor(tensor)["data"]
     if tensor.numel() and not tensor.is_complex() and (real := tensor.double()).isfinite().all():
-        figures = {"low": real.min(), "high": real.max(), "mean": real.mean(), "std": real.std(correction=0)}
-        data["spread"] = {name: figure.nan_to_num().item() for name, figure in figures.items()}
+        figures = (real.min(), real.max(), real.mean(), real.std(correction=0))
+        low, high, mean, std = (figure.nan_to_num().item() for figure in figures)
+        data["spread"] = {"low": low, "high": high, "mean": mean, "std": std}
     return data
 
 
-def _source_line(node: Node) -> Json | None:
+def _source_line(node: Node) -> SourceLine | None:
     frames = FRAME.findall(f"{node.meta.get('stack_trace') or ''}\n")
     for file, line, code in reversed(frames):
         if not file.startswith(NOT_THE_USERS):

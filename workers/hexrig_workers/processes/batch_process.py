@@ -9,10 +9,10 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -23,6 +23,9 @@ from hexrig_workers.processes.hub_files import HubFiles
 from hexrig_workers.processes.scratch import Scratch
 from hexrig_workers.processes.warm import START_TIMEOUT_S, WarmProcess
 from hexrig_workers.processes.watchdog import Allowance
+
+if TYPE_CHECKING:
+    from hexrig_pipeline.messages.requests import Request
 
 POLL_INTERVAL_S = 0.1
 # Steps that end close together go to the service in one request.
@@ -41,7 +44,7 @@ class StoppedError(Exception):
 
 def run_batch(
     warm: WarmProcess,
-    request: Mapping[str, Any],
+    request: "Request",
     allowance: Allowance,
     scratch: Scratch,
     should_stop: Callable[[], bool],

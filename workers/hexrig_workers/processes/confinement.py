@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from hexrig.case import Case, OpCase
 from hexrig.errors import InputError, LabError
@@ -17,6 +17,9 @@ from hexrig.runtime.settings import Settings
 from hexrig.toolchain import Build
 from hexrig_workers.processes.scratch import Scratch
 from hexrig_workers.toolchains.fingerprints import pipeline_folder
+
+if TYPE_CHECKING:
+    from hexrig_pipeline.messages.requests import Plan
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +57,7 @@ class Confinement:
         log.warning(refusal)
         return cls(readable, hidden, is_on=False, refusal=refusal)
 
-    def plan(self, readable: Iterable[Path], scratch: Scratch) -> dict[str, Any]:
+    def plan(self, readable: Iterable[Path], scratch: Scratch) -> "Plan":
         """What `hexrig_pipeline.sandbox` takes."""
         return {
             "readable": [*map(str, (*self.readable, *readable))],

@@ -1,8 +1,13 @@
 """What the pipeline is told of the fusion patterns: enough to know when a profiled compile is worth its time."""
 
+from typing import TYPE_CHECKING
+
 from hexrig.judging.fusion import PASS_THROUGH_OPS, PROFILE_PAIRS
 
-FUSION_RULES = {
-    "pairs": sorted([sorted(producers), sorted(consumers)] for producers, consumers in PROFILE_PAIRS),
+if TYPE_CHECKING:
+    from hexrig_pipeline.messages.requests import FusionRules
+
+FUSION_RULES: "FusionRules" = {
+    "pairs": sorted((sorted(producers), sorted(consumers)) for producers, consumers in PROFILE_PAIRS),
     "pass_through": sorted(PASS_THROUGH_OPS),
 }

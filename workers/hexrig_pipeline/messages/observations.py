@@ -1,0 +1,148 @@
+"""The observations that a batch reports. They mirror `hexrig.observation`."""
+
+from typing import Literal, NotRequired, TypeAlias, TypedDict
+
+from hexrig_pipeline.messages.tensors import Blob, Quantization, Tensor, TensorType
+
+Stage: TypeAlias = Literal["setup", "case", "export", "quantize", "lower", "execute"]
+Cause: TypeAlias = Literal["exception", "signal", "exit", "timeout", "memory", "limit", "lab"]
+
+
+class Failure(TypedDict):
+    """Says in which stage a step failed, and how."""
+
+    stage: Stage
+    cause: Cause
+    message: str
+    traceback: NotRequired[str]
+
+
+class Operand(TypedDict):
+    """A tensor inside the reference graph."""
+
+    values: Tensor
+    quantization: Quantization | None
+
+
+class Selection(TypedDict):
+    """The tensor into which an output's elements are indices."""
+
+    source: Operand
+    dim: int
+    shape: list[int]
+    distinct: bool
+
+
+class Comparison(TypedDict):
+    """A comparison that decides an output's elements one by one."""
+
+    left: Operand
+    right: Operand
+    shape: list[int]
+
+
+class IntegerOp(TypedDict):
+    """The quantized mul or add that gives an output."""
+
+    op: Literal["mul", "add"]
+    left: Operand
+    right: Operand
+
+
+class Reference(TypedDict):
+    """What PyTorch gave for one output of one sample."""
+
+    float_value: Tensor
+    quantized_value: NotRequired[Tensor]
+    selection: NotRequired[Selection]
+    comparisons: NotRequired[list[Comparison]]
+    integer_op: NotRequired[IntegerOp]
+
+
+class Sample(TypedDict):
+    """One call's inputs, with a reference for each output."""
+
+    inputs: list[Tensor]
+    references: list[Reference]
+
+
+class Output(TypedDict):
+    """One of the module's outputs, flattened."""
+
+    name: str
+    op: str
+    position: int
+    quantization: NotRequired[Quantization | None]
+
+
+class Refusal(TypedDict):
+    """A node that the partitioner left out, with all that was printed while it decided."""
+
+    node: str
+    op: str
+    has_builder: bool
+    log: str
+
+
+class CpuNode(TypedDict):
+    """A node of the program that runs on the CPU."""
+
+    node: str
+    op: str
+
+
+class Lowering(TypedDict, total=False):
+    """What the partitioner made of the graph."""
+
+    graph: Blob | None
+    partitions: int
+    cpu_nodes: list[CpuNode]
+    refusals: list[Refusal]
+    schematics: list[Blob | None]
+    builders: Blob
+
+
+class ToolchainFacts(TypedDict):
+    """The versions that the build and the SDK give for themselves."""
+
+    executorch: str
+    executorch_commit: str | None
+    torch: str
+    torchao: str
+    sdk_build_id: NotRequired[str]
+
+
+class _Observation(TypedDict, total=False):
+    failure: Failure
+    log: Blob
+    timings_s: dict[str, float]
+
+
+class CompileObservation(_Observation, total=False):
+    """The facts of a compile step. Each stage adds its own, so a failed step has only some."""
+
+    step: Literal["compile"]
+    toolchain: ToolchainFacts
+    exported_graph: Blob
+    lowering: Lowering
+    program: Blob
+    program_outputs: list[TensorType]
+    outputs: list[Output]
+    samples: list[Sample]
+    self_contained: bool
+    shared_lowering: bool
+
+
+class ExecuteObservation(_Observation, total=False):
+    """The facts of a run on the emulator."""
+
+    step: Literal["execute"]
+    executor: Literal["emulator"]
+    outputs: list[list[Tensor]]
+
+
+class StepReport(TypedDict):
+    """One line on the batch's socket: the observation of a cell's step."""
+
+    cell: int
+    observation: CompileObservation | ExecuteObservation

@@ -1,0 +1,97 @@
+"""The request that starts a batch: a task of one of four kinds, its targets, and its sandbox."""
+
+from typing import Literal, TypeAlias, TypedDict
+
+from hexrig_pipeline.messages.definitions import Definition, Recipe
+from hexrig_pipeline.messages.tensors import Blob, Tensor
+
+StudyPart: TypeAlias = Literal["outline", "errors", "portable"]
+
+
+class FusionRules(TypedDict):
+    """Says which graphs are worth a second, profiled compile, which shows what the HTP fused."""
+
+    pairs: list[tuple[list[str], list[str]]]
+    """The ops that may produce a tensor, and those that may consume it."""
+    pass_through: list[str]
+    """Ops that may stand between the two."""
+
+
+class CaseTask(TypedDict):
+    """The fields of every task that loads a case."""
+
+    case: Definition
+    recipe: Recipe
+    fusion_rules: FusionRules
+
+
+class CompileTask(CaseTask):
+    """Compile the case for each target, and run it for those that ask for the emulator."""
+
+    kind: Literal["compile"]
+    plain: bool
+    """Keeps the batch off the fast path."""
+
+
+class TrialTask(CaseTask):
+    """Compile, and perhaps run, a cut of a failing case, for one target."""
+
+    kind: Literal["trial"]
+
+
+class StudyTask(CaseTask):
+    """Look inside a failing cell. The batch has one target for each part."""
+
+    kind: Literal["study"]
+    parts: list[StudyPart]
+    sample: int
+
+
+class Execution(TypedDict):
+    """A compiled program, and the samples to run on it in order."""
+
+    program: Blob
+    samples: list[list[Tensor]]
+
+
+class ExecuteTask(TypedDict):
+    """Run compiled programs on the emulator. The batch has one target for each."""
+
+    kind: Literal["execute"]
+    executions: list[Execution]
+
+
+Task: TypeAlias = CompileTask | TrialTask | StudyTask | ExecuteTask
+
+
+class Target(TypedDict):
+    """A cell of the batch, with its SoC and its SDK."""
+
+    cell: int
+    soc: str
+    sdk: str
+    sdk_root: str
+    emulate: bool
+
+
+class Plan(TypedDict):
+    """The paths that confined code may reach, besides the system's and its interpreter's."""
+
+    readable: list[str]
+    hidden: list[str]
+    """These stay out of reach, even inside a readable folder."""
+    work: str
+    exchange: str
+    """It takes only plain files, so the worker can read there without following a link or opening a pipe."""
+
+
+class Request(TypedDict):
+    """All that a batch's process is told."""
+
+    task: Task
+    targets: list[Target]
+    plan: Plan
+    is_confined: bool
+    timeout_s: float
+    """For each stage."""
+    output_mb: int

@@ -1,0 +1,73 @@
+"""The two files that a study leaves for the worker. They mirror `hexrig.triage.outline` and `.location`."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from hexrig_pipeline.messages.tensors import Blob, Quantization, TensorType
+
+
+class Spread(TypedDict):
+    """Statistics of a tensor's elements."""
+
+    low: float
+    high: float
+    mean: float
+    std: float
+
+
+class Value(TensorType, total=False):
+    """A node's value. A huge one has no `data`, and one that is not all finite has no `spread`."""
+
+    data: Blob
+    spread: Spread
+
+
+class SourceLine(TypedDict):
+    """The line of the user's code that made a node."""
+
+    file: str
+    line: int
+    code: str
+
+
+class OutlineNode(TypedDict):
+    """A node of the exported graph, with all that is needed to write it into a case file."""
+
+    name: str
+    op: str
+    kind: Literal["input", "parameter", "buffer", "call", "item", "opaque"]
+    is_output: bool
+    reads: NotRequired[list[str]]
+    args: NotRequired[dict[str, object]]
+    keywords: NotRequired[dict[str, object]]
+    value: NotRequired[Value]
+    encoding: NotRequired[Quantization | None]
+    source: NotRequired[SourceLine | None]
+    module: NotRequired[str | None]
+
+
+class Outline(TypedDict):
+    """The exported graph's nodes, in topological order."""
+
+    nodes: list[OutlineNode]
+
+
+class Distance(TypedDict):
+    """The root mean squares of a signal and of its error."""
+
+    signal: float
+    noise: float
+
+
+class NodeError(TypedDict, total=False):
+    """How far a node's value is off: by quantizing, on the HTP in all, and on the HTP by this node alone."""
+
+    partition: int
+    total: Distance
+    own: Distance
+    quantizer: Distance
+
+
+class NodeErrors(TypedDict):
+    """Each node's errors, by its name in the exported graph."""
+
+    nodes: dict[str, NodeError]

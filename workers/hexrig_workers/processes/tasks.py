@@ -1,0 +1,52 @@
+"""Builds the task of a batch's request from hexrig's records.
+
+The pipeline knows no defaults, so a case and a recipe go to it with every field.
+"""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from hexrig.case import Case
+from hexrig.recipe import Recipe
+from hexrig.work import Execution
+from hexrig_workers.toolchains.fusion_rules import FUSION_RULES
+
+if TYPE_CHECKING:
+    from hexrig_pipeline.messages.requests import CaseTask, CompileTask, ExecuteTask, StudyPart, StudyTask, TrialTask
+
+
+def compile_task(case: Case, recipe: Recipe, plain: bool) -> "CompileTask":
+    """Asks for the case to be compiled for each target; with `plain`, never on the fast path."""
+    return {"kind": "compile", "plain": plain, **_case_task(case, recipe)}
+
+
+def trial_task(case: Case, recipe: Recipe) -> "TrialTask":
+    """Asks for a cut of a failing case to be compiled, for one target."""
+    return {"kind": "trial", **_case_task(case, recipe)}
+
+
+def study_task(case: Case, recipe: Recipe, parts: "list[StudyPart]", sample: int) -> "StudyTask":
+    """Asks for these parts of a study, on the case's sample with this index."""
+    return {"kind": "study", "parts": parts, "sample": sample, **_case_task(case, recipe)}
+
+
+def execute_task(executions: Iterable[Execution]) -> "ExecuteTask":
+    """Asks for compiled programs to be run on the emulator."""
+    return {
+        "kind": "execute",
+        "executions": [
+            {"program": _json(each.program), "samples": [[*map(_json, sample)] for sample in each.samples]}
+            for each in executions
+        ],
+    }
+
+
+def _case_task(case: Case, recipe: Recipe) -> "CaseTask":
+    return {"case": _json(case, exclude={"expect"}), "recipe": _json(recipe), "fusion_rules": FUSION_RULES}
+
+
+def _json(record: BaseModel, exclude: set[str] | None = None) -> Any:
+    """mypy can't follow a dump, so a test holds each record to its typed dict."""
+    return record.model_dump(mode="json", exclude=exclude)
