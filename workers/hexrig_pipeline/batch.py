@@ -21,7 +21,6 @@ from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
 from hexrig_pipeline.qnn.targets import load_sdk
 from hexrig_pipeline.sandbox import confine
-from hexrig_pipeline.sandbox.readable import interpreter_paths
 
 
 def run(request: Request, channel: socket.socket) -> None:
@@ -56,8 +55,7 @@ def _move_in(request: Request, channel: socket.socket) -> None:
             resource.setrlimit(limit, (size, size))
     if request["is_confined"]:
         os.environ["XDG_CACHE_HOME"] = work
-        packages, hidden = interpreter_paths()
-        confine([*packages, *plan["readable"]], [*hidden, *plan["hidden"]], work, plan["exchange"])
+        confine(plan)
         hub.channel = channel
 
 

@@ -7,12 +7,12 @@ worker's watchdog holds the limits on memory, processes and output from outside.
 
 import ctypes
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
+from hexrig_pipeline.messages.requests import Plan
 from hexrig_pipeline.sandbox import landlock, seccomp
 from hexrig_pipeline.sandbox.kernel import system_call
-from hexrig_pipeline.sandbox.readable import DEVICES, SYSTEM_PATHS, without
+from hexrig_pipeline.sandbox.readable import DEVICES, SYSTEM_PATHS, interpreter_paths, without
 
 SYS_CAPSET = 126
 SYS_PRCTL = 157
@@ -20,17 +20,17 @@ PR_SET_NO_NEW_PRIVS = 38
 CAPABILITY_VERSION = 0x20080522
 
 
-def confine(
-    readable: Iterable[str], hidden: Iterable[str], work: str, exchange: str, may_start_groups: bool = False
-) -> None:
-    """Call it with no other thread running. `hidden` paths stay out of reach, even inside a readable folder.
+def confine(plan: Plan, may_start_groups: bool = False) -> None:
+    """Limits this process to the plan's paths, the system's and its interpreter's.
 
-    `exchange` takes only plain files, so the worker can read there without following a link or opening a pipe.
+    Call it with no other thread running: the limits hold only for the calling thread and what it starts.
     """
-    secrets = [Path(path).resolve() for path in hidden]
-    rules = [rule for path in (*SYSTEM_PATHS, *readable) for rule in without(Path(path).resolve(), secrets)]
+    packages, hidden = interpreter_paths()
+    secrets = [Path(path).resolve() for path in (*hidden, *plan["hidden"])]
+    readable = (*SYSTEM_PATHS, *packages, *plan["readable"])
+    rules = [rule for path in readable for rule in without(Path(path).resolve(), secrets)]
     rules += [(Path(device), landlock.READ | landlock.WRITE) for device in DEVICES]
-    rules += [(Path(work), landlock.ANYTHING_BUT_DEVICES), (Path(exchange), landlock.PLAIN_FILES)]
+    rules += [(Path(plan["work"]), landlock.ANYTHING_BUT_DEVICES), (Path(plan["exchange"]), landlock.PLAIN_FILES)]
     system_call("no_new_privs", SYS_PRCTL, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     landlock.restrict(rules)
     seccomp.restrict(may_start_groups)
