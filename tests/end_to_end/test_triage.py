@@ -49,6 +49,15 @@ for name in ("net", "ready"):
     numpy.savez(f"{name}.inputs.npz", x)
 numpy.savez("ready.outputs.npz", torch.stack([Net()(each, gain=2) for each in x]))
 """
+HOOKS = """
+def quantizer(standard):
+    from executorch.backends.qualcomm.quantizer.quantizer import QuantDtype
+    standard.set_default_quant_config(QuantDtype.use_16a16w)
+    return standard
+
+def lowering_options():
+    return {"skip_node_op_set": {"aten.tanh.default"}}
+"""
 
 
 def studied(lab, result):
@@ -60,12 +69,15 @@ def studied(lab, result):
     return lab.client.triage(triage.id)
 
 
+def with_sdk(sdk):
+    root = fetch_sdk(sdk, load_settings().cache)
+    return os.environ | {"QNN_SDK_ROOT": str(root), "LD_LIBRARY_PATH": str(root / HOST_LIBRARIES)}
+
+
 def run_scripts(sdk, *folders):
     """The exit status and output of each."""
-    root = fetch_sdk(sdk, load_settings().cache)
-    environment = os.environ | {"QNN_SDK_ROOT": str(root), "LD_LIBRARY_PATH": str(root / HOST_LIBRARIES)}
     command = [sys.executable, "-c", WITHOUT_HEXRIG, *folders]
-    output = subprocess.check_output(command, env=environment, text=True, timeout=PATIENCE_S)
+    output = subprocess.check_output(command, env=with_sdk(sdk), text=True, timeout=PATIENCE_S)
     statuses = map(int, re.findall(r"^status (\S+)", output, re.MULTILINE))
     return [(status, (folder / "run.log").read_text()) for status, folder in zip(statuses, folders, strict=True)]
 
@@ -148,3 +160,38 @@ def test_script_shows_the_fault_of_each_kind_of_case(lab, tmp_path):
         lab.client.artifact(again.id, reference.quantized_value.data.digest)
         == (op_cases[0] / "expected/output_0_0.raw").read_bytes()
     )
+
+
+def test_script_follows_the_recipe_and_the_case_file(lab, tmp_path):
+    layers = "self.conv, self.linear = torch.nn.Conv2d(64, 32, 1), torch.nn.Linear(128, 32, bias=False)"
+    network = case("layers", "return self.linear(self.conv(x).flatten(1))", "(torch.randn(1, 64, 2, 2),)", layers)
+    recipes = [
+        {"precision": "16a4w_block", "block_size": 32},
+        {"precision": "8a8w", "per_channel_conv": False, "observer": "minmax", "dlbc": True},
+        {"precision": "fp16", "linear_to_conv2d": True},
+    ]
+    state = "self.register_buffer('total', torch.full((4, 16), 2.0))"
+    cases = [
+        case("argument", "return x * k, x > 0.5", "(torch.randn(8), 3)", arguments="x, k"),
+        case("stateful", "self.total.add_(x)\nreturn self.total * 2", "[(torch.rand(4, 16),)] * 3", state),
+        case("hooks", "return (x * 2).tanh() + x", after=HOOKS),
+    ]
+    results = [*lab.run(network, precisions=None, recipes=recipes, socs=["SM8750"]), *lab.run(*cases)]
+    folders = [unpacked_repro(lab, result.id, tmp_path) for result in results]
+
+    endings = [(status, log.splitlines()[-1]) for status, log in run_scripts("2.51.0", *folders)]
+    on_cpu = [(1, f"FAULT: {op} is left on the CPU") for op in ("aten.add.Tensor", "aten.tanh.default")]
+    assert [result.verdict for result in results] == ["pass"] * 4 + ["fallback"] * 2
+    assert endings == [(0, "OK")] * 4 + on_cpu
+    # Two compiles of one graph differ in a few bytes.
+    rebuilt, original = ([(each / name).stat().st_size for each in folders] for name in ("rebuilt.pte", "program.pte"))
+    assert rebuilt == original
+
+
+def test_script_judges_a_folder_of_outputs_in_the_place_of_the_emulators(lab, tmp_path):
+    (result,) = lab.run(case("two-samples", "return x.relu() + 1", "[(torch.randn(16),), (torch.randn(16),)]"))
+    folder = unpacked_repro(lab, result.id, tmp_path)
+    (folder / "observed/output_1_0.raw").write_bytes(bytes(64))
+    command = [sys.executable, folder / "repro.py", folder / "observed"]
+    done = subprocess.run(command, env=with_sdk("2.51.0"), capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "FAULT: output 0 of sample 1 is 0.0 dB from PyTorch")

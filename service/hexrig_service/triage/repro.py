@@ -8,6 +8,7 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -31,8 +32,10 @@ from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
 from hexrig_service.triage import view
 from hexrig_service.triage.origin import Origin
-from hexrig_service.triage.repro_script import script_facts
+from hexrig_service.triage.repro_settings import ReproSettings, repro_settings
 
+# It is copied and never imported, since it needs torch.
+SCRIPT = Path(__file__).with_name("standalone") / "repro.py"
 MAX_SHOWN_SOURCE_CHARS = 6000
 MAX_SHOWN_ERRORS = 5
 VERSION = re.compile(r"[0-9][0-9A-Za-z.]*")
@@ -51,7 +54,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters |= {"py": repr, "escape": markdown.escape, "code": markdown.code, "block": _block}
+_TEMPLATES.filters |= {"escape": markdown.escape, "code": markdown.code, "block": _block}
 
 
 def repro_archive(service: Service, result_id: int) -> IO[bytes]:
@@ -89,9 +92,12 @@ class _Folder:
         of_case = dict(self._case_files())
         yield from of_case.items()
         yield from self._evidence()
-        facts = self._facts(of_case.get("case.py"))
+        settings = self._settings()
+        yield "repro.py", SCRIPT.read_text("utf-8")
+        yield "repro.json", json.dumps(settings.model_dump(), indent=2) + "\n"
+        facts = self._facts(of_case.get("case.py"), settings)
         yield "versions.json", json.dumps(facts["versions"], indent=2) + "\n"
-        for name in ("repro.py", "REPORT.md", *["phone.sh"] * facts["has_phone_script"]):
+        for name in ("REPORT.md", *["phone.sh"] * facts["has_phone_script"]):
             yield name, _TEMPLATES.get_template(f"{name}.jinja").render(facts)
         if self._triage and self._triage.location:
             yield "sqnr.svg", sqnr_svg(self._triage.location)
@@ -127,19 +133,22 @@ class _Folder:
             if observation and observation.log:
                 yield f"logs/{observation.step}.log", observation.log
 
-    def _facts(self, source: str | Blob | None) -> dict[str, Any]:
+    def _settings(self) -> ReproSettings:
+        failure = self._compiled.failure or (self._executed.failure if self._executed else None)
+        blob = self._compiled.exported_graph
+        graph = Graph.model_validate_json(self._store.read(blob)) if blob else None
+        return repro_settings(self._origin, self._compiled, failure, graph)
+
+    def _facts(self, source: str | Blob | None, settings: ReproSettings) -> dict[str, Any]:
         origin, compiled, triage = self._origin, self._compiled, self._triage
         result, toolchain = origin.result, compiled.toolchain
-        failure = compiled.failure or (self._executed.failure if self._executed else None)
-        blob = compiled.exported_graph
-        graph = Graph.model_validate_json(self._store.read(blob)) if blob else None
         source = triage.reduced.source if triage and triage.reduced else source
         torch = toolchain and VERSION.match(toolchain.torch)
-        return script_facts(origin, compiled, failure, graph) | {
+        return {
             "result": result,
             "recipe": origin.recipe,
-            "case": origin.case,
             "triage": triage,
+            "blind_spot": settings.blind_spot,
             "versions": self._versions(),
             "errors": [each for each in result.diagnostics if each.severity == "error"][:MAX_SHOWN_ERRORS],
             "shown_source": source if isinstance(source, str) and len(source) <= MAX_SHOWN_SOURCE_CHARS else None,

@@ -1,9 +1,12 @@
 import ast
 import io
+import json
+import sys
 import zipfile
 
 import pytest
 
+from hexrig.recipe import Recipe
 from hexrig.study import Study
 from tests.evidence import SIGNAL
 from tests.service.phone_rack import Rack
@@ -158,10 +161,16 @@ def test_repro_holds_the_evidence_and_no_library_or_token(bench):
     archive = zipfile.ZipFile(io.BytesIO(bench.http.get(f"/results/{result}/repro.zip").content))
     files = {name: archive.read(name) for name in archive.namelist()}
     assert files.keys() == {
-        *("repro.py", "case.py", "REPORT.md", "versions.json", "phone.sh", "program.pte", "logs/compile.log"),
+        *("repro.py", "repro.json"),
+        *("case.py", "REPORT.md", "versions.json", "phone.sh", "program.pte", "logs/compile.log"),
         *("inputs/input_0_0.raw", "inputs/input_list.txt", "expected/output_0_0.raw", "observed/output_0_0.raw"),
     }
     assert not [name for name, data in files.items() if data in (b"library", b"a runner") or b"admin-secret" in data]
-    assert b"$(x)" not in files["phone.sh"] + files["repro.py"]
-    imports = [node for node in ast.walk(ast.parse(files["repro.py"])) if isinstance(node, ast.ImportFrom)]
-    assert {node.module.partition(".")[0] for node in imports} == {"pathlib", "executorch", "torch", "torchao"}
+    assert b"$(x)" not in files["phone.sh"] + files["repro.py"] + files["repro.json"]
+    nodes = list(ast.walk(ast.parse(files["repro.py"])))
+    imports = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imports |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    packages = {module.partition(".")[0] for module in imports} - sys.stdlib_module_names
+    assert packages == {"executorch", "numpy", "torch", "torchao"}
+    assert json.loads(files["repro.json"])["recipe"] == Recipe(**options).model_dump(mode="json")
+    assert json.loads(files["repro.json"])["recipe"].keys() == Recipe.model_fields.keys()

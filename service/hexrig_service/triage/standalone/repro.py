@@ -1,0 +1,413 @@
+"""Reproduces one result with only torch and ExecuTorch. Its settings are in repro.json, and REPORT.md has the rest.
+
+It exits with 0 if all is well, with 2 if it can't tell, and otherwise while the fault is there.
+With a folder as its argument, it judges the outputs that phone.sh left there instead of the emulator's.
+"""
+
+import copy
+import faulthandler
+import importlib
+import json
+import os
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypedDict
+
+# Without it, importing ExecuTorch downloads an SDK of its own choice.
+if "QNN_SDK_ROOT" not in os.environ:
+    print("Set QNN_SDK_ROOT and LD_LIBRARY_PATH first, as REPORT.md says.")
+    sys.exit(2)
+
+import numpy
+import torch
+from executorch.backends.qualcomm import _passes
+from executorch.backends.qualcomm.quantizer.quantizer import ModuleQConfig, QnnQuantizer, QuantDtype
+from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset
+from executorch.backends.qualcomm.utils import utils as qnn
+from executorch.exir import ExecutorchBackendConfig
+from executorch.exir.pass_base import PassResult
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from executorch.runtime import Runtime
+from torch.utils import _pytree as pytree
+from torchao.quantization import pt2e
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+HERE = Path(__file__).parent
+CANNOT_TELL = 2
+DELEGATE_CALL = "executorch_call_delegate"
+ALWAYS_TOLERATED = (DELEGATE_CALL, "getitem", "quantized_decomposed.", "torchao.")
+OBSERVERS = {
+    "default": None,
+    "minmax": pt2e.MinMaxObserver,
+    "moving_average": pt2e.MovingAverageMinMaxObserver,
+    "histogram": pt2e.HistogramObserver,
+}
+HUGE = 1e30
+
+Tensors = tuple[torch.Tensor, ...]
+
+
+class Recipe(TypedDict):
+    """The precision, with the quantizer's and the compiler's options."""
+
+    precision: str
+    per_channel_conv: bool
+    per_channel_linear: bool
+    per_channel_embedding: bool
+    block_size: int
+    observer: str
+    symmetric_activations: bool
+    float_ops: list[str]
+    online_prepare: bool
+    dlbc: bool
+    linear_to_conv2d: bool
+    disabled_passes: list[str]
+    shared_buffer: bool
+
+
+class TensorType(TypedDict):
+    """The dtype and the shape of a raw file's tensor."""
+
+    dtype: str
+    shape: list[int]
+
+
+class Limits(TypedDict):
+    """How far any output may be from PyTorch's."""
+
+    min_sqnr_db: float
+    min_sqnr_float_db: float
+    max_rms_steps: float
+    element_share: float
+
+
+class OutputLimits(TypedDict):
+    """One output's quantization step, how many near-ties may go the other way, and an error that is too large."""
+
+    step: float
+    ties: int
+    too_large: float
+
+
+class Settings(TypedDict):
+    """The content of repro.json."""
+
+    kind: Literal["source", "pt2", "pte"]
+    soc: str
+    recipe: Recipe
+    is_stateful: bool
+    timeout_s: float | None
+    tolerated_ops: list[str]
+    cpu_ops: list[str]
+    separate_op: str | None
+    runs: bool
+    sample_count: int
+    input_types: list[TensorType]
+    output_types: list[TensorType]
+    limits: Limits
+    outputs: list[OutputLimits]
+    blind_spot: str | None
+    failed_on_phone: bool
+
+
+class Case(NamedTuple):
+    """A model with its samples, and the case file that may define hooks for it."""
+
+    model: torch.nn.Module
+    samples: list[Tensors]
+    calibration: list[Tensors]
+    file: object = None
+
+    def hook(self, name: str, *arguments: object, default: object = None) -> Any:
+        """Calls the case file's function of this name, if it has one."""
+        function = getattr(self.file, name, None)
+        return function(*arguments) if function else default
+
+
+class Program(NamedTuple):
+    """A compiled program, with PyTorch's outputs for each sample and the faults that compiling showed."""
+
+    data: bytes
+    samples: list[Tensors]
+    floats: list[Tensors]
+    references: list[Tensors]
+    """From the quantized graph; at fp16, the same as `floats`."""
+    faults: list[str]
+
+
+class TensorsOnly(torch.nn.Module):
+    """Takes a module's tensor arguments in a row, and holds the others, since a program takes only tensors."""
+
+    def __init__(self, inner: torch.nn.Module, leaves: Iterable[object], spec: pytree.TreeSpec) -> None:
+        super().__init__()
+        self.inner, self.spec = inner, spec
+        self.leaves = [(torch.is_tensor(leaf), None if torch.is_tensor(leaf) else leaf) for leaf in leaves]
+
+    def forward(self, *given: torch.Tensor) -> Any:
+        """Calls the module with each tensor in its place."""
+        rest = list(given)
+        args, kwargs = pytree.tree_unflatten([rest.pop(0) if free else leaf for free, leaf in self.leaves], self.spec)
+        return self.inner(*args, **kwargs)
+
+
+def tensors(tree: object) -> Tensors:
+    """Copies the tensors out of a nested value, since a module may change its inputs."""
+    return tuple(leaf.detach().clone().contiguous() for leaf in pytree.tree_leaves(tree) if torch.is_tensor(leaf))
+
+
+def read(path: Path, dtype: torch.dtype, shape: Iterable[int]) -> torch.Tensor:
+    """Reads a tensor from a raw file."""
+    data, sizes = bytearray(path.read_bytes()), tuple(shape)
+    return torch.frombuffer(data, dtype=dtype).reshape(sizes) if data else torch.empty(sizes, dtype=dtype)
+
+
+def case_from_file() -> Case:
+    """Loads case.py, with the random generators seeded before each of its functions."""
+
+    def seeded(function: Callable[[], Any]) -> Any:
+        torch.manual_seed(0)
+        random.seed(0)
+        numpy.random.seed(0)
+        return function()
+
+    def samples_of(function: Callable[[], Any]) -> list[Any]:
+        given = seeded(function)
+        return [(given,)] if torch.is_tensor(given) else [given] if isinstance(given, tuple) else list(given)
+
+    file = seeded(lambda: importlib.import_module("case"))
+    model = seeded(file.Model).eval()
+    samples, calibration = samples_of(file.inputs), samples_of(getattr(file, "calibration", file.inputs))
+    if not all(map(torch.is_tensor, samples[0])):
+        model = TensorsOnly(model, *pytree.tree_flatten((samples[0], {})))
+    return Case(model, [*map(tensors, samples)], [*map(tensors, calibration)], file)
+
+
+def case_from_export() -> Case:
+    """Loads model.pt2 and its arrays."""
+    saved = torch.export.load(HERE / "model.pt2")
+    nodes = zip(saved.graph.find_nodes(op="placeholder"), saved.graph_signature.input_specs, strict=True)
+    ports = {node.name: node.meta.get("val") for node, spec in nodes if spec.kind.name == "USER_INPUT"}
+
+    def samples_in(path: Path) -> list[Tensors]:
+        archive, columns = numpy.load(path), []
+        for at, (key, port) in enumerate(item for item in ports.items() if torch.is_tensor(item[1])):
+            column = torch.tensor(archive[key if key in archive else archive.files[at]]).to(port.dtype)
+            columns.append(column if column.dim() > port.dim() else column[None])
+        return list(zip(*columns, strict=True))
+
+    model = TensorsOnly(saved.module(check_guards=False), ports.values(), saved.call_spec.in_spec)
+    inputs, calibration = HERE / "inputs.npz", HERE / "calibration.npz"
+    return Case(model, samples_in(inputs), samples_in(calibration if calibration.exists() else inputs))
+
+
+def answers(module: torch.nn.Module, samples: list[Tensors]) -> list[Tensors]:
+    """Runs the samples in order on a copy of the module, which may have state."""
+    module = copy.deepcopy(module)
+    with torch.no_grad():
+        return [tensors(module(*tensors(sample))) for sample in samples]
+
+
+def quantizer_for(graph: torch.fx.GraphModule, settings: Settings) -> Any:
+    """Sets up the QNN quantizer as the recipe says."""
+    recipe = settings["recipe"]
+    quantizer = QnnQuantizer(soc_model=QcomChipset[settings["soc"]])
+    config = {
+        "quant_dtype": getattr(QuantDtype, f"use_{recipe['precision']}"),
+        "is_conv_per_channel": recipe["per_channel_conv"],
+        "is_linear_per_channel": recipe["per_channel_linear"],
+        "is_embedding_per_channel": recipe["per_channel_embedding"],
+        "act_observer": OBSERVERS[recipe["observer"]],
+        "act_symmetric": recipe["symmetric_activations"],
+    }
+    quantizer.set_default_quant_config(**config)
+    if prefixes := tuple(f"{name}." for name in recipe["float_ops"]):
+        quantizer.add_discard_ops([op for op in quantizer.get_supported_ops() if f"{op}.".startswith(prefixes)])
+    if recipe["precision"] == "16a4w_block":
+        size, ops = recipe["block_size"], ("aten.conv2d.default", "aten.linear.default")
+        shapes = {node.name: node.args[1].meta["val"].shape for node in graph.graph.nodes if str(node.target) in ops}
+        blocks = {name: (1, size, *s[2:]) for name, s in shapes.items() if s[1] % size == 0 and set(s[2:]) <= {1}}
+        quantizer.set_block_size_map(blocks)
+        # The quantizer writes a node's block shape into its config, so each shape needs a config of its own.
+        quantizer.set_submodule_qconfig_list(
+            [
+                (lambda node, block=block: blocks.get(node.name) == block, ModuleQConfig(**config))
+                for block in set(blocks.values())
+            ]
+        )
+    return quantizer
+
+
+def quantized(case: Case, settings: Settings) -> torch.nn.Module:
+    """Exports, calibrates and converts the model."""
+    inputs, dynamic_shapes = tensors(case.samples[0]), case.hook("dynamic_shapes")
+    graph = torch.export.export(case.model, inputs, dynamic_shapes=dynamic_shapes, strict=True).module()
+    quantizer = quantizer_for(graph, settings)
+    state = [(buffer, buffer.clone()) for buffer in graph.buffers()] if settings["is_stateful"] else []
+
+    def restore_state() -> None:
+        for buffer, first in state:
+            buffer.detach().copy_(first)
+
+    prepared = prepare_pt2e(graph, case.hook("quantizer", quantizer, default=quantizer))
+    with torch.no_grad():
+        for sample in case.calibration:
+            prepared(*tensors(sample))
+    # Calibrating moves the module's state on, and so can converting.
+    restore_state()
+    model: torch.nn.Module = convert_pt2e(prepared)
+    restore_state()
+    return model
+
+
+def lowered(model: torch.nn.Module, case: Case, settings: Settings, **compiler_options: object) -> Any:
+    """Lowers the model to the QNN backend, and gives the edge program."""
+    recipe, soc = settings["recipe"], QcomChipset[settings["soc"]]
+    htp = qnn.generate_htp_compiler_spec(use_fp16=recipe["precision"] == "fp16", use_dlbc=recipe["dlbc"])
+    spec = qnn.generate_qnn_executorch_compiler_spec(soc_model=soc, backend_options=htp, **compiler_options)
+    options = {"skip_mutable_buffer": True, "convert_linear_to_conv2d": recipe["linear_to_conv2d"]}
+    if dynamic_shapes := case.hook("dynamic_shapes"):
+        options["dynamic_shapes"] = dynamic_shapes
+    options |= case.hook("lowering_options", default={})
+    return qnn.to_edge_transform_and_lower_to_qnn(model, tensors(case.samples[0]), spec, **options)
+
+
+def delegation_faults(edge: Any, tolerated_ops: list[str]) -> list[str]:
+    """Names the ops that should be on the HTP and are not."""
+    ops = [node.target.__name__ for node in edge.exported_program().graph.nodes if node.op == "call_function"]
+    faults = [f"{op} is left on the CPU" for op in ops if not op.startswith((*ALWAYS_TOLERATED, *tolerated_ops))]
+    return faults if DELEGATE_CALL in ops or (tolerated_ops and ops) else [*faults, "nothing is on the HTP"]
+
+
+def compiled_program(case: Case, settings: Settings) -> Program:
+    """Quantizes and compiles the case, and leaves the program in rebuilt.pte."""
+    recipe, model = settings["recipe"], case.model
+    floats = references = answers(model, case.samples)
+    for name in recipe["disabled_passes"]:
+        getattr(_passes, name).call = lambda _, graph_module: PassResult(graph_module, False)
+    if recipe["precision"] != "fp16":
+        model = quantized(case, settings)
+        references = answers(model, case.samples)
+    options = {"online_prepare": recipe["online_prepare"], "shared_buffer": recipe["shared_buffer"]}
+    edge = lowered(model, case, settings, **options)
+    faults = delegation_faults(edge, settings["tolerated_ops"])
+    data = edge.to_executorch(ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])).buffer
+    (HERE / "rebuilt.pte").write_bytes(data)
+    if op := settings["separate_op"]:
+        # At this level of profiling, the HTP's compiler writes its graphs to the working folder.
+        lowered(model, case, settings, profile_level=3)
+        if op in Path("forward_schematic.bin").read_text().partition("graph_after_optimization")[2]:
+            faults.append(f"the HTP's optimized graph has a separate {op}")
+    return Program(data, case.samples, floats, references, faults)
+
+
+def ready_program(settings: Settings) -> Program:
+    """Reads program.pte, its inputs and the outputs that they should give."""
+
+    def stored(stem: str, types: list[TensorType]) -> list[Tensors]:
+        return [
+            tuple(
+                read(HERE / f"{stem}_{n}_{i}.raw", getattr(torch, t["dtype"]), t["shape"]) for i, t in enumerate(types)
+            )
+            for n in range(settings["sample_count"])
+        ]
+
+    samples = stored("inputs/input", settings["input_types"])
+    expected = stored("expected/output", settings["output_types"])
+    cpu_ops = ", ".join(settings["cpu_ops"])
+    faults = [f"this ready program leaves ops on the CPU: {cpu_ops}"] if cpu_ops else []
+    return Program((HERE / "program.pte").read_bytes(), samples, expected, expected, faults)
+
+
+def emulator_outputs(program: Program) -> Iterator[Tensors]:
+    """Runs each sample on the SDK's emulator. Mutated inputs, which a program gives first, are left out."""
+    # The method reads from the loaded program, so both must stay alive.
+    loaded = Runtime.get().load_program(program.data)
+    method = loaded.load_method("forward")
+    for sample, floats in zip(program.samples, program.floats, strict=True):
+        yield tuple(each for each in method.execute(tensors(sample)) if torch.is_tensor(each))[-len(floats) :]
+
+
+def phone_outputs(program: Program, folder: Path) -> Iterator[Tensors]:
+    """Reads each sample's outputs from the folder that phone.sh filled."""
+    for n, floats in enumerate(program.floats):
+        paths = sorted(folder.glob(f"output_{n}_*.raw"), key=lambda path: int(path.stem.split("_")[2]))
+        yield tuple(
+            read(path, like.dtype, like.shape) for path, like in zip(paths[-len(floats) :], floats, strict=True)
+        )
+
+
+def sqnr_db(signal: torch.Tensor, error: torch.Tensor) -> float:
+    """Gives the ratio of the signal's power to the error's, in decibels."""
+    return float(10 * torch.log10(signal.square().sum() / error.square().sum())) if error.any() else 200.0
+
+
+def problem(
+    got: torch.Tensor, reference: torch.Tensor, exact: torch.Tensor, limits: Limits, own: OutputLimits
+) -> str | None:
+    """Says what is wrong with one output, if anything. `exact` is the float module's."""
+    if (got.shape, got.dtype) != (reference.shape, exact.dtype):
+        return f"is {got.dtype} {list(got.shape)}, not {exact.dtype} {list(reference.shape)}"
+    dtype, judged = got.dtype, reference.isfinite()
+    got, reference, exact = (each.double()[judged] for each in (got, reference, exact))
+    error = (got - reference).abs().nan_to_num(HUGE, HUGE)
+    if own["ties"]:
+        kept = error.argsort()[: max(0, len(error) - own["ties"])]
+        got, reference, exact, error = (each[kept] for each in (got, reference, exact, error))
+    if not dtype.is_floating_point:
+        return f"has {int((error > 0).sum()) + own['ties']} wrong integers" if error.any() else None
+
+    level, db = float(reference.square().mean().sqrt()), sqnr_db(reference, error)
+    allowed_rms = max(own["step"] * limits["max_rms_steps"] * 1.001, 0 if level else 0.001)
+    if db < limits["min_sqnr_db"] and error.square().mean().sqrt() > allowed_rms:
+        return f"is {db:.1f} dB from PyTorch"
+    allowed = reference.abs().clamp(min=level or 0.004) * limits["element_share"]
+    if (error > allowed.clamp(min=8.5 * own["step"]).clamp(max=own["too_large"])).any():
+        return f"is off by up to {error.max():.4g}"
+    finite = exact.isfinite()
+    if exact[finite].any() and (db := sqnr_db(exact[finite], (got - exact)[finite])) < limits["min_sqnr_float_db"]:
+        return f"is {db:.1f} dB from the float module"
+    return None
+
+
+def output_faults(program: Program, outputs: Iterable[Tensors], settings: Settings) -> Iterator[str]:
+    """Compares each output of each sample with PyTorch's."""
+    # A result that failed before it had outputs has no limits for them.
+    known, unknown = dict(enumerate(settings["outputs"])), OutputLimits(step=0, ties=0, too_large=HUGE)
+    for n, got in enumerate(outputs):
+        for i, three in enumerate(zip(got, program.references[n], program.floats[n], strict=True)):
+            if found := problem(*three, settings["limits"], known.get(i, unknown)):
+                yield f"output {i} of sample {n} {found}"
+
+
+def main(phone_folder: Path | None) -> None:
+    """Compiles and runs the case, prints what is wrong with it, and exits."""
+    settings: Settings = json.loads((HERE / "repro.json").read_bytes())
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+    torch.set_num_threads(1)
+    if settings["timeout_s"]:
+        faulthandler.dump_traceback_later(settings["timeout_s"], exit=True)
+
+    if settings["kind"] == "pte":
+        program = ready_program(settings)
+    else:
+        program = compiled_program(case_from_export() if settings["kind"] == "pt2" else case_from_file(), settings)
+    faults = list(program.faults)
+    if settings["runs"]:
+        outputs = phone_outputs(program, phone_folder) if phone_folder else emulator_outputs(program)
+        faults += output_faults(program, outputs, settings)
+
+    if faults:
+        sys.exit("FAULT: " + "; ".join(faults))
+    if settings["blind_spot"]:
+        print(settings["blind_spot"])
+        sys.exit(CANNOT_TELL)
+    if settings["failed_on_phone"] and not phone_folder:
+        print("The emulator is right, but the fault was seen on a phone: run phone.sh.")
+        sys.exit(CANNOT_TELL)
+    print("OK")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else None)
