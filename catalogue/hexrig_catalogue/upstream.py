@@ -1,6 +1,6 @@
-"""Cases for the op tests that the installed ExecuTorch ships. They are listed from its files, never copied.
+"""Makes cases of the op tests that the installed ExecuTorch ships. They are listed from its files, never copied.
 
-A test tries one or more modules. Each is a case, whose file has the test hand that module over.
+A test tries one or more modules. Each module becomes a case, whose file runs the test to get hold of it.
 """
 
 import ast
@@ -19,6 +19,7 @@ TEMPLATE = Path(__file__).with_name("templates") / "upstream_test.py"
 
 
 def installed_tests_folder() -> Path:
+    """Finds the op tests of the ExecuTorch that is installed beside the service, without importing it."""
     try:
         folder = Path(str(metadata.distribution("executorch").locate_file(TESTS_FOLDER)))
     except metadata.PackageNotFoundError:
@@ -29,6 +30,7 @@ def installed_tests_folder() -> Path:
 
 
 def upstream_cases(folder: Path) -> Iterator[SourceCase]:
+    """Yields a case for each module that an enabled test in the folder tries."""
     template = TEMPLATE.read_text(encoding="utf-8")
     for path in sorted(folder.glob("test_*.py")):
         text = path.read_bytes()
@@ -52,6 +54,7 @@ def _is_enabled_test(function: ast.FunctionDef) -> bool:
 
 
 def _trials(node: ast.AST) -> int:
+    """Counts the modules that a test tries, with each round of a loop over a literal."""
     if isinstance(node, ast.Call) and getattr(node.func, "attr", None) in TRYING_CALLS:
         return 1
     rounds = len(node.iter.elts) if isinstance(node, ast.For) and isinstance(node.iter, ast.List | ast.Tuple) else 1

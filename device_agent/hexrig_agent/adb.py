@@ -1,4 +1,4 @@
-"""Calls to an adb server, each with a real deadline.
+"""Makes calls to an adb server, each with a real deadline.
 
 adbutils' timeouts measure silence, and with one set, a `send` may be partial, which adbutils does not check.
 So here the sockets block, and a watchdog cuts them when the call has to end.
@@ -40,7 +40,7 @@ BROKEN_CALL = (AdbError, OSError, EOFError, AssertionError, ValueError, struct.e
 
 
 class PhoneError(LabError):
-    """A phone, or the way to it, failed."""
+    """A phone, or the connection to it, failed."""
 
 
 class _Connection(AdbConnection):  # type: ignore[misc]
@@ -87,12 +87,14 @@ class _Call(AdbClient):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class AdbServer:
+    """An adb server's address, with the calls that go to the server and not to a phone."""
+
     host: str
     port: int
     patience_s: float = PATIENCE_S
 
     def states(self) -> dict[str, str]:
-        """Each phone's state by its serial, as `adb devices` has it."""
+        """Gives each phone's state by its serial, as `adb devices` has it."""
         with self.call("listing phones", self.patience_s) as call:
             # adbutils' own list() splits at spaces, which both a serial and a state may hold.
             connection = call.make_connection()
@@ -101,21 +103,23 @@ class AdbServer:
             return dict(line.split("\t", 1) for line in connection.read_string_block().splitlines())
 
     def connect(self, address: str) -> None:
-        """Only `states` tells whether it worked."""
+        """Asks the server to connect to a phone on the network. Only `states` tells whether it worked."""
         with self.call(f"connecting {address}", self.patience_s) as call:
             call.connect(address)
 
     def disconnect(self, address: str) -> None:
+        """Makes the server drop a phone on the network."""
         with self.call(f"disconnecting {address}", self.patience_s) as call:
             call.disconnect(address)
 
     def reconnect(self, serial: str) -> None:
+        """Makes the server close and reopen its connection to a phone."""
         with self.call(f"reconnecting {serial}", self.patience_s) as call:
             call.device(serial).open_transport("reconnect")
 
     @contextmanager
     def call(self, action: str, timeout_s: float, check: Callable[[], None] | None = None) -> Iterator[_Call]:
-        """A client that is cut after `timeout_s`, or as soon as `check` raises."""
+        """Gives a client whose connections are cut after `timeout_s`, or as soon as `check` raises."""
         deadline = time.monotonic() + timeout_s
 
         def check_all() -> None:
@@ -140,27 +144,29 @@ class AdbServer:
 
 @dataclass(frozen=True)
 class Hold:
-    """A phone's lock, which lasts as long as this connection: no longer than the agent, adbd or the cable."""
+    """A held lock on a phone. It lasts as long as this connection, so no longer than the agent, adbd or the cable."""
 
     stream: socket.socket
 
     def is_kept(self) -> bool:
+        """Tells whether the connection, and so the lock, is still there."""
         return not select.select([self.stream], [], [], 0)[0]
 
 
 @dataclass(frozen=True)
 class Link:
-    """The way to one phone. Calls raise PhoneError, or LeaseLostError once `cancelled` is set."""
+    """Runs commands on one phone and moves its files. Calls raise PhoneError, or LeaseLostError once cancelled."""
 
     server: AdbServer
     serial: str
     cancelled: threading.Event = field(default_factory=threading.Event)
 
     def until(self, cancelled: threading.Event) -> "Link":
+        """Gives a link to the same phone whose calls end when this event is set."""
         return replace(self, cancelled=cancelled)
 
     def shell(self, action: str, script: str, takes_s: float = 0.0) -> bytes:
-        """Run a script that must succeed, and return its standard output."""
+        """Runs a script that must succeed, and gives its standard output. `action` names it in errors."""
         with self._call(action, takes_s) as call:
             # The older protocol cannot tell a lost phone from the end of the output. Every Snapdragon with
             # an HTP has this one, which the public `shell2` would ask about over a connection of its own.
@@ -172,7 +178,7 @@ class Link:
 
     @contextmanager
     def hold(self) -> Iterator[Hold | None]:
-        """Lock the phone against every other agent. None if one has it."""
+        """Locks the phone against every other agent for the block. Gives None if another has the lock."""
         with ExitStack() as stack:
             with self._call("locking the phone", 0.0) as call:
                 connection = call.device(self.serial).open_transport()
@@ -187,14 +193,17 @@ class Link:
                 self._let_go(stream)
 
     def _let_go(self, stream: socket.socket) -> None:
-        """Wait for the shell's end, or the next turn could find the lock still taken."""
+        """Releases the lock and waits for its shell to end, or the next turn could find the lock still taken."""
         with suppress(OSError):
             stream.settimeout(self.server.patience_s)
             stream.sendall(struct.pack("<BIc", SHELL_STDIN, 1, b"\n"))
             stream.recv(1)
 
     def push(self, files: Mapping[str, Path], folder: str) -> None:
-        """Over one connection: adbutils takes two for each file, and sends 4 KB at a time."""
+        """Copies files, by name, into a folder on the phone.
+
+        They share one connection: adbutils would take two for each file, and send 4 KB at a time.
+        """
         takes_s = sum(path.stat().st_size for path in files.values()) / MIN_BYTES_PER_S
         with self._call(f"pushing to {folder}", takes_s) as call:
             connection = call.device(self.serial).open_transport()
@@ -204,6 +213,7 @@ class Link:
                 _send_file(connection, path, f"{folder}/{name}")
 
     def pull(self, remote: str, local: Path, expected_bytes: int) -> None:
+        """Copies a file from the phone. Its expected size sets the deadline."""
         with self._call(f"pulling {remote}", expected_bytes / MIN_BYTES_PER_S) as call:
             call.device(self.serial).sync.pull_file(remote, local)
 
@@ -241,7 +251,7 @@ def _send_file(sync: _Connection, local: Path, remote: str) -> None:
 
 
 def _answer(shell: _Connection) -> str:
-    """The first line of a running shell's output, or its complaints if it ends without one."""
+    """Reads the first line of a running shell's output, or its complaints if it ends without one."""
     output, complaints = b"", b""
     while not output.endswith(b"\n"):
         kind, size = struct.unpack("<BI", shell.read_exact(5))

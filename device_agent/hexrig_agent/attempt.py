@@ -1,4 +1,4 @@
-"""One attempt at one cell on one phone: push, run, pull. It knows nothing of the service."""
+"""Makes one attempt at one cell on one phone: push, run, pull. It knows nothing of the service."""
 
 import logging
 import threading
@@ -32,6 +32,8 @@ class Order:
 
 
 class Attempt:
+    """One run of an order on a phone, in a folder of its own that is removed afterwards."""
+
     def __init__(self, link: Link, phone: Phone, toolchains: Toolchains, order: Order, scratch: Path) -> None:
         self.artifacts: dict[str, Path] = {}
         """The files in `scratch` that the observation names, by digest."""
@@ -49,7 +51,10 @@ class Attempt:
         self._timings_s: dict[str, float] = {}
 
     def run(self) -> ExecuteObservation:
-        """Whatever the phone or the runner does is observed. Only a cancelled link raises."""
+        """Pushes the files, runs the program and pulls its outputs.
+
+        A failure of the phone or the runner goes into the observation. Only a cancelled link raises.
+        """
         outputs: tuple[tuple[Tensor, ...], ...] = ()
         run_log = timed_run = None
         try:
@@ -123,7 +128,7 @@ class Attempt:
         )
 
     def _time(self, request: LatencyRequest) -> TimedRun:
-        """If one of these runs fails, the cell lacks those figures and keeps its verdict."""
+        """Times and profiles further runs. If one fails, the cell lacks those figures but keeps its verdict."""
         execution = self._order.execution
         before_c = self._temperature_c()
         self._execute(runner.timing_arguments(execution, request))

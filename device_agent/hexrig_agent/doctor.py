@@ -29,6 +29,8 @@ NO_ARTIFACT = Blob(digest="0" * 64, size=0)
 
 
 class Outcome(StrEnum):
+    """How a check came out: well, with something to know, or with something to fix."""
+
     OK = "ok"
     NOTE = "note"
     FIX = "fix"
@@ -36,6 +38,8 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """The outcome of one check, on the host or on the phone whose serial is the `subject`."""
+
     subject: str
     step: str
     outcome: Outcome
@@ -44,13 +48,14 @@ class Finding:
 
 @dataclass(frozen=True)
 class _Lab:
-    """What the service knows."""
+    """The toolchains and the phones that the service knows."""
 
     inventory: Inventory
     devices: dict[str, Device]
 
 
 def examine(settings: Settings, client: Client | None, server: AdbServer) -> Iterator[Finding]:
+    """Checks the host's folders, the service, the adb server and each phone, and yields the findings as they come."""
     yield _folder("results folder", settings.home, "HEXRIG_HOME")
     yield _folder("cache folder", settings.cache, "HEXRIG_CACHE")
     service, lab = _service(client)

@@ -12,7 +12,7 @@ from hexrig_agent.transfer import HostFile
 
 
 def fetch_order(client: Transport, batch: ExecuteBatch, execution: Execution, cache: Path, scratch: Path) -> Order:
-    """A toolchain's files stay in `cache`; the cell's own go to `scratch`."""
+    """Downloads an execution's files. The toolchain's stay in `cache`, and the cell's own go to `scratch`."""
 
     def for_good(blob: Blob) -> HostFile:
         entry = cached(cache / "android" / blob.digest, lambda folder: client.download(blob, folder / "file"))

@@ -1,4 +1,4 @@
-"""Whether a phone is cool, charged and empty enough to work. Pure."""
+"""Decides from a phone's vitals whether it is cool, charged and empty enough to work. It does no I/O."""
 
 from dataclasses import dataclass
 
@@ -15,21 +15,28 @@ RECHARGE_PERCENT = 5
 
 @dataclass(frozen=True)
 class Fitness:
+    """The limits within which a phone takes work."""
+
     max_temperature_c: float
     min_battery_percent: int
     min_free_bytes: int
 
     @classmethod
     def of(cls, settings: Settings) -> "Fitness":
+        """Takes the limits from the settings."""
         return cls(
             settings.phone_max_temperature_c, settings.phone_min_battery_percent, settings.phone_min_free_mb * MB
         )
 
     def is_full(self, vitals: Vitals) -> bool:
+        """Tells whether the phone has less free storage than the limit."""
         return vitals.free_bytes is not None and vitals.free_bytes < self.min_free_bytes
 
     def assess(self, phone: Phone, was_resting: bool = False) -> Phone:
-        """The phone, with the problem that its vitals give it. The text has no reading, so that it holds still."""
+        """Gives the phone with its `problem` set, if its vitals are outside the limits.
+
+        The text quotes no reading, so that it does not change with each one.
+        """
         if phone.problem:
             return phone
         if self.is_full(phone.vitals):

@@ -1,4 +1,4 @@
-"""What a phone is, from what it says of itself. Nothing here talks to a phone."""
+"""Works out a phone's SoC, model and vitals from the output of shell scripts. Nothing here talks to a phone."""
 
 import re
 
@@ -45,13 +45,13 @@ ADVICE_OTHERWISE = "boot it into Android"
 
 
 def parse_survey(output: str) -> dict[str, str]:
-    """The facts that SURVEY_SCRIPT printed. One that the phone lacks is empty."""
+    """Reads the facts that SURVEY_SCRIPT printed. One that the phone lacks is empty."""
     printed = dict(line.split("=", 1) for line in output.splitlines() if "=" in line)
     return {fact: printed.get(fact, "").strip() for fact in COMMAND_BY_FACT}
 
 
 def parse_vitals(output: str) -> Vitals:
-    """From what VITALS_SCRIPT printed."""
+    """Reads the battery, the temperature and the free storage from what VITALS_SCRIPT printed."""
 
     def number(label: str) -> int | None:
         match = re.search(rf"^\s*{label}: (-?\d+)\s*$", output, re.MULTILINE)
@@ -68,6 +68,7 @@ def parse_vitals(output: str) -> Vitals:
 
 
 def soc_of(soc_model: str, soc_id: str) -> str | None:
+    """Names the SoC by Android's model string, or else by the kernel's number; None if neither is known."""
     # A variant has a suffix, as in SM8750P and SM8650-AB. Another digit makes it another chip.
     named = (soc for soc in HTP_ARCH_BY_SOC if re.match(rf"{soc}(?!\d)", soc_model.upper()))
     numbered = (soc for soc, ids in SOC_IDS.items() if soc_id in ids)
@@ -75,7 +76,7 @@ def soc_of(soc_model: str, soc_id: str) -> str | None:
 
 
 def identify(serial: str, facts: dict[str, str], vitals: Vitals) -> Phone:
-    """An unknown SoC is no problem here: the service may have been told it."""
+    """Describes a phone from its survey. An unknown SoC is not set as a problem: the service may have been told it."""
     # Any adb target can claim a SoC in its properties, so they are no evidence.
     snapdragon = facts["machine"] == "aarch64" and bool(facts["fastrpc"])
     return Phone(
@@ -93,6 +94,6 @@ def identify(serial: str, facts: dict[str, str], vitals: Vitals) -> Phone:
 
 
 def state_problem(state: str) -> str:
-    """Why a phone that adb does not list as ONLINE takes no work, and what to do."""
+    """Says why a phone that adb does not list as ONLINE takes no work, and what to do."""
     name = state.split(" (")[0].split(";")[0]
     return f"adb lists it as {name!r}: {ADVICE_BY_STATE.get(name, ADVICE_OTHERWISE)}"

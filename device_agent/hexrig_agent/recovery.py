@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Ladder:
-    """Which remedy is due for one phone."""
+    """Counts one phone's failures, and picks ever stronger remedies for them."""
 
     def __init__(self) -> None:
         self._failures = 0
@@ -32,6 +32,7 @@ class Ladder:
         self._due_at = 0.0
 
     def after_failure(self, now: float) -> Remedy | None:
+        """Counts a failure, and gives the remedy to try now, if one is due."""
         self._failures += 1
         if self._failures < FAILURES_BEFORE_REMEDY or now < self._due_at:
             return None
@@ -41,7 +42,10 @@ class Ladder:
 
 
 class Recovery:
-    """For all phones of an adb server. It outlasts their stations, as a phone vanishes while it reconnects."""
+    """Tries remedies on the failing phones of one adb server.
+
+    It outlasts their stations, since a phone vanishes from adb's list while it reconnects.
+    """
 
     def __init__(self, server: AdbServer, stop: threading.Event) -> None:
         self._server = server
@@ -50,14 +54,17 @@ class Recovery:
         self._dialers: dict[str, threading.Thread] = {}
 
     def keep_connected(self, address: str) -> None:
+        """Connects a phone on the network, now and whenever the adb server loses it."""
         if not _ADDRESS.fullmatch(address):
             raise InputError(f"{address!r} is not HOST:PORT", "--connect")
         self._start_dialing(address, for_ever=True)
 
     def answered(self, serial: str) -> None:
+        """Notes that a phone has answered, which clears its failures."""
         self._ladders.pop(serial, None)
 
     def failed(self, serial: str) -> None:
+        """Notes that a phone has not answered, and tries the remedy that is due. A reboot needs the phone's lock."""
         if (remedy := self._ladders.setdefault(serial, Ladder()).after_failure(time.monotonic())) is None:
             return
         link = Link(self._server, serial)
@@ -69,7 +76,10 @@ class Recovery:
                 self.apply(link, remedy)
 
     def apply(self, link: Link, remedy: Remedy) -> None:
-        """Only the next probe or check can tell whether it helped: a reboot cuts its own connection."""
+        """Reconnects or reboots a phone.
+
+        Only the next probe or check can tell whether it helped, since a reboot cuts its own connection.
+        """
         log.warning("%s: trying to %s it", link.serial, remedy)
         with suppress(PhoneError):
             if remedy is Remedy.REBOOT:

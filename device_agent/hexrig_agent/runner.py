@@ -1,4 +1,4 @@
-"""The contract of ExecuTorch's qnn_executor_runner: its flags, files and exit status. No I/O."""
+"""Describes how to use ExecuTorch's qnn_executor_runner: its flags, files and exit status. It does no I/O."""
 
 from collections.abc import Collection, Mapping
 from typing import get_args
@@ -39,7 +39,7 @@ MAX_SIGNAL = 64
 
 
 def arguments(execution: Execution, inputs: str = INPUT_LIST, outputs: str = OUTPUT_FOLDER) -> list[str]:
-    """For a runner whose working folder holds the cell's files."""
+    """Gives the flags for an ordinary run, in a working folder that holds the cell's files."""
     return [
         f"--model_path={PROGRAM}",
         f"--input_list_path={inputs}",
@@ -49,25 +49,29 @@ def arguments(execution: Execution, inputs: str = INPUT_LIST, outputs: str = OUT
 
 
 def timing_arguments(execution: Execution, request: LatencyRequest, inputs: str = TIMING_LIST) -> list[str]:
+    """Gives the flags for a timed run, which sets the performance mode and writes no outputs."""
     mode = get_args(PerformanceMode).index(request.performance_mode)
     return [*arguments(execution, inputs, NO_FOLDER), f"--htp_performance_mode={mode}"]
 
 
 def profiling_arguments(execution: Execution, request: LatencyRequest) -> list[str]:
+    """Gives the flags for a run that writes each op's time to an ETDump."""
     profile = [f"--profile_level={DETAILED_PROFILE}", f"--etdump_path={ETDUMP}"]
     return [*timing_arguments(execution, request, PROFILING_LIST), *profile]
 
 
 def input_name(sample: int, index: int) -> str:
+    """Names the file of one input of one sample."""
     return f"input_{sample}_{index}.raw"
 
 
 def output_name(sample: int, index: int) -> str:
+    """Names the file to which the runner writes one output of one sample."""
     return f"output_{sample}_{index}.raw"
 
 
 def files(execution: Execution) -> dict[str, Blob]:
-    """The program and its inputs, by their names on the phone."""
+    """Gives the program and its inputs, by their names on the phone."""
     return {PROGRAM: execution.program} | {
         input_name(sample, index): tensor.data
         for sample, tensors in enumerate(execution.samples)
@@ -76,6 +80,7 @@ def files(execution: Execution) -> dict[str, Blob]:
 
 
 def input_list(execution: Execution) -> str:
+    """Writes the runner's list of inputs, which has a line of file names for each sample."""
     return "".join(
         " ".join(input_name(sample, index) for index in range(len(tensors))) + "\n"
         for sample, tensors in enumerate(execution.samples)
@@ -83,7 +88,10 @@ def input_list(execution: Execution) -> str:
 
 
 def input_lists(execution: Execution, latency: LatencyRequest | None) -> dict[str, str]:
-    """The runner logs only a mean for each line, and would warm up before each: so one line is repeated."""
+    """Gives the text of each input list by its file's name, with those for timing if latency is asked for.
+
+    The runner logs only a mean for each line, and would warm up before each, so the timing list repeats one line.
+    """
     lists = {INPUT_LIST: input_list(execution)}
     if latency:
         first = lists[INPUT_LIST].splitlines(keepends=True)[0]
@@ -92,6 +100,7 @@ def input_lists(execution: Execution, latency: LatencyRequest | None) -> dict[st
 
 
 def output_sizes(execution: Execution) -> dict[str, int]:
+    """Gives the size in bytes of each file that a run must write, by its name."""
     return {
         output_name(sample, index): output.nbytes
         for sample in range(len(execution.samples))
@@ -100,7 +109,7 @@ def output_sizes(execution: Execution) -> dict[str, int]:
 
 
 def input_problem(execution: Execution) -> str | None:
-    """Why the runner must not be given these inputs: it reads a file into its buffer before it checks."""
+    """Says why the runner must not be given these inputs, if so. It reads a file into its buffer before it checks."""
     if not (execution.samples and execution.samples[0]):
         return f"{RUNNER} needs a sample with at least one input"
     sizes = [tensor.nbytes for tensor in execution.samples[0]]
@@ -112,6 +121,7 @@ def input_problem(execution: Execution) -> str | None:
 
 
 def toolchain_problem(names: Collection[str]) -> str | None:
+    """Says why a toolchain with these files can't be used, if so: it lacks the runner, or a name is unsafe."""
     if RUNNER not in names:
         return f"the build has no {RUNNER}: register one with `hexrig toolchain add --android-build DIR`"
     for name in names:
@@ -121,7 +131,7 @@ def toolchain_problem(names: Collection[str]) -> str | None:
 
 
 def failure_of(status: int | None, elapsed_s: float, timeout_s: float) -> Failure | None:
-    """What a run's end means. There is no status where the shell that waited for it was killed."""
+    """Turns a run's exit status into its failure, or None. There is no status if the waiting shell was killed."""
     if status == 0:
         return None
     if status in (None, KILLED_STATUS) and elapsed_s >= timeout_s:
@@ -141,7 +151,7 @@ def failure_of(status: int | None, elapsed_s: float, timeout_s: float) -> Failur
 
 
 def output_problem(execution: Execution, sizes: Mapping[str, int]) -> str | None:
-    """What is wrong with the files that a run left. The runner exits with 0 even if it wrote none."""
+    """Says which output file is missing or has the wrong size, if any. The runner exits with 0 even then."""
     for name, size in output_sizes(execution).items():
         if name not in sizes:
             return f"{RUNNER} exited with 0, but left no {name}"

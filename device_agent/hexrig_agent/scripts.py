@@ -1,4 +1,6 @@
-"""The shell scripts that a phone runs. They use only what mksh and toybox have, and quote every name.
+"""Writes the shell scripts that a phone runs, and reads their output.
+
+They use only what mksh and toybox have, and quote every name. Their folders are:
 
 /data/local/tmp/hexrig/
     toolchains/KEY/    a runner with its libraries, kept from cell to cell; the folder's time is its last use
@@ -39,7 +41,7 @@ _SUPERVISE = '"$@" & echo $! >pid; wait $!; echo $? >status'
 
 
 def open_cell(cell: str, toolchain: str) -> str:
-    """Prints the free space and the toolchain's files, for `parse_stock`."""
+    """Gives a script that clears earlier cells, makes this one's folder, and prints what `parse_stock` reads."""
     return f"""{CLEAR_CELLS}
 mkdir -p {quote(f"{cell}/{OUTPUT_FOLDER}")} {quote(f"{cell}/{INCOMING}")} || exit 1
 {FREE_SPACE}
@@ -48,51 +50,58 @@ cd {quote(toolchain)} 2>/dev/null && touch . && ls; true
 
 
 def close_cell(cell: str) -> str:
+    """Gives a script that kills the cell's runner, if it still runs, and removes its folder."""
     return f"cell={quote(cell)}{_REMOVE_CELL}"
 
 
 def evict(toolchain: str) -> str:
+    """Gives a script that removes a toolchain's folder, and prints the free space."""
     return f"rm -rf {quote(toolchain)} && {FREE_SPACE}"
 
 
 def parse_free(output: str) -> int | None:
+    """Reads the free bytes from what FREE_SPACE printed; None if they are not there."""
     match = re.search(r"^free blocks: (\d+) of (\d+)", output, re.MULTILINE)
     return int(match[1]) * int(match[2]) if match else None
 
 
 def parse_stock(output: bytes) -> tuple[int | None, list[str]]:
-    """The free bytes, and the names that follow."""
+    """Reads the free bytes, and the names of the files or folders that are listed after them."""
     text = output.decode(errors="replace")
     free = parse_free(text)
     return free, text.splitlines()[free is not None :]
 
 
 def list_sizes_and_digests(folder: str) -> str:
+    """Gives a script that lists the sizes of a folder's files and, after an empty line, their digests."""
     sizes = _for_each_file(folder, "stat -c '%s %n'")
     return f"echo sizes; {sizes}; echo; {list_digests(folder)}"
 
 
 def list_digests(folder: str) -> str:
+    """Gives a script that lists the SHA-256 of each file in a folder."""
     return _for_each_file(folder, "sha256sum")
 
 
 def parse_listing(output: bytes) -> dict[str, str]:
-    """The size or digest of each file in a listing, by its name."""
+    """Reads the size or digest of each file in a listing, by its name."""
     rows = (line.partition(" ./") for line in output.decode(errors="replace").splitlines())
     return {name: value.strip() for value, found, name in rows if found}
 
 
 def open_incoming(folder: str) -> str:
+    """Gives a script that makes an empty subfolder, in which pushed files wait until they have been checked."""
     incoming = quote(f"{folder}/{INCOMING}")
     return f"rm -rf {incoming} && mkdir -p {incoming}"
 
 
 def accept_incoming(folder: str) -> str:
+    """Gives a script that moves the checked files up into the folder."""
     return f"cd {quote(folder)} && mv -f {INCOMING}/* . && rmdir {INCOMING}"
 
 
 def run(cell: str, toolchain: str, arguments: Sequence[str], timeout_s: float) -> str:
-    """Prints the runner's exit status, or nothing if it had to be stopped."""
+    """Gives a script that starts the runner and prints its exit status, or nothing if it had to be stopped."""
     command = join(["sh", "-c", _SUPERVISE, "sh", f"{toolchain}/{RUNNER}", *arguments])
     return f"""
 cd {quote(cell)} || exit 0
@@ -105,7 +114,10 @@ if [ -f status ]; then cat status; else kill -9 "$(cat pid)"; true; fi
 
 
 def read_log(cell: str, with_logcat: bool) -> str:
-    """Some builds of the runner log to logcat alone, and FastRPC always does."""
+    """Gives a script that prints the end of the runner's log and, if asked, of its logcat.
+
+    Some builds of the runner log to logcat alone, and FastRPC always does.
+    """
     script = f"cd {quote(cell)} && tail -c {MAX_LOG_BYTES} log || exit 1\n"
     if with_logcat:
         logcat = 'logcat -d -v threadtime --pid="$(cat pid)" -t "$(cat started).000"'
@@ -114,7 +126,7 @@ def read_log(cell: str, with_logcat: bool) -> str:
 
 
 def read_etdump(cell: str) -> str:
-    """A runner that was built without the event tracer writes none."""
+    """Gives a script that prints the ETDump. A runner that was built without the event tracer writes none."""
     return f"cat {quote(f'{cell}/{ETDUMP}')} 2>/dev/null; true"
 
 

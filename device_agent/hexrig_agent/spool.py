@@ -1,4 +1,4 @@
-"""Results on the agent's disk. Each is written before it is sent, and removed once the service has answered.
+"""Keeps each result on the agent's disk from before it is sent until the service has answered.
 
 scratch/NAME/    a cell that is being run; worthless after a restart
 results/NAME/    the same folder once the cell has ended, with what to report
@@ -32,6 +32,8 @@ class _Entry(Record):
 
 
 class Spool:
+    """One agent's folders of running cells and of unsent results."""
+
     def __init__(self, folder: Path) -> None:
         self._scratch = folder / "scratch"
         self._results = folder / "results"
@@ -41,6 +43,7 @@ class Spool:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
+        """Gives a new folder for a cell's files, and removes it after the block unless `keep` has taken it."""
         folder = self._scratch / uuid.uuid4().hex
         folder.mkdir()
         try:
@@ -49,16 +52,18 @@ class Spool:
             shutil.rmtree(folder, ignore_errors=True)
 
     def keep(self, scratch: Path, lease: Lease, step: StepReport, artifacts: Mapping[str, Path]) -> Path:
+        """Writes the step's report into its scratch folder and moves that among the results; gives its new path."""
         files = {digest: path.relative_to(scratch) for digest, path in artifacts.items()}
         (scratch / REPORT).write_text(_Entry(lease=lease, step=step, files=files).model_dump_json(), "utf-8")
         return scratch.rename(self._results / scratch.name)
 
     def waiting(self) -> list[Path]:
+        """Lists the folders of the results that have not been sent."""
         return sorted(self._results.iterdir())
 
 
 def send(client: WorkClient, result: Path) -> Lease:
-    """It stays only if sending it again could succeed."""
+    """Reports a kept result and gives its lease. Its folder is removed, unless sending it again could succeed."""
     may_succeed = False
     try:
         entry = _Entry.model_validate_json((result / REPORT).read_bytes())
@@ -74,7 +79,7 @@ def send(client: WorkClient, result: Path) -> Lease:
 
 
 def send_left_over(client: WorkClient, result: Path) -> None:
-    """For a result that an earlier process kept. The rest of its lease goes back to the queue."""
+    """Reports a result that an earlier process kept, and gives the rest of its lease back to the queue."""
     try:
         lease = send(client, result)
         client.post_to_lease(lease, "release", Release(token=lease.token))
@@ -86,6 +91,7 @@ def send_left_over(client: WorkClient, result: Path) -> None:
 
 @contextmanager
 def open_spool(home: Path, name: str) -> Iterator[Spool]:
+    """Opens the spool of the agent with this name, and locks it against a second agent of that name."""
     folder = home / "agents" / hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]
     lock = FileLock(folder / "lock", timeout=0)
     try:

@@ -1,4 +1,7 @@
-"""The toolchains on one phone. Each is pushed once, hashed again only when in doubt, and evicted for space."""
+"""Keeps the runners and their libraries on one phone.
+
+Each toolchain is pushed once, hashed again only when in doubt, and evicted when storage runs short.
+"""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -15,11 +18,14 @@ log = logging.getLogger(__name__)
 
 
 def folder_of(files: Mapping[str, HostFile]) -> str:
+    """Names the folder on the phone for a toolchain, after its files' names and digests."""
     key = digest_of({name: file.blob.digest for name, file in files.items()})[:KEY_CHARS]
     return f"{scripts.TOOLCHAINS}/{key}"
 
 
 class Toolchains:
+    """Installs and evicts one phone's toolchains, and remembers which of them it has checked."""
+
     def __init__(self, reserve_bytes: int = 0) -> None:
         self._reserve_bytes = reserve_bytes
         self._trusted: set[str] = set()
@@ -27,7 +33,10 @@ class Toolchains:
     def install(
         self, link: Link, files: Mapping[str, HostFile], present: Collection[str], free: int | None, cell_bytes: int
     ) -> None:
-        """`present` names the files in its folder. It leaves room for a cell of `cell_bytes`."""
+        """Pushes the toolchain's missing or damaged files, and makes room for a cell of `cell_bytes`.
+
+        `present` names the files that are in its folder now, and `free` is the phone's free storage.
+        """
         folder = folder_of(files)
         is_whole = folder in self._trusted and set(files) <= set(present)
         stale = {} if is_whole else {name: files[name] for name in transfer.differing(link, folder, files)}
@@ -43,7 +52,7 @@ class Toolchains:
         self._trusted.add(folder)
 
     def evict(self, link: Link, needed: int = 0, keep: str | None = None) -> int | None:
-        """Remove the least recently used until the reserve and `needed` are free, and return what is free then.
+        """Removes the least recently used toolchains until the reserve and `needed` are free; gives the free bytes.
 
         Without one to `keep`, the latest stays: on a phone that is full of other things, it would only come back.
         """
@@ -57,4 +66,5 @@ class Toolchains:
         return free
 
     def doubt(self) -> None:
+        """Forgets which toolchains were checked, so that each is hashed again before its next use."""
         self._trusted.clear()

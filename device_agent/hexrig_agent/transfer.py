@@ -1,4 +1,4 @@
-"""Files to and from a phone, checked by hash: adb itself can lose part of one without a word."""
+"""Copies files to and from a phone and checks their hashes, since adb can lose part of one without an error."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,11 +22,12 @@ class HostFile:
 
     @classmethod
     def at(cls, path: Path) -> "HostFile":
+        """Describes the file at this path, by hashing it."""
         return cls(blob_of(path), path)
 
 
 def push_incoming(link: Link, folder: str, files: Mapping[str, HostFile]) -> None:
-    """Push files to their temporary place in a folder, and check them there."""
+    """Pushes files to their temporary place in a folder, and checks them there."""
     incoming = f"{folder}/{scripts.INCOMING}"
     link.push({name: file.path for name, file in files.items()}, incoming)
     if damaged := differing(link, incoming, files):
@@ -34,7 +35,7 @@ def push_incoming(link: Link, folder: str, files: Mapping[str, HostFile]) -> Non
 
 
 def inspect(link: Link, folder: str, total_bytes: int) -> tuple[dict[str, int], dict[str, str]]:
-    """The sizes and the digests of a folder's files."""
+    """Gives the sizes and the digests of the files in a folder on the phone."""
     takes_s = total_bytes / MIN_HASHED_BYTES_PER_S
     output = link.shell(f"hashing {folder}", scripts.list_sizes_and_digests(folder), takes_s)
     sizes, digests = map(scripts.parse_listing, output.partition(b"\n\n")[::2])
@@ -44,7 +45,7 @@ def inspect(link: Link, folder: str, total_bytes: int) -> tuple[dict[str, int], 
 def collect(
     link: Link, folder: str, sizes: Mapping[str, int], digests: Mapping[str, str], into: Path
 ) -> dict[str, HostFile]:
-    """Pull the files that `sizes` names."""
+    """Pulls the files that `sizes` names, and checks each against its size and digest."""
     files = {}
     for name, size in sizes.items():
         link.pull(f"{folder}/{name}", into / name, size)
@@ -55,6 +56,7 @@ def collect(
 
 
 def differing(link: Link, folder: str, files: Mapping[str, HostFile]) -> list[str]:
+    """Names the files that are missing from a folder on the phone, or differ there from the host's."""
     digests = _digests(link, folder, sum(file.blob.size for file in files.values()))
     return [name for name, file in files.items() if digests.get(name) != file.blob.digest]
 

@@ -1,4 +1,7 @@
-"""Code that runs inside a build's processes. It needs only the standard library, torch and ExecuTorch."""
+"""Loads, quantizes, compiles and runs cases, inside the processes of an ExecuTorch build.
+
+It needs only the standard library, torch and ExecuTorch, so that it runs in anyone's source build.
+"""
 
 from pathlib import Path
 

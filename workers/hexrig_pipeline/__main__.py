@@ -1,4 +1,4 @@
-"""`warm FD` starts the warm process, and `confined PLAN COMMAND…` any command in the sandbox.
+"""The pipeline's entry point: `warm FD` starts the warm process, and `confined PLAN COMMAND…` a sandboxed command.
 
 It is run as a file, by an interpreter in which hexrig may not be installed.
 """

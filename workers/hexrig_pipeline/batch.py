@@ -1,4 +1,7 @@
-"""A batch's process. It confines itself, and never loads the case, so it survives to report what killed the child."""
+"""Does the work of a batch's first process, which confines itself and hands the task to a child.
+
+It never loads the case, so it survives to report what killed the child.
+"""
 
 import os
 import resource
@@ -24,6 +27,7 @@ from hexrig_pipeline.sandbox import confine
 
 
 def run(request: Request, channel: socket.socket) -> None:
+    """Does a request's task, and reports each step of its targets on the channel."""
     _move_in(request, channel)
     batch, task = Batch(request, channel), request["task"]
     if task["kind"] == "execute":
@@ -46,6 +50,7 @@ def run(request: Request, channel: socket.socket) -> None:
 
 
 def _move_in(request: Request, channel: socket.socket) -> None:
+    """Makes the batch's folder the working and temporary one, sets the limits on files, and enters the sandbox."""
     plan = request["plan"]
     work = plan["work"]
     os.chdir(work)
@@ -72,7 +77,10 @@ def _study(batch: Batch, task: StudyTask) -> None:
 
 
 def _trial(batch: Batch, task: TrialTask) -> None:
-    """A cut's own quantizer would keep it from the fast path. The last cut gets an ordinary run too."""
+    """Compiles a cut of a failing case on the plain path, but with the fast path's shortcuts.
+
+    A cut's own quantizer would keep it from the fast path. The last cut gets an ordinary run too.
+    """
     with _shortcuts():
         compile_plainly(Subject(batch, task), batch.targets[0])
 

@@ -23,6 +23,7 @@ ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def serve(control_fd: int) -> None:
+    """Warms up, then forks a batch's process for each socket that the worker sends, until the worker is gone."""
     control = socket.socket(fileno=control_fd)
     faulthandler.enable()
     # Imports make objects that live for ever; looking through them for garbage takes seconds.

@@ -1,4 +1,4 @@
-"""Pays once, in the warm process, for what torch and ExecuTorch put off until first use."""
+"""Does once, in the warm process, the set-up that torch and ExecuTorch put off until first use."""
 
 import importlib
 
@@ -9,6 +9,7 @@ from hexrig_pipeline.fast.shortcuts import import_executorch_quickly
 
 
 def warm_up() -> None:
+    """Imports torch and ExecuTorch and runs a tiny module through them, so that no batch pays for that."""
     # Thread pools do not survive a fork, and the worker already runs a batch on each core.
     torch.set_num_threads(1)
     # ExecuTorch turns it off on AMD hosts, where it crashes. Doing so everywhere keeps references alike.

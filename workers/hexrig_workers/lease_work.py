@@ -44,7 +44,7 @@ SHARED_STAGES, STAGES_OF_CELL = 12, 6
 
 @dataclass(frozen=True)
 class Host:
-    """What a worker's slots share."""
+    """Holds what a worker's slots share: its cache folder, its warm processes and the signal to stop."""
 
     cache: Path
     warm: WarmPool
@@ -52,6 +52,7 @@ class Host:
 
 
 def work_on(held: HeldLease, host: Host) -> None:
+    """Installs what a lease's batch needs, runs it and reports it. Raises LabError or OSError if the lab fails."""
     batch = held.lease.batch
     host.warm.confinement.admit(batch.build, batch.case if isinstance(batch, CompileBatch | StudyBatch) else None)
     try:
@@ -192,7 +193,7 @@ class _Work:
 
 
 def _take(report: StepReport, unfinished: dict[int, Target]) -> bool:
-    """Whether the report is of an unfinished cell; the cell is struck off if this is its last step here."""
+    """Tells whether the report is of an unfinished cell, and strikes the cell off if this is its last step here."""
     target, observation = unfinished.get(report.cell), report.observation
     if target and (observation.step == "execute" or observation.failure or not target.emulate):
         del unfinished[report.cell]

@@ -1,4 +1,7 @@
-"""A triage's study: one batch looks inside the failing cell, then each cut of it runs as an ordinary case file."""
+"""Runs a triage's study: one batch looks inside the failing cell, then each cut of it runs as a case file.
+
+A cut is a part of the case's graph. The smallest cut that still shows the fault is the reduced case.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -42,6 +45,8 @@ R = TypeVar("R", bound=Record)
 
 
 class Studying:
+    """One study in progress. It reports each finding as it comes, and skips those that the batch already knows."""
+
     def __init__(
         self,
         batch: StudyBatch,
@@ -65,6 +70,7 @@ class Studying:
         self._trials = 0
 
     def run(self) -> None:
+        """Locates the fault, tries the portable kernels, and reduces the case."""
         failure = self._look_inside()
         if self._known.is_reduced:
             return
@@ -85,7 +91,7 @@ class Studying:
         return kind.model_validate_json(path.read_bytes()) if is_plain else None
 
     def _look_inside(self) -> Failure | None:
-        """Gives what went wrong before the graph was outlined and quantized."""
+        """Runs the study's batch, and gives any failure from before the graph was outlined and quantized."""
         known = self._known
         wanted: dict[StudyPart, bool] = {
             "outline": True,

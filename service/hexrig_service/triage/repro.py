@@ -1,4 +1,4 @@
-"""The folder that reproduces a result without hexrig, as a zip archive.
+"""Builds a repro: a zip archive of the folder that reproduces a result without hexrig.
 
 It holds the case, and the artifacts that the result's own observations name. An SDK's files are never among those.
 """
@@ -58,7 +58,7 @@ _TEMPLATES.filters |= {"escape": markdown.escape, "code": markdown.code, "block"
 
 
 def repro_archive(service: Service, result_id: int) -> IO[bytes]:
-    """In a temporary file, since it may hold a model."""
+    """Writes a result's repro to a temporary file, since it may hold a model. The caller closes it."""
     with service.database.read() as tx:
         triage = view.of_result(tx, result_id)
         folders = {"": _Folder(tx, service.artifacts, result_id, triage)}
@@ -115,7 +115,7 @@ class _Folder:
             yield "program.pte", program
 
     def _evidence(self) -> Files:
-        """Tensors are named as qnn_executor_runner reads and writes them."""
+        """Yields the run's tensors and logs. Tensors are named as qnn_executor_runner reads and writes them."""
         compiled, executed = self._compiled, self._executed
         lines = []
         for number, sample in enumerate(compiled.samples):

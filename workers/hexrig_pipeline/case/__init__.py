@@ -1,1 +1,1 @@
-"""Turns a case's definition into a module and its samples."""
+"""Loads each kind of case, and describes its graph as data."""

@@ -1,4 +1,4 @@
-"""Samples from an uploaded .npz archive, checked against the tensors that a model takes or gives."""
+"""Reads samples from an uploaded .npz archive, and checks them against the tensors that a model takes or gives."""
 
 import re
 from dataclasses import dataclass
@@ -26,7 +26,10 @@ class Port:
 
 
 def read_samples(path: Path, ports: list[Port], field: str) -> list[tuple[torch.Tensor, ...]]:
-    """An array is one sample, or several along an extra first dim."""
+    """Reads an archive with an array for each port, which holds one sample, or several along an extra first dim.
+
+    `field` names the archive in errors.
+    """
     try:
         with np.load(path, allow_pickle=False) as archive:
             arrays = {name: archive[name] for name in archive.files}

@@ -25,6 +25,8 @@ class CaseError(Exception):
 
 @dataclass(frozen=True)
 class Case:
+    """A loaded case: its module, the samples that verify and calibrate it, and its case file's hooks."""
+
     module: torch.nn.Module
     samples: list[Sample]
     calibration: list[Sample]
@@ -35,7 +37,7 @@ class Case:
 
     @property
     def can_share_lowering(self) -> bool:
-        """A case's own quantizer or passes may look at the SoC or the SDK."""
+        """Whether one lowering may serve several targets. A case's own hooks may look at the SoC or the SDK."""
         return not (self.quantizer or self.lowering_options or self.dynamic_shapes)
 
 
@@ -50,12 +52,14 @@ class TensorInputs(torch.nn.Module):
         self.count = len(leaves)
 
     def forward(self, *tensors: torch.Tensor) -> Any:
+        """Calls the module with each tensor in its place among the held arguments."""
         remaining = list(tensors)
         leaves = [self.fixed[at] if at in self.fixed else remaining.pop(0) for at in range(self.count)]
         return self.inner(*pytree.tree_unflatten(leaves, self.structure))
 
 
 def load_case(definition: OpCase | SourceCase) -> Case:
+    """Builds an op case, or runs a case file, with the random generators seeded so that it comes out the same."""
     if "op" in definition:
         module, inputs, calibration_inputs = _seeded(partial(op_case, definition))
         return Case(module, [inputs], [calibration_inputs])
@@ -118,7 +122,7 @@ def _optional_function(file: types.ModuleType, name: str) -> Any:
 
 
 def _samples(file: types.ModuleType, name: str) -> list[tuple[Any, ...]]:
-    """A tuple is one sample's arguments; a list or generator of tuples is several samples."""
+    """Calls a case file's function for its samples: a tuple is one, and a list or generator of tuples several."""
 
     def collect() -> list[tuple[Any, ...]]:
         given = _function(file, name)()
@@ -145,5 +149,5 @@ def _tensors(sample: tuple[Any, ...]) -> Sample:
 
 
 def copied(tensors: Iterable[torch.Tensor]) -> Sample:
-    """Separate row-major copies: a module may change its inputs, and export merges inputs that alias."""
+    """Makes separate row-major copies, since a module may change its inputs, and export merges inputs that alias."""
     return tuple(tensor.detach().clone(memory_format=torch.contiguous_format) for tensor in tensors)

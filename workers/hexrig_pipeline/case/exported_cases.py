@@ -1,4 +1,4 @@
-"""A case from an uploaded `torch.export` archive and its arrays."""
+"""Loads a case from an uploaded `torch.export` archive and its arrays."""
 
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ class _FlatInputs(torch.nn.Module):
 
 
 def load_exported(definition: ExportedCase, artifacts: Path) -> Case:
+    """Loads the exported program, and reads its samples from the archives in the folder `artifacts`."""
     try:
         with (artifacts / definition["pt2"]["digest"]).open("rb") as file:
             program = torch.export.load(file)

@@ -1,4 +1,4 @@
-"""A PyTorch graph as JSON, in the form of `hexrig.graph.Graph`."""
+"""Describes a PyTorch graph as plain data, from which the service judges delegation and fusion."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from hexrig_pipeline.process.outbox import dtype_name
 
 
 def op_name(node: Node) -> str:
-    """Such as `aten.mul.Tensor`, in the ATen and the edge dialect alike."""
+    """Gives the name of a node's op, such as `aten.mul.Tensor`, in the ATen and the edge dialect alike."""
     target = node.target
     if isinstance(target, torch._ops.OpOverload):
         return str(target)
@@ -22,7 +22,7 @@ def op_name(node: Node) -> str:
 
 
 def arguments(node: Node) -> dict[str, Any]:
-    """A call's arguments by their names in the op's schema, defaults included."""
+    """Gives a call's arguments by their names in the op's schema, defaults included."""
     schema = getattr(node.target, "_schema", None)
     if schema is None:
         return {str(position): value for position, value in enumerate(node.args)} | dict(node.kwargs)
@@ -31,6 +31,7 @@ def arguments(node: Node) -> dict[str, Any]:
 
 
 def graph_data(program: ExportedProgram) -> Graph:
+    """Describes each node of a program: its op, arguments, shape, quantization and partition."""
     user_inputs = set(program.graph_signature.user_inputs)
     partitions: dict[str, int] = {}
     nodes = []

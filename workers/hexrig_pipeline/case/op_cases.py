@@ -1,4 +1,4 @@
-"""A module that calls an ATen op, on tensors or on other ops' results, built from data."""
+"""Builds an op case's module, which calls one ATen op on tensors or on other ops' results."""
 
 import difflib
 from typing import Any
@@ -35,6 +35,8 @@ class _Call:
 
 
 class OpModule(torch.nn.Module):
+    """Calls an op case's op. It holds the constant tensors as weights, and takes the others as inputs."""
+
     def __init__(self, call: _Call, weights: list[torch.Tensor]) -> None:
         super().__init__()
         self.call = call
@@ -42,6 +44,7 @@ class OpModule(torch.nn.Module):
             setattr(self, f"weight_{position}", weight)
 
     def forward(self, *inputs: torch.Tensor) -> Any:
+        """Calls the op, after any ops whose results are its arguments."""
         return self._value(self.call, inputs)
 
     def _value(self, value: Any, inputs: Tensors) -> Any:
@@ -57,7 +60,7 @@ class OpModule(torch.nn.Module):
 
 
 def op_case(definition: OpCase) -> tuple[torch.nn.Module, Tensors, Tensors]:
-    """The module, the inputs that verify it, and those that calibrate it."""
+    """Builds the module, the inputs that verify it, and those that calibrate it."""
     inputs: list[tuple[torch.Tensor, TensorSpec]] = []
     weights: list[torch.Tensor] = []
 
@@ -93,7 +96,10 @@ def _parameter_names(op: Any) -> dict[int, str]:
 
 
 def _as_a_layer_holds_it(tensor: torch.Tensor, name: str) -> torch.Tensor:
-    """Passes rely on it: folding a batch norm fails on a convolution whose weight is a buffer."""
+    """Makes a weight a parameter or a buffer, as a layer of `torch.nn` would.
+
+    Passes rely on that: folding a batch norm fails on a convolution whose weight is a buffer.
+    """
     if tensor.is_floating_point() and not name.startswith("running_"):
         return torch.nn.Parameter(tensor, requires_grad=False)
     return torch.nn.Buffer(tensor)
@@ -105,7 +111,7 @@ def _for_calibration(tensor: torch.Tensor, spec: TensorSpec) -> torch.Tensor:
 
 
 def _number(value: Any) -> Any:
-    """JSON has no infinity and no NaN, so a case writes them as text."""
+    """Turns "inf", "-inf" and "nan" into numbers. JSON lacks them, so a case writes them as text."""
     if isinstance(value, list):
         return [_number(item) for item in value]
     return float(value) if value in ("inf", "-inf", "nan") else value

@@ -24,6 +24,7 @@ OUTSIDE_EVENTS = {"os.exec", "os.posix_spawn", "os.system", "socket.connect", "s
 
 
 def is_self_contained(definition: ModuleDefinition, case: Case, probe: str | None) -> bool:
+    """Tells whether the loaded case follows from its definition alone. `probe` is what `probe_case` gave."""
     if case.quantizer or case.lowering_options:
         # The probe never calls these, so it cannot see what they read.
         return False
@@ -31,7 +32,10 @@ def is_self_contained(definition: ModuleDefinition, case: Case, probe: str | Non
 
 
 def probe_case(definition: ModuleDefinition, family: Family) -> str | None:
-    """Load the case under watch, in a child since an audit hook cannot be removed; give its content's digest."""
+    """Loads a case file in a child, and gives its tensors' digest; or None if it may read anything from outside.
+
+    An audit hook watches the loading. It needs the child, since such a hook cannot be removed.
+    """
     if "source" not in definition or not _is_transparent(definition["source"]):
         return None
 

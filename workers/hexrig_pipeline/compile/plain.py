@@ -14,6 +14,7 @@ from hexrig_pipeline.qnn.targets import compiler_spec
 
 
 def compile_plainly(subject: Subject, target: Target) -> None:
+    """Quantizes, lowers and runs the case for one target, in a child of its own."""
     subject.batch.isolated([target], lambda: _compile(subject, target))
 
 

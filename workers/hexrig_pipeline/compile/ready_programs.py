@@ -1,4 +1,4 @@
-"""A ready .pte: nothing is compiled, so the compile step only reads the program and its arrays."""
+"""Runs a case that is a ready .pte. Nothing is compiled, so its compile step only reads the program and arrays."""
 
 from functools import partial
 from typing import Any
@@ -23,6 +23,7 @@ QNN_BACKEND = "QnnBackend"
 
 
 def run_ready_program(batch: Batch, definition: ProgramCase, recipe: Recipe) -> None:
+    """Reports the program as each target's compile step, then runs it for those that ask for the emulator."""
     batch.family.enter("case")
     outbox, artifacts = batch.outbox, batch.exchange
     program = outbox.read(definition["pte"])
@@ -88,7 +89,7 @@ def _lowering(plan: Any) -> Lowering:
 
 
 def _check_target(plan: Any, soc: str, precision: str) -> None:
-    """A result must not stand under a SoC or precision that the program was not compiled for."""
+    """Refuses a SoC or precision that the program was not compiled for, so that no result stands under it."""
     for delegate in plan.delegates:
         if delegate.id != QNN_BACKEND:
             continue

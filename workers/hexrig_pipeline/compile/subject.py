@@ -1,4 +1,4 @@
-"""The subject of a compile batch: its case, loaded and exported, and the stages that both paths share."""
+"""Loads and exports the case of a batch, and holds the stages that the plain and the fast path share."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,6 +25,8 @@ from hexrig_pipeline.reference.references import FloatReference, TensorOutputs, 
 
 
 class Subject:
+    """The case that a batch compiles, loaded and exported, with its recipe and its float references."""
+
     def __init__(self, batch: Batch, task: CaseTask) -> None:
         self.batch = batch
         self.recipe = task["recipe"]
@@ -50,7 +52,7 @@ class Subject:
         batch.facts["exported_graph"] = batch.outbox.json_blob(self.exported_graph)
 
     def quantized(self, soc: str) -> GraphModule | None:
-        """The quantized graph, or None at fp16. Its references join the batch's facts."""
+        """Quantizes the case for a SoC, and adds its references to the batch's facts. At fp16 it gives None."""
         graph = None
         if self.recipe["precision"] != "fp16":
             self.batch.family.enter("quantize")
@@ -72,7 +74,7 @@ class Subject:
         return quantizer
 
     def lowering_options(self) -> dict[str, Any]:
-        """The case's own keywords for ExecuTorch's lowering."""
+        """Gives the case's own keywords for ExecuTorch's lowering."""
         options = {"dynamic_shapes": self.case.dynamic_shapes} if self.case.dynamic_shapes else {}
         if self.case.lowering_options is None:
             return options
@@ -80,18 +82,22 @@ class Subject:
             return options | checked_options(self.case.lowering_options())
 
     def load_sdk(self, target: Target) -> None:
+        """Loads the target's SDK into this process, and adds its build id to the batch's facts."""
         with self.batch.family.in_stage("setup"):
             build_id = load_sdk(target.sdk_root, self.batch.scratch)
         self.batch.facts["toolchain"]["sdk_build_id"] = build_id
 
     def wants_schematics(self, lowering: Lowering) -> bool:
+        """Tells whether the lowered graph has ops that might fuse, which is worth a second, profiled compile."""
         return bool(lowering.program and lowering.graph and has_fusion_candidate(lowering.graph, self._fusion_rules))
 
     def note_lowering(self, lowering: Lowering, log_between: Callable[[int, int], bytes]) -> None:
+        """Adds the lowered graph and the partitioner's refusals to the batch's facts."""
         self.note_graph(lowering)
         self.note_refusals(lowering, log_between)
 
     def note_graph(self, lowering: Lowering) -> None:
+        """Adds the lowered graph, its partitions and its CPU nodes to the batch's facts."""
         self.batch.facts["lowering"] = {
             "graph": self.batch.outbox.json_blob(lowering.graph) if lowering.graph else None,
             "partitions": lowering.partitions,
@@ -100,6 +106,7 @@ class Subject:
         }
 
     def note_refusals(self, lowering: Lowering, log_between: Callable[[int, int], bytes]) -> None:
+        """Adds each refused node, with its part of the log, to the facts that `note_graph` began."""
         self.batch.facts["lowering"]["refusals"] = [
             {
                 "node": refusal.node,
@@ -111,7 +118,7 @@ class Subject:
         ]
 
     def deliver(self, target: Target, lowering: Lowering, program: bytes, schematics: list[Blob | None]) -> None:
-        """Report the compile step, then run the program if the cell asks for the emulator."""
+        """Reports the compile step, then runs the program if the cell asks for the emulator."""
         batch = self.batch
         program_outputs = lowering.program_outputs()
         # Mutated inputs come before the module's own outputs.
@@ -127,6 +134,9 @@ class Subject:
             emulate(batch, target, program, self.case.samples)
 
     def schematics_from(self, collect: Callable[[], list[bytes | None]]) -> list[Blob | None]:
-        """Schematics from a profiled compile. It can fail where the plain one works, and then gives none."""
+        """Runs a profiled compile in a child, and stores its schematics.
+
+        It can fail where the ordinary compile works, and then gives none.
+        """
         blob = self.batch.outbox.blob
         return self.batch.family.ask(lambda: [blob(data) if data else None for data in collect()]) or []

@@ -24,7 +24,10 @@ _remembered: dict[Any, _Override] = {}
 
 @contextmanager
 def override_composite_ops(decompositions: dict[Any, Kernel]) -> Iterator[None]:
-    """torch itself does each op the first time, and whenever the op is not as it was then."""
+    """Overrides the kernels of composite ops for the block, as torch does, but from what it did last time.
+
+    torch itself does each op the first time, and whenever the op is not as it was then.
+    """
     before = {op: op.py_kernels.copy() for op in decompositions if op not in fake_impls.op_implementations_dict}
     known = {
         op: seen for op, kernels in before.items() if (seen := _remembered.get(op)) and seen.kernels_before == kernels

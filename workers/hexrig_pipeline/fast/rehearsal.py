@@ -1,4 +1,4 @@
-"""Quantizes and lowers a tiny module against a tape, which needs no SDK, so that caches and lazy imports are warm."""
+"""Warms the caches and lazy imports of quantizing and lowering, before the warm process forks any batch."""
 
 import importlib
 import tempfile
@@ -34,6 +34,7 @@ RECIPE: Recipe = {
 
 
 def rehearse() -> None:
+    """Quantizes and lowers a tiny module. A tape stands in for the SDK, which the warm process must not load."""
     importlib.import_module("hexrig_pipeline.fast.shared")
     inputs = (torch.ones(1, 2, 3, 3),)
     exported = torch.export.export(torch.nn.Conv2d(2, 2, 1).eval(), inputs, strict=True)

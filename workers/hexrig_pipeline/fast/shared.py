@@ -33,6 +33,7 @@ FIRST_FORGETFUL_SDK = "2.50"
 
 
 def compile_together(subject: Subject, targets: list[Target]) -> None:
+    """Groups the targets that ExecuTorch treats alike, and quantizes and lowers once for each group."""
     shareable = [target for target in targets if _can_share(target)]
     for group in _grouped(shareable, lambda target: _differences(subject.exported_graph, subject.recipe, target)):
         _attempt(subject.batch, group, _Group(subject, group).lower)
@@ -44,7 +45,7 @@ def _can_share(target: Target) -> bool:
 
 
 def _differences(graph: Graph, recipe: Recipe, target: Target) -> Hashable:
-    """All that ExecuTorch's Python reads of a target, as far as it can matter to this graph."""
+    """Gives all that ExecuTorch's Python reads of a target, as far as it can matter to this graph."""
     htp = _soc_info_table[chipset(target.soc)].htp_info
     ops = " ".join(node["op"] for node in graph["nodes"])
     dilations = [node.get("args", {}).get("dilation") or [1] for node in graph["nodes"] if "conv" in node["op"]]
@@ -70,7 +71,10 @@ def _attempt(batch: Batch, targets: list[Target], work: Callable[[], None]) -> N
 
 
 def _finish_with(batch: Batch, groups: list[list[Target]], work: Callable[[list[Target]], None]) -> None:
-    """A process's last work. The last group needs no child, and a fork costs as much as a small compile."""
+    """Does `work` for each group in a child, but for the last group in this process, which must then end.
+
+    That saves a fork, which costs as much as a small compile.
+    """
     for targets in groups[:-1]:
         _attempt(batch, targets, partial(work, targets))
     batch.take_in_hand(groups[-1])
@@ -114,7 +118,7 @@ class _Group:
             self._fan_out()
 
     def _branch(self, program: ExportedProgram) -> None:
-        """Fork for each set of answers that the validators give. Only those children return.
+        """Forks for each set of answers that the SDKs' validators give. Only those children return.
 
         The first assumes that every node is accepted; targets that disagree say what they answered.
         """
@@ -183,7 +187,7 @@ class _Group:
             subject.deliver(target, self._lowering, program, schematics)
 
     def _program(self, playback: Playback, spec: list[object]) -> bytes:
-        """The emitted program, with this target's binaries and options in the place of the assumed ones."""
+        """Serializes the emitted program, with this target's binaries and options in the place of the assumed ones."""
         emitted = self._lowering.program
         for delegate_data in emitted.executorch_program.backend_delegate_data:
             delegate_data.data = playback.binaries[bytes(delegate_data.data)]

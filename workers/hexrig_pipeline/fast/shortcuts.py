@@ -1,4 +1,4 @@
-"""Cuts repeated work out of the audited torch and ExecuTorch. Each gives exactly what the original does."""
+"""Cuts repeated work out of the audited torch and ExecuTorch. Each shortcut gives exactly what the original does."""
 
 import importlib
 import inspect
@@ -37,6 +37,7 @@ class _CallableWithoutParameters(type):
 
 
 def import_executorch_quickly() -> None:
+    """Imports ExecuTorch without its two slowest steps: reading its op table in Python, and asking for the CPU."""
     with patch("ruamel.yaml.YAML", _QuickYaml):
         importlib.import_module("executorch.exir.dialects.edge._ops")
     # It spends over a second finding the CPU's vendor, only to turn off mkldnn, which is off already.
@@ -45,6 +46,7 @@ def import_executorch_quickly() -> None:
 
 @contextmanager
 def lowering_shortcuts() -> Iterator[None]:
+    """Replaces the slow functions of torch, torchao and ExecuTorch for the block."""
     with ExitStack() as stack:
         for name, replacement in _replacements().items():
             stack.enter_context(patch(name, replacement))
@@ -53,7 +55,7 @@ def lowering_shortcuts() -> Iterator[None]:
 
 @cache
 def _replacements() -> dict[str, object]:
-    """Made once, so that what they remember of the rehearsal serves every batch."""
+    """Gives each shortcut by the name that it replaces. They are made once, so their caches serve every batch."""
     from hexrig_pipeline.fast.kernel_overrides import override_composite_ops
 
     options, export_utils = importlib.import_module(OPTIONS_MODULE), importlib.import_module("torch._export.utils")

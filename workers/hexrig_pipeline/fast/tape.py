@@ -1,4 +1,4 @@
-"""A lowering's calls into the QNN SDK: recorded once without an SDK, then played to each target's real one.
+"""Records a lowering's calls into the QNN SDK once, without an SDK, and plays them to each target's real one.
 
 The op wrappers that ExecuTorch's builders make belong to no SDK. So a lowering can run against assumed
 answers, and holds for every target whose SDK then gives those same answers.
@@ -34,6 +34,8 @@ class DivergenceError(Exception):
 
 @dataclass(frozen=True)
 class Call:
+    """One recorded call into the SDK, with the answer that was assumed and its place in the log."""
+
     name: str
     arguments: tuple[Any, ...]
     assumed: Any
@@ -41,13 +43,13 @@ class Call:
 
 
 def is_older(sdk: str, limit: str) -> bool:
-    """What ExecuTorch is expected to say of an SDK of this version; each target checks it."""
+    """Tells whether an SDK's version is below the limit, as ExecuTorch is expected to; each target checks that."""
     (major, minor), (limit_major, limit_minor) = (map(int, v.split(".")[:2]) for v in (sdk, limit))
     return major == limit_major and minor < limit_minor
 
 
 class Tape:
-    """While recording, it stands in the place of ExecuTorch's QnnManager, whose method names it keeps."""
+    """Records a lowering's calls into the SDK. It stands in for ExecuTorch's QnnManager, and has its methods."""
 
     def __init__(self, current_log: Callable[[], Log], sdk: str) -> None:
         self._current_log = current_log
@@ -56,11 +58,12 @@ class Tape:
         self._assumed_support: Iterator[bool] = iter(())
 
     def assume_support(self, answers: Sequence[bool]) -> None:
-        """The validator's answers, in order. Beyond them it is assumed to accept."""
+        """Sets the answers that the validator is assumed to give, in order. After them it is assumed to accept."""
         self._assumed_support = iter(answers)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
+        """Takes the place of QnnManager, and of ExecuTorch's check of the SDK's version, for the block."""
         first, second = (patch(f"{module}.{VERSION_QUESTION}", self._ask_version) for module in VERSION_ASKERS)
         with first, second, patch.object(PyQnnManagerAdaptor, "QnnManager", lambda _: self):
             yield
@@ -75,27 +78,33 @@ class Tape:
         return self._record(VERSION_QUESTION, (limit,), is_older(self._sdk, limit))
 
     def InitBackend(self) -> Any:  # noqa: N802
+        """Records the start of the backend, and assumes that it succeeds."""
         return self._record("InitBackend", assumed=SimpleNamespace(value=0))
 
     def IsNodeSupportedByBackend(self, wrappers: list[Any]) -> Any:  # noqa: N802
+        """Records a question to the validator, and gives the next assumed answer."""
         return self._record("IsNodeSupportedByBackend", (wrappers,), next(self._assumed_support, True))
 
     def InitContext(self, graph_names: list[str]) -> None:  # noqa: N802
+        """Records the start of a context."""
         self._record("InitContext", (graph_names,))
 
     def Compile(self, graph_names: list[str], wrappers: list[list[Any]]) -> Any:  # noqa: N802
+        """Records a compile, and gives a placeholder for its binary."""
         return self._record("Compile", (graph_names, wrappers), b"binary of call %d" % len(self.calls))
 
     def DestroyContext(self) -> None:  # noqa: N802
+        """Records the end of a context."""
         self._record("DestroyContext")
 
     def Destroy(self) -> None:  # noqa: N802
+        """Records the end of the backend."""
         self._record("Destroy")
 
 
 @dataclass
 class Playback:
-    """What one target's SDK made of a tape."""
+    """The answers, binaries and schematics that one target's SDK gave for a tape."""
 
     support: list[bool] = field(default_factory=list)
     support_as_assumed: bool = True
@@ -106,13 +115,15 @@ class Playback:
     _growth: list[int] = field(default_factory=lambda: [0])
 
     def log_position(self, recorded_position: int) -> int:
+        """Maps a position in the recorded log to the same place in the played one, which has the SDK's output too."""
         return recorded_position + self._growth[bisect_left(self._marks, recorded_position)]
 
 
 def start_sdk(option: bytes) -> None:
-    """A process's first context takes several times as long as a small compile, so make one before forking.
+    """Makes and destroys one context, so that the cells forked afterwards do not each pay for the first.
 
-    The backend can't be kept: it has threads, without which a forked cell hangs.
+    A process's first context takes several times as long as a small compile. The backend can't be kept: it has
+    threads, without which a forked cell hangs.
     """
     manager = PyQnnManagerAdaptor.QnnManager(option)
     if manager.InitBackend().value == 0:
@@ -122,7 +133,7 @@ def start_sdk(option: bytes) -> None:
 
 
 def play(tape: Tape, recorded_log: bytes, option: bytes, family: Family) -> Playback:
-    """Make the calls for real, into a new log that reads as if the whole lowering had run here.
+    """Makes the tape's calls for real, into a new log that reads as if the whole lowering had run here.
 
     A compile changes the wrappers, so a process can play a tape only once.
     """

@@ -1,4 +1,4 @@
-"""Forked children with captured output and a limit on time. The worker's watchdog holds the other limits.
+"""Forks children, captures their output, and limits their time. The worker's watchdog holds the other limits.
 
 A batch is a tree of processes of which only one, the active one, runs at a time; its ancestors wait.
 Its parent watches it, so whatever kills it costs only the work that was given to it.
@@ -32,6 +32,7 @@ _libc = ctypes.CDLL(None)
 
 
 def die_with_parent() -> None:
+    """Has the kernel kill this process when its parent ends."""
     _libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
@@ -43,22 +44,24 @@ def _flush() -> None:
 
 
 class Log:
-    """All that a process printed, from Python and from C++, after all that its ancestors had."""
+    """Holds all that a process printed, from Python and from C++, after a copy of its ancestors' output."""
 
     def __init__(self, folder: Path, start: bytes) -> None:
         self.file: IO[bytes] = tempfile.TemporaryFile("a+b", buffering=0, dir=folder)  # noqa: SIM115
         self.file.write(start)
 
     def capture(self) -> None:
+        """Sends this process's standard output and error to the log."""
         for descriptor in (1, 2):
             os.dup2(self.file.fileno(), descriptor)
 
     def position(self) -> int:
+        """Gives the log's length in bytes, after flushing what is buffered."""
         _flush()
         return os.fstat(self.file.fileno()).st_size
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
-        """The text between two positions, without its middle if it is huge."""
+        """Gives the text between two positions, without its middle if it is huge."""
         end = self.position() if end is None else end
         if end - start <= MAX_LOG_BYTES:
             return os.pread(self.file.fileno(), end - start, start)
@@ -69,7 +72,7 @@ class Log:
 
 @dataclass(frozen=True)
 class Death:
-    """How a child ended before its work did."""
+    """Says how a child ended, if it did so before its work was done."""
 
     stage: Stage
     cause: Cause
@@ -78,6 +81,7 @@ class Death:
 
     @property
     def is_breach(self) -> bool:
+        """Whether the child was killed for passing a limit, as opposed to crashing."""
         return self.cause in ("timeout", "memory", "limit")
 
 
@@ -86,6 +90,8 @@ class _Active(ctypes.Structure):
 
 
 class Family:
+    """The tree of a batch's processes. It forks them, and tracks the active one's stage, log and time."""
+
     def __init__(self, scratch: Path, exchange: Path, timeout_s: float) -> None:
         self._scratch = scratch
         self._timeout_s = timeout_s
@@ -98,30 +104,34 @@ class Family:
         self._become_active()
 
     def enter(self, stage: Stage) -> None:
-        """Begin a stage, which has the whole time limit."""
+        """Begins a stage, which gets the whole time limit."""
         self._timings_s = self.timings_s()
         self.stage = stage
         self._become_active()
 
     @contextmanager
     def in_stage(self, stage: Stage) -> Iterator[None]:
-        """An exception leaves the stage as it is, so that it gets the blame."""
+        """Enters a stage for the block, then returns to the outer one.
+
+        After an exception it stays in the inner stage, so that the failure is blamed on that.
+        """
         outer = self.stage
         self.enter(stage)
         yield
         self.enter(outer)
 
     def timings_s(self) -> dict[str, float]:
-        """The time that this process and its ancestors have spent in each stage, without waiting."""
+        """Gives the time that this process and its ancestors have spent in each stage, not counting waits."""
         spent_s = self._timings_s.get(self.stage, 0.0) + time.monotonic() - self._active.since
         return self._timings_s | {self.stage: round(spent_s, 4)}
 
     def start_new_log(self) -> None:
+        """Sends all further output to an empty log."""
         self.log = Log(self._scratch, b"")
         self.log.capture()
 
     def run(self, work: Callable[[], object]) -> Death | None:
-        """Do `work` in a child, and wait for it."""
+        """Does `work` in a child and waits for it. Gives None if the child finished, and else how it died."""
         is_child, death = self.split()
         if is_child:
             self._do(work)
@@ -136,7 +146,7 @@ class Family:
         self.finish()
 
     def ask(self, question: Callable[[], T]) -> T | None:
-        """The JSON value that `question` gives in a child, or None if the child dies."""
+        """Calls `question` in a child and gives its answer, which must fit JSON; or None if the child dies."""
         with tempfile.TemporaryFile(buffering=0, dir=self._scratch) as answer:
             if self.run(lambda: answer.write(json.dumps(question()).encode())):
                 return None
@@ -144,7 +154,7 @@ class Family:
             return cast(T, json.load(answer))
 
     def split(self) -> tuple[bool, Death | None]:
-        """Fork. The child gets (True, None) at once, and the parent (False, its death) once it has ended."""
+        """Forks. The child gets (True, None) at once, and the parent (False, its death) once it has ended."""
         self.enter(self.stage)
         log = Log(self._scratch, self.log.read())
         pid = os.fork()
@@ -161,7 +171,7 @@ class Family:
         return False, death
 
     def finish(self) -> NoReturn:
-        """End a child whose work is done. A plain exit would not do: a case may call `exit(0)` itself."""
+        """Ends a child and marks its work as done. A plain exit would not do: a case may call `exit(0)` itself."""
         _flush()
         self._active.pid = 0
         os._exit(0)

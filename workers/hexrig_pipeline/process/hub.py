@@ -1,4 +1,4 @@
-"""A confined case has no network. The worker fetches each file of the Hugging Face Hub before the case reads it."""
+"""Has the worker fetch each file of the Hugging Face Hub before a case reads it, as the sandbox has no network."""
 
 import functools
 import importlib.machinery
@@ -19,7 +19,10 @@ NAMING_ARGUMENTS = ("repo_id", "repo_type", "revision", "subfolder", "filename",
 
 
 class Hub:
-    """An import hook, since importing the Hub's client takes time that few cases need to spend."""
+    """An import hook that wraps the download functions of the Hub's client, if a case imports it.
+
+    Importing the client beforehand would take time that few cases need to spend.
+    """
 
     def __init__(self) -> None:
         self.channel: socket.socket | None = None
@@ -27,6 +30,7 @@ class Hub:
         self._lock = threading.Lock()
 
     def find_spec(self, name: str, path: Sequence[str] | None, _: object = None) -> Any:
+        """Finds the client's download modules, with a loader that wraps their functions; others get None."""
         spec: Any = name in FUNCTIONS and importlib.machinery.PathFinder.find_spec(name, path)
         if not spec:
             return None

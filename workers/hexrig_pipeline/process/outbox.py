@@ -1,4 +1,4 @@
-"""What leaves a batch: lines of JSON on its socket, and raw files named by their SHA-256."""
+"""Sends a batch's output to the worker: lines of JSON on its socket, and raw files named by their SHA-256."""
 
 import ctypes
 import hashlib
@@ -15,16 +15,20 @@ from hexrig_pipeline.messages.tensors import Blob, Tensor
 
 
 class Outbox:
+    """Writes reports to the batch's socket, and reads and writes artifacts in its exchange folder."""
+
     def __init__(self, channel: socket.socket, folder: Path) -> None:
         self._channel = channel
         self._folder = folder
 
     def send(self, report: StepReport) -> None:
+        """Sends a step's report to the worker, as one line."""
         # The first newline ends any line that a killed process left unfinished.
         line = json.dumps(report, allow_nan=False)
         self._channel.sendall(f"\n{line}\n".encode())
 
     def blob(self, data: bytes) -> Blob:
+        """Stores bytes as an artifact."""
         digest = hashlib.sha256(data).hexdigest()
         path = self._folder / digest
         if not path.exists():
@@ -34,9 +38,11 @@ class Outbox:
         return {"digest": digest, "size": len(data)}
 
     def json_blob(self, value: object) -> Blob:
+        """Stores a value as an artifact of JSON."""
         return self.blob(json.dumps(value, separators=(",", ":")).encode())
 
     def tensor(self, tensor: torch.Tensor) -> Tensor:
+        """Stores a tensor's elements as an artifact, and gives that with its dtype and shape."""
         return {
             "dtype": dtype_name(tensor.dtype),
             "shape": list(tensor.shape),
@@ -44,10 +50,11 @@ class Outbox:
         }
 
     def read(self, blob: Blob) -> bytes:
-        """An artifact that the worker has put in the folder."""
+        """Reads an artifact that the worker has put in the folder."""
         return (self._folder / blob["digest"]).read_bytes()
 
     def read_tensor(self, tensor: Tensor) -> torch.Tensor:
+        """Reads a tensor that the worker has put in the folder."""
         dtype = getattr(torch, tensor["dtype"])
         if math.prod(tensor["shape"]) == 0:
             return torch.empty(tensor["shape"], dtype=dtype)
@@ -55,10 +62,11 @@ class Outbox:
 
 
 def dtype_name(dtype: torch.dtype) -> str:
+    """Gives a dtype's name without `torch.`, such as `float32`."""
     return str(dtype).removeprefix("torch.")
 
 
 def raw(tensor: torch.Tensor) -> bytes:
-    """The elements in row-major order."""
+    """Gives a tensor's elements as bytes, in row-major order."""
     dense = tensor.detach().resolve_conj().resolve_neg().contiguous()
     return bytes((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr())) if dense.numel() else b""

@@ -9,6 +9,7 @@ from hexrig_pipeline.process.state import Batch, Target
 
 
 def emulate(batch: Batch, target: Target, program: bytes, samples: Iterable[Sample]) -> None:
+    """Runs the samples in order on one loaded method, and reports the outputs as the target's execute step."""
     batch.family.start_new_log()
     batch.family.enter("execute")
     # The method reads from the loaded program, so both must stay alive.

@@ -1,4 +1,4 @@
-"""Lowering through ExecuTorch's public API, with a look at what the partitioner does."""
+"""Lowers a module through ExecuTorch's public API, and records what the partitioner does."""
 
 import difflib
 from collections.abc import Callable
@@ -33,6 +33,8 @@ CASE_OPTIONS = {"passes_job", "dep_table", "skip_node_id_set", "skip_node_op_set
 
 @dataclass(frozen=True)
 class Refusal:
+    """A node that the partitioner left out, with the span of the log that was printed while it decided."""
+
     node: str
     op: str
     has_builder: bool
@@ -52,7 +54,7 @@ class _WatchedBuilders(dict[str, Any]):
 
 @dataclass
 class Lowering:
-    """Filled as it goes, so that what was seen outlives an exception."""
+    """One lowering and what it showed. It is filled as it goes, so that what was seen outlives an exception."""
 
     graph: Graph | None = None
     refusals: dict[str, Refusal] = field(default_factory=dict)
@@ -72,6 +74,7 @@ class Lowering:
         before_partition: Callable[[ExportedProgram], None] = lambda _: None,
         options: dict[str, Any] | None = None,
     ) -> None:
+        """Lowers the module to a program. `before_partition` is called with each graph that the partitioner gets."""
         partition, is_node_supported = QnnPartitioner.partition, QnnOperatorSupport.is_node_supported
 
         def watched_partition(partitioner: Any, program: ExportedProgram) -> Any:
@@ -123,20 +126,23 @@ class Lowering:
         ]
 
     def builders(self) -> dict[str, bool]:
-        """For each op that has a builder, whether the lowered graph contains it."""
+        """Tells, for each op that has a builder, whether the lowered graph contains it."""
         ops = self.built_ops | {node["op"] for node in (self.graph["nodes"] if self.graph else ())}
         return {op: op in ops for op in sorted(getattr(node_visitor_manager, "_node_visitor_dict", ()))}
 
     def program_outputs(self) -> list[TensorType]:
+        """Gives the dtype and shape of each of the program's outputs, which include mutated inputs."""
         return output_types(self.program.executorch_program.execution_plan[0])
 
 
 def output_types(plan: Any) -> list[TensorType]:
+    """Gives the dtype and shape of each output of a method's execution plan."""
     tensors = [plan.values[index].val for index in plan.outputs]
     return [{"dtype": dtype_name(get_scalar_type(t.scalar_type)), "shape": list(t.sizes)} for t in tensors]
 
 
 def checked_options(options: object) -> dict[str, Any]:
+    """Returns what a case's `lowering_options()` gave, or raises CaseError if a case may not give that."""
     if not isinstance(options, dict):
         raise CaseError(f"lowering_options() must give a dict, not {type(options).__name__}")
     if unknown := sorted(options.keys() - CASE_OPTIONS):
@@ -145,12 +151,13 @@ def checked_options(options: object) -> dict[str, Any]:
 
 
 def backend_config() -> Any:
+    """Gives the settings with which every program is emitted."""
     # Without this pass a program does not hold the first value of a buffer that it updates.
     return ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])
 
 
 def disable_passes(names: list[str]) -> None:
-    """Make these passes of the QNN backend do nothing, in whichever of its pipelines they stand."""
+    """Makes these passes of the QNN backend do nothing, in whichever of its pipelines they stand."""
     known = {name: value for name, value in vars(_passes).items() if hasattr(value, "call")}
     for name in names:
         if name not in known:

@@ -1,4 +1,4 @@
-"""Post-training quantization of an exported program, by a recipe."""
+"""Quantizes an exported program after training, as a recipe says."""
 
 from collections.abc import Callable
 from typing import Any
@@ -31,6 +31,7 @@ def quantize(
     soc: str,
     adapt: Callable[[Any], Any] = lambda standard: standard,
 ) -> GraphModule:
+    """Calibrates and converts the program. `adapt` is given the recipe's quantizer, and gives the one to use."""
     graph = exported.module()
     first_state = {name: buffer.clone() for name, buffer in graph.named_buffers()}
     prepared = prepare_pt2e(graph, adapt(_quantizer(graph, recipe, soc)))
@@ -80,7 +81,7 @@ def _quantizer(graph: GraphModule, recipe: Recipe, soc: str) -> Any:
 
 
 def _blocks(graph: GraphModule, block_size: int) -> dict[str, tuple[int, ...]]:
-    """A block shape for each weight whose input channels divide into blocks.
+    """Gives a block shape for each weight whose input channels divide into blocks.
 
     Only for linear layers and 1×1 convolutions, as upstream: with a larger kernel the HTP gives noise.
     """

@@ -1,4 +1,4 @@
-"""The HTP compiler's own graphs, which it writes to the working folder in a profiled compile."""
+"""Collects schematics: the HTP compiler's own graphs, which a profiled compile writes to the working folder."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ SCHEMATIC_PATTERN = "*_schematic.bin"
 
 
 def take_schematic() -> bytes | None:
-    """The last compile's schematic. Each partition writes the same file, so take it before the next."""
+    """Reads and removes the last compile's schematic. Each partition writes the same file, so call it after each."""
     schematic = None
     for path in Path().glob(SCHEMATIC_PATTERN):
         schematic = path.read_bytes()
@@ -18,7 +18,7 @@ def take_schematic() -> bytes | None:
 
 
 def has_fusion_candidate(graph: Graph, rules: FusionRules) -> bool:
-    """Whether the lowered graph has a pair of delegated nodes whose fate a schematic would tell."""
+    """Tells whether the lowered graph has a pair of delegated nodes that the HTP might fuse."""
     nodes = {node["name"]: node for node in graph["nodes"] if "partition" in node}
 
     def sources(node: GraphNode) -> set[str]:

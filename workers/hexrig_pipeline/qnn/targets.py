@@ -1,4 +1,4 @@
-"""A target: a SoC with an SDK."""
+"""Sets ExecuTorch up for a target: the compiler's options for its SoC, and its SDK's libraries."""
 
 import ctypes
 import os
@@ -20,12 +20,14 @@ OPTRACE_PROFILE_LEVEL = 3
 
 
 def chipset(soc: str) -> Any:
+    """Gives ExecuTorch's enum member for a SoC's name."""
     if soc not in QcomChipset.__members__:
         raise ValueError(f"this ExecuTorch does not know the SoC {soc}")
     return QcomChipset[soc]
 
 
 def compiler_spec(recipe: Recipe, soc: str, profiled: bool = False) -> list[Any]:
+    """Gives the QNN compiler's options for a recipe and a SoC. A `profiled` compile also writes schematics."""
     backend_options = generate_htp_compiler_spec(use_fp16=recipe["precision"] == "fp16", use_dlbc=recipe["dlbc"])
     spec: list[Any] = generate_qnn_executorch_compiler_spec(
         soc_model=chipset(soc),
@@ -39,7 +41,7 @@ def compiler_spec(recipe: Recipe, soc: str, profiled: bool = False) -> list[Any]
 
 
 def load_sdk(root: str, scratch: Path) -> str:
-    """Make this the process's one SDK, and give its build id.
+    """Loads an SDK as this process's only one, and gives its build id.
 
     The loader reads LD_LIBRARY_PATH only at start-up, long before an SDK is chosen. So the worker gives
     it a relative path, under the link that QNN_SDK_ROOT names at first, and here that link is made.

@@ -1,4 +1,4 @@
-"""The reference for block quantization.
+"""Makes the reference for block quantization, whose scales are rounded as QNN's are.
 
 QNN's format holds a block's scale as a 4-bit multiple of its channel's, and PyTorch's graph as a float.
 That rounding costs about 35 dB a layer, and is the quantization's loss, not the backend's error.
@@ -16,6 +16,7 @@ SCALE_STEPS = 16
 
 
 def with_rounded_block_scales(quantized: GraphModule) -> GraphModule:
+    """Copies a quantized graph, with each block's scale rounded to what QNN can store."""
     reference = copy.deepcopy(quantized)
     for node in reference.graph.nodes:
         if node.op == "call_function" and "dequantize_affine" in op_name(node):

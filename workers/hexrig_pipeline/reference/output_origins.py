@@ -1,4 +1,4 @@
-"""What stands behind each output of a reference graph: its encoding, and the tensors that decide it.
+"""Traces each output of a reference graph back to its encoding, and to the tensors that decide it.
 
 An index or a comparison cannot be judged by itself, since a near-tie may go either way.
 """
@@ -42,7 +42,7 @@ Store = Callable[[torch.Tensor], Tensor]
 
 
 def short_name(node: Node) -> str:
-    """`mul` for `aten.mul.Tensor` and for `aten.mul_.Tensor`."""
+    """Gives an op's bare name: `mul` for `aten.mul.Tensor` and for `aten.mul_.Tensor`."""
     parts = op_name(node).split(".") if node.op == "call_function" else [node.op]
     name = parts[1] if len(parts) > 1 else parts[0]
     return name if name.startswith("__") else name.rstrip("_")
@@ -55,11 +55,13 @@ def _before(node: Node, skipped: set[str]) -> Node:
 
 
 def producer(node: Node) -> str:
+    """Names the op that computes a node's value, looking past quantizing and `getitem`; or gives `input`."""
     origin = _before(node, REQUANTIZES | {"getitem"})
     return op_name(origin) if origin.op == "call_function" else "input"
 
 
 def encoding(node: Any) -> Quantization | None:
+    """Gives the per-tensor quantization that a node's value was dequantized from, if any."""
     if not isinstance(node, Node):
         return None
     origin = _before(node, RESHAPES | CASTS)
@@ -70,7 +72,7 @@ def encoding(node: Any) -> Quantization | None:
 
 
 class Origins:
-    """The nodes behind one output. `needed` are those whose values `describe` must be given."""
+    """Finds the nodes that decide one output. `needed` are those whose values `describe` must be given."""
 
     def __init__(self, output: Node) -> None:
         origin = _before(output, CASTS | RESHAPES | REQUANTIZES)
@@ -84,6 +86,8 @@ class Origins:
             self.needed.add(origin)
 
     def describe(self, reference: Reference, values: Values, store: Store) -> None:
+        """Adds to the reference the comparisons, the selection or the integer op behind it, with their operands."""
+
         def operand(source: Any, value: torch.Tensor | None = None) -> Operand:
             known = values[source] if isinstance(source, Node) else source
             tensor = torch.as_tensor(known) if value is None else value
@@ -133,7 +137,7 @@ def _selected_from(selector: Node, source: torch.Tensor) -> tuple[torch.Tensor, 
 
 
 def _deciders(origin: Node) -> list[Node]:
-    """The comparisons and roundings from which only elementwise ops lead to `origin`."""
+    """Finds the comparisons and roundings from which only elementwise ops lead to `origin`."""
     found, seen, waiting = [], set(), [origin]
     while waiting:
         node = _before(waiting.pop(), CASTS | REQUANTIZES)

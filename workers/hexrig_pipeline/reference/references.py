@@ -1,4 +1,4 @@
-"""PyTorch's answers for a case: from the float module, and from the graph that the backend is given.
+"""Computes PyTorch's answers for a case: from the float module, and from the graph that the backend is given.
 
 Each reference runs all samples in order on one fresh copy, as the runner does on one loaded method.
 """
@@ -17,6 +17,8 @@ from hexrig_pipeline.reference.output_origins import Origins, Values, encoding, 
 
 
 class FloatReference:
+    """Runs the float module on each sample, and stores the inputs and the outputs."""
+
     def __init__(self, case: Case, outbox: Outbox) -> None:
         module = copy.deepcopy(case.module)
         self.names: list[str] = []
@@ -54,7 +56,10 @@ class _Recorder(Interpreter):
 def reference_facts(
     case: Case, floats: FloatReference, graph: GraphModule, is_quantized: bool, outbox: Outbox
 ) -> CompileObservation:
-    """The `outputs` and `samples` of an observation. Output positions count from the module's first."""
+    """Gives an observation's `outputs` and `samples`: the float references, with what the graph adds to them.
+
+    Output positions count from the module's first output, not the program's.
+    """
     if is_quantized or any(Origins(node).needed for node in _outputs(graph)):
         graph = copy.deepcopy(graph)
     nodes = _outputs(graph)
@@ -90,4 +95,5 @@ class TensorOutputs(torch.nn.Module):
         self.inner = inner
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """Calls the module, and flattens its result to its tensors."""
         return tuple(leaf for leaf in pytree.tree_leaves(self.inner(*inputs)) if torch.is_tensor(leaf))

@@ -1,4 +1,4 @@
-"""System calls that the standard library lacks. The numbers are those of x86-64, the QNN compiler's only host."""
+"""Makes system calls that the standard library lacks. Their numbers are x86-64's, the QNN compiler's only host."""
 
 import ctypes
 import os
@@ -9,6 +9,7 @@ _libc.syscall.restype = ctypes.c_long
 
 
 def system_call(name: str, number: int, *arguments: Any) -> int:
+    """Makes a system call by its number. If it fails, raises an OSError that mentions `name`."""
     wide = (ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *arguments))
     result: int = _libc.syscall(*wide)
     if result < 0:

@@ -1,4 +1,4 @@
-"""Landlock: a process gives up all files but those listed, and all reach into processes outside its own family."""
+"""Uses Linux's Landlock to keep a process from all files but those listed, and from processes outside its family."""
 
 import os
 import stat
@@ -29,11 +29,12 @@ Rule = tuple[Path, int]
 
 
 def version() -> int:
+    """Gives the kernel's version of Landlock, or raises OSError if it has none."""
     return system_call("Landlock", SYS_CREATE_RULESET, None, 0, ASK_VERSION)
 
 
 def restrict(rules: Iterable[Rule]) -> None:
-    """A path that does not exist is passed over."""
+    """Limits this process, for good, to the rules' paths and rights. A path that does not exist is passed over."""
     found = version()
     known = (MOVE - 1) | MOVE * (found >= MOVE_SINCE) | TRUNCATE * (found >= TRUNCATE_SINCE)
     handled = struct.pack("QQQ", known, 0, SIGNALS_AND_ABSTRACT_SOCKETS * (found >= SCOPES_SINCE))

@@ -1,4 +1,4 @@
-"""What confined code may read: the system's programs and libraries, and the packages of its interpreter."""
+"""Lists what confined code may read: the system's programs and libraries, and the packages of its interpreter."""
 
 import json
 import os
@@ -26,7 +26,10 @@ PARTS_OF_A_PREFIX = ("bin", "include", "lib", "lib64", "share", "pyvenv.cfg")
 
 
 def without(path: Path, hidden: list[Path]) -> Iterator[Rule]:
-    """Rules for reading a path, but for what is hidden below it. A rule can only allow, so such a folder is split."""
+    """Gives rules for reading a path except what is hidden below it.
+
+    A rule can only allow, so a folder that holds something hidden gets a rule for each of its other entries.
+    """
     if path in hidden:
         return
     if not any(each.is_relative_to(path) for each in hidden):
@@ -40,7 +43,7 @@ def without(path: Path, hidden: list[Path]) -> Iterator[Rule]:
 
 @cache
 def interpreter_paths() -> tuple[list[str], list[str]]:
-    """What this interpreter imports from, and what is hidden in that: a checkout's `.git`, `.env` and the like."""
+    """Gives the paths that this interpreter imports from, and those to hide in them, such as a checkout's `.env`."""
     prefixes = {sys.prefix, sys.base_prefix}
     installed = [Path(prefix, part).resolve() for prefix in prefixes for part in PARTS_OF_A_PREFIX]
     folders = [Path(each) for each in sys.path if os.path.isabs(each)]  # noqa: PTH117
@@ -65,7 +68,7 @@ def _editable_projects(folder: Path) -> Iterator[Path]:
 
 
 def _links(folder: Path, deep: bool = False) -> Iterator[Path]:
-    """An environment may link to another's packages, and a patched ExecuTorch to the files that it leaves alone."""
+    """Finds links to another environment's packages, and a patched ExecuTorch's to the files that it leaves alone."""
     for entry in _entries(folder):
         if entry.is_symlink():
             yield Path(entry)

@@ -1,4 +1,4 @@
-"""A filter for what Landlock leaves open: sockets, files' attributes, keys, and hiding from the watchdog."""
+"""Filters the system calls that Landlock leaves open: sockets, file attributes, keys, and hiding from the watchdog."""
 
 import ctypes
 import errno
@@ -33,6 +33,8 @@ class Only(NamedTuple):
 
 
 class Refusal(NamedTuple):
+    """System calls to refuse, by name and number, with the error that they get."""
+
     calls: dict[str, int]
     error: int = errno.EPERM
     only: Only | None = None
@@ -70,6 +72,7 @@ NEW_GROUPS = Refusal({"setpgid": 109})
 
 
 def restrict(may_start_groups: bool) -> None:
+    """Installs the filter for good. Only a warm process needs `may_start_groups`, to give each batch its group."""
     program = [
         _step(LOAD, ARCH_AT),
         _step(IF_EQUAL, X86_64, skip_if_true=1),

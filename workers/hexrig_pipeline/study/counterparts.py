@@ -11,6 +11,7 @@ TAG = "exported_as"
 
 
 def tag_of(node: Node) -> str | None:
+    """Gives the name of the exported graph's node that this one stands for, if it is tagged."""
     tag: str | None = node.meta.get("custom", {}).get(TAG)
     return tag
 
@@ -25,6 +26,8 @@ def _shape(node: Node) -> object:
 
 
 class Counterparts:
+    """Pairs each node of the exported graph with the node of the reference graph that computes its value."""
+
     def __init__(self, exported: ExportedProgram) -> None:
         for node in exported.graph.nodes:
             if node.op == "call_function":
@@ -35,7 +38,7 @@ class Counterparts:
         """For a node of the original, the one of the reference that computes its value."""
 
     def follow(self, reference: GraphModule) -> GraphModule:
-        """Find the counterparts in the graph that will be lowered, and leave only them tagged."""
+        """Finds the counterparts in the graph that will be lowered, and leaves only them tagged."""
         self.reference = reference
         originals = {node.name: node for node in self.original.graph.nodes}
         for node in reference.graph.nodes:
@@ -51,7 +54,7 @@ class Counterparts:
         return reference
 
     def _infer_from_reader(self, original: Node, node: Node) -> None:
-        """An op that was decomposed has lost its tag, but what reads it still does so in the same place."""
+        """Pairs the operands of two paired nodes: a decomposed op has lost its tag, but is read in the same place."""
         if original.target != node.target:
             return
         for source, counterpart in zip(_operands(original), _operands(node), strict=False):
@@ -64,7 +67,7 @@ class Counterparts:
                 self.by_name[source.name] = counterpart
 
     def encoding(self, name: str) -> Quantization | None:
-        """How the reference quantizes a node's value."""
+        """Gives the quantization that the reference applies to a node's value, if any."""
         node = self.by_name.get(name)
         for user in node.users if node else ():
             if short_name(user) == "quantize_per_tensor":

@@ -1,4 +1,4 @@
-"""A study of one failing cell: the graph with its values, each node's error, and a run on the portable kernels.
+"""Studies one failing cell: its graph with each value, each node's error, and a run on the portable kernels.
 
 Each part is a target of the batch. The first two leave a file of JSON for the worker before they report.
 """
@@ -22,6 +22,7 @@ from hexrig_pipeline.study.tensor_dump import dump_tensors
 
 
 def study(batch: Batch, task: StudyTask) -> None:
+    """Does the task's parts, and reports each as its target's step."""
     parts = dict(zip(task["parts"], batch.targets, strict=True))
 
     def write(name: str, value: Outline | NodeErrors) -> None:

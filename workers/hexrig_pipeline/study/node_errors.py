@@ -1,4 +1,4 @@
-"""Each node's signal and errors, in the form of `hexrig.triage.location.NodeErrors`."""
+"""Measures how far each node's value is off, by quantizing and on the HTP."""
 
 import math
 from typing import Any
@@ -23,6 +23,7 @@ HUGE = 1e39
 def node_errors(
     counterparts: Counterparts, sample: Sample, floats: Values, dumped: dict[str, list[Dumped]]
 ) -> NodeErrors:
+    """Compares each node's reference value with its float value and, if `dumped` has it, with the HTP's."""
     references = values_of(counterparts.reference, sample)
     on_htp_values = _OnHtpValues(counterparts, references, dumped)
     if dumped:
@@ -92,7 +93,7 @@ def _as_stored(value: torch.Tensor, encoding: Quantization | None) -> torch.Tens
 
 
 def _distance(wanted: torch.Tensor, actual: torch.Tensor) -> Distance:
-    """The RMS of the signal and of the error. A mask's huge values would drown the rest, so they are left out."""
+    """Gives the RMS of the signal and of the error, without a mask's huge values, which would drown the rest."""
     if wanted.shape != actual.shape or wanted.is_complex():
         return {"signal": 0.0, "noise": 0.0}
     wanted, actual = wanted.double(), actual.double()

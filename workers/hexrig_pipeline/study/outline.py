@@ -1,4 +1,4 @@
-"""The exported graph as data, with each node's value, in the form of `hexrig.triage.outline.Outline`."""
+"""Describes the exported graph as data, with each node's value, so that a part of it can become a case file."""
 
 import copy
 import math
@@ -37,25 +37,30 @@ class Recorder(Interpreter):
         self.values: Values = {}
 
     def run_node(self, n: Node) -> Any:
+        """Runs one node, and keeps a copy of its value if that is a tensor."""
         value = self.replaced(n, super().run_node(n))
         if isinstance(value, torch.Tensor):
             self.values[n.name] = value.detach().clone()
         return value
 
     def replaced(self, node: Node, value: Any) -> Any:
+        """Gives the value with which the run goes on. A subclass overrides it to put in another."""
         return value
 
     def record(self, sample: Sample) -> Values:
+        """Runs the graph on a sample, and gives the values by their nodes' names."""
         with torch.no_grad():
             self.run(*copied(sample), enable_io_processing=False)
         return self.values
 
 
 def values_of(graph: GraphModule, sample: Sample) -> Values:
+    """Runs a copy of the graph on a sample, and gives each node's tensor by its name."""
     return Recorder(graph).record(sample)
 
 
 def outline(graph: GraphModule, values: Values, outbox: Outbox) -> list[OutlineNode]:
+    """Describes each node with its arguments, its value and the line of the user's code that made it."""
     parameters = dict(graph.named_parameters(remove_duplicate=False))
     outputs = set(graph.graph.output_node().all_input_nodes)
     nodes = []

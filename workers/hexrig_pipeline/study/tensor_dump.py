@@ -28,6 +28,8 @@ SPARE_BUFFER_BYTES = 16 * 2**20
 
 @dataclass(frozen=True)
 class Dumped:
+    """A tensor that the HTP computed, with the partition that it came from."""
+
     partition: int
     values: torch.Tensor
 
@@ -42,7 +44,7 @@ class _Made:
 
     @property
     def holders(self) -> list[Node]:
-        """The node, after the one that picks this output of its several."""
+        """Gives the `getitem` nodes that select this output, if the node has several, and then the node itself."""
         picks = [user for user in self.node.users if user.target is operator.getitem and user.args[1] == self.index]
         return [*picks, self.node]
 
@@ -62,7 +64,10 @@ class _Made:
 
 
 def dump_tensors(subject: Subject, target: Target, graph: GraphModule, sample: Sample) -> dict[str, list[Dumped]]:
-    """By the tag of the node that each came from. Lowering can make several nodes of one."""
+    """Lowers and runs the graph, and gives the HTP's tensors by the tag of the node that each came from.
+
+    A tag may have several, since lowering can make several nodes of one.
+    """
     family = subject.batch.family
     family.enter("lower")
     program, made = _lower(subject, target, graph)
@@ -86,7 +91,7 @@ def _lower(subject: Subject, target: Target, graph: GraphModule) -> tuple[bytes,
     usual_name = NodeVisitor.get_tensor_name
 
     def unique_name(builder: Any, node: Node, wrapper_idx: int = 0) -> str:
-        """Two partitions often give their tensors the same names."""
+        """Adds the partition to a tensor's name, since two partitions often use the same names."""
         name: str = usual_name(builder, node, wrapper_idx)
         if builder.enable_tensor_dump and node.op == "call_function":
             if not any(builder.edge_program is each for each in partitions):

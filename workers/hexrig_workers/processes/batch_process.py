@@ -1,4 +1,4 @@
-"""The worker's side of a batch's process: it sends the request, and reads observations until the end.
+"""Talks to a batch's process from the worker: it sends the request, and reads observations until the end.
 
 What comes back is untrusted, since a case's code has run there: it is parsed as JSON and validated.
 """
@@ -49,7 +49,7 @@ def run_batch(
     scratch: Scratch,
     should_stop: Callable[[], bool],
 ) -> Iterator[list[StepReport]]:
-    """The batch's reports, a few at a time. Nothing of it runs once this ends, however it ends."""
+    """Runs a batch and yields its reports, a few at a time. However this ends, none of its processes is left."""
     with warm.fork_batch() as channel:
         hub = HubFiles()
         with warm.watchdog.watching(_group_of_batch(warm, channel), allowance, scratch):
@@ -62,7 +62,7 @@ def run_batch(
 
 
 def _group_of_batch(warm: WarmProcess, channel: socket.socket) -> int:
-    """It is checked, since the worker will kill it, and an uploaded wheel may say anything."""
+    """Reads the batch's process group and checks it: the worker will kill it, and an uploaded wheel may lie."""
     channel.settimeout(START_TIMEOUT_S)
     with suppress(ValueError, OverflowError, OSError):
         pid = int(channel.recv(32))
@@ -90,7 +90,7 @@ def _answering(lines: Iterator[bytes], channel: socket.socket, hub: HubFiles) ->
 
 
 def _lines(channel: socket.socket, should_stop: Callable[[], bool]) -> Iterator[bytes]:
-    """With an empty line now and then, while nothing comes."""
+    """Yields the lines that the batch sends, and an empty one now and then while nothing comes."""
     channel.settimeout(POLL_INTERVAL_S)
     unfinished = b""
     while not should_stop():
@@ -127,6 +127,7 @@ def _gathered(lines: Iterator[bytes]) -> Iterator[list[StepReport]]:
 
 
 def files_of(reports: object, folder: Path) -> dict[str, Path]:
+    """Gives the file of each artifact that the reports name, by digest. Raises LabError if the batch wrote none."""
     files = {}
     for blob in blobs_in(reports):
         path = files[blob.digest] = folder / blob.digest

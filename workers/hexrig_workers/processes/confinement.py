@@ -1,4 +1,4 @@
-"""How this worker confines batches, and whose code it runs where it cannot."""
+"""Decides how this worker confines batches, and whose code it still runs on a host that cannot confine."""
 
 import json
 import logging
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Confinement:
+    """This worker's sandbox: whether it is on, and which paths a batch may and may not read."""
+
     readable: tuple[Path, ...]
     """Besides the system, the build and the batch's SDKs."""
     hidden: tuple[Path, ...]
@@ -35,6 +37,7 @@ class Confinement:
 
     @classmethod
     def of(cls, settings: Settings, scratch: Scratch) -> "Confinement":
+        """Sets the sandbox up from the settings, and tries it once to learn whether this host can confine code."""
         # A rule for a folder that does not exist yet would not hold for it later.
         with suppress(OSError):
             hub_cache().mkdir(parents=True, exist_ok=True)
@@ -58,7 +61,7 @@ class Confinement:
         return cls(readable, hidden, is_on=False, refusal=refusal)
 
     def plan(self, readable: Iterable[Path], scratch: Scratch) -> "Plan":
-        """What `hexrig_pipeline.sandbox` takes."""
+        """Gives the sandbox's plan for a batch that also reads these paths, and writes in this scratch."""
         return {
             "readable": [*map(str, (*self.readable, *readable))],
             "hidden": [*map(str, self.hidden)],
@@ -67,11 +70,12 @@ class Confinement:
         }
 
     def launcher(self, readable: Iterable[Path], scratch: Scratch, command: list[str]) -> list[str]:
-        """The command, confined from its start."""
+        """Wraps a command so that it is confined from its start."""
         plan = json.dumps(self.plan(readable, scratch))
         return [sys.executable, "-I", str(pipeline_folder() / "__main__.py"), "confined", plan, *command]
 
     def admit(self, build: Build, case: Case | None) -> None:
+        """Raises LabError if the build or the case is a user's code, and this worker refuses to run that unconfined."""
         if self.refusal and (build.kind == "wheel" or not (case is None or _is_trusted(case))):
             raise LabError(self.refusal)
 
@@ -86,14 +90,17 @@ def _is_trusted(case: Case) -> bool:
 
 
 def hub_home() -> Path:
+    """Gives the Hugging Face client's folder, which holds its tokens."""
     return _folder("HF_HOME", _user_cache() / "huggingface")
 
 
 def hub_cache() -> Path:
+    """Gives the folder in which the Hugging Face client keeps its downloads."""
     return _folder("HF_HUB_CACHE", hub_home() / "hub")
 
 
 def torch_home() -> Path:
+    """Gives the folder in which torch keeps downloaded weights."""
     return _folder("TORCH_HOME", _user_cache() / "torch")
 
 

@@ -13,7 +13,7 @@ REPOSITORY = re.compile(r"([\w.-]+/)?[\w.-]+", re.ASCII)
 
 
 class Wanted(Record):
-    """One file, or without a `filename` those of a repository that match."""
+    """A case's request to the Hub: for one file, or without a `filename` for those of a repository that match."""
 
     repo_id: str
     repo_type: Literal["model", "dataset"] | None = None
@@ -25,7 +25,7 @@ class Wanted(Record):
 
 
 class HubFiles:
-    """For one batch."""
+    """Fetches the Hub's files for one batch, up to a limit on their total size."""
 
     def __init__(self) -> None:
         self.fault: LabError | None = None
@@ -33,7 +33,7 @@ class HubFiles:
         self._fetched_bytes = 0
 
     def fetch(self, request: bytes) -> str | None:
-        """Why not, if it was not fetched."""
+        """Downloads what a request names into the Hub's cache. Gives None, or the reason why it did not."""
         from huggingface_hub import errors
 
         try:

@@ -1,4 +1,4 @@
-"""The folders that a batch may write in."""
+"""Makes and lists the folders that a batch may write in."""
 
 import os
 import tempfile
@@ -10,6 +10,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Scratch:
+    """The two folders that a batch may write in."""
+
     work: Path
     """The batch's own. It may hold links to anywhere, so the worker opens nothing in it."""
     exchange: Path
@@ -17,6 +19,7 @@ class Scratch:
 
     @classmethod
     def under(cls, folder: Path) -> "Scratch":
+        """Makes both folders inside this one."""
         scratch = cls(folder / "work", folder / "exchange")
         for each in (scratch.work, scratch.exchange):
             each.mkdir(parents=True, exist_ok=True)
@@ -24,6 +27,7 @@ class Scratch:
 
     @contextmanager
     def part(self) -> Iterator["Scratch"]:
+        """Gives a temporary scratch inside this one, and removes it after the block."""
         with (
             tempfile.TemporaryDirectory(dir=self.work, ignore_cleanup_errors=True) as work,
             tempfile.TemporaryDirectory(dir=self.exchange, ignore_cleanup_errors=True) as exchange,
@@ -31,7 +35,7 @@ class Scratch:
             yield Scratch(Path(work), Path(exchange))
 
     def files(self) -> Iterator[os.stat_result]:
-        """Raises PermissionError at a folder that was made unreadable."""
+        """Yields the status of all that is in both folders. Raises PermissionError at one that was made unreadable."""
         folders = [str(self.work), str(self.exchange)]
         while folders:
             with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folders.pop()) as entries:

@@ -1,4 +1,4 @@
-"""The worker's side of the warm processes: one for each build in use."""
+"""Starts and keeps the warm processes, one for each build in use, which have ExecuTorch imported and fork batches."""
 
 import os
 import socket
@@ -27,6 +27,8 @@ OWN_MEMORY_MB = 4096
 
 
 class Interpreter(NamedTuple):
+    """Identifies a warm process by its Python, its build's digest and what it is confined to."""
+
     python: Path
     build_digest: str
     confined_to: tuple[Path, ...] | None = None
@@ -34,6 +36,8 @@ class Interpreter(NamedTuple):
 
 
 class WarmProcess:
+    """Starts one warm process under a watchdog, and asks it for batches."""
+
     def __init__(self, interpreter: Interpreter, confinement: Confinement, scratch: Scratch, own: Allowance) -> None:
         self.users = 0
         self._python = interpreter.python
@@ -63,10 +67,11 @@ class WarmProcess:
 
     @property
     def is_alive(self) -> bool:
+        """Whether the process is still running."""
         return self._process.poll() is None
 
     def fork_batch(self) -> socket.socket:
-        """A socket to a new batch's process."""
+        """Has the process fork a batch's process, once it is warm, and gives a socket to that."""
         ours, theirs = socket.socketpair()
         with theirs, self._lock:
             try:
@@ -80,6 +85,7 @@ class WarmProcess:
         return ours
 
     def last_words(self) -> str:
+        """Says why the process ended: the watchdog's reason, or else the last line that it printed."""
         if self.watchdog.reason:
             return self.watchdog.reason
         size = os.fstat(self._log.fileno()).st_size
@@ -87,12 +93,14 @@ class WarmProcess:
         return tail.decode(errors="replace").strip().rpartition("\n")[2]
 
     def kill(self) -> None:
-        """Its batches die with it."""
+        """Kills the process with all its batches, and waits for it."""
         self.watchdog.end_session()
         self._process.wait()
 
 
 class WarmPool:
+    """A worker's warm processes. It starts each on first use, and keeps only a few idle ones."""
+
     def __init__(self, settings: Settings) -> None:
         self._processes: dict[Interpreter, WarmProcess] = {}
         self._lock = threading.Lock()
@@ -102,11 +110,12 @@ class WarmPool:
         self.confinement = Confinement.of(settings, self.scratch_of(Path()))
 
     def scratch_of(self, python: Path) -> Scratch:
-        """Each build has its own, since an uploaded wheel's code reaches all of it."""
+        """Gives a build's scratch. Each has its own, since an uploaded wheel's code reaches all of it."""
         return Scratch.under(Path(self._folder.name, digest_of(str(python))[:12]))
 
     @contextmanager
     def process(self, interpreter: Interpreter) -> Iterator[WarmProcess]:
+        """Lends the interpreter's warm process for the block, and starts one if none is alive."""
         with self._lock:
             if self._is_closed:
                 raise LabError("the worker is stopping")
@@ -129,6 +138,7 @@ class WarmPool:
                     self._processes.pop(key).kill()
 
     def close(self) -> None:
+        """Kills all warm processes, removes their folders, and refuses to start more."""
         with self._lock:
             self._is_closed = True
             while self._processes:

@@ -1,4 +1,4 @@
-"""The environment of a build's processes. A case file is code, so it is given only what it needs to run."""
+"""Chooses the environment variables of a build's processes. A case file is code, so it gets only what it needs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,6 +25,7 @@ MALLOC_TUNABLES = {"hugetlb": 1, "mmap_threshold": 32 << 20, "trim_threshold": 2
 
 
 def build_environment(own: Mapping[str, str], confined_in: Path | None = None) -> dict[str, str]:
+    """Gives a warm process's environment, from the worker's own. `confined_in` is its folder, in the sandbox."""
     passed = {name: own[name] for name in own if name in PASSED_VARIABLES or name.startswith(PASSED_PREFIXES)}
     if confined_in:
         passed |= dict.fromkeys(("TMPDIR", "XDG_CACHE_HOME"), str(confined_in))

@@ -33,6 +33,8 @@ MIN_FILE_BYTES = 4096
 
 
 class Allowance(NamedTuple):
+    """The limits of one batch, or of a warm process itself."""
+
     memory_mb: int
     """Resident, for one process."""
     processes: int
@@ -43,6 +45,8 @@ class Allowance(NamedTuple):
 
 
 class Process(NamedTuple):
+    """A living process, as /proc describes it."""
+
     pid: int
     parent: int
     group: int
@@ -60,8 +64,14 @@ class _Ward:
 
 
 class Watchdog:
+    """A thread that holds a warm process and each of its batches to their limits."""
+
     def __init__(self, session: int, allowance: Allowance, scratch: Scratch | None) -> None:
-        """These are for what belongs to no batch: the warm process, and what an uploaded wheel starts or writes."""
+        """Starts to watch a session.
+
+        The allowance and the scratch are for what belongs to no batch: the warm process, and what an uploaded wheel
+        starts or writes.
+        """
         self._session = session
         self._own = _Ward(allowance, scratch)
         self._wards: dict[int, _Ward] = {}
@@ -73,7 +83,7 @@ class Watchdog:
 
     @contextmanager
     def watching(self, group: int, allowance: Allowance, scratch: Scratch) -> Iterator[None]:
-        """Nothing of the group is left afterwards."""
+        """Holds a batch's process group to its allowance for the block, and then kills what is left of it."""
         self._wards[group] = _Ward(allowance, scratch)
         self._changed.set()
         try:
@@ -83,6 +93,7 @@ class Watchdog:
             del self._wards[group]
 
     def end_session(self) -> None:
+        """Kills every process of the session, waits until they are gone, and stops watching."""
         self._is_closed = True
         self._changed.set()
         while processes := processes_of(self._session):
@@ -106,7 +117,7 @@ class Watchdog:
 
 
 def processes_of(session: int) -> list[Process]:
-    """The living ones. psutil would take a hundred times as long over a busy host's."""
+    """Lists a session's living processes, from /proc. psutil would take a hundred times as long on a busy host."""
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""A build's Python interpreter on this worker: its own, an engineer's, or one that uv sets up on first use."""
+"""Finds a build's Python on this worker: the worker's own, an engineer's, or one that uv sets up on first use."""
 
 import functools
 import os
@@ -32,6 +32,7 @@ SHOWN_ERROR_CHARS = 600
 
 
 def interpreter(build: Build, cache: Path, service: Transport, on_progress: Callable[[Progress], None]) -> Path:
+    """Gives the path of the build's Python, after installing its environment in the cache if need be."""
     if build.kind == "python":
         if not os.access(build.source, os.X_OK):
             raise LabError(f"the build {build.name}: {platform.node()} has no interpreter at {build.source}")
@@ -71,7 +72,7 @@ def interpreter(build: Build, cache: Path, service: Transport, on_progress: Call
 
 @functools.cache
 def _own_packages() -> str:
-    """A wheel's environment may link to these, and then lasts no longer than they do."""
+    """Hashes the worker's own packages. A wheel's environment may link to them, and lasts no longer than they do."""
     return digest_of([sys.prefix, sorted(f"{each.name} {each.version}" for each in metadata.distributions())])[:8]
 
 
@@ -86,7 +87,7 @@ def _is_installed(text: str) -> bool:
 
 
 def _compile_bytecode(packages: Path) -> None:
-    """Without it, each start takes twice as long. uv would use the new interpreter, and so run a wheel's code."""
+    """Compiles the packages, which halves each start. uv would use the new interpreter, and so run a wheel's code."""
     command = [sys.executable, "-I", "-m", "compileall", "-qq", "-j0", str(packages)]
     subprocess.run(command, capture_output=True, check=False, cwd="/")
 

@@ -1,4 +1,4 @@
-"""Digests of all that a worker's results depend on, found without importing torch."""
+"""Hashes all that a worker's results depend on, without importing torch. Results are reused only if these agree."""
 
 import json
 import os
@@ -33,6 +33,7 @@ print(json.dumps({
 
 
 def pipeline_folder() -> Path:
+    """Finds the folder of `hexrig_pipeline` without importing it."""
     spec = find_spec("hexrig_pipeline")
     assert spec
     assert spec.origin
@@ -41,19 +42,23 @@ def pipeline_folder() -> Path:
 
 @cache
 def pipeline_digest() -> str:
+    """Hashes the pipeline's code and the fusion rules that it is given."""
     return digest_of([_tree_digest([pipeline_folder()]), FUSION_RULES])
 
 
 @cache
 def host_cpu() -> str:
-    """The emulator and PyTorch choose kernels by the CPU, and kernels round differently."""
+    """Names this host's CPU and its features. The emulator and PyTorch pick kernels by it, which round differently."""
     lines = Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines()
     fields = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
     return f"{fields.get('model name', platform.machine())} {digest_of(fields.get('flags'))[:12]}"
 
 
 def build_digest(build: Build, python: Path) -> str:
-    """An engineer's own environment is looked at each time: a checkout that changed is another build."""
+    """Hashes a build's Python, its packages' versions and its ExecuTorch.
+
+    An engineer's own environment is hashed anew each time, since a checkout that changed is another build.
+    """
     if build.kind == "wheel":
         # Its interpreter would run the wheel's code. The folder is named after the wheel's digest.
         environment = python.parents[1]
@@ -78,6 +83,7 @@ _unchanging_environment_digest = cache(_environment_digest)
 
 
 def sdk_digest(sdk: Sdk, root: Path) -> str:
+    """Gives the SHA-256 of the SDK's wheel, or for an engineer's own folder a hash of its libraries."""
     if sdk.root is None:
         return SDK_WHEELS[sdk.version].sha256
     libraries = [root / HOST_LIBRARIES / name for name in SDK_LIBRARIES]

@@ -1,4 +1,4 @@
-"""What the pipeline is told of the fusion patterns: enough to know when a profiled compile is worth its time."""
+"""Sums up the fusion patterns for the pipeline, so that it knows when a profiled compile is worth its time."""
 
 from typing import TYPE_CHECKING
 

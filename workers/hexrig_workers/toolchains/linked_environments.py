@@ -1,4 +1,4 @@
-"""An environment that has its own ExecuTorch, and links to all other packages of another: it needs no second torch."""
+"""Makes environments that have their own ExecuTorch and link to another's other packages, to spare a second torch."""
 
 import json
 import subprocess
@@ -18,12 +18,15 @@ print(json.dumps([folders, spec and list(spec.submodule_search_locations)]))
 
 
 class Packages(NamedTuple):
+    """The folders in which an interpreter has its packages, and its ExecuTorch."""
+
     folders: list[Path]
     executorch: list[Path]
     """It is a namespace package, and an editable install spreads it over several folders."""
 
     @classmethod
     def of(cls, python: Path) -> "Packages":
+        """Asks an interpreter for its folders."""
         folders, executorch = json.loads(_run(python, "-c", DESCRIBE_PACKAGES).splitlines()[-1])
         return cls([*map(Path, folders)], [folder for folder in map(Path, executorch or ()) if folder.is_dir()])
 
@@ -36,12 +39,13 @@ def _run(python: Path, *arguments: str) -> str:
 
 
 def empty_environment(python: Path, folder: Path) -> Path:
-    """Its folder of packages."""
+    """Makes a virtual environment without packages, and gives its site-packages folder."""
     _run(python, "-m", "venv", "--without-pip", str(folder))
     return next(folder.glob("lib/python*/site-packages"))
 
 
 def link_other_packages(source: Packages, packages: Path) -> None:
+    """Links each package of the source into `packages`, except ExecuTorch, hexrig and those already there."""
     for entry in (entry for folder in source.folders for entry in folder.iterdir()):
         is_left_out = entry.name == BYTECODE or any(name in entry.name for name in ("executorch", "hexrig"))
         if not (is_left_out or (packages / entry.name).exists()):
@@ -49,7 +53,10 @@ def link_other_packages(source: Packages, packages: Path) -> None:
 
 
 def patched_environment(python: Path, folder: Path, files: Mapping[PurePosixPath, bytes | None]) -> Path:
-    """The interpreter of an environment like `python`'s, with these files of ExecuTorch replaced or, for None, gone."""
+    """Makes an environment like `python`'s with these files of ExecuTorch replaced, and gives its interpreter.
+
+    A file whose content is None is left out.
+    """
     source, packages = Packages.of(python), empty_environment(python, folder)
     link_other_packages(source, packages)
     for entry in (entry for each in source.folders for entry in each.glob("executorch-*.dist-info")):
@@ -60,7 +67,10 @@ def patched_environment(python: Path, folder: Path, files: Mapping[PurePosixPath
 
 
 def _overlay(sources: list[Path], target: Path, files: Mapping[tuple[str, ...], bytes | None]) -> None:
-    """Only the folders on the way to a changed file are real, so nothing is written through a link."""
+    """Mirrors the sources as links, with the changed files in their place.
+
+    Only the folders on the way to a changed file are real, so nothing is written through a link.
+    """
     target.mkdir()
     names = {entry.name for source in sources for entry in source.iterdir()} | {parts[0] for parts in files}
     for name in names - {BYTECODE}:

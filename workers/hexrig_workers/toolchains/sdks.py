@@ -1,4 +1,4 @@
-"""QNN SDKs on a worker: Qualcomm's wheel, fetched on first use, or an engineer's own folder."""
+"""Provides QNN SDKs on a worker: Qualcomm's wheel, fetched on first use, or an engineer's own folder."""
 
 import platform
 import re
@@ -25,7 +25,7 @@ OnProgress = Callable[[Progress], None]
 
 
 def sdk_root(sdk: Sdk, cache: Path, on_progress: OnProgress) -> Path:
-    """The folder to use as QNN_SDK_ROOT."""
+    """Gives the folder to use as QNN_SDK_ROOT, after fetching the SDK if need be."""
     if sdk.root is None:
         return fetch_sdk(sdk.version, cache, on_progress)
     root = Path(sdk.root)
@@ -35,11 +35,12 @@ def sdk_root(sdk: Sdk, cache: Path, on_progress: OnProgress) -> Path:
 
 
 def wheels_folder(cache: Path) -> Path:
+    """Gives the folder of the cache that holds the fetched SDKs."""
     return cache / "sdks"
 
 
 def folders_of(roots: Iterable[Path], cache: Path) -> tuple[Path, ...]:
-    """What a confined batch reads for these SDKs. An engineer's folder may link to its libraries."""
+    """Lists the paths that a confined batch must read for these SDKs, with any libraries that they link to."""
     wheels = wheels_folder(cache).resolve()
     own = [root.resolve() for root in roots if not root.resolve().is_relative_to(wheels)]
     linked = [library.resolve() for root in own for library in (root / HOST_LIBRARIES).iterdir()]
@@ -47,6 +48,7 @@ def folders_of(roots: Iterable[Path], cache: Path) -> tuple[Path, ...]:
 
 
 def fetch_sdk(version: str, cache: Path, on_progress: OnProgress = lambda _: None) -> Path:
+    """Gives an SDK's folder in the cache. On first use it downloads, checks and unpacks Qualcomm's wheel."""
     wheel = SDK_WHEELS[version]
 
     def unpack_into(root: Path) -> None:
