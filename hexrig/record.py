@@ -23,6 +23,7 @@ from pydantic import (
     WrapValidator,
     model_validator,
 )
+from pydantic_core import to_jsonable_python
 
 from hexrig import first_release
 from hexrig.errors import InputError, unknown_value
@@ -102,6 +103,10 @@ class UserRecord(Record):
         if later:
             cls.model_rebuild(force=True, raise_errors=False)
 
+    def with_defaults(self) -> dict[str, Any]:
+        """Gives its JSON value with every field, for code of this release that knows no defaults."""
+        return {name: _with_defaults(value) for name, value in self}
+
     @model_validator(mode="before")
     @classmethod
     def _known_fields(cls, data: Any) -> Any:
@@ -118,6 +123,16 @@ class UserRecord(Record):
         elif cls.model_config["extra"] == "forbid":
             raise InputError(unknown_value("field", str(unknown[0]), fields))
         return {name: value for name, value in data.items() if name in fields}
+
+
+def _with_defaults(value: Any) -> Any:
+    if isinstance(value, UserRecord):
+        return value.with_defaults()
+    if isinstance(value, list | tuple):
+        return [_with_defaults(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _with_defaults(item) for key, item in value.items()}
+    return to_jsonable_python(value, inf_nan_mode="null")
 
 
 def digest_of(value: object) -> str:

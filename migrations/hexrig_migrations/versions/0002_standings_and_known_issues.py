@@ -1,5 +1,9 @@
-"""Standings and known issues."""
+"""Standings and known issues.
 
+It holds its own copy of the rules for a result's row, as they were then, so that later rules leave it as it is.
+"""
+
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,14 +13,12 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from hexrig.compare.standing import FLAKY_WINDOW, Earlier, conditions_of, marks_after, sqnr_of
-from hexrig.compare.traits import traits_of
-from hexrig.result import Judgement
-
 revision = "0002"
 down_revision = "0001"
 
 ROWS_AT_ONCE = 2000
+FLAKY_WINDOW = 10
+GOOD, INCONCLUSIVE = ("pass", "compiled"), ("infra_error", "invalid")
 IDENTITY = ("case", "recipe", "soc", "build", "sdk", "runtime_sdk", "run_on")
 # Each cell's results together, oldest first.
 RESULTS = sa.text("""
@@ -89,34 +91,69 @@ def _backfill(connection: sa.Connection, outcomes: sa.Table) -> None:
 
 
 def _replayed(results: Iterable[Any], limits: dict[int, Any], models: dict[Any, str | None]) -> list[dict[str, Any]]:
-    """One cell's rows, as they would have been written with each verdict."""
+    """Gives one cell's rows, as they would have been written with each verdict."""
     rows: list[dict[str, Any]] = []
     real_runs: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     standing: dict[str, Any] = {}
     for result in results:
-        judgement = Judgement.model_validate_json(result.judgement)
-        earlier = Earlier(*(standing[name] for name in Earlier._fields)) if standing else None
+        judgement = json.loads(result.judgement)
+        model = models.get(judgement.get("serial"))
+        conditions = [result.digest, judgement["rules_version"], judgement.get("sdk_build_id"), limits[result.job_id]]
         row = {
             **{name: getattr(result, name) for name in (*IDENTITY, "job_id", "finished_at")},
-            **judgement.model_dump(include={"executor", "verdict", "signature", "program_bytes"}),
-            **marks_after(earlier, result.digest, judgement)._asdict(),
+            **{name: judgement.get(name) for name in ("verdict", "signature", "program_bytes")},
+            "executor": judgement.get("executor", "none"),
             "result_id": result.id,
             "case_digest": result.digest,
-            "phone_model": models.get(judgement.serial),
-            "sqnr_db": sqnr_of(judgement),
-            "traits": traits_of(judgement, models.get(judgement.serial)),
-            "conditions": conditions_of(judgement, result.digest, limits[result.job_id], result.build_content),
+            "phone_model": model,
+            "sqnr_db": judgement.get("accuracy", {}).get("sqnr_db"),
+            "traits": _traits(judgement, model),
+            "conditions": _short_digest([*conditions, result.build_content]),
             "reused": bool(result.reused),
             "is_experiment": False,
             "flaky": False,
         }
-        rows.append(row)
+        rows.append(row := row | _marks(row, standing))
         if row["is_standing"]:
             standing["is_standing"], standing = False, row
-        if judgement.verdict.is_conclusive:
+        if row["verdict"] not in INCONCLUSIVE:
             runs = real_runs[row["conditions"]]
             runs += [] if result.reused else [row]
             if len({run["verdict"] for run in runs[-FLAKY_WINDOW:]}) > 1:
                 for each in (row, *runs[-FLAKY_WINDOW:]):
                     each["flaky"] = True
     return rows
+
+
+def _marks(row: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    is_conclusive = row["verdict"] not in INCONCLUSIVE
+    is_failure = is_conclusive and row["verdict"] not in GOOD
+    displaces = not earlier or earlier["verdict"] in INCONCLUSIVE or earlier["case_digest"] != row["case_digest"]
+    return {
+        "is_standing": is_conclusive or displaces,
+        "is_new": any(earlier.get(name) != row[name] for name in ("verdict", "signature")),
+        "last_failure": row["signature"] if is_failure else earlier.get("last_failure"),
+    }
+
+
+def _traits(judgement: dict[str, Any], model: str | None) -> str:
+    delegation, latency = judgement.get("delegation", {}), judgement.get("latency")
+    fusions = [(each["fused"], [each["pattern"], *each.get("nodes", ())]) for each in judgement.get("fusions", ())]
+    found = [(each["kind"] == "scale_mismatch", each["signature"]) for each in judgement.get("diagnostics", ())]
+    traits = {
+        "partitions": delegation.get("partitions"),
+        "cpu_ops": sorted(delegation.get("cpu_ops", ())),
+        "fused": sorted(fusion for fused, fusion in fusions if fused),
+        "unfused": sorted(fusion for fused, fusion in fusions if fused is False),
+        "scale_mismatches": sorted(signature for is_scale, signature in found if is_scale),
+        "diagnostics": sorted({signature for is_scale, signature in found if not is_scale}),
+    }
+    if latency and model:
+        timings = {"phone_model": model, "mode": latency["performance_mode"], "samples_ms": latency["samples_ms"]}
+        traits["timings"] = timings
+    given = {name: value for name, value in traits.items() if value not in (None, [])}
+    return json.dumps(given, separators=(",", ":"), ensure_ascii=False)
+
+
+def _short_digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:16]

@@ -10,14 +10,15 @@ from dataclasses import dataclass
 
 from sqlalchemy import delete, insert, select
 
+from hexrig.values.durations import DAY_S
 from hexrig_service.access import tokens
 from hexrig_service.access.tokens import Caller, hashed
 from hexrig_service.service import Service
 from hexrig_service.store.database import AnyRow, Transaction
 from hexrig_service.store.schema.session_tables import sessions
 
-LIFETIME_S = 30 * 86_400
-LINK_LIFETIME_S = 86_400
+LIFETIME_S = 30 * DAY_S
+LINK_LIFETIME_S = DAY_S
 
 
 @dataclass(frozen=True)

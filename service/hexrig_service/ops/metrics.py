@@ -10,6 +10,7 @@ from sqlalchemy import func, select
 
 from hexrig.devices import DeviceState
 from hexrig.result import Verdict
+from hexrig.values.durations import DAY_S
 from hexrig_service.lab import phones, presence
 from hexrig_service.queue import jobs
 from hexrig_service.service import Service
@@ -18,7 +19,7 @@ from hexrig_service.store.schema import cells, leases, steps
 from hexrig_service.store.schema import jobs as job_table
 from hexrig_service.store.states import ACTIVE_JOB_STATES, WORKER_QUEUE, LeaseState, StepState
 
-RECENT_S = 86_400
+RECENT_S = DAY_S
 
 
 class Metrics:

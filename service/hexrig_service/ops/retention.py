@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import CompoundSelect, Select, select, union
 
 from hexrig.sweep import SweepState
+from hexrig.values.durations import DAY_S
 from hexrig_service.service import Service
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.schema import (
@@ -33,7 +34,6 @@ from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import ACTIVE_JOB_STATES
 from hexrig_service.triage.lifecycle import IS_OPEN
 
-DAY_S = 86_400
 ROWS_AT_ONCE = 1000
 # Wider than parsing each record: what looks like a digest is kept.
 _DIGEST = re.compile(r'"([0-9a-f]{64})"')

@@ -10,6 +10,7 @@ from hexrig.cell import RunOn
 from hexrig.compare.selector import Selector
 from hexrig.observation import Executor
 from hexrig.result import Verdict
+from hexrig.values.durations import DAY_S
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 from hexrig_service.results import standings
@@ -80,7 +81,7 @@ class PassRates:
         return tables
 
     def _days(self, tx: Transaction) -> dict[str, Tallies]:
-        recent = select(jobs.c.id, jobs.c.state, jobs.c.created_at).where(jobs.c.created_at > tx.now - DAYS * 86_400)
+        recent = select(jobs.c.id, jobs.c.state, jobs.c.created_at).where(jobs.c.created_at > tx.now - DAYS * DAY_S)
         days: dict[str, Tallies] = defaultdict(lambda: defaultdict(Counter))
         kept = {}
         for job in reversed(

@@ -94,7 +94,10 @@ class _Folder:
         yield from self._evidence()
         settings = self._settings()
         yield "repro.py", SCRIPT.read_text("utf-8")
-        yield "repro.json", json.dumps(settings.model_dump(), indent=2) + "\n"
+        yield (
+            "repro.json",
+            json.dumps(settings.model_dump() | {"recipe": settings.recipe.with_defaults()}, indent=2) + "\n",
+        )
         facts = self._facts(of_case.get("case.py"), settings)
         yield "versions.json", json.dumps(facts["versions"], indent=2) + "\n"
         for name in ("REPORT.md", *["phone.sh"] * facts["has_phone_script"]):

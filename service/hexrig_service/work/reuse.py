@@ -15,6 +15,7 @@ from hexrig.judging.judge import Observed
 from hexrig.observation import Cause, CompileObservation, ExecuteObservation, blobs_in
 from hexrig.record import digest_of
 from hexrig.result import Judgement, Verdict
+from hexrig.values.durations import DAY_S
 from hexrig.work import Environment, Remaining
 from hexrig_service.queue import jobs, leases, steps
 from hexrig_service.queue.leases import Fence
@@ -24,8 +25,6 @@ from hexrig_service.service import Service
 from hexrig_service.store.database import AnyRow, Transaction
 from hexrig_service.store.rows import LeaseRow, StepRow
 from hexrig_service.store.schema import observations
-
-DAY_S = 86_400
 
 
 def is_reusable(observation: Observed) -> bool:

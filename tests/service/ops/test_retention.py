@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from hexrig.observation import blobs_in
-from hexrig_service.ops.retention import DAY_S, free_old_artifacts
+from hexrig.values.durations import DAY_S
+from hexrig_service.ops.retention import free_old_artifacts
 from hexrig_service.store import artifacts
 from tests.archives import saved_arrays
 from tests.service.phone_rack import Rack

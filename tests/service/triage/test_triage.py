@@ -172,5 +172,5 @@ def test_repro_holds_the_evidence_and_no_library_or_token(bench):
     imports |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     packages = {module.partition(".")[0] for module in imports} - sys.stdlib_module_names
     assert packages == {"executorch", "numpy", "torch", "torchao"}
-    assert json.loads(files["repro.json"])["recipe"] == Recipe(**options).model_dump(mode="json")
+    assert json.loads(files["repro.json"])["recipe"] == Recipe(**options).with_defaults()
     assert json.loads(files["repro.json"])["recipe"].keys() == Recipe.model_fields.keys()

@@ -14,8 +14,6 @@ from hexrig.result import Verdict
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 
-__all__ = ["Cells", "Op", "SupportMatrix", "op_of", "recipe_order"]
-
 Cells = list[Standing | None]
 
 

@@ -8,6 +8,7 @@ from fastapi import Query, Response
 from hexrig.access import Scope
 from hexrig.compare.selector import Selector
 from hexrig.findings import Triage, TriageRequest
+from hexrig.reports.matrix import op_of
 from hexrig.result import Result
 from hexrig.triage.conclusion import subject_of
 from hexrig.triage.plot import sqnr_svg
@@ -18,7 +19,6 @@ from hexrig_service.lab import toolchains
 from hexrig_service.results import histories, standings
 from hexrig_service.store.database import Transaction
 from hexrig_service.submit import submission
-from hexrig_web.matrix.support_matrix import op_of
 from hexrig_web.rendering import Page, ThePage, download, see
 from hexrig_web.routing import private_router, public_router
 from hexrig_web.views.cell import Cell

@@ -6,10 +6,9 @@ The pipeline knows no defaults, so a case and a recipe go to it with every field
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
-
 from hexrig.case import Case
 from hexrig.recipe import Recipe
+from hexrig.record import Record, UserRecord
 from hexrig.work import Execution
 from hexrig_workers.toolchains.fusion_rules import FUSION_RULES
 
@@ -44,9 +43,11 @@ def execute_task(executions: Iterable[Execution]) -> "ExecuteTask":
 
 
 def _case_task(case: Case, recipe: Recipe) -> "CaseTask":
-    return {"case": _json(case, exclude={"expect"}), "recipe": _json(recipe), "fusion_rules": FUSION_RULES}
+    definition = _json(case)
+    del definition["expect"]
+    return {"case": definition, "recipe": _json(recipe), "fusion_rules": FUSION_RULES}
 
 
-def _json(record: BaseModel, exclude: set[str] | None = None) -> Any:
-    """mypy can't follow a dump, so a test holds each record to its typed dict."""
-    return record.model_dump(mode="json", exclude=exclude)
+def _json(record: Record) -> Any:
+    """Dumps a record. mypy can't follow a dump, so a test holds each record to its typed dict."""
+    return record.with_defaults() if isinstance(record, UserRecord) else record.model_dump(mode="json")

@@ -1,8 +1,9 @@
-"""Records the present release's stored home from real runs: `python -m tests.service.record_home`.
+"""Records the present release's stored home from real runs: `python -m tests.releases.record_home`.
 
 It runs `hexrig up` with real SDKs, and an agent on the adb lab's phone, backs the home up as
 `stored_homes/VERSION-real`, and stores what the release answers from that backup. The phone's Android files are the
-lab's stand-ins, so no file of an SDK gets into the home.
+lab's stand-ins, so no file of an SDK gets into the home. Use an interpreter outside your home folder, such as the
+system's, since tracebacks name its files.
 """
 
 import os
@@ -30,10 +31,10 @@ from tests.adb_lab.android import CAUGHT, TRAP, make_android_build, make_full_sd
 from tests.adb_lab.lab import AdbLab
 from tests.adb_lab.phone import STORAGE
 from tests.end_to_end.fixtures import case, running_lab
+from tests.releases.stored_answers import HOMES, answer_in, set_clock_a_day_after, write_answers
 from tests.servers.programs import CACHE
 from tests.service.fixtures import Bench, bearer
 from tests.service.nightly.listener import listening
-from tests.service.stored_answers import HOMES, answer_in, set_clock_a_day_after, write_answers
 from tests.waiting import wait_for
 
 OLD_SDK, NEW_SDK = "2.47.0", "2.51.0"

@@ -14,15 +14,15 @@ import zipfile
 from datetime import datetime
 from pathlib import Path
 
-from hexrig import __version__
-
 HOMES = Path(__file__).with_name("stored_homes")
 PLAIN, PACKED = "answers.json", "answers.json.xz"
 DAY_S = 86_400
 # These follow the clock, or who is there.
 PASSING_FIELDS = {"waiting", "next_times"}
 # The time of an upgrade report, and the version that wrote a bug report.
-PASSING_TEXT = re.compile(rf"(Made by hexrig on )[-\d]+ at [:\d]+|(hexrig\W+){re.escape(__version__)}")
+PASSING_TEXT = re.compile(r"(Made by hexrig on )[-\d]+ at [:\d]+|(hexrig\W+)\d+\.\d+\.\d+")
+# A repro's script and report are the present release's own writing. All other files of a repro are stored data.
+WRITTEN_ANEW = ("/repro.py", "/REPORT.md")
 TEXT_SUFFIXES = (".md", ".py", ".sh", ".json", ".txt", ".svg")
 
 
@@ -68,7 +68,7 @@ def differences(now, then, where):
         for key in then:
             if key not in now:
                 yield f"{where} has lost {key}"
-            elif key not in PASSING_FIELDS:
+            elif key not in PASSING_FIELDS and not f"/{key}".endswith(WRITTEN_ANEW):
                 yield from differences(now[key], then[key], f"{where} {key}")
     elif isinstance(now, list) and isinstance(then, list):
         if len(now) != len(then):

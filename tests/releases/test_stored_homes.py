@@ -1,6 +1,6 @@
 """Homes that releases wrote. Every later release must open them, and give every answer that they gave.
 
-They are never edited. To add the present release's: `python -m tests.service.record_home`. The home `0.1.0` has
+They are never edited. To add the present release's: `python -m tests.releases.record_home`. The home `0.1.0` has
 made-up observations, and those named `VERSION-real` are from real runs.
 """
 
@@ -16,8 +16,8 @@ from hexrig.observation import blobs_in
 from hexrig.result import Verdict
 from hexrig_service.ops.backups import restore
 from tests.end_to_end.fixtures import running_lab
+from tests.releases.stored_answers import HOMES, answer_in, differences, read_answers, set_clock_a_day_after
 from tests.service.fixtures import DATABASES, Bench, bearer
-from tests.service.stored_answers import HOMES, answer_in, differences, read_answers, set_clock_a_day_after
 
 pytestmark = pytest.mark.real
 
@@ -134,7 +134,7 @@ def test_real_home_holds_one_of_everything():
 
 
 def test_real_home_holds_ended_leases_of_every_kind():
-    """A lease does not store its kind. Those of proofs, known-good programs and studies have no job and no phone."""
+    """0.1.0 did not store a lease's kind. Those of proofs, known-good programs and studies have no job and no phone."""
     kinds = stored_rows(FIRST_REAL, "SELECT job_id IS NOT NULL, serial IS NOT NULL, state FROM leases")
     compiling, executing, checking, other = (1, 0), (1, 1), (0, 1), (0, 0)
     assert {kind[:2] for kind in kinds} == {compiling, executing, checking, other}
