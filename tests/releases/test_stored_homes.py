@@ -5,11 +5,15 @@ made-up observations, and those named `VERSION-real` are from real runs.
 """
 
 import hashlib
+import importlib
 import shutil
 import sqlite3
 from contextlib import closing, contextmanager
 
 import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from sqlalchemy import text
 
 from hexrig.attempt import Attempt
 from hexrig.observation import blobs_in
@@ -101,6 +105,17 @@ def test_real_run_is_gated_on_the_real_homes_results(opened):
             assert [result.verdict for result in lab.results(job)] == ["pass", "mismatch"]
             assert [each.change for each in lab.client.changes(job)] == ["same", "same"]
             assert lab.client.gate(job).exit_status == 0
+
+
+def test_migration_0002_has_the_rules_that_wrote_the_real_homes_rows(opened):
+    columns = text("SELECT result_id, verdict, executor, sqnr_db, traits, conditions FROM outcomes ORDER BY result_id")
+    with opened(FIRST_REAL) as bench, bench.service.database.write() as tx:
+        written = tx.all(columns)
+        for table in ("outcomes", "known_issues"):
+            tx.run(text(f"DROP TABLE {table}"))
+        with Operations.context(MigrationContext.configure(tx.connection)):
+            importlib.import_module("hexrig_migrations.versions.0002_standings_and_known_issues").upgrade()
+        assert tx.all(columns) == written
 
 
 def test_real_home_holds_one_of_everything():

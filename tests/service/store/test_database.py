@@ -1,16 +1,22 @@
+import importlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from sqlalchemy import text
 
 from hexrig.errors import InputError
-from hexrig.work import Claim
+from hexrig.work import CHECK_CELL, Claim
 from hexrig_service.queue.wakeups import slots_to_wake
 from hexrig_service.service import Service
 from hexrig_service.store.schema import metadata
+from hexrig_service.store.states import LeaseKind
 from hexrig_service.work.claims import claim_work
+from tests.end_to_end.fixtures import case
+from tests.evidence import SIGNAL
+from tests.service.phone_rack import Rack
 
 
 def test_migrations_make_the_schema(bench):
@@ -52,3 +58,30 @@ def test_only_idle_slots_are_woken_and_only_for_work(bench):
     assert to_wake() == 1
     bench.claim()
     assert to_wake() == 0
+
+
+def test_upgrade_tells_each_held_leases_kind_and_which_cases_are_code(bench):
+    rack = Rack(bench, "a", "b")
+    mismatch = bench.submit()
+    bench.work(lambda _: -SIGNAL)
+    rack.submit()
+    assert rack.claim("a").batch.executions[0].cell == CHECK_CELL
+    rack.add_sdk("2.47.0")
+    rack.submit(sdks=["2.47.0"], priority=1)
+    bench.claim("rack", rack.phones["b"])
+    bench.claim()
+    bench.post(f"/results/{bench.results(mismatch)[0]['id']}/triage")
+    bench.submit(cases=[case("own", "return x")], proven=False)
+    while bench.claim():
+        pass
+
+    held, needs = "SELECT id, kind FROM leases WHERE state = 'held' ORDER BY id", "SELECT needs FROM cases ORDER BY id"
+    with bench.service.database.write() as tx:
+        written = tx.all(text(held)), tx.all(text(needs))
+        for table, column in (("leases", "kind"), ("cases", "needs"), ("recipes", "needs")):
+            tx.run(text(f"ALTER TABLE {table} DROP COLUMN {column}"))
+        with Operations.context(MigrationContext.configure(tx.connection)):
+            importlib.import_module("hexrig_migrations.versions.0008_lease_kinds_and_needs").upgrade()
+        assert (tx.all(text(held)), tx.all(text(needs))) == written
+    assert {kind for _, kind in written[0]} == set(LeaseKind) - {LeaseKind.UNRECORDED}
+    assert {each for (each,) in written[1]} == {"", " users_code "}

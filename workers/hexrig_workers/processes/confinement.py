@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hexrig.case import Case, OpCase
-from hexrig.errors import InputError, LabError
+from hexrig.errors import LabError
 from hexrig.runtime.settings import Settings
 from hexrig.toolchain import Build
 from hexrig_workers.processes.scratch import Scratch
@@ -81,12 +81,10 @@ class Confinement:
 
 
 def _is_trusted(case: Case) -> bool:
-    from hexrig_catalogue.catalogue import find_cases
+    from hexrig.inputs.case_file import check_case
+    from hexrig_catalogue.catalogue import is_built_in
 
-    try:
-        return isinstance(case, OpCase) or any(each.definition == case for each in find_cases(case.id))
-    except InputError:
-        return False
+    return isinstance(case, OpCase) or is_built_in(case.id, check_case(case).digest)
 
 
 def hub_home() -> Path:

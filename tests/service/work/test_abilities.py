@@ -1,0 +1,71 @@
+"""A worker gets only the work that it can do, and work that nobody can do says why."""
+
+import hashlib
+
+from hexrig.abilities import USERS_CODE, all_abilities
+from tests.archives import wheel
+from tests.end_to_end.fixtures import case
+from tests.evidence import SIGNAL
+
+OWN_CODE = case("own", "return x.relu()")
+BUILT_IN_FILE = "report/where-two-scalars"
+NO_SANDBOX = {"version": "0.2.0", "abilities": sorted(all_abilities() - {USERS_CODE})}
+
+
+def claims_without_sandbox(bench):
+    """Gives the batches that such a worker is handed, until it gets no more."""
+    return [lease["batch"] for lease in iter(lambda: bench.post("/leases", {"holder": "bare", **NO_SANDBOX}), None)]
+
+
+def announce_without_sandbox(bench):
+    bench.post("/presence", {"name": "bare", "role": "worker", "slots": 1, **NO_SANDBOX})
+
+
+def test_users_code_is_left_to_a_worker_with_a_sandbox_and_loses_no_attempt(bench):
+    impostor = OWN_CODE | {"id": "report/mean-rank0"}
+    job = bench.submit(cases=[OWN_CODE, impostor, BUILT_IN_FILE, "op/mul/scalar"])
+    assert [batch["case"]["id"] for batch in claims_without_sandbox(bench)] == [BUILT_IN_FILE, "op/mul/scalar"]
+    bench.work()
+    own, _ = bench.results(job)
+    assert (own["verdict"], bench.attempts(own["id"])) == ("pass", [("compile", "observed"), ("execute", "observed")])
+
+
+def test_work_that_no_worker_can_do_says_why_and_ends_alone(bench):
+    job = bench.submit(cases=[OWN_CODE, "op/mul/scalar"], unserved_timeout_s=1)
+    announce_without_sandbox(bench)
+    (reason,) = bench.job(job)["waiting"]
+    assert reason.startswith("No connected worker can do this work: bare has no sandbox")
+    bench.pass_time(0)
+    bench.pass_time(2)
+    (ended,) = bench.results(job)
+    assert (ended["case"], ended["verdict"], "HEXRIG_SANDBOX" in ended["summary"]) == ("own", "infra_error", True)
+    assert (bench.job(job)["waiting"], len(claims_without_sandbox(bench))) == ([], 1)
+
+
+def test_one_able_worker_is_enough(bench):
+    job = bench.submit(cases=[OWN_CODE])
+    announce_without_sandbox(bench)
+    bench.announce_worker()
+    assert bench.job(job)["waiting"] == []
+
+
+def test_uploaded_wheel_is_proven_only_in_a_sandbox(bench):
+    content = wheel({"executorch/__init__.py": ""})
+    blob = {"digest": hashlib.sha256(content).hexdigest(), "size": len(content)}
+    assert bench.http.put(f"/uploads/{blob['digest']}", content=content).is_success
+    bench.post("/builds", {"name": "pr", "kind": "wheel", "source": "executorch-1.7.0-py3-none-any.whl", "wheel": blob})
+    announce_without_sandbox(bench)
+    job = bench.submit(builds=["pr"], proven=False)
+    assert claims_without_sandbox(bench) == []
+    assert "has no sandbox" in bench.job(job)["toolchains"][0]["waiting"]
+    bench.prove(bench.claim())
+    assert claims_without_sandbox(bench) == []
+    assert bench.claim().batch.build.name == "pr"
+
+
+def test_study_of_users_code_is_left_too(bench):
+    job = bench.submit(cases=[OWN_CODE])
+    bench.work(lambda _: -SIGNAL)
+    bench.post(f"/results/{bench.results(job)[0]['id']}/triage")
+    assert "study" not in {batch["kind"] for batch in claims_without_sandbox(bench)}
+    assert bench.claim().batch.kind == "study"
