@@ -1,1 +1,1 @@
-"""Speed and memory, as ratios in one run. docs/speed.md has the method and the figures."""
+"""Measures speed and memory, as ratios in one run. docs/speed.md has the method and the figures."""

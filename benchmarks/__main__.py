@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME…]`; all but `full-sweep` by default."""
+"""Runs the benchmarks that `python -m benchmarks [NAME…]` names, or all but `full-sweep`."""
 
 import os
 import sys

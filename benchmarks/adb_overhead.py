@@ -1,4 +1,4 @@
-"""What adb costs for a small cell on a warm phone, against pushing everything for each test.
+"""Measures what adb costs for a small cell on a warm phone, against pushing everything for each test.
 
 Both go through one real adb server and adbd on Linux, in turns. The runner only copies its input, so all of the
 time is overhead. The baseline makes the calls of ExecuTorch's SimpleADB, with the real adb command.
@@ -40,7 +40,10 @@ WORKSPACE = "/data/local/tmp/executorch"
 
 
 def as_hexrig(bench: Bench, order: Order) -> None:
-    """A lease of one cell, which is the worst case: up to eight share the lock and the survey."""
+    """Runs a cell as an agent does, in a lease of its own.
+
+    That is the worst case: up to eight share the lock and the survey.
+    """
     with bench.link.hold():
         survey(bench.link)
         failure = bench.run(order).observation.failure
@@ -48,6 +51,8 @@ def as_hexrig(bench: Bench, order: Order) -> None:
 
 
 def as_simple_adb(lab: AdbLab, serial: str, files: list[Path], outputs: Path) -> None:
+    """Runs a cell with the calls of ExecuTorch's SimpleADB, which push every file each time."""
+
     def adb(*arguments: str | Path) -> None:
         lab.adb("-s", serial, *arguments)
 
@@ -61,12 +66,14 @@ def as_simple_adb(lab: AdbLab, serial: str, files: list[Path], outputs: Path) ->
 
 
 def elapsed_ms(work: Callable[[], None]) -> float:
+    """Times one call."""
     started = time.perf_counter()
     work()
     return 1000 * (time.perf_counter() - started)
 
 
 def main() -> int:
+    """Times both ways in turns, prints their medians, and gives 1 if hexrig misses a target."""
     with tempfile.TemporaryDirectory() as scratch, AdbLab(CACHE) as lab:
         folder = Path(scratch)
         bench = Bench(lab, lab.add_phone(), folder)

@@ -1,4 +1,4 @@
-"""The matrix and a comparison of two sweeps, over HTTP, at two sizes of history in PostgreSQL.
+"""Times the matrix and a comparison of two sweeps, over HTTP, at two sizes of history in PostgreSQL.
 
 `python -m benchmarks.dashboard SMALL LARGE` takes other sizes.
 """
@@ -24,15 +24,19 @@ MAX_GROWTH = 2
 
 
 class Timing(NamedTuple):
+    """How long a page takes: the median by the clock, and the mean of the service's CPU time."""
+
     wall_ms: float
     cpu_ms: float
     """The service's own: reading rows and rendering them, without the database's."""
 
 
 class Probe(NamedTuple):
+    """A page to time, with a text that it must hold at least so many times."""
+
     path: str
     must_hold: str
-    """So that an empty page is never timed."""
+    """A text that the page must show, so that an empty page is never timed."""
     at_least: int = 1
     has_target: bool = True
 
@@ -81,6 +85,7 @@ def _at_size(results: int) -> dict[str, tuple[Probe, Timing]]:
 
 
 def main(sizes: tuple[int, ...] = SIZES) -> None:
+    """Times each page at a small and a large number of results, and prints how much slower the large one is."""
     small, large = map(_at_size, sizes)
     print(" the larger against the smaller", flush=True)
     for name, (probe, timing) in large.items():

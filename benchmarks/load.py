@@ -1,4 +1,4 @@
-"""Fifty clients submit and poll, on docker-compose.yml's own commands, while stand-in workers report a large job.
+"""Times fifty clients' requests, on docker-compose.yml's own commands, while stand-in workers report a large job.
 
 `python -m benchmarks.load CELLS` takes another size.
 """
@@ -36,7 +36,7 @@ SMALL_JOB = {"cases": ["op/mul/scalar", "op/add/same-shape"], "precisions": ["8a
 
 
 class _Clients:
-    """Each submits a job, polls it to its end, reads its results and gate, and polls the large job until its next."""
+    """Clients that poll the large job, and now and then submit a small one, poll it, and read its results and gate."""
 
     def __init__(self, url: str, large_job: str) -> None:
         self.times_ms: dict[str, list[float]] = defaultdict(list)
@@ -76,7 +76,10 @@ class _Clients:
 
 
 def _work(url: str, token: str, recording: Recording) -> None:
-    """Until nothing is left. In a process of its own, so that the clients' threads do not wait for these."""
+    """Runs stand-in workers until no work is left.
+
+    It has a process of its own, so that the clients' threads do not wait for these.
+    """
     with ThreadPoolExecutor(WORKERS) as pool, WorkClient(url, token) as client:
         slots = [pool.submit(stand_in, url, token, recording, Claim(holder="stand-in")) for _ in range(WORKERS)]
         while wait(slots, PRESENCE_INTERVAL_S).not_done:
@@ -86,6 +89,7 @@ def _work(url: str, token: str, recording: Recording) -> None:
 
 
 def main(cells: int = CELLS) -> None:
+    """Runs a job of about this many cells under the clients' load, and prints their errors and times."""
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1, get_context("spawn")) as workers:
         (folder := Path(name) / "recording").mkdir()
         recording = Recording.make(folder)

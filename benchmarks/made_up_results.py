@@ -1,4 +1,4 @@
-"""Made-up judgements, about as large and as varied as a sweep's. They are for timing, and say nothing of any op."""
+"""Makes up judgements about as large and as varied as a sweep's. They are for timing, and say nothing of any op."""
 
 from random import Random
 
@@ -11,14 +11,14 @@ SHARE_CHANGED_BY_AN_SDK = 0.03
 
 
 def judgements() -> list[Judgement]:
-    """`PASSING` that pass, then `FAILING` with a cause each."""
+    """Gives `PASSING` judgements that pass, and then `FAILING` that fail, each with a cause of its own."""
     draw = Random(0)
     verdicts = [Verdict.PASS] * PASSING + [FAILURES[n % len(FAILURES)] for n in range(FAILING)]
     return [_judgement(verdict, n, draw) for n, verdict in enumerate(verdicts)]
 
 
 def choices(cells: int, sdks: int) -> list[list[int]]:
-    """For each SDK, which judgement each cell gets."""
+    """Gives, for each SDK, the index of the judgement that each cell gets. A few change from one SDK to the next."""
     draw = Random(0)
 
     def one() -> int:

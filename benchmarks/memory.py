@@ -1,4 +1,4 @@
-"""Memory over thousands of real cells."""
+"""Measures the memory of the service and its worker over thousands of real cells."""
 
 import threading
 from contextlib import suppress
@@ -18,7 +18,7 @@ MB = 2**20
 
 
 def _family_mb(lab: Running) -> float:
-    """Proportional set size, which counts the pages that forks share once."""
+    """Sums the proportional set size of all the lab's processes, which counts the pages that forks share once."""
     total = 0
     for process in (lab.process, *lab.process.children(recursive=True)):
         with suppress(psutil.Error):
@@ -27,6 +27,7 @@ def _family_mb(lab: Running) -> float:
 
 
 def main() -> None:
+    """Runs rounds of new cases, and prints the lasting processes' sizes after each, and the peak of all."""
     peak_mb, cells, done = 0.0, 0, threading.Event()
     with running() as lab:
 

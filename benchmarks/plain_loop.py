@@ -1,4 +1,4 @@
-"""The baseline: ExecuTorch's public API for each cell, as an engineer's own script would call it.
+"""Runs the baseline: ExecuTorch's public API for each cell, as an engineer's own script would call it.
 
 `python -m benchmarks.plain_loop warm|cold` prints a line when ready, then one for each JSON line's cell.
 `warm` forks for each cell; `cold` does its one cell itself.
@@ -26,6 +26,7 @@ from hexrig_pipeline.case.cases import load_case
 
 
 def run_cell(cell: dict[str, Any]) -> None:
+    """Quantizes and lowers one cell at 8a8w, and runs it on the emulator."""
     os.environ["QNN_SDK_ROOT"] = cell["sdk_root"]
     for library in ("libQnnHtp.so", "libQnnSystem.so"):
         ctypes.CDLL(f"{cell['sdk_root']}/lib/x86_64-linux-clang/{library}")
@@ -43,6 +44,7 @@ def run_cell(cell: dict[str, Any]) -> None:
 
 
 def main(mode: str) -> None:
+    """Runs the cells that come on standard input, and answers each with its exit status."""
     torch.set_num_threads(1)
     # The SDK prints to stdout too.
     answers = os.fdopen(os.dup(1), "w", buffering=1)

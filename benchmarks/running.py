@@ -1,4 +1,4 @@
-"""`hexrig up` or `hexrig serve` in a new home, for the length of a benchmark."""
+"""Runs `hexrig up` or `hexrig serve` in a new home, for the length of a benchmark."""
 
 import os
 import re
@@ -22,11 +22,14 @@ HEXRIG = [sys.executable, "-m", "hexrig_cli"]
 
 @dataclass(frozen=True)
 class Running:
+    """A service that a benchmark has started, with a client and an admin's token for it."""
+
     process: psutil.Process
     client: Client
     token: str
 
     def run(self, **request: Any) -> list[Result]:
+        """Runs a job to its end and gives its results. It raises unless every cell has a conclusive one."""
         job = self.client.wait(self.client.submit(JobRequest.model_validate(request)).id)
         results = self.client.results(job.id)
         if len(results) != job.cells or not all(result.verdict.is_conclusive for result in results):
@@ -36,6 +39,7 @@ class Running:
 
 @contextmanager
 def running(command: str = "up") -> Iterator[Running]:
+    """Starts the command on a free port, and stops it when the block ends."""
     token = secrets.token_hex()
     with tempfile.TemporaryDirectory() as home:
         environment = {name: value for name, value in os.environ.items() if name != "HEXRIG_URL"}
@@ -51,4 +55,5 @@ def running(command: str = "up") -> Iterator[Running]:
 
 
 def report(what: str, figure: str, target: str = "") -> None:
+    """Prints one figure, with its target if it has one."""
     print(f"  {what:<58} {figure}{f'   (target: {target})' if target else ''}", flush=True)

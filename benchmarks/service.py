@@ -1,4 +1,4 @@
-"""The service alone, fed by stand-ins."""
+"""Measures the service alone, fed by stand-ins for workers and agents."""
 
 import subprocess
 import tempfile
@@ -21,7 +21,7 @@ PHONE_SOC, PHONE_ARCH = "SM8650", 75
 
 
 def _drain(lab: Running, recording: Recording, claims: list[Claim]) -> tuple[float, float]:
-    """The time that it took, and the service's CPU time."""
+    """Runs stand-ins until no work is left. Gives the seconds that it took, and the service's CPU seconds."""
     started, cpu_s = time.monotonic(), sum(lab.process.cpu_times()[:2])
     with ThreadPoolExecutor(len(claims)) as pool:
         list(pool.map(lambda claim: stand_in(lab.client.url, lab.token, recording, claim), claims))
@@ -56,6 +56,7 @@ def _help_s() -> float:
 
 
 def main() -> None:
+    """Times `hexrig --help`, a large submission, and the intake of cells from workers and from phones."""
     report("hexrig --help", f"{median(_help_s() for _ in range(5)):.2f} s", "under 0.3")
     with tempfile.TemporaryDirectory() as folder:
         recording = Recording.make(Path(folder))

@@ -34,6 +34,7 @@ class Recording:
 
     @classmethod
     def make(cls, folder: Path) -> "Recording":
+        """Runs one real cell, and downloads its artifacts into the folder."""
         with running() as lab:
             (result,) = lab.run(cases=ONE_CASE, precisions=["8a8w"], sdks=ONE_SDK)
             compiled, executed = (attempt.observation for attempt in lab.client.attempts(result.id))
@@ -44,7 +45,7 @@ class Recording:
         return cls(compiled, executed, folder)
 
     def compile_step(self, cell: int) -> StepReport:
-        """With a program and a log of its own, as every real compile has."""
+        """Gives a cell's compile report, with a program and a log of its own, as every real compile has."""
         own = {"program": self._unique(self.compiled.program), "log": self._unique(self.compiled.log)}
         return StepReport(cell=cell, observation=self.compiled.model_copy(update=own))
 
@@ -56,10 +57,12 @@ class Recording:
         return Blob(digest=digest, size=len(data))
 
     def send(self, held: HeldLease, steps: list[StepReport], proofs: list[ProofReport]) -> None:
+        """Reports steps and proofs on a lease, with the artifacts that they name."""
         held.report({blob.digest: self.folder / blob.digest for blob in blobs_in([steps, proofs])}, steps, proofs)
 
 
 def stand_in(url: str, token: str, recording: Recording, claim: Claim) -> None:
+    """Claims leases and answers each from the recording, until the service has none left."""
     with WorkClient(url, token) as client:
         while lease := client.claim(claim):
             with holding(client, lease) as held:
@@ -89,6 +92,7 @@ def _compile(held: HeldLease, batch: CompileBatch, recording: Recording) -> None
 
 
 def large_request(cases: int, **fields: object) -> JobRequest:
+    """Makes a request for this many small cases, at two precisions on the sweep's SoCs and SDKs."""
     definitions = [{"id": f"relu-{n}", "op": "aten.relu", "args": [{"shape": [n]}]} for n in range(cases)]
     request = {"cases": definitions, "precisions": ["8a8w", "8a4w"], "socs": SOCS, "sdks": SDKS, "fresh": True}
     return JobRequest.model_validate(request | fields)

@@ -56,14 +56,16 @@ ONE_NIGHT = (
 
 @dataclass(frozen=True)
 class Stored:
+    """What a filled database holds: its jobs, its SDKs and its number of results."""
+
     jobs: list[str]
-    """Oldest first. The last is the first sweep of the last SDK."""
+    """The jobs' ids, oldest first. The last is the first sweep of the last SDK."""
     sdks: list[str]
     results: int
 
 
 def fill(database: Database, results: int, cases: int = CASES) -> Stored:
-    """At least this many results, in two sweeps or more. The database must have been migrated."""
+    """Writes at least this many results, in two sweeps or more. The database must have been migrated."""
     cells = list(product(range(1, cases + 1), PRECISIONS, SOCS))
     nights = max(2, ceil(results / len(cells)))
     versions = list(SDK_WHEELS)

@@ -1,4 +1,4 @@
-"""hexrig against a loop over ExecuTorch, on the same cells and cores."""
+"""Times hexrig against a loop over ExecuTorch, on the same cells and cores."""
 
 import json
 import os
@@ -38,7 +38,10 @@ def _timed(work: Callable[[], object]) -> float:
 
 
 def _loop(mode: str, cells: list[Cell]) -> tuple[float, float]:
-    """The seconds until the processes were warm, and from then on. Each core's process takes the next cell."""
+    """Runs cells through the plain loop, and gives the seconds until its processes were warm, and from then on.
+
+    Each core's process takes the next cell.
+    """
     cache = load_settings().cache
     requests = [
         {"case": find_cases(case)[0].definition.model_dump(), "soc": soc, "sdk_root": str(fetch_sdk(sdk, cache))}
@@ -72,7 +75,10 @@ def _loop(mode: str, cells: list[Cell]) -> tuple[float, float]:
 
 
 def _sweep_by_loop_s(in_full: bool) -> float:
-    """The loop shares nothing between cells, so a quarter of them, spread evenly over the SDKs, tells the rest."""
+    """Gives the seconds that the plain loop takes for the whole sweep.
+
+    The loop shares nothing between cells, so a quarter of them, spread evenly over the SDKs, tells the rest.
+    """
     every_cell = list(product(CASES, SOCS, SDKS))
     sample = [(case, soc, SDKS[at % len(SDKS)]) for at, (case, soc) in enumerate(product(CASES, SOCS))]
     cells = every_cell if in_full else sample
@@ -85,6 +91,7 @@ def _compare(what: str, baseline_s: float, hexrig_s: float, target: str) -> None
 
 
 def main(in_full: bool = False) -> None:
+    """Times a sweep, its repeat, a narrow job and one cell. With `in_full`, the loop runs every cell of the sweep."""
     for sdk in SDKS:
         fetch_sdk(sdk, load_settings().cache)
     sweep = {"cases": CASES, "precisions": ["8a8w"], "socs": SOCS, "sdks": SDKS}

@@ -1,4 +1,4 @@
-"""How long a triage takes: of a fault buried in a network, and of MiniLM at 8a8w."""
+"""Times two triages: of a fault buried in a network, and of MiniLM at 8a8w."""
 
 import time
 from pathlib import Path
@@ -11,6 +11,7 @@ POLL_INTERVAL_S = 0.25
 
 
 def main() -> None:
+    """Triages both cases, and prints what each triage found and how long it took."""
     buried = {"id": "buried_fault", "source": Path(__file__).with_name("buried_fault.py").read_text()}
     with running() as service:
         triage, seconds = _triaged(service, buried)

@@ -1,4 +1,4 @@
-"""How soon a waiting client hears that its job has ended."""
+"""Measures how soon a waiting client hears that its job has ended."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +25,7 @@ def _delay_s(lab: Running, pool: ThreadPoolExecutor, settle_s: float) -> float:
 
 
 def main() -> None:
+    """Cancels jobs that a client waits for, and prints the median and the worst delay."""
     with running("serve") as lab, ThreadPoolExecutor(1) as pool:
         # Staggered, so that the ends fall all over the service's interval between looks.
         delays_s = [_delay_s(lab, pool, SETTLE_S * (1 + n / ROUNDS)) for n in range(ROUNDS)]

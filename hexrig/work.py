@@ -33,13 +33,16 @@ Name = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_leng
 
 
 class Vitals(Record):
-    """None where the phone does not say: a board may have no battery."""
+    """A phone's battery, heat and free space.
+
+    Each is None where the phone does not say: a board may have no battery.
+    """
 
     battery_percent: int | None = None
     temperature_c: float | None = None
-    """The battery's."""
+    """The battery's temperature."""
     thermal_status: int | None = None
-    """Android's: 0 is no throttling."""
+    """Android's thermal status, in which 0 is no throttling."""
     free_bytes: int | None = None
 
     def __str__(self) -> str:
@@ -49,6 +52,8 @@ class Vitals(Record):
 
 
 class Phone(Record):
+    """A phone as its agent sees it: what it is, how it is doing, and why it takes no work, if it takes none."""
+
     serial: Name
     soc: str | None = None
     soc_model: str = ""
@@ -74,7 +79,10 @@ class Holder(Record):
 
 
 class Presence(Holder):
-    """Sent every few seconds, so that the service can tell what nobody is there to serve."""
+    """Says that a worker or agent is there.
+
+    It is sent every few seconds, so that the service can tell what nobody is there to serve.
+    """
 
     name: Name
     role: Literal["worker", "agent"]
@@ -91,13 +99,15 @@ class Claim(Holder):
 
 
 class Limits(Record):
-    """For each step of a cell."""
+    """The time and the memory that each step of a cell may take."""
 
     timeout_s: float
     memory_mb: int
 
 
 class Target(Record):
+    """One cell of a compile batch, with the SoC and the SDK to compile it for."""
+
     cell: int
     soc: str
     sdk: str
@@ -106,6 +116,8 @@ class Target(Record):
 
 
 class CompileBatch(Record):
+    """Asks a worker to compile one case, with one recipe and build, for some targets."""
+
     kind: Literal["compile"] = "compile"
     case: Case
     recipe: Recipe
@@ -129,11 +141,15 @@ class Execution(Record):
 
 
 class Remedy(OpenEnum):
+    """What an agent does to a phone that has failed a check."""
+
     RECONNECT = "reconnect"
     REBOOT = "reboot"
 
 
 class ExecuteBatch(Record):
+    """Asks for compiled programs to be run with one build and SDK, on a phone or on the emulator."""
+
     kind: Literal["execute"] = "execute"
     build: Build
     sdk: Sdk
@@ -147,7 +163,7 @@ class ExecuteBatch(Record):
 
 
 class ProofBatch(Record):
-    """Compile and run a tiny model with each SDK, before the toolchain gets work."""
+    """Asks a worker to compile and run a tiny model with each SDK, before the toolchain gets work."""
 
     kind: Literal["proof"] = "proof"
     build: Build
@@ -157,7 +173,7 @@ class ProofBatch(Record):
 
 
 class StudyBatch(Record):
-    """Find where a failing cell goes wrong, and the least that still does."""
+    """Asks a worker to find where a failing cell goes wrong, and the smallest cut that still fails."""
 
     kind: Literal["study"] = "study"
     case: Case
@@ -174,6 +190,8 @@ Batch = CompileBatch | ExecuteBatch | ProofBatch | StudyBatch
 
 
 class Lease(Record):
+    """The answer to a claim: a batch of work, and the right to report on it for as long as heartbeats come."""
+
     id: int
     token: str
     """The fencing token: without it, and after the lease has ended, nothing is accepted."""
@@ -183,25 +201,35 @@ class Lease(Record):
 
 
 class Fenced(Record):
+    """A message about a lease, which must show that lease's fencing token."""
+
     token: str
 
 
 class Heartbeat(Fenced):
+    """Keeps a lease alive, and may say what its holder is busy with."""
+
     progress: Progress | None = None
 
 
 class StepReport(Record):
+    """What was observed in one step of a cell."""
+
     cell: int
     observation: Observation
 
 
 class ProofReport(Record):
+    """What was observed as the tiny model was compiled and run with one SDK."""
+
     sdk: str
     compiled: CompileObservation
     executed: ExecuteObservation | None = None
 
 
 class Report(Fenced):
+    """Sends the observations of a lease's steps or proofs to the service."""
+
     steps: tuple[StepReport, ...] = ()
     proofs: tuple[ProofReport, ...] = ()
     artifacts: dict[Digest, Base64Bytes] = {}
@@ -209,6 +237,8 @@ class Report(Fenced):
 
 
 class StudyReport(Fenced):
+    """Sends what a study has found since its last report."""
+
     news: Study
 
 

@@ -1,4 +1,4 @@
-"""One ordinary module for each kind of fault in docs/support.md, under the id of the case that found it."""
+"""Defines one ordinary module for each kind of fault in docs/support.md, under the id of the case that found it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ QUANTIZED = torch.ops.quantized_decomposed
 
 @dataclass
 class Check:
+    """A module with the inputs and the precision at which it shows a fault."""
+
     name: str
     precision: str
     module: nn.Module
@@ -21,6 +23,7 @@ class Check:
 
     @property
     def folds_quantize_ops(self) -> bool:
+        """Tells whether it is lowered with the backend's pass FoldQDQ, as all checks but one are."""
         return self.name != "op/quantize/per-channel-output"
 
 
@@ -33,15 +36,19 @@ class Apply(nn.Module):
         self.first = first
 
     def forward(self, x: torch.Tensor, *others: torch.Tensor) -> Any:
+        """Calls the function. Only its first input goes through the convolution."""
         return self.function(x if self.first is None else self.first(x), *others)
 
 
 class Spectrogram(nn.Module):
+    """Takes a short-time Fourier transform, with a window that it holds as a buffer."""
+
     def __init__(self) -> None:
         super().__init__()
         self.window = nn.Buffer(torch.linspace(0.2, 1, 16))
 
     def forward(self, sound: torch.Tensor) -> torch.Tensor:
+        """Gives the transform as pairs of real numbers."""
         return torch.stft(sound, 16, 8, 16, self.window, center=False, return_complex=False)
 
 
@@ -56,40 +63,54 @@ class OwnEncodings(nn.Module):
         self.weight = nn.Buffer(torch.arange(64, dtype=torch.uint8))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Calls the function with this module and the input."""
         return self.function(self, x)
 
 
 def by_channel(own: Any, x: torch.Tensor) -> Any:
+    """Quantizes and dequantizes by channel, before a ReLU."""
     encoding = (own.scales, own.zeros, 0, -127, 127, torch.int8)
     return QUANTIZED.dequantize_per_channel(QUANTIZED.quantize_per_channel(x, *encoding), *encoding).relu()
 
 
 def output_by_channel(own: Any, x: torch.Tensor) -> Any:
+    """Quantizes by channel, and gives the integers as the output."""
     return QUANTIZED.quantize_per_channel(x, own.scales, own.zeros, 0, -127, 127, torch.int8)
 
 
 def by_tensor_scale(own: Any, x: torch.Tensor) -> Any:
+    """Quantizes and dequantizes twice: with a constant scale, and after a ReLU with one that is a tensor."""
     fixed, held = (0.03125, 128, 0, 255, torch.uint8), (own.scale, own.zero, 0, 255, torch.uint8)
     y = QUANTIZED.dequantize_per_tensor.default(QUANTIZED.quantize_per_tensor.default(x, *fixed), *fixed).relu()
     return QUANTIZED.dequantize_per_tensor.tensor(QUANTIZED.quantize_per_tensor.tensor(y, *held), *held)
 
 
 def with_integer_weight(own: Any, x: torch.Tensor) -> Any:
+    """Adds an integer weight that is dequantized with a scale that is a tensor."""
     return x + QUANTIZED.dequantize_per_tensor.tensor(own.weight, own.scale, own.zero, 0, 255, torch.uint8)
 
 
 class AlwaysTraining(nn.BatchNorm2d):
+    """A batch norm that uses the batch's own statistics even in eval mode."""
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Normalizes the input as in training."""
         return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, training=True)
 
 
 def after_conv(function: Callable[..., Any]) -> nn.Module:
-    """It makes [1, 8, 7, 9] of [1, 4, 9, 11], in the backend's own layout."""
+    """Puts a convolution before a function, so that its input is in the backend's own layout.
+
+    The convolution makes [1, 8, 7, 9] of [1, 4, 9, 11].
+    """
     return Apply(function, nn.Conv2d(4, 8, 3, bias=False))
 
 
 def varied(module: nn.Module) -> nn.Module:
-    """Default slopes and statistics are all alike, which hides a wrong axis."""
+    """Fills a module's parameters and buffers with random positive values.
+
+    Default slopes and statistics are all alike, which hides a wrong axis.
+    """
     for tensor in module.state_dict().values():
         if tensor.is_floating_point():
             tensor.uniform_(0.1, 2)
@@ -97,13 +118,17 @@ def varied(module: nn.Module) -> nn.Module:
 
 
 def with_weights(module: nn.Module) -> nn.Module:
-    """Default weights have one range in every channel, which hides a wrong scale."""
+    """Draws a module's weights from the normal distribution.
+
+    Default weights have one range in every channel, which hides a wrong scale.
+    """
     for tensor in module.state_dict().values():
         tensor.normal_()
     return module
 
 
 def checks() -> list[Check]:
+    """Lists every check, with the same weights and inputs each time."""
     torch.manual_seed(0)
     dividends, divisors = torch.randint(14, (4, 16)) - 6.625, torch.randint(3, (4, 16)) + 1.0
     image, wide, cube, rows = randn(1, 4, 9, 11), randn(1, 8, 13, 11), randn(3, 5, 7), randn(4, 64)
@@ -208,6 +233,7 @@ def checks() -> list[Check]:
 
 
 def hadamard_layer() -> nn.Module:
+    """Makes a linear layer whose weight is the 8×8 Hadamard matrix."""
     layer, two = nn.Linear(8, 8, bias=False), torch.tensor([[1.0, 1.0], [1.0, -1.0]])
     layer.weight = nn.Parameter(two.kron(two).kron(two))
     return layer

@@ -28,6 +28,7 @@ NO_WORK = ("executorch_call_delegate", "getitem", "alloc", "quantized_decomposed
 
 
 def quantized(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> torch.nn.Module:
+    """Quantizes a module at 8a8w, calibrated on its one sample."""
     quantizer = QnnQuantizer(soc_model=SOC)
     quantizer.set_default_quant_config(QuantDtype.use_8a8w, is_conv_per_channel=True)
     prepared = prepare_pt2e(torch.export.export(module, inputs, strict=True).module(), quantizer)
@@ -37,6 +38,7 @@ def quantized(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> torc
 
 
 def outcome(check: Check) -> str:
+    """Lowers a check and runs it on the emulator. Says how far each output is off, and which ops are on the CPU."""
     module, inputs = check.module.eval(), check.inputs
     if check.precision == "8a8w":
         module = quantized(module, inputs)
@@ -58,6 +60,7 @@ def outcome(check: Check) -> str:
 
 
 def difference(wanted: torch.Tensor, given: torch.Tensor) -> str:
+    """Says how an output differs from PyTorch's: in its shape, in a count of integers, or as an SQNR."""
     if wanted.shape != given.shape:
         return f"shape {list(given.shape)}, not {list(wanted.shape)}"
     if not wanted.is_floating_point():
@@ -66,6 +69,7 @@ def difference(wanted: torch.Tensor, given: torch.Tensor) -> str:
 
 
 def report_from_child(check: Check) -> None:
+    """Runs a check in a forked process and prints its line, so that a crash ends only that check."""
     title = f"{check.name} at {check.precision}"
     if child := os.fork():
         if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) < 0:
@@ -83,6 +87,7 @@ def report_from_child(check: Check) -> None:
 
 
 def main(patterns: list[str]) -> None:
+    """Runs the checks whose names match any of these globs."""
     if "QNN_SDK_ROOT" not in os.environ:
         sys.exit("set QNN_SDK_ROOT to an SDK's folder")
     torch.set_num_threads(1)

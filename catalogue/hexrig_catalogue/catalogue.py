@@ -26,6 +26,7 @@ def _read_yaml(path: Path) -> Any:
 
 
 def own_cases() -> list[Case]:
+    """Reads the op cases and the case files that come with hexrig, without ExecuTorch's tests."""
     cases: list[Case] = [
         OpCase.model_validate(definition)
         for path in sorted(FOLDER.glob("ops/*.yaml"))
@@ -45,7 +46,7 @@ def _cases(of_upstream: bool) -> dict[str, Case]:
 
 
 def _cases_like(pattern: str) -> dict[str, Case]:
-    """ExecuTorch's tests are read only when they are asked for by name."""
+    """Gives the cases that a pattern could match, by id. ExecuTorch's tests are read only if it has their prefix."""
     return _cases(pattern.startswith(upstream.PREFIX))
 
 
@@ -74,7 +75,7 @@ def _matching(name: str) -> list[str]:
 
 
 def find_cases(name: str) -> list[CheckedCase]:
-    """`name` is an id, a glob or `suite:NAME`."""
+    """Gives the built-in cases that an id, a glob or `suite:NAME` names. It is an error if there is none."""
     return [_checked(case_id) for case_id in _matching(name.strip())]
 
 
@@ -87,6 +88,7 @@ def is_built_in(case_id: str, digest: str) -> bool:
 
 
 def summaries(name: str = "*") -> list[CaseSummary]:
+    """Lists the built-in cases that an id, a glob or `suite:NAME` names, each with the suites that it is in."""
     found = _matching(name.strip())
     of_upstream = found[0].startswith(upstream.PREFIX)
     suites = [suite for suite, entries in _suites().items() if entries[0].startswith(upstream.PREFIX) == of_upstream]

@@ -33,7 +33,7 @@ def run_agent(
     addresses: Iterable[str],
     stop: threading.Event,
 ) -> None:
-    """Serve until `stop` is set, then finish the running cells and return. `addresses` are kept connected.
+    """Serves an adb server's phones until `stop` is set, and finishes the running cells. `addresses` stay connected.
 
     It waits for a service or an adb server that is away. A refused token raises, and sets `stop`.
     """
@@ -59,7 +59,7 @@ def run_agent(
 
 
 class Roster:
-    """The stations, never more than one for a serial."""
+    """Keeps a station for each phone that adb lists, and never more than one for a serial."""
 
     def __init__(self, server: AdbServer, make_station: Callable[[str, str], Station]) -> None:
         self._server = server
@@ -68,6 +68,7 @@ class Roster:
         self._outage = Outage(f"the adb server at {server.host}:{server.port}")
 
     def scan(self) -> None:
+        """Asks adb for its phones, tells each station its phone's state, and starts a station for each new one."""
         try:
             states = self._server.states()
             self._outage.end()
@@ -82,10 +83,12 @@ class Roster:
             self._stations[serial].start()
 
     def phones(self) -> list[Phone]:
+        """Lists the phones that adb still lists, as their stations last found them."""
         stations = (self._stations[serial] for serial in sorted(self._stations))
         return [station.phone for station in stations if station.phone and station.state is not None]
 
     def join(self) -> None:
+        """Waits for every station to end."""
         for station in self._stations.values():
             station.join()
 
@@ -101,6 +104,10 @@ class Announcer:
         self._outage = Outage(f"the service at {client.url}")
 
     def announce(self, phones: Iterable[Phone]) -> None:
+        """Sends these phones if they have changed or it is time.
+
+        Of the service's errors, only a refused token raises.
+        """
         before, now = self._presence.phones, tuple(phones)
         if _standings(now) == _standings(before) and time.monotonic() < self._due:
             return
@@ -127,18 +134,20 @@ class Outage:
         self._away = False
 
     def begin(self, reason: str) -> None:
+        """Notes that the subject is away, and logs the reason unless it was away already."""
         if not self._away:
             log.warning("waiting for %s: %s", self._subject, reason)
         self._away = True
 
     def end(self) -> None:
+        """Notes that the subject answers, and logs that if it was away."""
         if self._away:
             log.info("%s is back", self._subject)
         self._away = False
 
 
 def _standings(phones: Iterable[Phone]) -> set[tuple[str | None, ...]]:
-    """Without the vitals, which change all the time."""
+    """Gives what must be announced at once if it changes. The vitals are left out, since they change all the time."""
     return {(phone.serial, phone.soc, phone.problem) for phone in phones}
 
 

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 
 def survey(link: Link) -> Phone:
+    """Reads a phone's identity and vitals, in one shell call."""
     output = link.shell("reading the phone's properties", identity.SURVEY_SCRIPT).decode(errors="replace")
     return identity.identify(link.serial, identity.parse_survey(output), identity.parse_vitals(output))
 
@@ -53,6 +54,8 @@ class Rack:
 
 
 class Station(threading.Thread):
+    """The thread that claims and runs the work of one phone."""
+
     def __init__(self, rack: Rack, link: Link, state: str) -> None:
         super().__init__(name=f"phone-{link.serial}", daemon=True)
         self.state: str | None = state
@@ -65,6 +68,7 @@ class Station(threading.Thread):
         self._toolchains = Toolchains(rack.fitness.min_free_bytes)
 
     def run(self) -> None:
+        """Takes turns until adb no longer lists the phone, or the agent stops. An error ends only its turn."""
         while (state := self.state) is not None and not self._rack.stop.is_set():
             busy = False
             try:
@@ -79,7 +83,7 @@ class Station(threading.Thread):
                 self._rack.stop.wait(IDLE_POLL_INTERVAL_S)
 
     def _take_turn(self, state: str) -> bool:
-        """Return whether there was work."""
+        """Locks the phone, surveys it if that is due, and works on one lease. Tells whether there was work."""
         if state != identity.ONLINE:
             self._note_trouble(identity.state_problem(state), is_curable=state == identity.OFFLINE)
             return False
@@ -141,7 +145,7 @@ class Station(threading.Thread):
         return failure is None
 
     def _patiently(self, call: Callable[[], T]) -> T:
-        """For as long as the service is away. Its leases get grace when it is back."""
+        """Repeats a call for as long as the service is away. The service renews its leases when it is back."""
         while True:
             try:
                 return call()

@@ -4,5 +4,5 @@ from pathlib import Path
 
 
 def revisions() -> list[str]:
-    """In order, without the cost of importing Alembic."""
+    """Lists the revisions, oldest first, without the cost of importing Alembic."""
     return sorted(path.name.partition("_")[0] for path in Path(__file__).with_name("versions").glob("[0-9]*.py"))

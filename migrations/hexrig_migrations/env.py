@@ -1,4 +1,4 @@
-"""Alembic runs this inside the transaction that `Database.migrate` has opened."""
+"""Runs the migrations for Alembic, inside the transaction that the service has opened."""
 
 from alembic import context
 

@@ -1,4 +1,4 @@
-"""The parts of a running service."""
+"""Opens and holds the parts of a running service."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from hexrig_service.store.database import Database
 
 @dataclass
 class Service:
+    """What routes and periodic jobs work with: the settings, the database, the artifacts and the workers' wake-ups."""
+
     settings: Settings
     database: Database
     artifacts: ArtifactStore
@@ -19,6 +21,7 @@ class Service:
 
     @classmethod
     def open(cls, settings: Settings) -> "Service":
+        """Opens a service's home and database, and migrates the database if it is behind."""
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         database = Database.of(settings)
         database.migrate()
@@ -31,8 +34,10 @@ class Service:
         )
 
     def problems(self) -> list[str]:
+        """Lists what is wrong with the database, the artifacts' disk and the broker."""
         return [problem for part in (self.database, self.artifacts, self.dispatcher) if (problem := part.problem())]
 
     def close(self) -> None:
+        """Stops waking workers, and closes the database's connections."""
         self.dispatcher.close()
         self.database.close()

@@ -1,4 +1,4 @@
-"""The API together with the dashboard."""
+"""Builds the application that serves the API together with the dashboard."""
 
 from fastapi import FastAPI
 
@@ -39,10 +39,12 @@ ROUTERS = (
 
 @_unknown.get("/ui/{rest:path}")
 def unknown_page() -> None:
+    """Answers 404 for any other address under /ui/, as a page for a browser."""
     raise NotFoundError("there is no such page")
 
 
 def create_app(service: Service) -> FastAPI:
+    """Builds the API, and adds the dashboard's routes, which stay out of the OpenAPI document."""
     app = create_api(service, open_paths=(SIGN_IN_PATH, *assets.ASSETS))
     app.state.pass_rates = PassRates()
     for router in ROUTERS:

@@ -1,4 +1,4 @@
-"""The style sheet, the script and the marks. They need no token."""
+"""Serves the style sheet, the script and the icons. They need no token."""
 
 import hashlib
 import mimetypes

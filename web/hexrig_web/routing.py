@@ -1,4 +1,4 @@
-"""What holds for every route of the dashboard: who may see it, how its forms are checked, and how it fails."""
+"""Decides for every route of the dashboard who may see it, how its forms are checked, and how it fails."""
 
 from collections.abc import Awaitable, Callable, Coroutine
 from http import HTTPStatus
@@ -21,7 +21,10 @@ from hexrig_web.rendering import Page
 
 
 class PageRoute(APIRoute):
+    """A route of the dashboard. It checks that a form is the dashboard's own, and shows errors as pages."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """Wraps FastAPI's handler in the checks of forms and the rendering of errors."""
         handle = super().get_route_handler()
 
         async def answer(request: Request) -> Response:
@@ -52,7 +55,10 @@ async def _checked(handle: Callable[[Request], Awaitable[Response]], request: Re
 
 
 def _is_from_own_page(page: Page) -> bool:
-    """Browsers send Sec-Fetch-Site only to secure origins, and Origin with every form. Other clients send neither."""
+    """Tells whether a form was sent from the dashboard itself, or by a client that is no browser.
+
+    Browsers send Sec-Fetch-Site only to secure origins, and Origin with every form. Other clients send neither.
+    """
     headers = page.request.headers
     if site := headers.get("sec-fetch-site"):
         return site in ("same-origin", "none")
@@ -70,7 +76,7 @@ def _described(error: InputError | ForbiddenError | HTTPException | RequestValid
 
 
 def complaint(error: InputError | ValidationError) -> str:
-    """What a form says above its fields, when it comes back to be corrected."""
+    """Gives the message that a form shows above its fields, when it comes back to be corrected."""
     return "; ".join(map(str, field_errors(error.errors()))) if isinstance(error, ValidationError) else str(error)
 
 
@@ -80,9 +86,10 @@ async def _reader_or_public(caller: TheCaller) -> None:
 
 
 def public_router() -> APIRouter:
-    """For pages that the setting `public_reading` opens to everyone."""
+    """Makes a router for pages that readers may see, and everyone where the setting `public_reading` is on."""
     return APIRouter(route_class=PageRoute, dependencies=[Depends(_reader_or_public)])
 
 
 def private_router(scope: Scope = Scope.READ) -> APIRouter:
+    """Makes a router for pages and forms that need a scope, even where reading is public."""
     return APIRouter(route_class=PageRoute, dependencies=needs(scope))

@@ -1,4 +1,4 @@
-"""How pages spell figures, times and states."""
+"""Spells figures, times and states for pages."""
 
 from datetime import datetime
 from math import floor

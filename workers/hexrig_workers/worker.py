@@ -41,11 +41,12 @@ log = logging.getLogger(__name__)
 
 
 def default_slots() -> int:
+    """Gives one slot for each core, as far as the memory allows, and at least one."""
     return max(1, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().total // MEMORY_PER_SLOT_BYTES))
 
 
 def run_worker(client: WorkClient, settings: Settings) -> None:
-    """Runs until SIGTERM or SIGINT, at which unfinished steps go back to the queue without a fault."""
+    """Runs a worker until SIGTERM or SIGINT, at which unfinished steps go back to the queue without a fault."""
     host = Host(settings.cache, WarmPool(settings), threading.Event())
     abilities = all_abilities() - ({USERS_CODE} if host.warm.confinement.refusal else set())
     name, slots = f"{platform.node()}-{os.getpid()}", settings.slots or default_slots()
@@ -91,7 +92,10 @@ def run_worker(client: WorkClient, settings: Settings) -> None:
 
 
 class _PromptAcknowledgements(StartStopStep):  # type: ignore[misc]
-    """A slot's thread cannot wake Celery's loop, which takes no further message until it has acknowledged the last."""
+    """Wakes Celery's loop often, so that it acknowledges messages promptly.
+
+    A slot's thread cannot wake that loop, which takes no further message until it has acknowledged the last.
+    """
 
     def start(self, consumer: Any) -> None:
         if consumer.hub:
@@ -115,7 +119,10 @@ def claim_until_idle(client: WorkClient, claim: Claim, host: Host) -> None:
 
 
 def _warm_own_build(host: Host) -> None:
-    """Importing ExecuTorch takes as long as several cells, so it starts before the first job comes."""
+    """Starts the warm process of the ExecuTorch that is installed beside the worker.
+
+    Importing ExecuTorch takes as long as several cells, so it starts before the first job comes.
+    """
     if release := installed_release():
         python = Path(sys.executable)
         try:

@@ -45,7 +45,10 @@ def run(
     csv: Csv = None,
     markdown: Markdown = None,
 ) -> None:
-    """Run cases and wait for their verdicts. Options that take a value repeat.
+    """Run cases and wait for their verdicts.
+
+    Repeat --sdk, --soc, --precision, --build, --option, --label, --tag, --known-issues or --latency-option to give
+    several.
 
     Exit status: 0 all is well, 1 a failure, 2 bad input or an invalid case, 3 the lab failed.
     """

@@ -1,4 +1,4 @@
-"""Jobs, cells, steps, leases, toolchains and tokens."""
+"""Creates the first tables, for jobs, cells, steps, leases, toolchains and tokens."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    """Creates the tables and their indexes in an empty database."""
     op.create_table(
         "builds",
         sa.Column("name", sa.Text(), nullable=False),

@@ -1,4 +1,4 @@
-"""Standings and known issues.
+"""Adds standings and known issues.
 
 It holds its own copy of the rules for a result's row, as they were then, so that later rules leave it as it is.
 """
@@ -36,6 +36,7 @@ RESULTS = sa.text("""
 
 
 def upgrade() -> None:
+    """Creates the tables, and writes a row of `outcomes` for each result that is there."""
     op.create_table(
         "known_issues",
         sa.Column("id", sa.Integer(), primary_key=True),

@@ -1,4 +1,4 @@
-"""Idempotency keys, concurrency groups and follow-up jobs."""
+"""Adds idempotency keys, concurrency groups and follow-up jobs."""
 
 from alembic import op
 from sqlalchemy import Boolean, Column, ForeignKey, Integer, Text, false
@@ -8,6 +8,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    """Adds the columns to `jobs`, and creates the table of keys."""
     op.add_column("jobs", Column("concurrency_group", Text))
     op.add_column("jobs", Column("parent_id", Integer))
     op.add_column("jobs", Column("purpose", Text))

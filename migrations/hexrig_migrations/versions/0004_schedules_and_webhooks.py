@@ -1,4 +1,4 @@
-"""Schedules, sweeps and webhooks, and who may replace a build."""
+"""Adds schedules, sweeps and webhooks, and who may replace a build."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    """Adds `owner` to `builds`, and creates the four tables."""
     op.add_column("builds", sa.Column("owner", sa.Text))
     op.create_table(
         "schedules",

@@ -1,4 +1,4 @@
-"""Triages."""
+"""Adds triages."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
+    """Creates the table `triages` and its indexes."""
     op.create_table(
         "triages",
         sa.Column("id", sa.Integer(), nullable=False),

@@ -1,4 +1,4 @@
-"""Browsers' sessions."""
+"""Adds browsers' sessions."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
+    """Creates the table `sessions`, and removes the tokens that stood for sessions before."""
     op.create_table(
         "sessions",
         sa.Column("secret_hash", sa.Text(), nullable=False),

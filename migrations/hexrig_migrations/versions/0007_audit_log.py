@@ -1,4 +1,4 @@
-"""The audit log."""
+"""Adds the audit log."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0006"
 
 
 def upgrade() -> None:
+    """Creates the table `audit_log`."""
     op.create_table(
         "audit_log",
         sa.Column("id", sa.Integer(), nullable=False),

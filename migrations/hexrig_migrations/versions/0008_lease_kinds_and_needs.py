@@ -1,4 +1,4 @@
-"""The kinds of leases, and the abilities that cases and recipes need."""
+"""Adds the kinds of leases, and the abilities that cases and recipes need."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Browsers' sessions. One has the scopes of the token that began it, and ends with that token.
+"""Keeps browsers' sessions. A session has the scopes of the token that began it, and ends with that token.
 
 A session has two secrets, and neither is a bearer token. Its cookie only reads, because browsers send a host's
 cookies to all its ports. Acting also takes its key, which the browser is told once and keeps for one origin.
@@ -23,21 +23,26 @@ LINK_LIFETIME_S = DAY_S
 
 @dataclass(frozen=True)
 class Session:
+    """A signed-in browser: who it is, and the hashes of its two secrets."""
+
     caller: Caller
     secret_hash: str
     key_hash: str
 
     @property
     def name(self) -> str:
-        """No secret: it tells a browser which key is this session's."""
+        """Gives the name under which a browser keeps this session's key. It is no secret."""
         return self.secret_hash[:16]
 
     def has_key(self, key: str) -> bool:
+        """Tells whether this is the session's key, which a form must send in order to act."""
         return secrets.compare_digest(hashed(key), self.key_hash)
 
 
 @dataclass(frozen=True)
 class Begun:
+    """A new session with its two secrets, which are not stored and so can be told only now."""
+
     session: Session
     secret: str
     key: str
@@ -45,7 +50,7 @@ class Begun:
 
 
 def begin(service: Service, caller: Caller, lifetime_s: int = LIFETIME_S) -> Begun | None:
-    """None if the caller's token has been revoked meanwhile."""
+    """Starts a session for a caller. Gives None if the caller's token has been revoked meanwhile."""
     key = secrets.token_urlsafe(32)
     with service.database.write() as tx:
         if caller.token_id is not None and tokens.caller_by_id(tx, caller.token_id) is None:
@@ -55,13 +60,19 @@ def begin(service: Service, caller: Caller, lifetime_s: int = LIFETIME_S) -> Beg
 
 
 def make_link(service: Service) -> str:
-    """A secret that does nothing but begin sessions of the configured token, for a day."""
+    """Makes the secret of a sign-in link.
+
+    For a day it begins sessions of the configured token, and does nothing else.
+    """
     with service.database.write() as tx:
         return _store(tx, service, None, None, LINK_LIFETIME_S)
 
 
 def begin_by_link(service: Service, secret: str) -> Begun | None:
-    """A link stays in terminals and histories, so its sessions do not outlast it."""
+    """Starts a session from a sign-in link, or gives None if the link is not valid.
+
+    A link stays in terminals and histories, so its sessions do not outlast it.
+    """
     with service.database.read() as tx:
         row = _live(tx, secret)
         if row is None or row.key_hash is not None or (caller := _caller(tx, service, row, secret)) is None:
@@ -71,6 +82,7 @@ def begin_by_link(service: Service, secret: str) -> Begun | None:
 
 
 def find(service: Service, secret: str) -> Session | None:
+    """Gives the session that a cookie stands for, or None if the session or its token has ended."""
     with service.database.read() as tx:
         row = _live(tx, secret)
         if row is None or row.key_hash is None or (caller := _caller(tx, service, row, secret)) is None:
@@ -79,6 +91,7 @@ def find(service: Service, secret: str) -> Session | None:
 
 
 def end(service: Service, session: Session) -> None:
+    """Ends a session, so that its cookie no longer signs anyone in."""
     with service.database.write() as tx:
         tx.run(delete(sessions).where(sessions.c.secret_hash == session.secret_hash))
 
@@ -111,5 +124,8 @@ def _caller(tx: Transaction, service: Service, row: AnyRow, secret: str) -> Call
 
 
 def _proof(service: Service, secret: str) -> str:
-    """Keyed, since a person may have chosen the configured token, and a plain hash would let it be guessed."""
+    """Gives a hash that ties a session to the configured token.
+
+    It is keyed, since a person may have chosen that token, and a plain hash would let it be guessed.
+    """
     return hmac.new(secret.encode(), hashed((service.settings.token or "").strip()).encode(), "sha256").hexdigest()

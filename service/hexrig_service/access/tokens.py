@@ -1,4 +1,4 @@
-"""Bearer tokens. Only their hashes are stored."""
+"""Creates, looks up and revokes bearer tokens. Only their hashes are stored."""
 
 import hashlib
 import secrets
@@ -21,6 +21,8 @@ class ForbiddenError(HexrigError):
 
 @dataclass(frozen=True)
 class Caller:
+    """Whoever sent a request: the name of their token, and its scopes."""
+
     name: str
     scopes: frozenset[Scope]
     token_id: int | None = None
@@ -28,6 +30,7 @@ class Caller:
 
     @classmethod
     def of(cls, name: str, *scopes: Scope, token_id: int | None = None) -> "Caller":
+        """Makes a caller that has these scopes, and all that they imply."""
         return cls(name, frozenset(scopes).union(*(IMPLIED_SCOPES.get(scope, ()) for scope in scopes)), token_id)
 
     def require(self, *any_of: Scope, because: str | None = None) -> None:
@@ -38,11 +41,12 @@ class Caller:
 
 
 def hashed(secret: str) -> str:
+    """Gives the SHA-256 under which a secret is stored."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def configured_caller(service: Service, secret: str) -> Caller | None:
-    """The tokens that the service was started with, which are never stored."""
+    """Gives the caller for one of the tokens that the service was started with, or None. Those are never stored."""
     for known, scope in ((service.settings.token, Scope.ADMIN), (service.settings.worker_token, Scope.WORKER)):
         if known and secrets.compare_digest(hashed(secret), hashed(known.strip())):
             return Caller.of(scope.value, scope)
@@ -50,11 +54,13 @@ def configured_caller(service: Service, secret: str) -> Caller | None:
 
 
 def stored_caller(service: Service, secret: str) -> Caller | None:
+    """Gives the caller for a stored token's secret, or None if it is unknown or has expired."""
     with service.database.read(snapshot=False) as tx:
         return _caller(tx, tx.first(_BY_HASH, {"hash": hashed(secret)}))
 
 
 def caller_by_id(tx: Transaction, token_id: int) -> Caller | None:
+    """Gives the caller for a stored token's id, or None if it was revoked or has expired."""
     return _caller(tx, tx.first(select(tokens).where(tokens.c.id == token_id)))
 
 
@@ -65,6 +71,7 @@ def _caller(tx: Transaction, row: AnyRow | None) -> Caller | None:
 
 
 def create(tx: Transaction, request: TokenRequest) -> Token:
+    """Stores a new token, and gives it with its secret, which can never be read again."""
     secret = f"hxr_{secrets.token_urlsafe(32)}"
     values = request.model_dump(mode="json", include={"name", "scopes"}) | {
         "secret_hash": hashed(secret),
@@ -75,11 +82,12 @@ def create(tx: Transaction, request: TokenRequest) -> Token:
 
 
 def listed(tx: Transaction) -> list[Token]:
+    """Lists the stored tokens without their secrets, oldest first."""
     return [_token(row) for row in tx.all(select(tokens).order_by(tokens.c.id))]
 
 
 def revoke(tx: Transaction, token_id: int) -> Token:
-    """Its sessions go with it."""
+    """Removes a token, and with it the sessions that it began."""
     if (row := tx.first(delete(tokens).where(tokens.c.id == token_id).returning(tokens))) is None:
         raise NotFoundError(f"there is no token {token_id}")
     return _token(row)

@@ -1,4 +1,4 @@
-"""The FastAPI application."""
+"""Builds the FastAPI application from its routes and middleware."""
 
 from collections.abc import Collection
 
@@ -43,7 +43,10 @@ ROUTES = (
 
 
 def create_api(service: Service, open_paths: Collection[str] = ()) -> FastAPI:
-    """`open_paths` need no token."""
+    """Builds the API without the dashboard, and renews the held leases, since the service may have been down.
+
+    `open_paths` need no token.
+    """
     with service.database.write() as tx:
         leases.grant_grace(tx, service.settings.lease_period_s)
 
@@ -67,6 +70,7 @@ def create_api(service: Service, open_paths: Collection[str] = ()) -> FastAPI:
 
     @app.get(HEALTH_PATH, tags=["lab"])
     async def health() -> dict[str, str]:
+        """Says that this process is up, and gives its version. It needs no token."""
         return {"status": "ok", "version": __version__}
 
     return app

@@ -20,11 +20,15 @@ log = logging.getLogger(__name__)
 
 
 class Auditing:
+    """Middleware that writes a request to the audit log, with its status, before the answer goes out."""
+
     def __init__(self, app: types.ASGIApp, service: Service) -> None:
         self._app = app
         self._service = service
 
     async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
+        """Passes a request on, and records it if it is of a kind that is audited."""
+
         async def record_and_send(message: types.Message) -> None:
             if message["type"] == "http.response.start":
                 await run_in_threadpool(self._record, scope, message["status"])

@@ -1,4 +1,8 @@
-"""Who is calling, and whether they may. No request gets as far as a route, or has its body read, without a token."""
+"""Finds out who is calling, and whether they may.
+
+Outside the open paths, no request gets as far as a route, or has its body read, without a token or a session; only
+pages do, where reading is public.
+"""
 
 import math
 import time
@@ -27,6 +31,8 @@ PUBLIC = Caller("public", frozenset())
 
 
 class Authentication:
+    """Middleware that identifies the caller, and refuses one that is unknown or over its rate of requests."""
+
     def __init__(self, app: types.ASGIApp, service: Service, open_paths: Collection[str]) -> None:
         self._app = app
         self._service = service
@@ -34,6 +40,7 @@ class Authentication:
         self._rates = Rates(service.settings.requests_per_s)
 
     async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
+        """Passes a request on with its caller in its state, or answers it with a refusal."""
         app = self._app
         if scope["type"] == "http" and scope["path"] not in self._open_paths:
             request = Request(scope)
@@ -73,17 +80,21 @@ class Authentication:
 
 
 def session_cookie(request: Request) -> str:
-    """Its name. Services on two ports of a host would otherwise sign each other out."""
+    """Gives the name of the session's cookie.
+
+    It holds the port, or services on two ports of a host would sign each other out.
+    """
     port = request.headers.get("host", "").rpartition(":")[2]
     return f"hexrig_session_{port}" if port.isascii() and port.isdigit() else "hexrig_session"
 
 
 def is_from_browser(request: Request) -> bool:
+    """Tells whether a request asks for a page to show, rather than for JSON."""
     return request.headers.get("sec-fetch-mode") == "navigate" or "text/html" in request.headers.get("accept", "")
 
 
 def refusal(request: Request, can_sign_in: bool = True) -> Response:
-    """The answer to a request without a valid token."""
+    """Answers a request that has no valid token: a browser is sent to sign in, and all others get a 401."""
     has_token = bool(request.headers.get("authorization"))
     if can_sign_in and is_from_browser(request) and not has_token:
         target = f"{request.url.path}?{request.url.query}".rstrip("?")
@@ -94,6 +105,7 @@ def refusal(request: Request, can_sign_in: bool = True) -> Response:
 
 
 async def caller_with(service: Service, secret: str) -> Caller | None:
+    """Gives the caller for a bearer token, configured or stored, or None if it is not valid."""
     if not secret:
         return None
     return tokens.configured_caller(service, secret) or await run_in_threadpool(tokens.stored_caller, service, secret)
@@ -114,7 +126,7 @@ TheService = Annotated[Service, Depends(_service)]
 
 
 def needs(*any_of: Scope) -> list[Any]:
-    """A route's or router's `dependencies`."""
+    """Gives the `dependencies` with which a route or router refuses a caller that has none of these scopes."""
 
     async def check(caller: TheCaller) -> None:
         caller.require(*any_of)

@@ -1,4 +1,4 @@
-"""What holds for the body of every request but a file's: it is of a bounded size, and for the API it is JSON."""
+"""Limits the size of every request's body but a file's, and checks the JSON that is sent to the API."""
 
 from http import HTTPStatus
 
@@ -16,10 +16,13 @@ FILE_PATHS = ("/artifacts/", "/uploads/")
 
 
 class BoundedBodies:
+    """Middleware that reads a body before its route does, and refuses one that is too large or breaks JSON's limits."""
+
     def __init__(self, app: types.ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
+        """Reads and checks a request's body, and then gives it to the route or answers with a refusal."""
         if scope["type"] != "http" or scope["method"] not in ("POST", "PUT", "PATCH") or _is_file(scope):
             await self._app(scope, receive, send)
             return

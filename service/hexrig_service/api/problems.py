@@ -1,4 +1,4 @@
-"""Errors as RFC 9457 problem documents."""
+"""Turns errors into RFC 9457 problem documents."""
 
 import errno
 import logging
@@ -30,11 +30,15 @@ log = logging.getLogger(__name__)
 
 
 class FieldProblem(Record):
+    """What is wrong with one field of a request."""
+
     field: str | None
     message: str
 
 
 class Problem(Record):
+    """An RFC 9457 problem document, which is the body of the API's errors."""
+
     type: str = "about:blank"
     title: str
     status: int
@@ -45,6 +49,7 @@ class Problem(Record):
 def problem(
     status: int, detail: str, errors: Sequence[InputError] = (), headers: Mapping[str, str] | None = None
 ) -> JSONResponse:
+    """Makes a response that holds a problem document, with an entry for each of `errors`."""
     listed = [FieldProblem(field=error.field, message=_encodable(error.message)) for error in errors]
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=_encodable(detail), errors=listed)
     return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
@@ -60,11 +65,13 @@ def _encodable(text: str) -> str:
 
 
 def database_away(error: Exception) -> JSONResponse:
+    """Logs that the database does not answer, and gives a 503 that asks the caller to try again."""
     log.warning("the database does not answer: %s", getattr(error, "orig", error))
     return problem(HTTPStatus.SERVICE_UNAVAILABLE, "the service's database does not answer", headers=RETRY_SOON)
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
+    """Installs the handlers that answer every exception with a problem document."""
     _answer_callers_errors(app)
     _answer_own_errors(app)
 

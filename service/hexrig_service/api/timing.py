@@ -8,11 +8,14 @@ from starlette import types
 
 
 class Timing:
+    """Middleware that records how long each request takes until its answer begins, by method, route and status."""
+
     def __init__(self, app: types.ASGIApp, requests: Histogram) -> None:
         self._app = app
         self._requests = requests
 
     async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
+        """Passes a request on and times it. One that raises before its answer begins counts as a 500."""
         started, is_counted = time.perf_counter(), False
 
         def count(status: int) -> None:

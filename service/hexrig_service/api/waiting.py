@@ -1,4 +1,4 @@
-"""Long polls. They wait on the event loop, and hold no thread or transaction meanwhile.
+"""Holds a long poll until its job ends. It waits on the event loop, and keeps no thread or transaction meanwhile.
 
 A job may end in any process, so the database is asked: once for all who wait in this process, soon after
 each of its own commits, and otherwise now and then.
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 
 class Watcher:
+    """Watches all the jobs that this process's callers wait for, with one query for all of them."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._waiters: dict[asyncio.Event, int] = {}
@@ -38,12 +40,14 @@ class Watcher:
 
     @classmethod
     def of(cls, app: FastAPI, service: Service) -> "Watcher":
+        """Gives the application's watcher, which is made at its first use."""
         if not hasattr(app.state, "watcher"):
             app.state.watcher = cls(service)
         watcher: Watcher = app.state.watcher
         return watcher
 
     async def wait(self, public_id: str, timeout_s: float) -> None:
+        """Returns when the job has ended, or after `timeout_s`."""
         job = await run_in_threadpool(self._find, public_id)
         if job.state.has_ended:
             return

@@ -1,4 +1,4 @@
-"""Comparisons of stored results: between two selectors, or of a job against its baseline."""
+"""Compares stored results: those of two selectors, or a job's with its baseline."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -21,7 +21,7 @@ from hexrig_service.store.rows import JobRow
 
 
 def resolved(tx: Transaction, text: str) -> Selector:
-    """The selector with its SDK in full, after a check that what it names exists."""
+    """Parses a selector, spells its SDK in full, and checks that the SDK, build and job that it names exist."""
     selector = parse_selector(text)
     terms = selector.terms
     if "sdk" in terms:
@@ -34,7 +34,10 @@ def resolved(tx: Transaction, text: str) -> Selector:
 
 
 def with_results(tx: Transaction, text: str, field: str) -> Selector:
-    """A selector that picks nothing is an error: as a baseline it would let anything pass."""
+    """Resolves a selector, and refuses it in the name of `field` unless it picks a result.
+
+    A selector that picks nothing is an error: as a baseline it would let anything pass.
+    """
     try:
         selector = resolved(tx, text)
     except InputError as error:
@@ -45,6 +48,7 @@ def with_results(tx: Transaction, text: str, field: str) -> Selector:
 
 
 def paired(tx: Transaction, base_text: str, candidate_text: str, fail_on_drift: bool = False) -> list[Pair]:
+    """Pairs the results of two selectors cell by cell, each pair with its kind of change."""
     base, candidate = with_results(tx, base_text, "base"), with_results(tx, candidate_text, "candidate")
     cells = pair_up(base, standings.picked(tx, base), candidate, standings.picked(tx, candidate), for_gate=False)
     issues = issues_for(tx, candidate)
@@ -52,16 +56,18 @@ def paired(tx: Transaction, base_text: str, candidate_text: str, fail_on_drift: 
 
 
 def issues_for(tx: Transaction, candidate: Selector) -> IssueMatcher:
+    """Gives the known issues that hold for a candidate: the service's own, and its job's if it names one."""
     return known_issues.matcher(tx, jobs.find(tx, candidate.terms["job"]).id if "job" in candidate.terms else None)
 
 
 def paired_with_baseline(tx: Transaction, job: JobRow, fail_on_drift: bool = False) -> list[Pair]:
-    """The baseline is what its selector picked when the job was submitted."""
+    """Pairs a job's results with those that its baseline's selector picked when the job was submitted."""
     issues, fail_on_drift = known_issues.matcher(tx, job.id), fail_on_drift or jobs.plan_of(job).fail_on_drift
     return [pair_of(before, after, issues, fail_on_drift) for before, after in job_baselines.with_bases(tx, job)]
 
 
 def in_full(tx: Transaction, pairs: Sequence[Pair]) -> list[Change]:
+    """Reads the whole results of these pairs, and gives each pair as a change that is described in words."""
     found = results.by_ids(tx, (side.id for pair in pairs for side in (pair.base, pair.candidate) if side))
     return [
         in_words(pair, *(found[side.id] if side else None for side in (pair.base, pair.candidate))) for pair in pairs
@@ -69,12 +75,15 @@ def in_full(tx: Transaction, pairs: Sequence[Pair]) -> list[Change]:
 
 
 def summary(tx: Transaction, pairs: Sequence[Pair], base_text: str, candidate_text: str) -> Comparison:
+    """Counts the pairs by kind of change, and groups them by cause."""
     return summarize(pairs, partial(in_full, tx), base_text, candidate_text)
 
 
 def between(tx: Transaction, base_text: str, candidate_text: str) -> list[Change]:
+    """Lists how each cell changed between two selectors."""
     return in_full(tx, paired(tx, base_text, candidate_text))
 
 
 def against_baseline(tx: Transaction, job: JobRow) -> list[Change]:
+    """Lists how each of a job's cells changed from its baseline."""
     return in_full(tx, paired_with_baseline(tx, job))

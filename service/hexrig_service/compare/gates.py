@@ -1,4 +1,4 @@
-"""The gate's answer for a stored job, or for two selectors."""
+"""Gives the gate's answer for a stored job, or for two selectors."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,13 +25,16 @@ from hexrig_service.store.rows import JobRow
 
 
 class Decided(NamedTuple):
+    """The gate's answer, with the results that it was decided from."""
+
     gate: Gate
     pairs: list[Pair]
     first_runs: dict[int, Result]
-    """By the id of the cell that was to confirm each."""
+    """The first results of the cells that were run again, by the id of the cell that was to confirm each."""
 
 
 def of_selectors(tx: Transaction, base: str, candidate: str, fail_on_drift: bool) -> Decided:
+    """Decides whether the candidate's results pass against the base's."""
     pairs = comparisons.paired(tx, base, candidate, fail_on_drift)
     base, candidate = (str(comparisons.resolved(tx, text)) for text in (base, candidate))
     warnings = [*_runner_warnings(tx, pairs), *_expiries(tx, pairs, None)]
@@ -40,6 +43,7 @@ def of_selectors(tx: Transaction, base: str, candidate: str, fail_on_drift: bool
 
 
 def of_job(tx: Transaction, job: JobRow) -> Decided:
+    """Decides whether a job passes. One that was cancelled or has not ended never does."""
     plan, issues = jobs.plan_of(job), known_issues.matcher(tx, job.id)
     problem = _problem(tx, job)
     try:
@@ -63,6 +67,7 @@ def of_job(tx: Transaction, job: JobRow) -> Decided:
 
 
 def pairs_of(tx: Transaction, job: JobRow) -> list[Pair]:
+    """Pairs a job's results with its baseline's. Without a baseline, the pairs have no base."""
     return comparisons.paired_with_baseline(tx, job) if jobs.plan_of(job).baseline else _without_bases(tx, job)
 
 
@@ -96,7 +101,7 @@ def _runner_warnings(tx: Transaction, pairs: Sequence[Pair]) -> list[str]:
 
 
 def _expiries(tx: Transaction, pairs: Sequence[Pair], job_id: int | None) -> Iterator[str]:
-    """Why a failure that was quiet yesterday is not today."""
+    """Yields a warning for each expired known issue that would have covered a failure, to say why it now counts."""
     expired = known_issues.expired(tx, job_id)
     uncovered = Counter(expired.covering(pair.either, pair.cause) for pair in pairs if pair.fails_gate)
     for issue, count in uncovered.items():

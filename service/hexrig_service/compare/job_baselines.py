@@ -1,4 +1,4 @@
-"""A job's baseline: the results that its selector picked at submission, and the cells run to fill its gaps."""
+"""Finds a job's baseline: the results that its selector picked at submission, and the cells run to fill its gaps."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ from hexrig_service.store.rows import JobRow
 
 
 def with_bases(tx: Transaction, job: JobRow) -> list[tuple[Standing | None, Standing | None]]:
-    """Each cell's base, and its latest run."""
+    """Gives, for each of a job's cells, its result in the baseline and its latest run in the job."""
     plan = jobs.plan_of(job)
     if plan.baseline is None:
         raise InputError(f"the job {job.public_id} was submitted without a baseline; use /compare")
@@ -51,7 +51,7 @@ def _counterpart(cell: CellKey, base: Selector) -> CellKey:
 
 
 def missing(tx: Transaction, job: JobRow) -> tuple[list[Choice], jobs.Plan]:
-    """The baseline's cells that have no answer yet, and how to run them."""
+    """Gives the baseline's cells that have no conclusive result yet, and the plan to run them with."""
     plan = jobs.plan_of(job)
     base, choices = parse_selector(plan.baseline or ""), job_creation.choices_of(tx, job.id)
     wanted = [
@@ -65,7 +65,7 @@ def missing(tx: Transaction, job: JobRow) -> tuple[list[Choice], jobs.Plan]:
 
 
 def prepare_filling(tx: Transaction, plan: jobs.Plan) -> None:
-    """Refuse a baseline that cannot be run, and ask for its toolchains."""
+    """Refuses a baseline whose missing cells cannot be run, and otherwise asks for its toolchains."""
     base = parse_selector(plan.baseline or "")
     terms = base.terms
     if "job" in terms or base.labels or terms.get("executor") == Executor.VIRTUAL:

@@ -1,7 +1,7 @@
 """Compares two large sets of results quickly.
 
 Nearly every cell passes on both sides, or fails alike, with nothing to tell. The database sets those aside, by a
-test that is stricter than the rules of `hexrig.changes`, and the rules see only the rest.
+test that is stricter than `hexrig.compare.change_rules`, and the rules see only the rest.
 """
 
 from collections.abc import Sequence
@@ -40,21 +40,24 @@ BASE, CANDIDATE = 0, 1
 # A cell's first and last result: a confirming run or a virtual target's gives it two.
 LISTED_ON_A_SIDE = 2
 BYTEWISE = {"postgresql": "C", "sqlite": "BINARY"}
-# It cannot tell that there is a group for each two rows, and would share them out among processes, on disk.
+# PostgreSQL cannot tell that there is a group for each two rows, and would share them out among processes, on disk.
 IN_ONE_PASS = "SELECT set_config('max_parallel_workers_per_gather', '0', true), set_config('work_mem', '32MB', true)"
 
 
 @dataclass(frozen=True)
 class Overview:
+    """A comparison's summary, with what a page needs besides to list and plot its cells."""
+
     comparison: Comparison
     pairs: list[Pair]
-    """All but those set aside."""
+    """The cells' pairs, without those that the database set aside as plainly the same."""
     set_aside_db: list[tuple[float, float]]
     """The SQNRs before and after of those set aside, in whole decibels, each pair of figures once."""
     builds: set[str]
 
 
 def between(tx: Transaction, base_text: str, candidate_text: str, fail_on_drift: bool = False) -> Overview:
+    """Compares two selectors. The cells that are plainly the same are counted, but not paired."""
     base = comparisons.with_results(tx, base_text, "base")
     candidate = comparisons.with_results(tx, candidate_text, "candidate")
     sides = [standings.is_picked(tx, selector) for selector in (base, candidate)]
@@ -157,5 +160,8 @@ def _sifted(sides: list[ColumnElement[bool]], fields: list[str], collation: str)
 
 
 def _joined(columns: list[ColumnElement[str]], collation: str) -> ColumnElement[str]:
-    """One text sorts quicker than several, and by bytes quicker than by a language's rules. No name holds a tab."""
+    """Joins columns into one text to group by.
+
+    One text sorts quicker than several, and by bytes quicker than by a language's rules. No name holds a tab.
+    """
     return reduce(lambda text, column: text + "\t" + column, columns).collate(collation)

@@ -1,4 +1,4 @@
-"""The builds and SDKs that jobs can name."""
+"""Stores the builds and SDKs that jobs can name, and tells which of their files a phone needs."""
 
 from sqlalchemy import insert, select, update
 
@@ -14,18 +14,19 @@ from hexrig_service.store.schema import builds, sdks
 
 
 def all_builds(tx: Transaction) -> dict[str, Build]:
+    """Gives the stored builds, by name."""
     return {row.name: Build.model_validate_json(row.definition) for row in tx.all(select(builds))}
 
 
 def all_sdks(tx: Transaction) -> dict[str, Sdk]:
-    """In version order. An added folder outranks the wheel of its version."""
+    """Gives the SDKs by version, oldest first. An added folder outranks the wheel of its version."""
     added = {row.version: Sdk.model_validate_json(row.definition) for row in tx.all(select(sdks))}
     known = {version: Sdk(version=version) for version in SDK_WHEELS} | added
     return {version: known[version] for version in sorted(known, key=version_order)}
 
 
 def build_named(tx: Transaction, name: str) -> Build:
-    """A release needs no adding: its version is its name."""
+    """Gives the build of this name, or raises InputError. A release needs no adding: its version is its name."""
     if definition := tx.value(select(builds.c.definition).where(builds.c.name == name)):
         return Build.model_validate_json(definition)
     if not RELEASE.fullmatch(name):
@@ -78,18 +79,19 @@ def inventory(tx: Transaction, default_build: str) -> Inventory:
 
 
 def android_files(build: Build, sdk: Sdk, soc: str) -> dict[str, Blob]:
-    """What a phone with this SoC needs, of which some may be missing; see `missing_android_files`."""
+    """Gives the runner and libraries for a phone with this SoC. Some may be missing; see `missing_android_files`."""
     names = sdk_android_files(HTP_ARCH_BY_SOC[soc])
     return build.android_files | {name: sdk.android_files[name] for name in names if name in sdk.android_files}
 
 
 def kit(build: Build, sdk: Sdk, soc: str) -> Kit:
+    """Identifies a toolchain as a phone with this SoC gets it, by the digests of its Android files."""
     files = {name: blob.digest for name, blob in android_files(build, sdk, soc).items()}
     return Kit(build.name, sdk.version, digest_of([build.name, sdk.version, files]))
 
 
 def missing_android_files(build: Build, sdk: Sdk, soc: str) -> list[str]:
-    """Why this toolchain cannot run on a phone with this SoC."""
+    """Lists the files that a toolchain lacks to run on a phone with this SoC, as messages that say how to add them."""
     reasons = []
     if not build.android_files.keys() >= set(BUILD_ANDROID_FILES):
         command = f"hexrig toolchain add --build {build.name} --android-build DIR"

@@ -1,4 +1,4 @@
-"""What people do to a phone: describe, qualify, drain, reserve and release it."""
+"""Carries out what people do to a phone: describe, qualify, drain, reserve and release it."""
 
 from hexrig.devices import DeviceChanges, QualifyRequest, Reservation
 from hexrig.errors import InputError
@@ -11,6 +11,7 @@ from hexrig_service.store.fields import in_field
 
 
 def describe(tx: Transaction, phone: LabPhone, changes: DeviceChanges, who: str) -> LabPhone:
+    """Sets a phone's SoC, tags or pool. With another SoC, its health starts over."""
     after = phone.changed(
         given_soc=phone.given_soc if changes.soc is None else changes.soc or None,
         tags=phone.tags if changes.tags is None else tuple(sorted(set(changes.tags))),
@@ -23,6 +24,7 @@ def describe(tx: Transaction, phone: LabPhone, changes: DeviceChanges, who: str)
 
 
 def qualify(tx: Transaction, phone: LabPhone, request: QualifyRequest, default_build: str, who: str) -> LabPhone:
+    """Has a phone run the known-good program next, by default with the toolchain that it last tried."""
     if (outage := phone.outage(tx.now)) or phone.soc is None:
         raise InputError(f"{phone.serial} cannot run anything: {outage and outage[1]}")
     last_build, last_sdk = phone.health.last_tried or (default_build, None)
@@ -41,11 +43,13 @@ def qualify(tx: Transaction, phone: LabPhone, request: QualifyRequest, default_b
 
 
 def drain(tx: Transaction, phone: LabPhone, reason: str | None, who: str) -> LabPhone:
+    """Keeps new cells from a phone until it is released."""
     drained = f"drained by {who}: {reason}" if reason else f"drained by {who}"
     return phones.save(tx, phone.changed(drained=drained), drained)
 
 
 def reserve(tx: Transaction, phone: LabPhone, duration_s: float, who: str) -> LabPhone:
+    """Keeps a phone for one submitter's jobs for a time. It refuses if someone else has reserved the phone."""
     if (held := phone.reservation_at(tx.now)) and held.holder != who:
         raise InputError(f"{phone.serial} is reserved for {held.holder} until {held.until:%Y-%m-%d %H:%M} UTC")
     reservation = Reservation(holder=who, until=as_datetime(tx.now + duration_s))
@@ -53,7 +57,7 @@ def reserve(tx: Transaction, phone: LabPhone, duration_s: float, who: str) -> La
 
 
 def release(tx: Transaction, phone: LabPhone, who: str) -> LabPhone:
-    """Someone may have done anything to it meanwhile, so it is checked again."""
+    """Ends a phone's drain or reservation. Someone may have done anything to it meanwhile, so it is checked again."""
     if not (phone.drained or phone.reservation_at(tx.now)):
         return phone
     released = phone.changed(drained=None, reservation=None, health=phone.health.after_absence())

@@ -1,4 +1,4 @@
-"""A phone's health, from its faults and its checks: runs of a program that is known to be good. Pure.
+"""Works out a phone's health from its faults and its checks, which are runs of a known-good program. It is pure.
 
     unchecked ─▶ ready         it passes a check
     ready ─▶ unchecked         it was away
@@ -36,6 +36,7 @@ class Kit(NamedTuple):
 
     @property
     def pair(self) -> Pair:
+        """Gives the build and the SDK."""
         return self.build, self.sdk
 
     def __str__(self) -> str:
@@ -43,11 +44,13 @@ class Kit(NamedTuple):
 
 
 class Health(Record):
+    """What a phone's checks and faults have shown so far. Each `after_…` method gives the health after an event."""
+
     standing: Standing = DeviceState.UNCHECKED
     reason: str = "it runs the known-good program before its first cell"
     passed: frozenset[str] = frozenset()
     barred: dict[str, float] = {}
-    """Until when, by a kit's key."""
+    """The time until which a kit may not be tried on this phone, by the kit's key."""
     owed: Pair | None = None
     last_tried: Pair | None = None
     last_good: Pair | None = None
@@ -59,32 +62,43 @@ class Health(Record):
 
     @property
     def is_quarantined(self) -> bool:
+        """Tells whether the phone has failed too often, and gets no cells until it passes a check."""
         return self.standing is DeviceState.QUARANTINED
 
     def bars(self, kit: Kit, now: float) -> bool:
+        """Tells whether the phone may not try this kit now, because it is resting or the kit sent it to quarantine."""
         return now < max(self.resting_until, self.barred.get(kit.key, 0.0))
 
     def after_absence(self) -> "Health":
+        """Makes a ready phone unchecked, since anything may have happened while it was away."""
         if self.standing is not DeviceState.READY:
             return self
         reason = "it was away, and runs the known-good program before its next cell"
         return self._with(standing=DeviceState.UNCHECKED, reason=reason, passed=frozenset())
 
     def after_fault(self, pair: Pair | None, fault: str) -> "Health":
+        """Makes the phone suspect after a lab fault, so that it owes a check. A quarantined one stays as it is."""
         if self.is_quarantined:
             return self
         owed = pair or self.owed or self.last_tried
         return self._with(standing=DeviceState.SUSPECT, reason=f"a lab fault: {fault}", passed=frozenset(), owed=owed)
 
     def after_doubt(self, pair: Pair | None) -> "Health":
-        """A cell failed on it, which is most likely the cell's own fault. None forgives the check."""
+        """Makes the phone owe a check after a cell failed on it; None forgives the check.
+
+        It does not become suspect, since the failure is most likely the cell's own fault.
+        """
         return self._with(owed=pair)
 
     def after_good_run(self, now: float) -> "Health":
+        """Clears the phone's strikes after a cell has run on it."""
         return self._with(strikes=0, worked_at=now)
 
     def after_strike(self, faulted_at: float, now: float) -> "Health":
-        """A cell that had a lab fault on it has run on another phone."""
+        """Counts a cell that had a lab fault on this phone and then ran on another.
+
+        The third in a row sends it to quarantine. A fault from before its last good run does not count.
+        """
         if self.is_quarantined or faulted_at < self.worked_at:
             return self
         if self.strikes + 1 < MAX_STRIKES:
@@ -93,6 +107,7 @@ class Health(Record):
         return self._quarantined(reason)._with(resting_until=now + QUARANTINE_RETRY_S)
 
     def after_passed_check(self, kit: Kit, now: float) -> "Health":
+        """Makes the phone ready for this kit, unless it is still resting after too many strikes."""
         if now < self.resting_until:
             return self
         return self._with(
@@ -106,6 +121,7 @@ class Health(Record):
         )
 
     def after_failed_check(self, kit: Kit, fault: str, now: float) -> "Health":
+        """Makes the phone suspect and orders the next remedy, or quarantines it if no remedy is left."""
         reason = f"it failed the known-good program with {kit}: {fault}"
         if self.is_quarantined or self.failed_checks >= len(REMEDIES):
             barred = {key: until for key, until in self.barred.items() if until > now}
@@ -122,10 +138,11 @@ class Health(Record):
         )
 
     def after_remedy(self) -> "Health":
+        """Notes that the remedy has been handed to the phone's agent."""
         return self._with(remedy=None, reason=f"its agent was told to {self.remedy} it")
 
     def after_request(self, pair: Pair) -> "Health":
-        """Someone has asked for a check now."""
+        """Makes the phone owe a check that someone has asked for, and lifts all that would delay it."""
         return self._with(owed=pair, passed=frozenset(), barred={}, resting_until=0.0)
 
     def _quarantined(self, reason: str) -> "Health":

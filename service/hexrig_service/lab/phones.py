@@ -21,11 +21,13 @@ _UPDATE = update(phones).where(_IS_IT)
 
 
 def listed(tx: Transaction) -> list[LabPhone]:
+    """Lists every phone that an agent has ever announced, by serial."""
     rows = tx.all(select(phones.c.definition).order_by(phones.c.serial))
     return [LabPhone.model_validate_json(row.definition) for row in rows]
 
 
 def find(tx: Transaction, serial: str) -> LabPhone:
+    """Gives the phone with this serial, or raises NotFoundError."""
     if (phone := _stored(tx, serial)) is None:
         raise NotFoundError(unknown_value("phone", serial, (each.serial for each in listed(tx))))
     return phone
@@ -37,7 +39,7 @@ def _stored(tx: Transaction, serial: str) -> LabPhone | None:
 
 
 def save(tx: Transaction, phone: LabPhone, note: str | None = None) -> LabPhone:
-    """`note` goes into the history, whether or not the state changes."""
+    """Stores a phone, with a line of history if its state has changed or there is a `note`."""
     state, reason = phone.status(tx.now)
     before = tx.value(_STORED, {"phone": phone.serial})
     values = {"state": state, "definition": phone.model_dump_json()}
@@ -51,17 +53,20 @@ def save(tx: Transaction, phone: LabPhone, note: str | None = None) -> LabPhone:
 
 
 def change_health(tx: Transaction, serial: str, change: Callable[[Health], Health]) -> LabPhone:
+    """Applies one of `Health`'s changes to a phone, and stores the outcome."""
     phone = find(tx, serial)
     health = change(phone.health)
     return save(tx, phone.changed(health=health), health.reason if health.reason != phone.health.reason else None)
 
 
 def sight(tx: Transaction, agent: str, seen: Phone) -> LabPhone:
+    """Records that an agent has seen a phone, and adds the phone if it is new."""
     known = _stored(tx, seen.serial)
     return save(tx, known.sighted(agent, seen, tx.now) if known else LabPhone(seen=seen, agent=agent, seen_at=tx.now))
 
 
 def follow_presence(tx: Transaction, presence: Presence) -> None:
+    """Records the phones that an agent announces, and marks those that it no longer lists as absent."""
     serials = {sight(tx, presence.name, seen).serial for seen in presence.phones}
     for phone in listed(tx):
         if phone.agent == presence.name and phone.is_listed and phone.serial not in serials:
@@ -69,7 +74,10 @@ def follow_presence(tx: Transaction, presence: Presence) -> None:
 
 
 def follow_clock(tx: Transaction) -> None:
-    """Agents fall silent and reservations end without anyone saying so."""
+    """Stores the changes of state that only time has brought.
+
+    Agents fall silent and reservations end without anyone saying so.
+    """
     for row in tx.all(select(phones)):
         phone = LabPhone.model_validate_json(row.definition)
         if phone.status(tx.now)[0] != row.state:
@@ -77,10 +85,12 @@ def follow_clock(tx: Transaction) -> None:
 
 
 def is_busy(tx: Transaction, serial: str) -> bool:
+    """Tells whether a phone holds a lease."""
     return bool(tx.value(select(leases.c.id).where(leases.c.state == LeaseState.HELD, leases.c.serial == serial)))
 
 
 def view(tx: Transaction, phone: LabPhone) -> Device:
+    """Gives a phone as the API shows it."""
     state, reason = phone.status(tx.now)
     return Device(
         serial=phone.serial,
@@ -101,7 +111,7 @@ def view(tx: Transaction, phone: LabPhone) -> Device:
 
 
 def history(tx: Transaction, serial: str, limit: int, offset: int = 0) -> list[DeviceEvent]:
-    """Newest first."""
+    """Lists the lines of a phone's history, newest first."""
     events = select(phone_events).where(phone_events.c.serial == find(tx, serial).serial)
     rows = tx.all(events.order_by(phone_events.c.id.desc()).limit(limit).offset(offset))
     return [DeviceEvent(at=as_datetime(row.at), state=row.state, reason=row.reason) for row in rows]

@@ -1,10 +1,14 @@
-"""Toolchains: a build with an SDK. One gets work only after it has compiled and run a tiny model.
+"""Keeps toolchains, each a build with an SDK. One gets work only after it has compiled and run a tiny model.
 
     unproven ─▶ ready
              ─▶ refused       the model failed; stays so until the build or SDK is added again
              ─▶ unavailable   it could not be installed; the next job that asks makes it unproven
 
 A job waits until all its toolchains are ready, and is cancelled if one is not, so no cell fails for it.
+
+Invariants: only an unproven toolchain is in a lease, and in one at a time. A build or SDK that is replaced, or a proof
+that is asked for again, makes a toolchain unproven from any state. This module alone changes toolchains. It does not
+judge proofs, which `work.proof_work` does, nor start or cancel jobs, which `queue.jobs` does.
 """
 
 from collections.abc import Iterable
@@ -40,6 +44,7 @@ def _is(build: str, sdk: str) -> ColumnElement[bool]:
 
 
 def listed(tx: Transaction, pairs: Iterable[Pair] | None = None) -> list[Toolchain]:
+    """Lists the toolchains that have been asked for, or only these pairs, by build and SDK."""
     rows = tx.all(_LISTED)
     wanted = None if pairs is None else set(pairs)
     rows = [row for row in rows if wanted is None or (row.build, row.sdk) in wanted]
@@ -70,7 +75,10 @@ def _why_unproven(tx: Transaction, build: Build, sdk: str) -> str | None:
 
 
 def resolve_sdk_for(tx: Transaction, text: str, builds: Iterable[Build]) -> str:
-    """As `resolve_sdk`, but `latest` passes over the SDKs that these builds are not expected to work with."""
+    """Gives the SDK version that a text names.
+
+    `latest` passes over the SDKs that these builds are not expected to work with.
+    """
     known = set(builds_and_sdks.all_sdks(tx))
     if text.strip().lower() != "latest":
         return resolve_sdk(text, known)
@@ -78,7 +86,7 @@ def resolve_sdk_for(tx: Transaction, text: str, builds: Iterable[Build]) -> str:
 
 
 def usable_sdks(tx: Transaction, build: Build) -> list[str]:
-    """Those that work with the build, or are expected to and have not been tried; in version order."""
+    """Lists the SDKs that work with a build, or are expected to and have not been tried, oldest first."""
     states = {each.sdk: each.state for each in listed(tx) if each.build == build.name}
     advised = _advised_sdks(build.source)
     return [
@@ -94,7 +102,10 @@ def _advised_sdks(release: str) -> set[str]:
 
 
 def request(tx: Transaction, builds: Iterable[Build], sdks: list[str], again: bool = False) -> list[Toolchain]:
-    """See that each pair is proven, or will be. One that is known to fail is an error, unless asked `again`."""
+    """Asks for a proof of each pair that lacks one, and gives the toolchains.
+
+    A pair that was refused is an error. With `again`, every pair is proven anew instead.
+    """
     pairs = []
     for build in builds:
         builds_and_sdks.put_build(tx, build)
@@ -118,12 +129,15 @@ def request(tx: Transaction, builds: Iterable[Build], sdks: list[str], again: bo
 
 
 def runner_warnings(tx: Transaction) -> dict[str, str]:
-    """By build."""
+    """Gives, by build, the warning that its Android runner may not match it."""
     return {each.build: each.warning for each in listed(tx) if each.warning}
 
 
 def flagged(tx: Transaction, judgement: Judgement, build: str, sdk: str) -> Judgement:
-    """A phone's result keeps the warning about its runner, whatever becomes of the build."""
+    """Adds the warning about a build's Android runner, if any, to a phone's judgement.
+
+    So the result keeps the warning, whatever becomes of the build.
+    """
     warnings = [
         Diagnostic(kind=RUNNER_COMMIT, signature=RUNNER_COMMIT, blame=Blame.LAB, severity="warning", message=warning)
         for each in listed(tx, [(build, sdk)])
@@ -153,15 +167,18 @@ def take(tx: Transaction, pairs: Iterable[Pair], lease_id: int) -> None:
 
 
 def held_by(tx: Transaction, lease_id: int) -> list[Pair]:
+    """Lists the pairs whose proofs a lease has yet to report."""
     return [(row.build, row.sdk) for row in tx.all(select(toolchains).where(toolchains.c.lease_id == lease_id))]
 
 
 def accept(tx: Transaction, build: str, sdk: str, facts: ToolchainFacts | None) -> None:
+    """Marks a toolchain as ready, and keeps the versions that its proof found."""
     values = {"state": ToolchainState.READY, "facts": facts and facts.model_dump_json(), "reason": None}
     tx.run(update(toolchains).where(_is(build, sdk)).values(lease_id=None, **values))
 
 
 def refuse(tx: Transaction, build: str, sdk: str, facts: ToolchainFacts | None, cause: str) -> None:
+    """Marks a toolchain as refused, with a reason that names other pairs that should work."""
     name = f"The build {build}" if facts and facts.executorch != build else f"ExecuTorch {build}"
     reason = f"{name} does not work with QNN SDK {sdk}, so the pair gets no work. On a tiny model: {cause}"
     values = {"facts": facts and facts.model_dump_json(), "reason": reason + _advice(tx, build, sdk, facts)}
@@ -184,7 +201,7 @@ def _advice(tx: Transaction, build: str, sdk: str, facts: ToolchainFacts | None)
 
 
 def give_back(tx: Transaction, build: str, sdk: str, fault: str | None) -> None:
-    """Its proof did not come about. After too many faults the toolchain is unavailable."""
+    """Takes an unfinished proof out of its lease. After too many faults the toolchain is unavailable."""
     faults = tx.value(select(toolchains.c.faults).where(_is(build, sdk))) + (fault is not None)
     values = {"lease_id": None, "faults": faults}
     if faults >= MAX_ATTEMPTS:

@@ -1,4 +1,4 @@
-"""The scheduler's part: it fires schedules and moves sweeps on. Whatever one of them raises, the others go on."""
+"""Fires schedules and moves sweeps on, for the scheduler. Whatever one of them raises, the others go on."""
 
 import logging
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def fire_schedules(service: Service) -> None:
+    """Starts a sweep of each schedule that is due, or that has a new toolchain."""
     with service.database.read() as tx:
         names = schedules.needing_attention(tx)
     for name in names:
@@ -34,6 +35,7 @@ def fire_schedules(service: Service) -> None:
 
 
 def advance_sweeps(service: Service) -> None:
+    """Moves each active sweep on: it submits the jobs, confirms new failures, or ends the sweep with its news."""
     with service.database.read() as tx:
         active = sweeps.active(tx)
     for sweep in reversed(active.values()):
@@ -57,7 +59,7 @@ def _advance(service: Service, sweep: Sweep) -> None:
 
 
 def _is_unmoved(tx: Transaction, sweep: Sweep) -> bool:
-    """Another scheduler, or a user, may have moved it on since it was read."""
+    """Tells whether a sweep is still as it was read. Another scheduler, or a user, may have moved it on."""
     return sweeps.view(tx, sweep.id) == sweep
 
 
@@ -68,7 +70,10 @@ def _launch(service: Service, sweep: Sweep) -> None:
 
 
 def _conclude(service: Service, sweep: Sweep) -> None:
-    """Comparing takes too long for a writer's turn, so it is done on a snapshot."""
+    """Ends a sweep whose jobs have ended, or first has its new failures confirmed.
+
+    Comparing takes too long for a writer's turn, so it is done on a snapshot.
+    """
     with service.database.read() as tx:
         rows = [jobs.find(tx, job_id) for job_id in sweep.job_ids]
         cancelled = next((row for row in rows if row.state == JobState.CANCELLED), None)

@@ -1,4 +1,4 @@
-"""Deliveries of webhooks.
+"""Keeps the deliveries that webhooks are owed, and their attempts. `sending` makes the requests.
 
     pending ─▶ delivered   the receiver answered 2xx
             ─▶ failed      no retry is left, or its webhook was removed
@@ -40,6 +40,7 @@ def _view(row: AnyRow) -> Delivery:
 def newest(
     tx: Transaction, webhook: str | None = None, sweep: int | None = None, limit: int = 50, offset: int = 0
 ) -> list[Delivery]:
+    """Lists the deliveries of one webhook, of one sweep or of all, newest first."""
     given = ((deliveries.c.webhook, webhook), (deliveries.c.sweep_id, sweep))
     query = select(deliveries).where(*(column == value for column, value in given if value is not None))
     return [_view(row) for row in tx.all(query.order_by(deliveries.c.id.desc()).limit(limit).offset(offset))]
@@ -54,17 +55,19 @@ def _add(tx: Transaction, webhook: str, sweep_id: int | None, delay_s: float) ->
 
 
 def announce(tx: Transaction, sweep: Sweep) -> None:
+    """Queues a sweep's news, if it has any, for each webhook that follows its schedule."""
     for name, webhook in webhooks.definitions(tx).items():
         if sweep.news and sweep.schedule in (webhook.schedules or [sweep.schedule]):
             _add(tx, name, sweep.id, 0)
 
 
 def claim_test(tx: Transaction, webhook: str) -> Delivery:
+    """Adds a test delivery that is already claimed, so that the scheduler leaves it to the caller."""
     return _add(tx, webhook, None, CLAIM_S)
 
 
 def due(tx: Transaction) -> list[Delivery]:
-    """Oldest first."""
+    """Lists the pending deliveries whose next attempt is due, oldest first."""
     at = deliveries.c.next_attempt_at
     # An attempt can be further off than the longest delay only after the clock was set back.
     is_due = (at <= tx.now) | (at > tx.now + max(RETRY_DELAYS_S) + CLAIM_S)
@@ -72,6 +75,7 @@ def due(tx: Transaction) -> list[Delivery]:
 
 
 def claim(tx: Transaction, webhook: str) -> Delivery | None:
+    """Gives a webhook's oldest due delivery, and keeps other senders from it for `CLAIM_S`."""
     delivery = next((each for each in due(tx) if each.webhook == webhook), None)
     if delivery:
         tx.run(update(deliveries).where(deliveries.c.public_id == delivery.id).values(next_attempt_at=tx.now + CLAIM_S))
@@ -79,6 +83,7 @@ def claim(tx: Transaction, webhook: str) -> Delivery | None:
 
 
 def record(tx: Transaction, delivery_id: str, attempt: DeliveryAttempt, may_retry: bool) -> Delivery:
+    """Appends an attempt to a delivery, which is then delivered, failed, or due again after a delay."""
     which = deliveries.c.public_id == delivery_id
     before = _view(tx.run(select(deliveries).where(which)).one())
     delays_s = RETRY_DELAYS_S[len(before.attempts) :] if may_retry else ()

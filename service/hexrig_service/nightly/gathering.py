@@ -12,6 +12,7 @@ ROWS_AT_ONCE = 200
 
 
 def gather(tx: Transaction, sweep: Sweep, memory: Memory) -> NewsDesk:
+    """Gives a news desk that has seen each of a sweep's results beside those that its schedule remembers."""
     desk = NewsDesk(sweep.left_out, known_issues.matcher(tx, jobs.find(tx, sweep.jobs[0].id).id))
     tonight, remembered = _result_ids(tx, sweep), defaultdict[Row, list[Seen]](list, memory.rows)
     rows = sorted(tonight.keys() | remembered.keys())

@@ -1,4 +1,4 @@
-"""From a schedule to a sweep's jobs.
+"""Turns a schedule's definition into a sweep's jobs.
 
 Toolchains are proved before the jobs are submitted, since one that fails would cancel a whole job.
 """
@@ -21,6 +21,7 @@ from hexrig_service.submit import submission
 
 
 def build_name(service: Service, definition: ScheduleRequest) -> str:
+    """Gives the build that a schedule names, or else the service's default."""
     return (definition.job.builds or [service.default_build])[0]
 
 
@@ -40,6 +41,7 @@ def _sdks_of(tx: Transaction, job: JobRequest, build: Build) -> list[str]:
 
 
 def would_use(service: Service, tx: Transaction, definition: ScheduleRequest, build: str, sdk: str) -> bool:
+    """Tells whether a sweep of this schedule, started now, would run with this build and SDK."""
     return build == build_name(service, definition) and any(
         sdk in _sdks_of(tx, job, builds_and_sdks.build_named(tx, build)) for job in definition.jobs()
     )
@@ -52,7 +54,7 @@ def _resolved(job: JobRequest, build: Build, sdks: list[str]) -> JobRequest:
 
 
 def rehearse(service: Service, tx: Transaction, definition: ScheduleRequest) -> None:
-    """Raise now what its jobs would raise in the night."""
+    """Submits a schedule's jobs and rolls them back, to raise now what they would raise in the night."""
     check_uploads(definition.job, service.artifacts)
     with in_field("builds"):
         build = builds_and_sdks.build_named(tx, build_name(service, definition))
@@ -63,7 +65,10 @@ def rehearse(service: Service, tx: Transaction, definition: ScheduleRequest) -> 
 
 
 def launch(service: Service, tx: Transaction, sweep: Sweep) -> None:
-    """Take a sweep that is queued or proving as far as it can go. An InputError says why it cannot run."""
+    """Asks for a starting sweep's proofs, and submits its jobs once those have ended.
+
+    An SDK that fails its proof is left out. An InputError says why the sweep cannot run at all.
+    """
     definition, build = sweeps.definition_of(tx, sweep), builds_and_sdks.build_named(tx, sweep.build)
     wanted = [(job, _sdks_of(tx, job, build)) for job in definition.jobs()]
     proofs = _proofs(tx, sweep, build, {sdk for _, sdks in wanted for sdk in sdks})
@@ -106,7 +111,7 @@ def _submit(service: Service, tx: Transaction, sweep: Sweep, request: JobRequest
 
 
 def confirm(tx: Transaction, sweep: Sweep, result_ids: list[int]) -> None:
-    """Run these cells afresh, as follow-ups of their jobs."""
+    """Runs these results' cells afresh, as follow-ups of their jobs, and moves the sweep to `confirming`."""
     reruns = (confirmations.start(tx, jobs.find(tx, each.id), result_ids) for each in sweep.jobs)
     started = [job.public_id for job in reruns if job]
     sweeps.move(tx, sweep, SweepState.CONFIRMING, confirmations=(*sweep.confirmations, *started))

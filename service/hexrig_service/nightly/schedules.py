@@ -1,4 +1,4 @@
-"""Schedules, and when they fire.
+"""Keeps schedules, and starts their sweeps when they are due.
 
 Each of a schedule's times starts at most one sweep: the sweep is stored under that time, in the transaction that
 moves `next_at` on. Times that pass while the service is down, or while the last sweep runs, become one sweep.
@@ -42,10 +42,12 @@ def _set(tx: Transaction, name: str, **values: object) -> None:
 
 
 def listed(tx: Transaction) -> list[Schedule]:
+    """Lists the schedules as the API shows them, by name."""
     return _views(tx, list(tx.all(_ROWS)))
 
 
 def view(tx: Transaction, name: str) -> Schedule:
+    """Gives a schedule as the API shows it, or raises NotFoundError."""
     return _views(tx, [_find(tx, name)])[0]
 
 
@@ -75,7 +77,7 @@ def _plan(tx: Transaction, name: str, definition: ScheduleRequest) -> dict[str, 
 
 
 def put(service: Service, tx: Transaction, name: str, definition: ScheduleRequest) -> Schedule:
-    """Add a schedule, or change it. It keeps its memory, and a sweep that runs goes on as it began."""
+    """Adds a schedule, or changes it. It keeps its memory, and a sweep that runs goes on as it began."""
     with in_field("job"):
         launching.rehearse(service, tx, definition)
     row, text = tx.first(_ROWS.where(schedules.c.name == name)), definition.model_dump_json()
@@ -90,6 +92,7 @@ def put(service: Service, tx: Transaction, name: str, definition: ScheduleReques
 
 
 def remove(tx: Transaction, name: str) -> None:
+    """Removes a schedule with its memory, and cancels its running sweep. Its sweeps are kept."""
     row = _find(tx, name)
     if running := sweeps.active(tx).get(row.name):
         sweeps.cancel(tx, running.id, "The schedule was removed.")
@@ -97,7 +100,7 @@ def remove(tx: Transaction, name: str) -> None:
 
 
 def set_paused(tx: Transaction, name: str, paused: bool) -> Schedule:
-    """The times that pass in a pause are not made up for."""
+    """Pauses or resumes a schedule. The times that pass in a pause are not made up for."""
     row = _find(tx, name)
     if paused != row.paused:
         _set(tx, row.name, paused=paused, has_new_toolchain=False, **_plan(tx, row.name, _definition(row)))
@@ -105,6 +108,7 @@ def set_paused(tx: Transaction, name: str, paused: bool) -> Schedule:
 
 
 def run_now(service: Service, tx: Transaction, name: str) -> Sweep:
+    """Starts a sweep at someone's request, or refuses if the schedule's last one is still running."""
     row = _find(tx, name)
     if running := sweeps.active(tx).get(row.name):
         raise InputError(f"the sweep {running.id} of {row.name} is still running; wait for it, or cancel it")
@@ -128,6 +132,10 @@ def remember(tx: Transaction, name: str, memory: Memory) -> None:
 
 
 def needing_attention(tx: Transaction) -> list[str]:
+    """Names the schedules to fire: those that are due, have a new toolchain, or have seen the clock set back.
+
+    A schedule that is paused, or whose sweep is running, is left out.
+    """
     wanted = (schedules.c.next_at <= tx.now) | (schedules.c.planned_at > tx.now) | schedules.c.has_new_toolchain
     names = [row.name for row in tx.all(select(schedules.c.name).where(~schedules.c.paused, wanted))]
     busy = sweeps.active(tx) if names else {}
@@ -135,6 +143,7 @@ def needing_attention(tx: Transaction) -> list[str]:
 
 
 def fire(service: Service, tx: Transaction, name: str) -> None:
+    """Starts a schedule's sweep if it is due or has a new toolchain, and works out its next time."""
     if name not in needing_attention(tx):
         return
     row = _find(tx, name)
@@ -148,7 +157,7 @@ def fire(service: Service, tx: Transaction, name: str) -> None:
 
 
 def notice_toolchain(service: Service, tx: Transaction, build: str, sdk: str) -> None:
-    """The pair has just proved itself."""
+    """Marks the schedules that want a sweep with a toolchain that has just passed its proof."""
     # A sweep that has yet to submit its jobs will take the pair, and may be what asked for the proof.
     starting = {name for name, sweep in sweeps.active(tx).items() if sweep.state.is_starting}
     for row in tx.all(_ROWS.where(~schedules.c.paused, schedules.c.name.not_in(starting))):

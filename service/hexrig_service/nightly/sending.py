@@ -27,11 +27,13 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def webhooks_with_due_deliveries(service: Service) -> set[str]:
+    """Names the webhooks that have something to be sent now."""
     with service.database.read() as tx:
         return {delivery.webhook for delivery in deliveries.due(tx)}
 
 
 def send_due(service: Service, webhook: str) -> None:
+    """Sends a webhook's due deliveries one after another, oldest first."""
     while True:
         with service.database.write() as tx:
             delivery = deliveries.claim(tx, webhook)
@@ -41,6 +43,7 @@ def send_due(service: Service, webhook: str) -> None:
 
 
 def send_test(service: Service, webhook: str) -> Delivery:
+    """Sends a test event to a webhook, without retries, and gives what came of it."""
     with service.database.write() as tx:
         webhooks.find(tx, webhook)
         delivery = deliveries.claim_test(tx, webhook)
@@ -65,7 +68,7 @@ def _attempt(service: Service, delivery: Delivery) -> Delivery:
 
 
 def _post(webhook: WebhookRequest, event: Event, now: float) -> tuple[int | None, str | None]:
-    """The answer's status, and what is wrong."""
+    """Signs and posts an event. Gives the answer's status, if any, and what went wrong, if anything."""
     assert webhook.secret
     body = (slack_message(event) if webhook.form is WebhookForm.SLACK else event).model_dump_json().encode()
     timestamp = str(int(now))

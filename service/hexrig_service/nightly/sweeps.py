@@ -1,4 +1,4 @@
-"""Sweeps. A schedule has at most one that has not ended.
+"""Keeps sweeps, the runs of schedules. A schedule has at most one that has not ended.
 
     queued ─▶ proving ─▶ running ─▶ confirming ─▶ finished    each new failure has been run again
        └─────────┴──────────┴────────────┴──────▶ failed      it could not run
@@ -28,23 +28,25 @@ def _read(tx: Transaction, query: Select[Any]) -> list[Sweep]:
 
 
 def view(tx: Transaction, sweep_id: int) -> Sweep:
+    """Gives the sweep with this id, or raises NotFoundError."""
     if not (found := _read(tx, _NEWEST_FIRST.where(sweeps.c.id == sweep_id))):
         raise NotFoundError(f"there is no sweep {sweep_id}")
     return found[0]
 
 
 def newest(tx: Transaction, schedule: str | None = None, limit: int = 50, offset: int = 0) -> list[Sweep]:
+    """Lists the sweeps of one schedule or of all, newest first."""
     query = _NEWEST_FIRST if schedule is None else _NEWEST_FIRST.where(sweeps.c.schedule == schedule)
     return _read(tx, query.limit(limit).offset(offset))
 
 
 def active(tx: Transaction) -> dict[str, Sweep]:
-    """By schedule."""
+    """Gives the sweeps that have not ended, by their schedules' names."""
     return {sweep.schedule: sweep for sweep in _read(tx, _NEWEST_FIRST.where(IS_ACTIVE))}
 
 
 def last_ended(tx: Transaction) -> list[Sweep]:
-    """Each schedule's latest, newest first."""
+    """Lists each schedule's latest sweep that has ended, newest first."""
     own = sweeps.alias()
     has_ended = own.c.state.in_([state for state in SweepState if state.has_ended])
     latest = select(func.max(own.c.id)).where(own.c.schedule == schedules.c.name, has_ended).scalar_subquery()
@@ -52,16 +54,19 @@ def last_ended(tx: Transaction) -> list[Sweep]:
 
 
 def definition_of(tx: Transaction, sweep: Sweep) -> ScheduleRequest:
+    """Gives a sweep's schedule as it was defined when the sweep started."""
     return ScheduleRequest.model_validate_json(tx.value(select(sweeps.c.definition).where(sweeps.c.id == sweep.id)))
 
 
 def was_due(tx: Transaction, schedule: str, due_at: float) -> bool:
+    """Tells whether one of a schedule's times has already started a sweep."""
     return tx.first(select(sweeps.c.id).where(sweeps.c.schedule == schedule, sweeps.c.due_at == due_at)) is not None
 
 
 def start(
     tx: Transaction, schedule: str, definition: ScheduleRequest, build: str, trigger: Trigger, due_at: float | None
 ) -> Sweep:
+    """Writes a queued sweep, with its own copy of the schedule's definition."""
     row = {"schedule": schedule, "due_at": due_at, "definition": definition.model_dump_json()}
     sweep = Sweep(
         id=tx.value(insert(sweeps).values(state=SweepState.QUEUED, record="", **row).returning(sweeps.c.id)),
@@ -76,6 +81,7 @@ def start(
 
 
 def move(tx: Transaction, sweep: Sweep, state: SweepState, **changes: object) -> Sweep:
+    """Stores a sweep in a new state, with these fields changed."""
     ended_at = as_datetime(tx.now) if state.has_ended else None
     sweep = sweep.model_copy(update=changes | {"state": state, "ended_at": ended_at})
     tx.run(update(sweeps).where(sweeps.c.id == sweep.id).values(state=state, record=sweep.model_dump_json()))
@@ -83,11 +89,13 @@ def move(tx: Transaction, sweep: Sweep, state: SweepState, **changes: object) ->
 
 
 def cancel_jobs(tx: Transaction, sweep: Sweep, reason: str) -> None:
+    """Cancels those of a sweep's jobs that have not ended."""
     for job_id in sweep.job_ids:
         jobs.cancel(tx, jobs.find(tx, job_id), reason)
 
 
 def cancel(tx: Transaction, sweep_id: int, reason: str = "The sweep was cancelled.") -> Sweep:
+    """Cancels a sweep and its jobs, unless it has ended."""
     sweep = view(tx, sweep_id)
     if sweep.state.has_ended:
         return sweep

@@ -1,4 +1,4 @@
-"""Backup and restore. A backup is a folder laid out as a home: the database as SQLite, and the artifacts.
+"""Backs a service up, and restores it. A backup is laid out as a home: the database as SQLite, and the artifacts.
 
 So it is the same for both databases, and restoring one is also how a lab moves from SQLite to PostgreSQL.
 """
@@ -24,12 +24,17 @@ VERSION_TABLE = "alembic_version"
 
 
 class Copied(NamedTuple):
+    """How many rows and artifacts a backup or a restore has copied."""
+
     rows: int
     artifacts: int
 
 
 def back_up(settings: Settings, folder: Path) -> Copied:
-    """The service may be running. Into an earlier backup, it copies only the new artifacts."""
+    """Copies the database and the artifacts into a folder.
+
+    The service may be running. Into an earlier backup, it copies only the new artifacts.
+    """
     if folder.resolve().is_relative_to(settings.home.resolve()):
         raise InputError(f"{folder} is inside the home itself; choose a folder on another disk")
     if not (settings.database_url or (settings.home / DATABASE_FILE).exists()):
@@ -53,7 +58,10 @@ def back_up(settings: Settings, folder: Path) -> Copied:
 
 
 def restore(settings: Settings, folder: Path) -> Copied:
-    """Into an empty database. The rows come last and all at once, so a restore that was cut can be run again."""
+    """Copies a backup into an empty database and its home.
+
+    The rows come last and all at once, so a restore that was cut can be run again.
+    """
     if not (folder / DATABASE_FILE).is_file():
         raise InputError(f"{folder} is no whole backup: it has no {DATABASE_FILE}")
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -71,7 +79,10 @@ def restore(settings: Settings, folder: Path) -> Copied:
 
 
 def _copy_database(source: Database, target: Database) -> int:
-    """At the source's own revision, so that a backup before an upgrade migrates nothing."""
+    """Copies every table, and counts the rows.
+
+    It keeps the source's revision, so that a backup before an upgrade migrates nothing.
+    """
     with source.read() as reading, target.write() as writing:
         if (revision := revision_of(reading)) is None:
             raise InputError("the database holds no data of hexrig's")
@@ -84,14 +95,14 @@ def _copy_database(source: Database, target: Database) -> int:
 
 
 def _tables(tx: Transaction, with_version: bool = False) -> list[Table]:
-    """Each after those that it refers to."""
+    """Lists a database's tables, each after those that it refers to."""
     found = MetaData()
     found.reflect(tx.connection)
     return [table for table in found.sorted_tables if with_version or table.name != VERSION_TABLE]
 
 
 def _check_empty(tx: Transaction) -> None:
-    """What a service writes just by being started does not count."""
+    """Refuses a database that holds any data. What a service writes just by being started does not count."""
     is_foreign = not inspect(tx.connection).has_table(VERSION_TABLE)
     for table in _tables(tx):
         if is_foreign or (table.name not in ("presences", "sessions") and tx.first(select(table).limit(1))):

@@ -1,4 +1,4 @@
-"""Prometheus metrics. The lab's are read from the database, so every API process gives the same."""
+"""Collects metrics for Prometheus. The lab's are read from the database, so every API process gives the same."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -23,6 +23,8 @@ RECENT_S = DAY_S
 
 
 class Metrics:
+    """The registry of one API process: its requests, its use of resources, and the state of the lab."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self.registry = CollectorRegistry()
@@ -37,6 +39,7 @@ class Metrics:
         self.registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
+        """Yields the gauges of the disk, the queue and the lab. Prometheus's client calls it at each scrape."""
         yield _gauge("artifacts_free_bytes", "Room on the artifacts' disk.", self._service.artifacts.free_bytes())
         with self._service.database.read() as tx:
             yield from _work(tx)

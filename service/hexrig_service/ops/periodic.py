@@ -1,4 +1,4 @@
-"""The periodic jobs, on Celery's beat.
+"""Runs the scheduler's periodic jobs, on Celery's beat.
 
 They need the database, which workers do not have, so beat runs them in its own process. They are safe to
 run from two schedulers at once. Each has a thread, as has each webhook, so none waits for another.
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def tidy(service: Service, was_away: Callable[[], bool]) -> None:
-    """Give expired work out again, and end the work that nobody has come for."""
+    """Gives expired work out again, ends the work that nobody has come for, and wakes idle workers."""
     with service.database.write() as tx:
         if was_away():
             leases.grant_grace(tx, service.settings.lease_period_s)
@@ -51,6 +51,7 @@ def tidy(service: Service, was_away: Callable[[], bool]) -> None:
 
 
 def move_on(service: Service) -> None:
+    """Starts the follow-ups that are due, and moves the open triages on."""
     follow_ups.advance(service)
     triage.advance(service)
 
@@ -63,6 +64,7 @@ class Absence:
         self._last_round = -math.inf
 
     def __call__(self) -> bool:
+        """Notes a round, and tells whether the one before it was long ago."""
         before, self._last_round = self._last_round, self._clock()
         return self._last_round - before > MAX_SILENCE_S
 
@@ -88,7 +90,10 @@ class _Lanes:
             self._threads[name] = thread
 
     def join(self) -> None:
-        """What is cut short has committed nothing, and is done again after the next start."""
+        """Waits a short time for the threads to end.
+
+        What is cut short has committed nothing, and is done again after the next start.
+        """
         deadline = time.monotonic() + STOP_TIMEOUT_S
         for thread in list(self._threads.values()):
             thread.join(max(0, deadline - time.monotonic()))
@@ -100,6 +105,7 @@ def _steady_now() -> datetime:
 
 
 def run_scheduler(service: Service, stop: threading.Event, fires_schedules: bool = True) -> None:
+    """Runs the periodic jobs every second, until `stop` is set."""
     lanes, retention_due = _Lanes(), time.monotonic() + FIRST_RETENTION_AFTER_S
 
     def free_artifacts() -> None:

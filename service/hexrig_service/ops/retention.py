@@ -42,11 +42,14 @@ log = logging.getLogger(__name__)
 
 
 class Freed(NamedTuple):
+    """How many artifacts were freed, and their size in bytes."""
+
     artifacts: int
     size: int
 
 
 def free_old_artifacts(service: Service, days: float, dry_run: bool = False) -> Freed:
+    """Removes the artifacts that nothing has used for `days`, and nothing needs. A dry run only counts them."""
     store, before = service.artifacts, time.time() - days * DAY_S
     unused = dict(store.unused_since(before))
     if unused:
@@ -81,7 +84,10 @@ def _naming_texts() -> list[Select[Any]]:
 
 
 def _kept_cells() -> CompoundSelect[Any]:
-    """Each cell's latest result, which is what comparisons and the dashboard lead to, and all that is still at work."""
+    """Selects the cells whose artifacts stay: the standings, and those of active jobs and open triages.
+
+    A standing is what comparisons and the dashboard lead to.
+    """
     return union(
         select(outcomes.c.result_id).where(outcomes.c.is_standing),
         select(cells.c.id).join_from(cells, jobs).where(jobs.c.state.in_(ACTIVE_JOB_STATES)),

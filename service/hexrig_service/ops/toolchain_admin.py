@@ -1,4 +1,4 @@
-"""What people do to toolchains: add builds and SDKs, and have pairs proven.
+"""Carries out what people do to toolchains: add builds and SDKs, and have pairs proven.
 
 A token that may submit code may add a wheel, which is code too, and may replace or prove only its own.
 """

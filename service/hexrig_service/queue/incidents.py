@@ -8,6 +8,9 @@ A *kill* is a run in which the phone was lost, or a `run_error` after which it f
 
 Invariants: a step is `waiting` only while its cell has an open incident. The phone had passed a check before
 every incident, since it gets no cell otherwise.
+
+This module alone changes incidents. It runs no check and judges no run: `work.check_work` and `work.intake` do, and
+tell it what they found. Steps and verdicts change through `steps`.
 """
 
 from collections.abc import Sequence
@@ -34,24 +37,33 @@ RETURN_TIMEOUT_S = 600.0
 
 
 class Kind(StrEnum):
+    """What happened on the phone: a failure whose verdict is held back, or a run that took the phone down."""
+
     DOUBT = "doubt"
     KILL = "kill"
 
 
 class State(StrEnum):
+    """Whether an incident still waits for its phone's check, counts against the cell, or was the lab's fault."""
+
     OPEN = "open"
     CONFIRMED = "confirmed"
     VOID = "void"
 
 
 class Ruling(Enum):
+    """What to do with a cell that may kill phones: run it again, wait for a check, or give it the blame."""
+
     RETRY = auto()
     WAIT = auto()
     CONVICT = auto()
 
 
 def ruling(kills: Sequence[tuple[str, State]], has_other_phone: bool) -> Ruling:
-    """On a cell's kills, each with its phone's serial."""
+    """Decides on a cell from its kills, each given with its phone's serial.
+
+    Two confirmed kills convict it. They must be of different phones while there is another to try.
+    """
     confirmed = [serial for serial, state in kills if state is State.CONFIRMED]
     pending = [serial for serial, state in kills if state is State.OPEN]
 
@@ -64,7 +76,10 @@ def ruling(kills: Sequence[tuple[str, State]], has_other_phone: bool) -> Ruling:
 
 
 def take_verdict(tx: Transaction, lease: LeaseRow, cell: CellRow, step: StepRow, run: int, found: Judgement) -> None:
-    """`run` is the id of the observation."""
+    """Gives a cell the verdict of its run on a phone, or holds a doubted one back until the phone's next check.
+
+    `run` is the id of the observation.
+    """
     if found.verdict not in DOUBTED_VERDICTS:
         _give(tx, lease, step, run, found)
         return
@@ -74,12 +89,14 @@ def take_verdict(tx: Transaction, lease: LeaseRow, cell: CellRow, step: StepRow,
 
 
 def take_kill(tx: Transaction, lease: LeaseRow, step: StepRow, run: int, fault: str, if_guilty: Judgement) -> None:
+    """Records a run in which the phone was lost. `if_guilty` is the judgement for the cell if it is convicted."""
     steps.fail_and_hold(tx, lease, step, fault, run)
     _open(tx, lease, step.cell_id, Kind.KILL, if_guilty)
     _settle(tx, step.cell_id)
 
 
 def take_check(tx: Transaction, serial: str, kit: Kit, fault: str | None) -> None:
+    """Applies a check to a phone's health, and settles the phone's open incidents by it. No `fault` means a pass."""
     is_its = incidents.c.serial == serial
     if fault is None:
         phones.change_health(tx, serial, lambda health: health.after_passed_check(kit, tx.now))
@@ -92,6 +109,7 @@ def take_check(tx: Transaction, serial: str, kit: Kit, fault: str | None) -> Non
 
 
 def void_overdue(tx: Transaction) -> None:
+    """Voids the incidents whose phones have not passed a check in time, so that their cells go on."""
     for incident in _open_ones(tx, incidents.c.opened_at < tx.now - RETURN_TIMEOUT_S):
         _refute(tx, incident, f"did not pass the known-good program within {RETURN_TIMEOUT_S:g} s", may_recover=False)
 
@@ -141,7 +159,7 @@ def _settle(tx: Transaction, cell_id: int) -> None:
 
 
 def _has_two_phones(tx: Transaction, cell_id: int) -> bool:
-    """Whether a phone that the cell has not killed could run it."""
+    """Tells whether a phone on which the cell has had no incident could run it."""
     row = cell_facts.cell_by_id(tx, cell_id)
     cell, job = row.key, jobs.by_id(tx, row.job_id)
     kit = builds_and_sdks.kit(

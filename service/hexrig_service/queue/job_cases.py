@@ -1,4 +1,4 @@
-"""The cases that a request names or defines, checked and stored."""
+"""Checks and stores the cases that a request names or defines."""
 
 from typing import Any
 
@@ -30,6 +30,7 @@ CASES_WITH_CODE = (SourceCase, ExportedCase, ProgramCase)
 
 
 def requested_cases(request: JobRequest) -> list[CheckedCase]:
+    """Gives a request's cases, each once, with its suites, globs and grids expanded."""
     _check_grid_sizes(request)
     names = [entry for entry in request.cases if isinstance(entry, str)]
     if sum(name.lstrip().startswith(SUITE_PREFIX) or not set(name).isdisjoint("*?[") for name in names) > MAX_PATTERNS:
@@ -60,7 +61,7 @@ def _grid_point(definition: dict[str, Any]) -> CheckedCase:
 
 
 def _check_grid_sizes(request: JobRequest) -> None:
-    """Before any grid is expanded, since a short request can stand for billions of cases."""
+    """Refuses grids that are too large, before any is expanded: a short request can stand for billions of cases."""
     grids = [entry for entry in request.cases if isinstance(entry, GridCase)]
     targets = len(request.all_recipes()) * len(set(request.socs)) * len(set(request.sdks))
     if (cells := targets * sum(grid_size(each.grid) for each in grids)) > MAX_CELLS:
@@ -70,6 +71,7 @@ def _check_grid_sizes(request: JobRequest) -> None:
 
 
 def check_uploads(request: JobRequest, store: ArtifactStore) -> None:
+    """Refuses a request whose cases name a file that has not been uploaded, or that is not valid."""
     for index, entry in enumerate(request.cases):
         with in_field(f"cases[{index}]"):
             for name, blob in entry if isinstance(entry, ExportedCase | ProgramCase) else ():
@@ -81,7 +83,7 @@ def check_uploads(request: JobRequest, store: ArtifactStore) -> None:
 
 
 def check_files_kept(store: ArtifactStore, case: Case) -> None:
-    """Before a stored case is run again."""
+    """Refuses to run a stored case again if its files have been freed as old."""
     if not all(map(store.has, blobs_in(case))):
         raise InputError(f"the files of the case {case.id} have been freed as old; submit it again")
 

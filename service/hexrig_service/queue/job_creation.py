@@ -51,7 +51,10 @@ def add_job(tx: Transaction, plan: jobs.Plan, labels: Mapping[str, str], **colum
 
 
 def add_every_combination(tx: Transaction, job: JobRow, case_ids: list[int], recipe_keys: list[str]) -> None:
-    """The database multiplies batches by targets itself, which is several times quicker than sending rows."""
+    """Writes and queues a cell for each combination of build, case, recipe, SDK and SoC.
+
+    The database multiplies batches by targets itself, which is several times quicker than sending rows.
+    """
     plan = jobs.plan_of(job)
     _add_batches(tx, job.id, product(plan.builds, case_ids, recipe_keys))
     sdks, socs = _listed(plan.sdks), _listed(plan.socs)
@@ -79,7 +82,7 @@ def add_job_of(
     labels: Mapping[str, str],
     **columns: Unpack[jobs.NewJob],
 ) -> JobRow:
-    """A job of just these cells, which is otherwise run as the plan `like` says."""
+    """Writes and queues a job of just these cells, which is otherwise run as the plan `like` says."""
     its_batches = dict.fromkeys(each.batch for each in chosen)
     narrowed = {
         "builds": list(dict.fromkeys(each.key.build for each in chosen)),

@@ -14,10 +14,11 @@ from hexrig_service.store.database import Transaction, as_datetime
 from hexrig_service.store.rows import JobRow
 
 IS_EXPERIMENT = exists().where(schema.labels.c.job_id == schema.jobs.c.id, schema.labels.c.key == TRIAGE_LABEL)
-"""A triage runs several small jobs, which its cell's page shows better."""
+"""Holds for the small jobs that a triage runs. Lists leave them out, since its cell's page shows them better."""
 
 
 def of(tx: Transaction, job: JobRow) -> Job:
+    """Gives a job as the API shows it, with its verdicts so far and what it is waiting for."""
     plan = jobs.plan_of(job)
     follow_ups = jobs.follow_ups_of(tx, job.id)
     active = [each for each in (job, *follow_ups) if not each.state.has_ended]
@@ -55,7 +56,7 @@ def _follow_up(tx: Transaction, job: JobRow) -> FollowUp:
 def listed(
     tx: Transaction, which: JobFilter, limit: int, before: int = 0, with_experiments: bool = True
 ) -> tuple[list[Job], int | None]:
-    """A page of jobs, and the `before` of the next. Jobs that come meanwhile do not shift the pages."""
+    """Gives a page of jobs, newest first, and the `before` of the next. New jobs do not shift the pages."""
     earlier = [schema.jobs.c.id < before] if before else []
     kept = [] if with_experiments else [~IS_EXPERIMENT]
     rows = jobs.newest(tx, schema.jobs.c.parent_id.is_(None), *_conditions(which), *kept, *earlier, limit=limit + 1)

@@ -1,9 +1,13 @@
-"""Jobs.
+"""Keeps jobs: their plans, labels and states.
 
 queued ─▶ running ─▶ finished    every cell has a verdict, and its follow-ups have finished
    └─────────┴─────▶ cancelled   cells without a verdict never get one
 
-A job and its follow-ups are cancelled together. `follow_ups` starts them, and finishes a job that may need any.
+A job and its follow-ups are cancelled together. `submit.follow_ups` starts them, and finishes a job that may need any.
+
+Invariants: a job gets no lease until its toolchains are ready. Its plan never changes, and an ended job stays ended.
+This module alone changes jobs. It writes no cells, which `job_creation` does, and does not decide whose turn it is,
+which `turns` does.
 """
 
 import secrets
@@ -37,7 +41,7 @@ _JOBS = select(*_COLUMNS)
 _IS_ACTIVE = jobs.c.state.in_(ACTIVE_JOB_STATES)
 # Built once: every report asks.
 _HAS_OPEN_CELLS = select(exists().where(cells.c.job_id == bindparam("job"), cells.c.verdict.is_(None)))
-# And these, every claim and every poll.
+# These too: every claim and every poll runs them.
 _BY_ID = _JOBS.where(jobs.c.id == bindparam("job"))
 _BY_PUBLIC_ID = _JOBS.where(jobs.c.public_id == bindparam("job"))
 _ACTIVE = _JOBS.where(_IS_ACTIVE).order_by(jobs.c.priority.desc(), jobs.c.served_at, jobs.c.id)
@@ -51,7 +55,7 @@ _VERDICT_COUNTS = (
 
 
 class Plan(Record):
-    """A request, resolved against the catalogue and the inventory."""
+    """What a job runs and how: its request, with builds, SDKs and defaults resolved, and without its cases."""
 
     builds: list[str]
     sdks: list[str]
@@ -69,7 +73,7 @@ class Plan(Record):
     runtime_sdk: str | None = None
     latency: LatencyRequest | None = None
     chosen_cells: int | None = None
-    """How many, where the job is not every combination."""
+    """The number of cells, where the job is not every combination."""
     baseline_at: float | None = None
     """When the baseline was fixed, if not at this job's submission: a rerun keeps its original's."""
     fill_baseline: bool = False
@@ -79,15 +83,17 @@ class Plan(Record):
 
     @property
     def all_sdks(self) -> list[str]:
+        """Lists the SDKs that the job compiles with, and its runtime SDK if it has one."""
         return list(dict.fromkeys([*self.sdks, self.runtime_sdk])) if self.runtime_sdk else self.sdks
 
     @property
     def pairs(self) -> list[Pair]:
+        """Lists the toolchains that must be ready before the job starts."""
         return list(product(self.builds, self.all_sdks))
 
     @property
     def baseline_pairs(self) -> list[Pair]:
-        """What missing baseline cells would be run with."""
+        """Lists the toolchains that the baseline's missing cells would be run with."""
         if not (self.fill_baseline and self.baseline):
             return []
         terms = parse_selector(self.baseline).terms
@@ -95,14 +101,17 @@ class Plan(Record):
 
     @property
     def runtime_pairs(self) -> list[Pair]:
+        """Lists the toolchains that run the job's programs."""
         return list(product(self.builds, [self.runtime_sdk] if self.runtime_sdk else self.sdks))
 
     @property
     def targets(self) -> int:
+        """Counts the combinations of SoC and SDK."""
         return len(self.socs) * len(self.sdks)
 
     @property
     def cells(self) -> int:
+        """Counts the job's cells."""
         return self.chosen_cells or self.batches * self.targets
 
 
@@ -118,10 +127,12 @@ class NewJob(TypedDict):
 
 
 def plan_of(job: JobRow) -> Plan:
+    """Parses the plan that is stored with a job."""
     return Plan.model_validate_json(job.plan)
 
 
 def find(tx: Transaction, public_id: str) -> JobRow:
+    """Gives the job that has this public id, or raises NotFoundError."""
     found = tx.rows(JobRow, _BY_PUBLIC_ID, {"job": public_id}) if public_id.isalnum() else []
     if not found:
         raise NotFoundError(f"there is no job {public_id!r}")
@@ -139,20 +150,23 @@ def newest(tx: Transaction, *which: ColumnElement[bool], limit: int | None = Non
 
 
 def active(tx: Transaction) -> list[JobRow]:
-    """By priority, then the one that has waited longest."""
+    """Lists the jobs that have not ended: by priority, and then the one that was served longest ago first."""
     return tx.rows(JobRow, _ACTIVE)
 
 
 def follow_ups_of(tx: Transaction, job_id: int) -> list[JobRow]:
+    """Lists a job's follow-ups, oldest first."""
     return tx.rows(JobRow, _FOLLOW_UPS, {"job": job_id})
 
 
 def labels_of(tx: Transaction, job_id: int) -> dict[str, str]:
+    """Gives a job's labels, by key."""
     rows = tx.all(_LABELS, {"job": job_id})
     return {row.key: row.value for row in rows}
 
 
 def verdict_counts(tx: Transaction, job_id: int) -> dict[Verdict, int]:
+    """Counts a job's results by verdict, best first."""
     counts = {row.verdict: row.cells for row in tx.all(_VERDICT_COUNTS, {"job": job_id})}
     return {verdict: counts[verdict] for verdict in reversed(Verdict) if verdict in counts}
 
@@ -180,10 +194,15 @@ def mark_unserved(tx: Transaction, job_id: int, since: float | None) -> None:
 
 
 def mark_served(tx: Transaction, job_id: int) -> None:
+    """Notes that a job has just got a lease, which makes it running and sends it behind others of its priority."""
     tx.run(update(jobs).where(jobs.c.id == job_id).values(state=JobState.RUNNING, served_at=tx.now))
 
 
 def finish_if_complete(tx: Transaction, job_id: int) -> None:
+    """Finishes a job if all its cells have verdicts.
+
+    One that may need follow-ups is only marked as judged, for `submit.follow_ups` to go on with.
+    """
     if tx.value(_HAS_OPEN_CELLS, {"job": job_id}):
         return
     plan = plan_of(by_id(tx, job_id))
@@ -194,12 +213,16 @@ def finish_if_complete(tx: Transaction, job_id: int) -> None:
 
 
 def finish(tx: Transaction, job_id: int) -> None:
+    """Marks a job as finished, unless it has ended."""
     tx.run(update(jobs).where(jobs.c.id == job_id, _IS_ACTIVE).values(state=JobState.FINISHED, ended_at=tx.now))
     events.tell(tx, "job finished", job_id)
 
 
 def cancel(tx: Transaction, job: JobRow, reason: str | None = None) -> None:
-    """Holders of its leases learn of it at their next heartbeat or report."""
+    """Cancels a job together with its parent or follow-ups, and their steps and leases.
+
+    Holders of its leases learn of it at their next heartbeat or report.
+    """
     if job.state not in ACTIVE_JOB_STATES:
         return
     head = job.parent_id or job.id
@@ -211,14 +234,17 @@ def cancel(tx: Transaction, job: JobRow, reason: str | None = None) -> None:
 
 
 def supersede(tx: Transaction, newer: JobRow) -> None:
-    """A group is its submitter's own, so two repositories can both have a `pr-12`."""
+    """Cancels the older jobs in a new job's concurrency group.
+
+    A group is its submitter's own, so two repositories can both have a `pr-12`.
+    """
     in_group = (jobs.c.concurrency_group == newer.concurrency_group) & (jobs.c.submitter == newer.submitter)
     for job in newest(tx, _IS_ACTIVE, in_group, jobs.c.id < newer.id):
         cancel(tx, job, f"The newer job {newer.public_id} of the group {newer.concurrency_group} took its place.")
 
 
 def follow_toolchains(tx: Transaction) -> None:
-    """Start or cancel the jobs that wait for proofs, by what has become of those."""
+    """Starts the jobs whose toolchains have become ready, and cancels those with one that has failed."""
     for job in active(tx):
         if job.toolchains_ready:
             continue

@@ -1,4 +1,4 @@
-"""Leases: a holder's right, for a time, to report on a batch of steps, proofs, a study, or a phone's check.
+"""Keeps leases: a holder's right, for a time, to report on steps, proofs, a study, a known-good program or a check.
 
     held ─▶ released    by its holder
          ─▶ expired     no heartbeat for one period, by the database's clock

@@ -1,4 +1,4 @@
-"""Steps, their attempts, and the verdicts that end cells.
+"""Keeps steps, their attempts, and the verdicts that end cells.
 
     queued ─▶ leased ─▶ done        observed, reused, or out of attempts
        ▲────────┘                   a lab fault, a lost lease, or a release
@@ -42,7 +42,7 @@ _HELD = _STEPS.where(steps.c.lease_id == bindparam("lease"), steps.c.state == St
 
 
 class Opening(NamedTuple):
-    """A cell's execute step."""
+    """An execute step to open: its cell, its key for reuse, and whether it joins the lease that compiled it."""
 
     cell: CellRow
     reuse_key: str | None
@@ -70,18 +70,23 @@ def set_reuse_keys(tx: Transaction, keys: Mapping[StepRow, str]) -> None:
 def store_observation(
     tx: Transaction, observation: CompileObservation | ExecuteObservation, reuse_key: str | None
 ) -> int:
+    """Stores an observation, and gives its id. With a key, later jobs can reuse it."""
     facts = observation.model_dump_json(exclude_none=True)
     return int(tx.value(_INSERT_OBSERVATION, {"facts": facts, "reuse_key": reuse_key}))
 
 
 def complete(tx: Transaction, lease: LeaseRow, observed: Mapping[StepRow, int], outcome: AttemptOutcome) -> None:
-    """`observed` has each step's observation. Steps come together, since a statement costs more than a row."""
+    """Ends steps, each with an attempt that names its observation in `observed`.
+
+    Steps come together, since a statement costs more than a row.
+    """
     tx.run_each(_INSERT_ATTEMPT, [_attempt(tx, lease, step, outcome, seen) for step, seen in observed.items()])
     done = [_key(step) | {"state": StepState.DONE, "observation_id": seen} for step, seen in observed.items()]
     tx.run_each(_UPDATE_STEP, done)
 
 
 def open_execute_steps(tx: Transaction, lease: LeaseRow, openings: Iterable[Opening]) -> None:
+    """Adds the execute steps of compiled cells, either to the lease or to the queue for workers or for their SoC."""
     rows = [
         {
             "cell_id": cell.id,
@@ -98,14 +103,14 @@ def open_execute_steps(tx: Transaction, lease: LeaseRow, openings: Iterable[Open
 
 
 def give_verdicts(tx: Transaction, judgements: Mapping[int, Judgement], reused: bool = False) -> None:
-    """By cell, for cells of one job."""
+    """Writes the verdicts of cells of one job, and their rows of `outcomes`. `judgements` is by the cell's id."""
     rows = [{"cell": cell} | _verdict_columns(tx, judgement, reused) for cell, judgement in judgements.items()]
     tx.run_each(_UPDATE_CELL, rows)
     outcomes.record(tx, list(judgements.items()), reused)
 
 
 def requeue(tx: Transaction, step: StepRow) -> None:
-    """Give a step back untried."""
+    """Puts a step back in its queue, without using an attempt."""
     _set(tx, step, state=StepState.QUEUED, lease_id=None)
 
 
@@ -118,7 +123,10 @@ def fail(
     observation_id: int | None = None,
     diagnostics: list[Diagnostic] | None = None,
 ) -> None:
-    """An attempt came to nothing through the lab's fault."""
+    """Records an attempt that failed through the lab's fault, and queues the step again.
+
+    After the last attempt, its cell gets `infra_error` instead.
+    """
     tx.run(_INSERT_ATTEMPT, _attempt(tx, lease, step, outcome, observation_id, fault))
     events.tell(tx, "attempt failed", lease.job_id, logging.WARNING, cell=step.cell_id, lease=lease.id, fault=fault)
     if step.faults + 1 < MAX_ATTEMPTS:
@@ -129,22 +137,24 @@ def fail(
 
 
 def hold(tx: Transaction, step: StepRow, observation_id: int) -> None:
-    """Its attempt is appended once the outcome is known."""
+    """Makes a step wait with its observation for a phone's check. Its attempt is appended once the outcome is known."""
     _set(tx, step, state=StepState.WAITING, observation_id=observation_id)
 
 
 def fail_and_hold(tx: Transaction, lease: LeaseRow, step: StepRow, fault: str, observation_id: int) -> None:
+    """Records an attempt as a lab fault, and makes the step wait until `incidents` says what becomes of it."""
     tx.run(_INSERT_ATTEMPT, _attempt(tx, lease, step, AttemptOutcome.LAB_FAULT, observation_id, fault))
     _set(tx, step, state=StepState.WAITING, observation_id=None, faults=step.faults + 1)
 
 
 def waiting(tx: Transaction, cell_id: int) -> StepRow | None:
+    """Gives a cell's step that waits for an incident to be settled, if it has one."""
     query = _STEPS.where(steps.c.cell_id == cell_id, steps.c.state == StepState.WAITING)
     return next(iter(tx.rows(StepRow, query)), None)
 
 
 def resume(tx: Transaction, step: StepRow) -> None:
-    """What a waiting step met was the lab's fault."""
+    """Queues a waiting step again, since what it met was the lab's fault. Out of attempts, it gets `infra_error`."""
     if step.faults < MAX_ATTEMPTS:
         requeue(tx, step)
     else:
@@ -153,12 +163,13 @@ def resume(tx: Transaction, step: StepRow) -> None:
 
 
 def end_waiting(tx: Transaction, step: StepRow, judgement: Judgement) -> None:
+    """Ends a waiting step, and gives its cell this verdict."""
     _set(tx, step, state=StepState.DONE)
     give_verdicts(tx, {step.cell_id: judgement})
 
 
 def abandon(tx: Transaction, which: ColumnElement[bool], judgement: Judgement) -> None:
-    """End queued steps that nobody will take."""
+    """Ends queued steps that nobody will take, and gives their cells this verdict."""
     their_cells = cells.c.id.in_(select(steps.c.cell_id).where(which))
     ending = update(cells).where(their_cells).values(_verdict_columns(tx, judgement, reused=False))
     outcomes.record(tx, [(row.id, judgement) for row in tx.all(ending.returning(cells.c.id))], reused=False)
@@ -177,7 +188,7 @@ def was_attempted(tx: Transaction, cell_id: int, lease_id: int) -> bool:
 
 
 def held_by(tx: Transaction, lease_id: int) -> dict[int, StepRow]:
-    """The lease's unreported steps, by cell."""
+    """Gives a lease's unreported steps, by their cells' ids."""
     return {row.cell_id: row for row in tx.rows(StepRow, _HELD, {"lease": lease_id})}
 
 

@@ -1,7 +1,11 @@
-"""A triage's study, as work for a lease.
+"""Keeps the studies of triages as work for leases, with what each has found.
 
 queued ─▶ leased ─▶ done    all is found, the triage has stopped, or the lab failed too often
    ▲─────────┘              the lease ended first; what it had reported is kept
+
+Invariants: a study is in at most one lease, and is given out only while its triage is queued or running. It is stored
+in its triage's row. This module does not start or end triages, which `triage.lifecycle` does, nor make a study's batch,
+which `work.study_work` does.
 """
 
 from sqlalchemy import func, select, update
@@ -18,17 +22,21 @@ from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import MAX_ATTEMPTS, LeaseState, StepState
 
 PRIORITY = -50
-"""A triage's, as a job's."""
+"""The priority of a triage's study and its jobs, on the scale of jobs' priorities."""
 
 _IS_STUDYING = triages.c.state.in_((TriageState.QUEUED, TriageState.RUNNING))
 
 
 def study_of(triage: AnyRow) -> Study:
+    """Parses what a triage's study has found so far."""
     return Study.model_validate_json(triage.study)
 
 
 def next_wanted(tx: Transaction, able: Able | None = None) -> AnyRow | None:
-    """A study keeps its slot for minutes, so studies get at most half of the slots, and at least one."""
+    """Gives the oldest triage whose study may start now, of those that `able` can do.
+
+    A study keeps its slot for minutes, so studies get at most half of the slots, and at least one.
+    """
     query = select(triages).where(_IS_STUDYING, triages.c.study_state == StepState.QUEUED)
     if able and able.lacking:
         query = query.select_from(triages.join(cells).join(batches)).where(able.takes_cell())
@@ -40,20 +48,24 @@ def next_wanted(tx: Transaction, able: Able | None = None) -> AnyRow | None:
 
 
 def take(tx: Transaction, triage: AnyRow, lease_id: int) -> None:
+    """Puts a triage's study in a lease."""
     tx.run(update(triages).filter_by(id=triage.id).values(study_state=StepState.LEASED, lease_id=lease_id))
 
 
 def held_by(tx: Transaction, lease_id: int) -> AnyRow | None:
+    """Gives the triage whose study a lease holds, if any."""
     return tx.first(select(triages).where(_IS_STUDYING, triages.c.lease_id == lease_id))
 
 
 def take_news(tx: Transaction, lease_id: int, news: Study) -> None:
+    """Adds a finding to the study that a lease holds."""
     if (triage := held_by(tx, lease_id)) is None:
         raise InputError(f"the lease {lease_id} is not for a triage")
     tx.run(update(triages).filter_by(id=triage.id).values(study=study_of(triage).with_news(news).model_dump_json()))
 
 
 def give_back(tx: Transaction, triage: AnyRow, fault: str | None) -> None:
+    """Takes a study out of its lease, and queues it again unless it is complete or has had too many faults."""
     faults = triage.faults + (fault is not None)
     values = {"lease_id": None, "faults": faults, "study_state": StepState.QUEUED}
     if study_of(triage).is_complete:
@@ -64,7 +76,7 @@ def give_back(tx: Transaction, triage: AnyRow, fault: str | None) -> None:
 
 
 def stop(tx: Transaction, triage: AnyRow) -> None:
-    """Its holder learns of it at its next heartbeat or report."""
+    """Ends a study and cancels its lease. The holder learns of it at its next heartbeat or report."""
     if triage.lease_id is not None:
         leases.end(tx, triage.lease_id, LeaseState.CANCELLED)
     tx.run(update(triages).filter_by(id=triage.id).values(study_state=StepState.DONE, lease_id=None))

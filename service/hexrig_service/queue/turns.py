@@ -1,4 +1,4 @@
-"""Whose turn it is in a queue: by priority, then submitters in turns, then each one's jobs in turns."""
+"""Decides whose turn it is in a queue: by priority, then submitters in turns, then each one's jobs in turns."""
 
 from sqlalchemy import insert, select, update
 
@@ -9,6 +9,7 @@ from hexrig_service.store.schema import turns
 
 
 def jobs_in_turn(tx: Transaction, queue: str) -> list[JobRow]:
+    """Lists the active jobs whose toolchains are ready, in the order in which a queue should serve them."""
     ready = [job for job in jobs.active(tx) if job.toolchains_ready]
     if len({job.submitter for job in ready}) < 2:
         return ready
@@ -17,5 +18,6 @@ def jobs_in_turn(tx: Transaction, queue: str) -> list[JobRow]:
 
 
 def take(tx: Transaction, submitter: str, queue: str, lease_id: int) -> None:
+    """Notes that a submitter has had a turn in a queue, so that the others come first."""
     if not tx.run(update(turns).filter_by(submitter=submitter, queue=queue).values(lease_id=lease_id)).rowcount:
         tx.run(insert(turns).values(submitter=submitter, queue=queue, lease_id=lease_id))

@@ -1,4 +1,4 @@
-"""Work that nobody is there to do, or whose turn never comes: why not, and its end after long enough."""
+"""Says why nobody is there to do a job's work, and ends the work that has waited too long for anyone or its turn."""
 
 from collections.abc import Iterator
 from itertools import product

@@ -1,4 +1,4 @@
-"""Wakes idle workers when there is work. A lost message costs seconds: each presence wakes them again."""
+"""Wakes idle workers when there is work. A lost message costs seconds: the scheduler's next round wakes them again."""
 
 import logging
 import threading
@@ -24,7 +24,10 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    """It sends from a thread of its own, so that a broker that is away holds up no request."""
+    """Sends a message to each idle slot when there is work for workers.
+
+    It sends from a thread of its own, so that a broker that is away holds up no request.
+    """
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._app = celery_app(settings)
@@ -40,10 +43,11 @@ class Dispatcher:
             self.nudge()
 
     def nudge(self) -> None:
-        """Has it look for work that idle workers could take. Every commit that may have made some does so by itself."""
+        """Has the thread look for work that idle workers could take. A commit that may have made some calls this."""
         self._nudged.set()
 
     def problem(self) -> str | None:
+        """Says why the broker cannot be reached, or gives None if it can."""
         try:
             with self._app.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0).default_channel.queue_declare(QUEUE)
@@ -52,6 +56,7 @@ class Dispatcher:
         return None
 
     def close(self) -> None:
+        """Stops the thread that sends."""
         self._closed.set()
         self._nudged.set()
         self._thread.join(timeout=1)
@@ -71,6 +76,7 @@ class Dispatcher:
 
 
 def slots_to_wake(tx: Transaction) -> int:
+    """Counts the workers' idle slots, or gives 0 if no work waits for a worker."""
     queued = exists().where(
         steps.c.job_id == jobs.c.id, steps.c.state == StepState.QUEUED, steps.c.queue == WORKER_QUEUE
     )

@@ -1,4 +1,4 @@
-"""What the service looks up to hand out or judge a cell."""
+"""Looks up what the service needs to hand out or judge a cell."""
 
 import logging
 from collections.abc import Iterable
@@ -84,23 +84,27 @@ def cell_by_id(tx: Transaction, cell_id: int) -> CellRow:
 
 
 def compile_observations(tx: Transaction, cell_ids: Iterable[int]) -> dict[int, CompileObservation]:
+    """Gives the compile observations of those of these cells that have one, by the cell's id."""
     rows = tx.all(_COMPILED, {"cells": list(cell_ids)})
     return {row.cell_id: CompileObservation.model_validate_json(row.facts) for row in rows}
 
 
 @lru_cache(maxsize=64)
 def parsed_case(definition: str) -> Case:
+    """Parses a stored case. It is cached, since many cells share one."""
     return _CASE.validate_json(definition)
 
 
 @lru_cache(maxsize=256)
 def parsed_recipe(definition: str) -> Recipe:
+    """Parses a stored recipe. It is cached, since many cells share one."""
     return Recipe.model_validate_json(definition)
 
 
 def judge_cell(
     store: ArtifactStore, cell: CellRow, compiled: CompileObservation, executed: ExecuteObservation | None
 ) -> Judgement:
+    """Judges a cell from its observations. If the rules raise, the verdict is `infra_error`."""
     expect = cell.case.expect or Expectation()
     try:
         return judge(cell.recipe.precision, cell.key.soc, expect, compiled, executed, store.read)

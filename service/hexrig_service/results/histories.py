@@ -23,6 +23,7 @@ OVER_SDKS = [name for name in CellKey._fields if name not in ("case", "sdk", "ru
 
 
 def of_result(tx: Transaction, result_id: int, runs: int = DEFAULT_RUNS) -> CellHistory:
+    """Gives the history of a result's cell, with at most `runs` of the latest runs for each SDK."""
     result = results.by_id(tx, result_id)
     executor = Executor.VIRTUAL if result.executor is Executor.VIRTUAL else RunOn(result.run_on)
     terms = {"soc": result.soc, "build": result.build, "executor": executor.value}
@@ -38,6 +39,7 @@ def of_result(tx: Transaction, result_id: int, runs: int = DEFAULT_RUNS) -> Cell
 def of_case(
     tx: Transaction, case: str, selector: Selector | None = None, precision: str | None = None, runs: int = DEFAULT_RUNS
 ) -> list[CellHistory]:
+    """Lists the histories of a case's cells that fit a selector and a precision. It is an error if none does."""
     if found := _histories(tx, case, selector or Selector(), precision, runs):
         return found
     names = tx.run(select(outcomes.c.case).where(outcomes.c.is_standing).distinct()).scalars().all()

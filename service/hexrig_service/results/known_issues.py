@@ -17,11 +17,12 @@ IS_SHARED = known_issues.c.job_id.is_(None)
 
 
 def listed(tx: Transaction) -> list[StoredIssue]:
+    """Lists the service's own issues, oldest first, with those that have expired."""
     return [issue_of(row) for row in issue_rows(tx, IS_SHARED)]
 
 
 def add(tx: Transaction, issue: KnownIssue, author: str) -> StoredIssue:
-    """Adding it twice stores it once."""
+    """Stores an issue as one of the service's own. Adding it twice stores it once."""
     if issue.has_expired(today(tx)):
         raise InputError(f"{issue.expires} has passed", "expires")
     is_it = IS_SHARED & known_issues.c.source.is_(None) & (known_issues.c.definition == _definition(issue))
@@ -31,12 +32,13 @@ def add(tx: Transaction, issue: KnownIssue, author: str) -> StoredIssue:
 
 
 def remove(tx: Transaction, issue_id: int) -> None:
+    """Removes one of the service's own issues, or raises NotFoundError."""
     if not tx.run(delete(known_issues).where(IS_SHARED, known_issues.c.id == issue_id)).rowcount:
         raise NotFoundError(f"there is no known issue {issue_id}")
 
 
 def sync(tx: Transaction, source: str, issues: Sequence[KnownIssue], author: str) -> list[StoredIssue]:
-    """Make these the issues of a source. One that is unchanged keeps its id."""
+    """Replaces the issues of a source with these. One that is unchanged keeps its id."""
     wanted = {_definition(issue): issue for issue in issues}
     is_its = IS_SHARED & (known_issues.c.source == source)
     tx.run(delete(known_issues).where(is_its, known_issues.c.definition.not_in(wanted)))
@@ -46,10 +48,12 @@ def sync(tx: Transaction, source: str, issues: Sequence[KnownIssue], author: str
 
 
 def add_for_job(tx: Transaction, job_id: int, issues: Sequence[KnownIssue], author: str) -> None:
+    """Stores issues that hold only for one job's results."""
     _insert(tx, issues, author, job_id=job_id)
 
 
 def of_job(tx: Transaction, job_id: int) -> list[KnownIssue]:
+    """Lists the issues that came with a job, as they were written."""
     return [issue_of(row).as_written() for row in issue_rows(tx, known_issues.c.job_id == job_id)]
 
 
@@ -69,11 +73,12 @@ def _definition(issue: KnownIssue) -> str:
 
 
 def matcher(tx: Transaction, job_id: int | None) -> IssueMatcher:
+    """Gives the issues that hold today for a job's results, or with None only the service's own."""
     return matchers(tx, [job_id or 0])[job_id or 0]
 
 
 def matchers(tx: Transaction, job_ids: Collection[int]) -> dict[int, IssueMatcher]:
-    """The issues that hold today for each job's results."""
+    """Gives the issues that hold today for each job's results, by the job's id."""
     by_job, day = defaultdict(list), today(tx)
     for row in issue_rows(tx, IS_SHARED | known_issues.c.job_id.in_(job_ids)):
         if not (issue := issue_of(row)).has_expired(day):
@@ -89,15 +94,18 @@ def expired(tx: Transaction, job_id: int | None) -> IssueMatcher:
 
 
 def today(tx: Transaction) -> date:
+    """Gives the date against which issues expire: in UTC, by the database's clock."""
     return as_datetime(tx.now).date()
 
 
 def issue_rows(tx: Transaction, which: ColumnElement[bool]) -> Sequence[AnyRow]:
+    """Reads the rows of the issues that meet a condition, oldest first."""
     return tx.all(select(known_issues).where(which).order_by(known_issues.c.id))
 
 
 @lru_cache(maxsize=2 * MAX_ISSUES)
 def issue_of(row: AnyRow) -> StoredIssue:
+    """Parses an issue's row. One that came with a job has no id, since it cannot be removed."""
     stored = {"id": None if row.job_id else row.id, "source": row.source, "author": row.author}
     issue = StoredIssue.model_validate_json(row.definition)
     return issue.model_copy(update=stored | {"created_at": as_datetime(row.created_at)})

@@ -72,7 +72,7 @@ _INSERT = insert(outcomes)
 
 
 def record(tx: Transaction, judged: Sequence[tuple[int, Judgement]], reused: bool) -> None:
-    """For cells of one job that have just been given these judgements."""
+    """Writes the rows for cells of one job that have just been given these judgements, and moves their standings."""
     for is_virtual, alike in groupby(judged, lambda each: each[1].executor is Executor.VIRTUAL):
         while some := dict(islice(alike, CELLS_AT_ONCE)):
             found = tx.all(_CELLS, {"cells": list(some), "is_virtual": is_virtual})
@@ -122,7 +122,7 @@ def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool) -> d
 
 
 def _mark_disagreement(tx: Transaction, run: dict[str, str], judgement: Judgement, reused: bool) -> bool:
-    """Whether the cell's latest real runs disagree. Each of them then shows it."""
+    """Tells whether the cell's latest real runs disagree, and marks each of them as flaky if so."""
     runs = tx.all(_REAL_RUNS, run | {"is_virtual": judgement.executor is Executor.VIRTUAL})
     if reused:
         return len({each.verdict for each in runs}) > 1

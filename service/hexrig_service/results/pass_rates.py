@@ -1,4 +1,4 @@
-"""The share of cells that pass, by SoC and SDK: as they stand, and over time."""
+"""Counts the share of cells that pass, by SoC and SDK: as they stand, and over time."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -24,6 +24,8 @@ MAX_SDKS = 5
 
 
 class Target(NamedTuple):
+    """What results are counted by: where they ran, their SoC and their SDK."""
+
     run_on: str
     soc: str
     sdk: str
@@ -33,24 +35,28 @@ Tallies = dict[Target, Counter[Verdict]]
 
 
 class Rate(NamedTuple):
+    """The counts of some results' verdicts, read as a pass rate."""
+
     counts: Counter[Verdict]
 
     @property
     def passed(self) -> int:
+        """Counts the results that pass."""
         return self.counts[Verdict.PASS]
 
     @property
     def judged(self) -> int:
-        """The lab's faults and broken cases count against no op."""
+        """Counts the conclusive results, since the lab's faults and broken cases count against no op."""
         return sum(count for verdict, count in self.counts.items() if verdict.is_conclusive)
 
     @property
     def share(self) -> float:
+        """Gives the part of the conclusive results that pass, from 0 to 1. There must be at least one."""
         return self.passed / self.judged
 
 
 class RateTable(NamedTuple):
-    """For the emulator, or for phones: never both."""
+    """The pass rates by SoC and SDK, now and day by day. A table is for the emulator or for phones, never both."""
 
     run_on: str
     socs: list[str]
@@ -61,10 +67,13 @@ class RateTable(NamedTuple):
 
 @dataclass
 class PassRates:
+    """Works out the tables of pass rates, and remembers the counts of ended jobs between requests."""
+
     _of_ended_jobs: dict[int, Tallies] = field(default_factory=dict)
     """An ended job's results never change, so a month of sweeps is counted once."""
 
     def tables(self, tx: Transaction) -> list[RateTable]:
+        """Gives a table for phones and one for the emulator, each only if it has results."""
         now, days = _tallies(tx, outcomes.c.is_standing), self._days(tx)
         tables = []
         for run_on in (RunOn.DEVICE, RunOn.EMULATOR):

@@ -58,20 +58,24 @@ def _result(row: AnyRow, cell: Standing, issues: IssueMatcher) -> Result:
 
 
 def of_job(tx: Transaction, job_id: int, after: int = 0, limit: int | None = None) -> list[Result]:
+    """Lists a job's results in the order of their ids, from the one after the id `after`."""
     return _results(tx, tx.all(_RESULTS.where(outcomes.c.job_id == job_id, outcomes.c.result_id > after).limit(limit)))
 
 
 def by_ids(tx: Transaction, ids: Iterable[int]) -> dict[int, Result]:
+    """Gives the results with these ids, by id. An id without a result is left out."""
     return {result.id: result for result in _results(tx, standings.with_ids(tx, _RESULTS, ids))}
 
 
 def by_id(tx: Transaction, cell_id: int) -> Result:
+    """Gives the result with this id, which is also its cell's, or raises NotFoundError."""
     if (result := by_ids(tx, [cell_id]).get(cell_id)) is None:
         raise NotFoundError(f"there is no result {cell_id}")
     return result
 
 
 def attempts_of(tx: Transaction, cell_id: int) -> list[Attempt]:
+    """Lists the attempts at a cell's steps with their observations, oldest first."""
     rows = tx.all(
         select(attempts, leases.c.holder, observations.c.facts)
         .select_from(attempts.join(leases).outerjoin(observations))
@@ -92,5 +96,5 @@ def attempts_of(tx: Transaction, cell_id: int) -> list[Attempt]:
 
 
 def latest(tx: Transaction, selector: Selector, until: float | None = None) -> list[Result]:
-    """All that `standings.picked` picks, in full."""
+    """Lists the results that a selector picks, in full. `standings.picked` gives the same ones more cheaply."""
     return list(by_ids(tx, (cell.id for cell in standings.picked(tx, selector, until))).values())

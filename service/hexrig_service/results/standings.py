@@ -43,6 +43,8 @@ _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
 
 class Dimensions(NamedTuple):
+    """The SDKs, recipes and SoCs that there are results for."""
+
     sdks: list[str]
     recipes: list[str]
     socs: list[str]
@@ -56,7 +58,10 @@ def picked(
     precision: str | None = None,
     cases: Collection[str] | None = None,
 ) -> list[Standing]:
-    """Each cell's latest result for its case's latest definition; a conclusive one if there is any. In no order."""
+    """Lists the result that represents each cell that fits a selector, as of `until`, in no order.
+
+    That is the cell's latest result for its case's latest definition, and a conclusive one if there is any.
+    """
     narrowed: list[ColumnElement[bool]] = []
     if precision is not None:
         narrowed.append(
@@ -70,7 +75,10 @@ def picked(
 def is_picked(
     tx: Transaction, selector: Selector, until: float | None = None, narrowed: Sequence[ColumnElement[bool]] = ()
 ) -> ColumnElement[bool]:
-    """It may hold for two rows of a cell, of which `of_rows` keeps one."""
+    """Gives the SQL condition for the rows of `outcomes` that a selector picks.
+
+    It may hold for two rows of a cell, of which `of_rows` keeps one.
+    """
     which = and_(*conditions(tx, selector), *narrowed, *([] if until is None else [outcomes.c.finished_at <= until]))
     if "job" in selector.terms:
         return which
@@ -88,6 +96,7 @@ def is_picked(
 
 
 def of_rows(tx: Transaction, selector: Selector, rows: Sequence[Sequence[Any]]) -> list[Standing]:
+    """Turns the rows that a selector picked into standings: one for each cell, with its known issue."""
     job_ids = {row[-1] for row in rows}
     cells = from_rows(rows, known_issues.matchers(tx, job_ids))
     # A confirming run repeats a job's cell, and a cell that has run on a virtual target has two standings.
@@ -96,6 +105,7 @@ def of_rows(tx: Transaction, selector: Selector, rows: Sequence[Sequence[Any]]) 
 
 
 def with_ids(tx: Transaction, query: Select[Any], ids: Iterable[int]) -> list[AnyRow]:
+    """Runs a query of `outcomes` for these results' ids, a few thousand at a time."""
     wanted = sorted(set(ids))
     chunks = (wanted[start : start + IDS_AT_ONCE] for start in range(0, len(wanted), IDS_AT_ONCE))
     # Written into the statement: binding thousands of numbers takes longer than running it.
@@ -104,6 +114,7 @@ def with_ids(tx: Transaction, query: Select[Any], ids: Iterable[int]) -> list[An
 
 
 def from_rows(rows: Iterable[Sequence[Any]], matchers: Mapping[int, IssueMatcher]) -> list[Standing]:
+    """Turns rows of `COLUMNS` into standings, each with the known issue that covers it. `matchers` is by job."""
     found = []
     for row in rows:
         fields = list(row)
@@ -123,6 +134,7 @@ def failing(tx: Transaction) -> list[Standing]:
 
 
 def has_any(tx: Transaction, selector: Selector) -> bool:
+    """Tells whether a selector picks any result."""
     # In an index's order, or PostgreSQL may read from the oldest result on, in the hope of an early match.
     query = select(outcomes.c.result_id).where(*conditions(tx, selector)).limit(1)
     if selector.labels or "job" in selector.terms:
@@ -131,7 +143,7 @@ def has_any(tx: Transaction, selector: Selector) -> bool:
 
 
 def dimensions(tx: Transaction) -> Dimensions:
-    """What the default view has results for."""
+    """Gives the SDKs, recipes and SoCs of the results that an empty selector picks."""
     query = select(outcomes.c.sdk, outcomes.c.recipe, outcomes.c.soc).distinct()
     rows = tx.all(query.where(outcomes.c.is_standing, *conditions(tx, Selector())))
     sdks, recipes, socs = ({row[at] for row in rows} for at in range(3))
@@ -139,6 +151,7 @@ def dimensions(tx: Transaction) -> Dimensions:
 
 
 def conditions(tx: Transaction, selector: Selector) -> Iterator[ColumnElement[bool]]:
+    """Yields the SQL conditions under which a row of `outcomes` fits a selector, whether or not it is the latest."""
     terms = selector.terms
     yield from (outcomes.c[kind] == terms[kind] for kind in ("sdk", "soc", "build") if kind in terms)
     if executor := terms.get("executor"):
@@ -197,7 +210,10 @@ def _one_for_each_cell(cells: list[Standing]) -> list[Standing]:
 
 
 def issue_statuses(tx: Transaction, issues: Sequence[StoredIssue] | None = None) -> list[IssueStatus]:
-    """Against the default view. Without `issues`, of the service's own."""
+    """Tells for each known issue which of the latest results it covers, and which have started to pass.
+
+    Without `issues`, it takes the service's own.
+    """
     issues = known_issues.listed(tx) if issues is None else issues
     if not issues:
         return []

@@ -28,6 +28,8 @@ USE_PRECISION_S = 3600
 
 
 class ArtifactStore:
+    """Stores and reads files by their SHA-256. Several processes can share its folder."""
+
     def __init__(self, folder: Path, min_free_mb: int = 0) -> None:
         self._folder = folder
         self._min_free_mb = min_free_mb
@@ -38,12 +40,14 @@ class ArtifactStore:
         self._read_small = lru_cache(maxsize=CACHED_ARTIFACTS)(self._read)
 
     def path(self, digest: str) -> Path:
+        """Gives the place of an artifact's file, whether or not it is there."""
         return Path(self._file_name(digest))
 
     def _file_name(self, digest: str) -> str:
         return f"{self._folder}/{digest[:2]}/{digest}"
 
     def has(self, blob: Blob) -> bool:
+        """Tells whether an artifact is stored, with this size. Asking counts as a use."""
         return self._size(blob.digest) == blob.size
 
     def _size(self, digest: str) -> int | None:
@@ -56,22 +60,27 @@ class ArtifactStore:
         return status.st_size
 
     def free_bytes(self) -> int:
+        """Gives the room that is left on the store's disk."""
         return shutil.disk_usage(self._folder).free
 
     def problem(self) -> str | None:
+        """Says that the disk is too full for new work, or gives None if it has room."""
         if self.free_bytes() < self._min_free_mb * 2**20:
             return f"the artifacts' disk has less than {self._min_free_mb} MB free, so no work is given out"
         return None
 
     def unused_since(self, moment: float) -> Iterator[tuple[str, int]]:
-        """Digests, with their sizes."""
+        """Yields the digest and size of each artifact that has not been used since `moment`."""
         for path in self._folder.glob("??/*"):
             with suppress(FileNotFoundError):
                 if (status := path.stat()).st_mtime < moment:
                     yield path.name, status.st_size
 
     def remove_if_unused_since(self, digest: str, moment: float) -> bool:
-        """It is moved aside before its time is read, so a use either finds it gone or brings it back."""
+        """Removes an artifact unless it has been used since `moment`, and tells whether it did.
+
+        It is moved aside before its time is read, so a use either finds it gone or brings it back.
+        """
         name, aside = self._file_name(digest), f"{self._incoming}/{secrets.token_hex(16)}"
         try:
             if os.stat(name).st_mtime >= moment:
@@ -86,13 +95,14 @@ class ArtifactStore:
         return True
 
     def remove_abandoned(self, moment: float) -> None:
-        """What a killed process was receiving."""
+        """Removes the partial files from before `moment`, which a killed process was receiving."""
         for path in self._incoming.iterdir():
             with suppress(FileNotFoundError):
                 if path.stat().st_ctime < moment:
                     path.unlink()
 
     def read(self, blob: Blob) -> bytes:
+        """Gives an artifact's bytes. Small ones are cached."""
         return (self._read_small if blob.size <= MAX_CACHED_BYTES else self._read)(blob.check_readable().digest)
 
     def _read(self, digest: str) -> bytes:
@@ -100,7 +110,10 @@ class ArtifactStore:
             return file.readall()
 
     def put(self, contents: Mapping[str, bytes]) -> None:
-        """Store these, by their digests. Together, they share the file system's commits."""
+        """Stores these contents under their digests, which it checks.
+
+        Together, they share the file system's commits.
+        """
         new = [digest for digest, data in contents.items() if self._size(digest) != len(data)]
         for start in range(0, len(new), FILES_AT_ONCE):
             with ExitStack() as stack:
@@ -113,7 +126,7 @@ class ArtifactStore:
 
     @contextmanager
     def incoming(self) -> Iterator[IO[bytes]]:
-        """A file to fill and then `keep`; otherwise it is removed."""
+        """Opens a temporary file to fill and pass to `keep`. Otherwise it is removed."""
         name = f"{self._incoming}/{secrets.token_hex(16)}"
         with open(name, "x+b") as file:
             try:
@@ -122,6 +135,7 @@ class ArtifactStore:
                 os.unlink(name)
 
     def keep(self, file: IO[bytes], digest: str) -> None:
+        """Stores a file from `incoming` durably, or refuses it if it has another digest."""
         file.seek(0)
         _check(digest, hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
         self._commit({digest: file})

@@ -1,4 +1,4 @@
-"""Connections, transactions, the clock and migrations.
+"""Connects to the database, and gives transactions, the clock and migrations.
 
 Transactions that write take turns, in every process and on every database, so none of them has to
 reason about another. They are kept short: judging and files stay outside them.
@@ -56,10 +56,13 @@ AnyRow = Row[*tuple[Any, ...]]
 
 
 def as_datetime(seconds: float) -> datetime:
+    """Turns a stored time, in seconds since 1970, into a datetime in UTC."""
     return datetime.fromtimestamp(seconds, UTC)
 
 
 class Transaction:
+    """An open transaction, which runs statements and notes the tables that they write to."""
+
     def __init__(self, connection: Connection, clock_offset_s: float) -> None:
         self.connection = connection
         self._clock_offset_s = clock_offset_s
@@ -69,19 +72,23 @@ class Transaction:
 
     @cached_property
     def now(self) -> float:
+        """Gives the time by the database's clock. It is read once, and stays the same for the whole transaction."""
         seconds = self.connection.exec_driver_sql(NOW_SQL[self.connection.dialect.name]).scalar_one()
         return float(seconds) + self._clock_offset_s
 
     def run(self, statement: Executable, parameters: Any = None) -> CursorResult[Any]:
+        """Runs a statement, and gives its result."""
         if isinstance(statement, UpdateBase):
             self.changed_tables.add(statement.table.description)
         return self.connection.execute(statement, parameters)
 
     def run_each(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Runs a statement for each of these rows, and not at all if there is none."""
         if rows:
             self.run(statement, rows)
 
     def all(self, statement: Executable, parameters: Any = None) -> Sequence[AnyRow]:
+        """Gives all of a statement's rows."""
         return self.run(statement, parameters).all()
 
     def rows(self, kind: Callable[..., T], statement: Executable, parameters: Any = None) -> list[T]:
@@ -89,18 +96,22 @@ class Transaction:
         return [kind(*row) for row in self.run(statement, parameters).all()]
 
     def first(self, statement: Executable, parameters: Any = None) -> AnyRow | None:
+        """Gives a statement's first row, or None."""
         return self.run(statement, parameters).first()
 
     def value(self, statement: Executable, parameters: Any = None) -> Any:
+        """Gives the first column of a statement's first row, or None."""
         return self.run(statement, parameters).scalar()
 
 
 class Database:
+    """A SQLite or PostgreSQL database, which hands out transactions."""
+
     def __init__(self, url: str | URL) -> None:
         self.clock_offset_s = 0.0
         """Lets a test move time."""
         self.commits = 0
-        """This process's own, so that those who wait for a change need not keep asking."""
+        """Counts this process's own commits, so that those who wait for a change need not keep asking."""
         self.watchers: list[Callable[[set[str]], None]] = []
         """Each is told, after every commit, the names of the tables that it wrote to."""
         self.engine = _engine(url)
@@ -111,10 +122,12 @@ class Database:
 
     @classmethod
     def at(cls, file: Path) -> "Database":
+        """Opens the SQLite database in this file."""
         return cls(URL.create("sqlite", database=str(file)))._reached()
 
     @classmethod
     def of(cls, settings: Settings) -> "Database":
+        """Opens the database that the settings name, or else the embedded one in the home."""
         return cls(settings.database_url)._reached() if settings.database_url else cls.at(settings.home / DATABASE_FILE)
 
     def _reached(self) -> "Database":
@@ -123,6 +136,7 @@ class Database:
         return self
 
     def problem(self) -> str | None:
+        """Says why the database does not answer, or gives None if it does."""
         try:
             with self.read() as tx:
                 tx.value(text("SELECT 1"))
@@ -131,11 +145,12 @@ class Database:
         return None
 
     def close(self) -> None:
+        """Closes the idle connections."""
         self.engine.dispose()
 
     @contextmanager
     def read(self, snapshot: bool = True) -> Iterator[Transaction]:
-        """A single statement needs no snapshot."""
+        """Opens a transaction that reads from one snapshot. A single statement needs no snapshot."""
         # It ends in a commit, since psycopg forgets its prepared statements at a rollback.
         with self.engine.begin() as connection:
             if snapshot:
@@ -144,6 +159,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
+        """Opens a transaction that writes, once it is its turn. After the commit, it tells the watchers."""
         with self._writer:
             with self.engine.begin() as connection:
                 connection.exec_driver_sql(BEGIN_WRITE_SQL[connection.dialect.name])
@@ -155,6 +171,7 @@ class Database:
             watcher(tx.changed_tables)
 
     def migrate(self) -> None:
+        """Brings the tables up to the newest revision."""
         with self.write() as tx:
             if revision_of(tx) != hexrig_migrations.revisions()[-1]:
                 upgrade(tx, "head")
@@ -178,6 +195,7 @@ def _engine(address: str | URL) -> Engine:
 
 
 def revision_of(tx: Transaction) -> str | None:
+    """Gives the database's revision, or None if it has none. One from a newer hexrig is an error."""
     if not inspect(tx.connection).has_table("alembic_version"):
         return None
     revision: str | None = tx.value(text("SELECT version_num FROM alembic_version"))
@@ -187,6 +205,7 @@ def revision_of(tx: Transaction) -> str | None:
 
 
 def upgrade(tx: Transaction, revision: str) -> None:
+    """Runs the migrations up to a revision, within this transaction."""
     # Importing Alembic takes a fifth of a second, which most starts need not pay.
     from alembic import command
     from alembic.config import Config

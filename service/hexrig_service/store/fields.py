@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 @contextmanager
 def in_field(name: str) -> Iterator[None]:
+    """Puts this field's name before that of any InputError that is raised inside."""
     try:
         yield
     except InputError as error:
@@ -18,6 +19,7 @@ def in_field(name: str) -> Iterator[None]:
 
 
 def each_of(name: str, values: Iterable[str], resolve: Callable[[str], T]) -> list[T]:
+    """Resolves each value of a list field, and drops repeats. An error names the value's index."""
     resolved = []
     for index, value in enumerate(values):
         with in_field(f"{name}[{index}]"):

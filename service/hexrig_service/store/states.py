@@ -11,6 +11,8 @@ MAX_ATTEMPTS = 3
 
 
 class StepState(StrEnum):
+    """Where a step, or a triage's study, is on its way from the queue to its end."""
+
     QUEUED = "queued"
     LEASED = "leased"
     WAITING = "waiting"
@@ -32,6 +34,8 @@ class LeaseKind(StrEnum):
 
 
 class LeaseState(StrEnum):
+    """Whether a lease is still held, or else how it ended."""
+
     HELD = "held"
     RELEASED = "released"
     EXPIRED = "expired"

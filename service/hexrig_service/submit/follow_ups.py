@@ -1,5 +1,7 @@
-"""What is left of a job once its own cells have verdicts: first the cells that its baseline lacks, then a fresh
-run of each new failure. Each is a job of its own, a follow-up, so the job's results stay the cells that were asked for.
+"""Starts a job's follow-ups once its own cells have verdicts, and then finishes the job.
+
+First come the cells that its baseline lacks, then a fresh run of each new failure. Each is a job of its own, so the
+job's results stay the cells that were asked for.
 
 Deciding means comparing the whole job, which is too long for a report's transaction. So it is done on a
 snapshot, and written only if nobody else has moved the job on meanwhile.
@@ -31,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def advance(service: Service) -> None:
-    """Start the next follow-up of each job that is due, or finish it."""
+    """Starts the next follow-up of each job whose cells all have verdicts, or finishes the job."""
     with service.database.read() as tx:
         due = jobs.newest(tx, IS_DUE)
     for job in reversed(due):
@@ -77,7 +79,10 @@ def _next(tx: Transaction, job: JobRow, done: list[Purpose | None]) -> Callable[
 
 
 def _new_failures(tx: Transaction, job: JobRow, plan: jobs.Plan) -> list[int]:
-    """Without a baseline, a failure is new if its cell's previous result was another."""
+    """Lists the ids of the job's cells that fail the gate and are to be confirmed.
+
+    Without a baseline, a failure is new if its cell's previous result was another.
+    """
     try:
         pairs = gates.pairs_of(tx, job)
     except InputError:

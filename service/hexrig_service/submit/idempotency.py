@@ -1,4 +1,4 @@
-"""Idempotency keys: a request that is sent twice makes one job. A key is its submitter's own, and never expires."""
+"""Makes one job of a request that is sent twice with one key. A key is its submitter's own, and never expires."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ from hexrig_service.store.schema.job_tables import idempotency_keys
 def once(
     service: Service, submitter: str, key: str | None, request: Record, make: Callable[[Transaction], JobRow]
 ) -> Job:
-    """The job that this key stands for, else the one that `make` writes. A refusal does not use the key up."""
+    """Gives the job that this key stands for, or else the one that `make` writes. A refusal does not use the key up."""
     # Without the defaults, so that a retry across an upgrade of the service is still the same request.
     digest = key and digest_of(request.model_dump(mode="json", exclude_defaults=True))
     with service.database.write() as tx:

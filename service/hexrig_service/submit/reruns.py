@@ -1,4 +1,4 @@
-"""Reruns: a new job of an ended job's cells, with the very definitions that those had."""
+"""Submits an ended job's cells again as a new job, with the very definitions that they had."""
 
 from sqlalchemy import select
 
@@ -21,7 +21,7 @@ from hexrig_service.submit import idempotency
 
 
 class _Rerun(RerunRequest):
-    """What an idempotency key stands for."""
+    """A request for a rerun together with its job, which is what an idempotency key stands for."""
 
     job: str
 

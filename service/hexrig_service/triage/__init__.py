@@ -1,4 +1,4 @@
-"""Triage: from a failing result to its cause."""
+"""Traces a failing result to its cause, and builds its repro."""
 
 from hexrig_service.triage.lifecycle import advance, can_triage, cancel, start_in
 from hexrig_service.triage.repro import repro_archive

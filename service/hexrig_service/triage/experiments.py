@@ -1,4 +1,4 @@
-"""The experiments that this lab can run on a failing cell, as ordinary jobs."""
+"""Plans the experiments that this lab can run on a failing cell, and submits them as ordinary jobs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -41,11 +41,13 @@ class _Planned:
 
 
 def submit_for(tx: Transaction, service: Service, triage_id: int, submitter: str, fields: dict[str, Any]) -> JobRow:
+    """Submits a job of a triage's, with the triage's label and low priority."""
     own = {"name": f"triage {triage_id}", "labels": {TRIAGE_LABEL: str(triage_id)}, "priority": PRIORITY}
     return submission.submit_in(tx, service, JobRequest.model_validate(fields | own), submitter)
 
 
 def submit_all(tx: Transaction, service: Service, triage_id: int, submitter: str, origin: Origin) -> list[Experiment]:
+    """Submits a triage's experiments, and lists them. One that cannot run is listed as skipped, with the reason."""
     experiments = []
     for planned in _Lab(tx, origin, submitter).plan():
         fields, varied = origin.request(**planned.changes), planned.varied
@@ -138,7 +140,10 @@ class _Lab:
             yield _Planned(Varied.SOC, rest, {"socs": rest} | self._off_phones)
 
     def _other_builds(self) -> Iterator[_Planned]:
-        """Only releases that the lab has proven: installing one takes gigabytes, and other builds are private."""
+        """Plans runs with other releases that the lab has proven.
+
+        Installing a new one takes gigabytes, and other builds are private.
+        """
         builds, result = builds_and_sdks.all_builds(self._tx), self._result
         proven: dict[str, list[str]] = {}
         for each in self._toolchains:
@@ -168,7 +173,7 @@ class _Lab:
             yield _Planned(Varied.EXECUTOR, [], why_not=f"No phone with {result.soc} is ready for this toolchain.")
 
     def _phones(self, soc: str, sdk_version: str | None = None) -> list[LabPhone]:
-        """Those that the failing job could have had. A virtual one stands only for another."""
+        """Lists the ready phones that the failing job could have had. A virtual one stands in only for another."""
         result, tx = self._result, self._tx
         build, sdk = builds_and_sdks.build_named(tx, result.build), self._sdks[sdk_version or result.runtime_sdk]
         if builds_and_sdks.missing_android_files(build, sdk, soc):

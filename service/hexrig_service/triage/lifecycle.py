@@ -1,4 +1,4 @@
-"""Triages.
+"""Starts triages, moves them on and ends them.
 
     queued ─▶ running ─▶ checking ─▶ finished     the experiments and the study have ended, or the budget has
        └─────────┴──────────┴──────▶ cancelled
@@ -35,21 +35,27 @@ MAX_TICK_S = 30.0
 
 
 def find(tx: Transaction, triage_id: int) -> AnyRow:
+    """Gives a triage's row, or raises NotFoundError."""
     if (triage := tx.first(select(triages).filter_by(id=triage_id))) is None:
         raise NotFoundError(f"there is no triage {triage_id}")
     return triage
 
 
 def newest_of(tx: Transaction, result_id: int) -> AnyRow | None:
+    """Gives the row of a result's newest triage, if it has one."""
     return tx.first(select(triages).filter_by(cell_id=result_id).order_by(triages.c.id.desc()).limit(1))
 
 
 def can_triage(verdict: Verdict) -> bool:
+    """Tells whether a verdict points to a fault of the backend that a triage could trace."""
     return verdict.is_failure and verdict is not Verdict.UNSUPPORTED
 
 
 def start_in(tx: Transaction, service: Service, result_id: int, request: TriageRequest, submitter: str) -> int:
-    """The id of the result's triage: a new one, unless it has one already."""
+    """Starts a result's triage and gives its id, or the id of the one that it has.
+
+    A cancelled triage is replaced, and so is a finished one if the request says `again`.
+    """
     origin = Origin.of(tx, result_id)
     if not can_triage(verdict := origin.result.verdict):
         raise InputError(f"the result {result_id} is `{verdict}`, so there is no fault of the backend to trace")
@@ -75,7 +81,7 @@ def start_in(tx: Transaction, service: Service, result_id: int, request: TriageR
 
 
 def _study_at_start(origin: Origin) -> Study:
-    """With a note for each step that does not apply."""
+    """Gives the study that a triage starts with, with a note for each part that does not apply to this failure."""
     result = origin.result
     skipped = Experiment(varied=Varied.KERNELS, value="portable", outcome=Outcome.SKIPPED)
     if isinstance(origin.case, ProgramCase) or result.stage is Stage.EXPORT:
@@ -90,13 +96,14 @@ def _study_at_start(origin: Origin) -> Study:
 
 
 def cancel(tx: Transaction, triage_id: int) -> None:
+    """Cancels a triage with its jobs and its study, unless it has ended."""
     if (triage := find(tx, triage_id)).ended_at is None:
         _stop_work(tx, triage, "the triage was cancelled")
         _change(tx, triage.id, state=TriageState.CANCELLED, reason="It was cancelled.", ended_at=tx.now)
 
 
 def advance(service: Service) -> None:
-    """Move each open triage on. The scheduler calls this every second."""
+    """Moves each open triage on. The scheduler calls this every second."""
     with service.database.read() as tx:
         if not tx.value(select(exists().where(IS_OPEN))):
             return
@@ -106,7 +113,10 @@ def advance(service: Service) -> None:
 
 
 def active_jobs(tx: Transaction, triage: AnyRow) -> list[JobRow]:
-    """Anyone can give a job the label, so only those that the triage submitted count."""
+    """Lists a triage's jobs that have not ended.
+
+    Anyone can give a job the label, so only those that the triage submitted count.
+    """
     its_own = {each.job for each in EXPERIMENTS.validate_json(triage.experiments)}
     labelled = select(labels.c.job_id).filter_by(key=TRIAGE_LABEL, value=str(triage.id))
     is_active = schema.jobs.c.state.in_(ACTIVE_JOB_STATES)
@@ -131,7 +141,10 @@ def _advance(tx: Transaction, service: Service, triage: AnyRow) -> None:
 
 
 def _charge(tx: Transaction, triage: AnyRow, its_jobs: list[JobRow]) -> float:
-    """The time spent so far. It is counted from the database's clock, so two schedulers count it once."""
+    """Adds the time since the last round to a triage that is at work, and gives all that it has spent.
+
+    Time is taken from the database's clock, so two schedulers count it once.
+    """
     held = exists().where(leases.c.state == LeaseState.HELD, leases.c.job_id.in_([job.id for job in its_jobs]))
     spent_s: float = triage.spent_s
     if triage.lease_id is not None or tx.value(select(held)):
@@ -149,7 +162,7 @@ def _stop_work(tx: Transaction, triage: AnyRow, reason: str) -> None:
 
 
 def _check(tx: Transaction, service: Service, triage: AnyRow, reason: str | None) -> None:
-    """Run the reduced case as any user would, outside the budget. Without one, the triage is over."""
+    """Runs the reduced case as any user would, outside the budget. Without one, it finishes the triage."""
     study = studies.study_of(triage)
     if study.reduced:
         case = SourceCase(id=study.reduced.id, source=study.reduced.source)

@@ -1,4 +1,4 @@
-"""A triage as the API shows it. Its conclusion is drawn on reading, from the results of its jobs."""
+"""Reads triages as the API shows them. A conclusion is drawn on reading, from the results of the triage's jobs."""
 
 from sqlalchemy import select
 
@@ -19,16 +19,18 @@ from hexrig_service.triage.origin import Origin
 
 
 def read(tx: Transaction, triage_id: int) -> Triage:
+    """Gives a triage with all that it has found so far, or raises NotFoundError."""
     return _view(tx, lifecycle.find(tx, triage_id))
 
 
 def of_result(tx: Transaction, result_id: int) -> Triage | None:
-    """The newest."""
+    """Gives a result's newest triage, if it has one."""
     triage = lifecycle.newest_of(tx, result_id)
     return None if triage is None else _view(tx, triage)
 
 
 def newest(tx: Transaction, limit: int, offset: int = 0) -> list[Triage]:
+    """Lists the triages, newest first."""
     return [_view(tx, row) for row in tx.all(select(triages).order_by(triages.c.id.desc()).limit(limit).offset(offset))]
 
 
@@ -81,7 +83,7 @@ def _as_run(tx: Transaction, origin: Origin, experiment: Experiment) -> Experime
 
 
 def _checked(tx: Transaction, triage: AnyRow, origin: Origin, study: Study) -> tuple[ReducedCase | None, str | None]:
-    """A reduced case is offered only once its ordinary run has shown the fault."""
+    """Gives the reduced case once its ordinary run has shown the fault, and otherwise a note on why there is none."""
     if study.reduced is None:
         return None, study.reduced_note
     checks = results.of_job(tx, triage.check_job_id) if triage.check_job_id else []

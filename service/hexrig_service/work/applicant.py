@@ -1,4 +1,4 @@
-"""A worker or agent that is asking for work."""
+"""Describes a worker or agent that is asking for work, for the modules that may grant it a lease."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -65,6 +65,7 @@ def batch_of(tx: Transaction, offer: Offer) -> Batch:
 
 
 def execution(cell: int, case: str, soc: str, compiled: CompileObservation, shared_buffer: bool = False) -> Execution:
+    """Describes the run of a compiled program: its file, its inputs and the types of its outputs."""
     assert compiled.program
     return Execution(
         cell=cell,

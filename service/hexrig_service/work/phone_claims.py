@@ -1,4 +1,4 @@
-"""What a phone gets next: a remedy, a check, or cells. It holds one lease at most, whichever agent asks."""
+"""Decides what a phone gets next: a remedy, a check, or cells. It holds one lease at most, whichever agent asks."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,12 +20,15 @@ from hexrig_service.work.applicant import Applicant, Granted
 
 @dataclass
 class PhoneClaim:
+    """An agent's claim for one phone, within the transaction that answers it."""
+
     tx: Transaction
     applicant: Applicant
     phone: LabPhone
     soc: str
 
     def serve(self) -> Granted | None:
+        """Grants the phone's next lease, if any: a remedy first, then a check that it needs, then a job's cells."""
         if self.phone.seen.problem or phones.is_busy(self.tx, self.phone.serial):
             return None
         health = self.phone.health
@@ -58,7 +61,10 @@ class PhoneClaim:
         return step_work.accept(self.applicant, offer)
 
     def _may_take(self, job: JobRow, plan: jobs.Plan, kit: Kit) -> ColumnElement[bool]:
-        """A step that failed on this phone is left to the others, while there is one that it has not tried."""
+        """Gives the condition for the steps that this phone may run with a kit.
+
+        A step that failed on this phone is left to the others, while there is one that it has not tried.
+        """
         others = [
             phone.serial
             for phone in self._lab
@@ -73,7 +79,7 @@ class PhoneClaim:
         return (batches.c.build == kit.build) & (cells.c.runtime_sdk == kit.sdk) & is_its_turn
 
     def _kit(self, pair: Pair) -> Kit | None:
-        """None where this phone cannot be checked with that toolchain at present."""
+        """Gives a toolchain's kit, or None if this phone cannot be checked with it at present."""
         build, sdk = self._builds[pair[0]], self._sdks[pair[1]]
         kit, program = builds_and_sdks.kit(build, sdk, self.soc), known_good.find(self.tx, pair, self.soc)
         is_refused = any(each and each.reason for each in (program, *toolchains.listed(self.tx, [pair])))

@@ -1,4 +1,4 @@
-"""Reuse by content: an unchanged cell is judged from stored observations, without a compile or a run.
+"""Judges an unchanged cell from stored observations, without a compile or a run.
 
 The key is made here, when a worker has said what it would compile with, so it holds for a checkout as it
 is at that moment. Only workers' outcomes that would come again are kept under a key: never a lab fault,
@@ -28,22 +28,28 @@ from hexrig_service.store.schema import observations
 
 
 def is_reusable(observation: Observed) -> bool:
+    """Tells whether the same work would give this observation again, so that it may be kept under a key."""
     would_recur = observation.failure is None or observation.failure.cause is Cause.EXCEPTION
     return would_recur and (isinstance(observation, ExecuteObservation) or observation.self_contained)
 
 
 def compile_key(cell: CellRow, environment: Environment, plain: bool) -> str:
+    """Gives the key for reusing a compile step: a digest of all that its observation depends on."""
     what = [cell.key.case, cell.program_digest, cell.key.recipe, cell.key.soc, plain]
     with_what = [environment.build_digest, environment.sdk_digests.get(cell.key.sdk), cell.key.sdk]
     return digest_of([what, with_what, environment.host_cpu, environment.pipeline_digest])
 
 
 def emulator_key(compile_observation_id: int) -> str:
+    """Gives the key for reusing the emulator's run of one stored program."""
     return f"emulator:{compile_observation_id}"
 
 
 def _must_run(key: str, plan: jobs.Plan, submitted_at: float) -> bool:
-    """A rotating sample is run anew, so that whatever the key misses is found within `rerun_every` days."""
+    """Tells whether a cell must run anew, because its job is fresh or it is in the day's rotating sample.
+
+    That sample finds whatever the key misses within `rerun_every` days.
+    """
     day = int(submitted_at // DAY_S)
     return plan.fresh or (plan.rerun_every is not None and (int(key, 16) + day) % plan.rerun_every == 0)
 

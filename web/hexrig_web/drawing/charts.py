@@ -65,7 +65,10 @@ def bins(histogram: Histogram) -> list[Bin]:
 
 
 def _steps_label(low: float, high: float) -> str:
-    """Errors are whole steps, and the edges lie between them."""
+    """Labels a bar with the quantization steps that it covers.
+
+    Errors are whole steps, and the edges lie between them.
+    """
     if high <= 0.5:
         return "≤½" if high else "0"
     first, last = ceil(low), floor(high)

@@ -28,7 +28,7 @@ def htp_boxes(schematic: Schematic, nodes: Mapping[int, HtpNode], marks: Mapping
 
 
 def _computing(nodes: Mapping[int, HtpNode]) -> list[HtpNode]:
-    """The nodes that depend on an input, in topological order."""
+    """Lists the nodes that depend on an input, in topological order."""
     try:
         order = list(TopologicalSorter({node.id: node.inputs for node in nodes.values()}).static_order())
     except CycleError:

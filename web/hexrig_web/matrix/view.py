@@ -63,7 +63,7 @@ class MatrixQuery(BaseModel):
 
 
 def _has_word(case: str, word: str) -> bool:
-    """`aten.mean.dim`, as a log has it, finds `op/mean/…`."""
+    """Tells whether a word of a search fits a case's id. `aten.mean.dim`, as a log has it, finds `op/mean/…`."""
     wanted = word.split(".")[1] if word.startswith("aten.") else word
     return wanted.replace("_", "-") in case.replace("_", "-") or ("*" in word and fnmatchcase(case, word))
 

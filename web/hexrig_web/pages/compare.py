@@ -1,4 +1,4 @@
-"""The comparison of two selectors."""
+"""The page that compares two selectors."""
 
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
@@ -29,6 +29,7 @@ SelectorText = Annotated[str, Query(max_length=2000)]
 
 @router.get("/ui/compare")
 def compare_page(page: ThePage, base: SelectorText = "", candidate: SelectorText = "") -> Response:
+    """Shows the pickers for two selectors and, once they are chosen, what changed between them."""
     with page.service.database.read() as tx:
         sdks = [sdk for sdk in builds_and_sdks.all_sdks(tx) if standings.has_any(tx, Selector({"sdk": sdk}))]
         values: dict[str, Any] = {"base": base, "candidate": candidate, "sdks": sdks, "options": _options(tx, sdks)}
@@ -44,7 +45,7 @@ def compare_page(page: ThePage, base: SelectorText = "", candidate: SelectorText
 
 
 def _options(tx: Transaction, sdks: list[str]) -> dict[str, str]:
-    """What the pickers offer, and the words beside each."""
+    """Gives the selectors that the pickers offer, with the words beside each."""
     jobs = job_view.recent_rows(tx, SUGGESTED_JOBS)
     socs = {soc for job in jobs for soc in plan_of(job).socs}
     labels = [label for job in jobs for label in labels_of(tx, job.id).items()]

@@ -1,4 +1,4 @@
-"""Failures grouped by cause, and the known issues that cover them."""
+"""The pages of failures grouped by cause, and of the known issues that cover them."""
 
 from datetime import date
 from typing import Annotated, Literal
@@ -40,6 +40,7 @@ def failures_page(
     q: str = "",
     cursor: Cursor = 0,
 ) -> Response:
+    """Shows the failures that a selector picks, grouped by signature. `q` searches signatures and cases."""
     with page.service.database.read() as tx:
         word = q.strip().casefold()
         groups = [
@@ -68,6 +69,7 @@ def _group_page(page: Page, signature: str, select: str, typed: dict[str, str], 
 
 @router.get("/ui/failures/group")
 def group_page(page: ThePage, signature: str, select: SelectorText = "") -> Response:
+    """Shows the cells that fail with one signature, and the form that marks them as known."""
     return _group_page(page, signature, select, {})
 
 
@@ -81,6 +83,7 @@ def mark_as_known(
     ticket: Annotated[str, Form()] = "",
     expires: Annotated[str, Form()] = "",
 ) -> Response:
+    """Adds a known issue that covers a signature's failures, or shows the form again with what is wrong."""
     with page.service.database.read() as tx:
         cells = _cause(tx, signature, select).group.cells
     try:
@@ -95,12 +98,14 @@ def mark_as_known(
 
 @router.get("/ui/known-issues")
 def known_issues_page(page: ThePage) -> Response:
+    """Shows the known issues, each with what it covers."""
     with page.service.database.read() as tx:
         return page.render("known_issues.html", statuses=standings.issue_statuses(tx))
 
 
 @actions.post("/ui/known-issues/{issue_id}/remove")
 def remove_known_issue(page: ThePage, issue_id: Id) -> Response:
+    """Removes a known issue, and goes back to the list."""
     with page.service.database.write() as tx:
         known_issues.remove(tx, issue_id)
     return see("/ui/known-issues")

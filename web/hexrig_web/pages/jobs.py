@@ -36,7 +36,10 @@ def jobs_page(
     state: JobState | Literal[""] = "",
     cursor: Cursor = 0,
 ) -> Response:
-    """`q` is a part of a name, or a label as KEY=VALUE. Only a search shows triages' jobs."""
+    """Shows the jobs, newest first.
+
+    `q` is a part of a name, or a label as KEY=VALUE. Only a search shows triages' jobs.
+    """
     text = q.strip()
     wanted = JobFilter(state=[state] if state else [], **({"label": [text]} if "=" in text else {"name": text or None}))
     with page.service.database.read() as tx:
@@ -46,6 +49,7 @@ def jobs_page(
 
 @router.get("/ui/jobs/{job_id}")
 def job_page(page: ThePage, job_id: str, query: Annotated[MatrixQuery, Query()]) -> Response:
+    """Shows a job: its progress, its matrix, its failures by cause, and its changes from the baseline."""
     with page.service.database.read() as tx:
         row = jobs.find(tx, job_id)
         job, found = job_view.of(tx, row), standings.picked(tx, Selector({"job": job_id}))
@@ -70,6 +74,7 @@ def job_page(page: ThePage, job_id: str, query: Annotated[MatrixQuery, Query()])
 
 @actions.post("/ui/jobs/{job_id}/cancel")
 def cancel_job(page: ThePage, job_id: str) -> Response:
+    """Cancels a job, and goes back to its page."""
     with page.service.database.write() as tx:
         jobs.cancel(tx, jobs.find(tx, job_id))
     return see(f"/ui/jobs/{job_id}")
@@ -79,5 +84,6 @@ def cancel_job(page: ThePage, job_id: str) -> Response:
 def rerun_job(
     page: ThePage, caller: TheCaller, job_id: str, only: Annotated[Literal["all", "failures"], Form()] = "all"
 ) -> Response:
+    """Submits a job's cells or its failures again, and goes to the new job's page."""
     job = reruns.rerun(page.service, job_id, RerunRequest(only=only), caller)
     return see(f"/ui/jobs/{job.id}")

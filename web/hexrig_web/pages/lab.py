@@ -1,4 +1,4 @@
-"""Devices and toolchains."""
+"""The pages of the lab's phones and toolchains."""
 
 from typing import Annotated, Literal
 
@@ -24,6 +24,7 @@ actions = private_router(Scope.ADMIN)
 
 @router.get("/ui/devices")
 def devices_page(page: ThePage) -> Response:
+    """Shows the lab's phones, workers and agents."""
     with page.service.database.read() as tx:
         return page.render("devices.html", lab=LabHealth.load(tx))
 
@@ -31,6 +32,7 @@ def devices_page(page: ThePage) -> Response:
 # A serial may hold any character, so it is in the query.
 @router.get("/ui/devices/history")
 def device_page(page: ThePage, serial: Name) -> Response:
+    """Shows one phone with its history."""
     with page.service.database.read() as tx:
         device = phones.view(tx, phones.find(tx, serial))
         return page.render("device.html", device=device, events=phones.history(tx, serial, HISTORY_LENGTH))
@@ -40,6 +42,7 @@ def device_page(page: ThePage, serial: Name) -> Response:
 def change_device(
     page: ThePage, caller: TheCaller, action: Literal["drain", "release", "qualify"], serial: Name
 ) -> Response:
+    """Drains, releases or qualifies a phone, and goes to its page."""
     with page.service.database.write() as tx:
         phone = phones.find(tx, serial)
         if action == "drain":
@@ -53,6 +56,7 @@ def change_device(
 
 @router.get("/ui/toolchains")
 def toolchains_page(page: ThePage) -> Response:
+    """Shows the toolchains and what came of their proofs, newest SDK first."""
     with page.service.database.read() as tx:
         pairs = sorted(toolchains.listed(tx), key=lambda each: (version_order(each.sdk), each.build), reverse=True)
         inventory = builds_and_sdks.inventory(tx, page.service.default_build)
@@ -63,5 +67,6 @@ def toolchains_page(page: ThePage) -> Response:
 def prove_toolchain(
     page: ThePage, caller: TheCaller, build: Annotated[BuildName, Form()], sdk: Annotated[str, Form()]
 ) -> Response:
+    """Has a build and an SDK proven anew, and goes back to the toolchains."""
     toolchain_admin.prove(page.service, caller, ProofRequest(builds=[build], sdks=[sdk]))
     return see("/ui/toolchains")

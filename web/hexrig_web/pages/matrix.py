@@ -1,4 +1,4 @@
-"""The matrix, and its exports."""
+"""The page of the matrix, and its exports."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -29,7 +29,7 @@ TheQuery = Annotated[MatrixQuery, Query()]
 
 @dataclass(frozen=True)
 class Choices:
-    """What there are results for."""
+    """The SDKs, SoCs and precisions that the matrix's pickers offer: those that there are results for."""
 
     sdks: list[str]
     socs: list[str]
@@ -37,12 +37,13 @@ class Choices:
 
     @classmethod
     def load(cls, tx: Transaction) -> "Choices":
+        """Reads the choices from the latest results."""
         found = standings.dimensions(tx)
         precisions = sorted({recipe.partition("[")[0] for recipe in found.recipes}, key=recipe_order)
         return cls(sorted(found.sdks, key=version_order), sorted(found.socs, key=soc_order), precisions)
 
     def settled(self, query: MatrixQuery) -> MatrixQuery:
-        """With a value for all that the address leaves open. Beside a selector, nothing narrows by default."""
+        """Fills in a default for all that the address leaves open. Beside a selector, nothing narrows by default."""
         across = query.across or ("sdk" if len(self.socs) == 1 < len(self.sdks) else "soc")
         usual = dict.fromkeys(("sdk", "soc", "precision"), ALL)
         if self.sdks and not query.select:
@@ -69,6 +70,7 @@ def _matrix(tx: Transaction, query: MatrixQuery) -> SupportMatrix:
 
 @router.get(PATH)
 def matrix_page(page: ThePage, query: TheQuery) -> Response:
+    """Shows the matrix of cases and targets that the query asks for."""
     with page.service.database.read() as tx:
         choices = Choices.load(tx)
         query = choices.settled(query)
@@ -87,9 +89,11 @@ def _exported(page: Page, query: MatrixQuery) -> SupportMatrix:
 
 @router.get(f"{PATH}.csv")
 def matrix_csv(page: ThePage, query: TheQuery) -> Response:
+    """Gives the same view of the matrix as a CSV file."""
     return download(as_csv(_exported(page, query), page.origin), "hexrig-matrix.csv", "text/csv")
 
 
 @router.get(f"{PATH}.md")
 def matrix_markdown(page: ThePage, query: TheQuery) -> Response:
+    """Gives the same view of the matrix as a Markdown file."""
     return download(as_markdown(_exported(page, query)), "hexrig-matrix.md", "text/markdown")

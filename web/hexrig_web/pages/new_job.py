@@ -21,6 +21,8 @@ actions = private_router(Scope.SUBMIT)
 
 
 class JobForm(CellsForm):
+    """The fields of the form for a new job, as they were typed."""
+
     name: str = ""
     labels: str = ""
     baseline: str = ""
@@ -29,6 +31,7 @@ class JobForm(CellsForm):
     source_id: str = "my-case"
 
     def request(self) -> JobRequest:
+        """Turns the form into a job's request, or raises what is wrong with it."""
         own = [{"id": self.source_id.strip(), "source": self.source}] if self.source.strip() else []
         labels = [line.partition("=") for line in self.labels.splitlines() if line.strip()]
         if bad := [key for key, equals, _ in labels if not equals]:
@@ -48,12 +51,14 @@ def _form_page(page: Page, form: JobForm, error: str | None = None) -> Response:
 
 @router.get(PATH)
 def new_job_page(page: ThePage, cases: str = "suite:smoke") -> Response:
+    """Shows the form for a new job, to a viewer who may submit one."""
     page.viewer.require(Scope.SUBMIT)
     return _form_page(page, JobForm(cases=cases, **USUAL_CELLS))
 
 
 @actions.post(PATH)
 def submit_job(page: ThePage, caller: TheCaller, form: Annotated[JobForm, Form()]) -> Response:
+    """Submits the job and goes to its page, or shows the form again with what is wrong."""
     try:
         job = submission.submit(page.service, form.request(), caller)
     except (InputError, ValidationError) as error:

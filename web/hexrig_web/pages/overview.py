@@ -23,6 +23,7 @@ router = public_router()
 
 @router.get("/")
 def overview(page: ThePage, select: str = "") -> Response:
+    """Shows the overview. With a selector, it goes to that selector's matrix instead."""
     if select.strip():
         return see(link("/ui/matrix", select=select))
     with page.service.database.read() as tx:

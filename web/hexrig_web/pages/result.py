@@ -47,13 +47,17 @@ def _graphs(cell: Cell, found: Triage | None) -> CellGraphs:
 
 
 def _selector_of_kin(tx: Transaction, result: Result) -> str:
-    """Where the cells that fail like it are sought: among the latest, if it is one of them, or else in its job."""
+    """Gives the selector under which to look for cells that fail like this result.
+
+    It picks the latest results if this is one of them, and otherwise this result's job.
+    """
     latest = standings.picked(tx, Selector(), cases=[result.case])
     return "" if any(cell.id == result.id for cell in latest) else f"job:{result.job}"
 
 
 @router.get("/ui/results/{result_id}")
 def result_page(page: ThePage, result_id: Id, partition: Number = 0) -> Response:
+    """Shows a result with its diagnosis, figures, graphs, attempts, history and triage."""
     cell, found = _load(page, result_id)
     with page.service.database.read() as tx:
         history, warning = histories.of_result(tx, result_id), toolchains.runner_warnings(tx).get(cell.result.build)
@@ -80,6 +84,7 @@ def result_page(page: ThePage, result_id: Id, partition: Number = 0) -> Response
 
 @router.get("/ui/results/{result_id}/graphs/{name}")
 def graph_page(page: ThePage, caller: TheCaller, result_id: Id, name: str, partition: Number = 1) -> Response:
+    """Shows one of a result's graphs on a page of its own. The public sees only those of built-in cases."""
     cell, found = _load(page, result_id)
     if not cell.is_built_in:
         caller.require(Scope.READ)
@@ -89,6 +94,7 @@ def graph_page(page: ThePage, caller: TheCaller, result_id: Id, name: str, parti
 
 @files.get("/ui/results/{result_id}/logs/{number}")
 def log_page(page: ThePage, result_id: Id, number: int, line: Number = 0) -> Response:
+    """Shows the log of a result's attempt, counted from 1. Of a long one, it shows the part around `line`."""
     cell, _ = _load(page, result_id)
     log = cell.log(number)
     lines = log.around(max(min(line, len(log.texts) - LOG_REACH), LOG_REACH), LOG_REACH)
@@ -98,19 +104,24 @@ def log_page(page: ThePage, result_id: Id, number: int, line: Number = 0) -> Res
 
 @files.get("/ui/results/{result_id}/case.json")
 def job_file(page: ThePage, result_id: Id) -> Response:
-    """A job file keeps the case's id and what is expected of it, which a case file alone may not."""
+    """Gives a result's case as a job file.
+
+    A job file keeps the case's id and what is expected of it, which a case file alone may not.
+    """
     case = _load(page, result_id)[0].case.model_dump(mode="json", exclude_defaults=True)
     return download(json.dumps({"cases": [case]}, indent=2), f"result-{result_id}.json", "application/json")
 
 
 @actions.post("/ui/results/{result_id}/rerun")
 def rerun_cell(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
+    """Submits a fresh job of a result's one cell, and goes to that job's page."""
     job = submission.submit(page.service, _load(page, result_id)[0].rerun_request(), caller)
     return see(f"/ui/jobs/{job.id}")
 
 
 @actions.post("/ui/results/{result_id}/triage")
 def start_triage(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
+    """Starts a result's triage, unless one is open, and goes to it."""
     with page.service.database.write() as tx:
         triage.start_in(tx, page.service, result_id, TriageRequest(again=True), caller.name)
     return see(f"/ui/results/{result_id}#triage")
@@ -118,6 +129,7 @@ def start_triage(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
 
 @actions.post("/ui/triages/{triage_id}/cancel")
 def cancel_triage(page: ThePage, triage_id: Id) -> Response:
+    """Cancels a triage, and goes back to it."""
     with page.service.database.write() as tx:
         triage.cancel(tx, triage_id)
     return triage_page(page, triage_id)
@@ -125,5 +137,6 @@ def cancel_triage(page: ThePage, triage_id: Id) -> Response:
 
 @files.get("/ui/triages/{triage_id}")
 def triage_page(page: ThePage, triage_id: Id) -> Response:
+    """Goes to the triage's section of its result's page."""
     with page.service.database.read() as tx:
         return see(f"/ui/results/{triage.read(tx, triage_id).result}#triage")

@@ -1,4 +1,4 @@
-"""Schedules, their sweeps, and where their news is sent."""
+"""The pages of schedules, their sweeps, and where their news is sent."""
 
 from typing import Annotated, Literal
 
@@ -23,6 +23,8 @@ admin_actions = private_router(Scope.ADMIN)
 
 
 class ScheduleForm(CellsForm):
+    """The fields of the form for a new schedule, as they were typed."""
+
     name: str = ""
     cron: str = ""
     timezone: str = "UTC"
@@ -30,12 +32,14 @@ class ScheduleForm(CellsForm):
     on_new_toolchain: bool = False
 
     def request(self) -> ScheduleRequest:
+        """Turns the form into a schedule's definition, or raises what is wrong with it."""
         fields = self.model_dump(include={"cron", "timezone", "triage", "on_new_toolchain"})
         return ScheduleRequest.model_validate(fields | {"job": self.job_fields()})
 
 
 @router.get(PATH)
 def schedules_page(page: ThePage) -> Response:
+    """Shows the schedules, the recent sweeps and the webhooks."""
     with page.service.database.read() as tx:
         found = {"schedules": schedules.listed(tx), "sweeps": sweeps.newest(tx, limit=RECENT_SWEEPS)}
         return page.render("schedules.html", 200, webhooks=webhooks.listed(tx), **found)
@@ -43,6 +47,7 @@ def schedules_page(page: ThePage) -> Response:
 
 @router.get("/ui/sweeps/{sweep_id}")
 def sweep_page(page: ThePage, sweep_id: Id) -> Response:
+    """Shows a sweep with its news and its deliveries."""
     with page.service.database.read() as tx:
         sweep = sweeps.view(tx, sweep_id)
         return page.render("sweep.html", sweep=sweep, deliveries=deliveries.newest(tx, sweep=sweep_id))
@@ -56,12 +61,14 @@ def _form_page(page: Page, form: ScheduleForm, error: str | None = None) -> Resp
 
 @router.get(f"{PATH}/new")
 def new_schedule_page(page: ThePage) -> Response:
+    """Shows the form for a new schedule, to an admin."""
     page.viewer.require(Scope.ADMIN)
     return _form_page(page, ScheduleForm(name="nightly", cron="0 2 * * *", cases="suite:nightly", **USUAL_CELLS))
 
 
 @admin_actions.post(f"{PATH}/new")
 def add_schedule(page: ThePage, form: Annotated[ScheduleForm, Form()]) -> Response:
+    """Adds the schedule, or shows the form again with what is wrong. It never replaces one."""
     try:
         name, request = _name(form.name), form.request()
         with page.service.database.write() as tx:
@@ -82,6 +89,7 @@ def _name(text: str) -> str:
 
 @actions.post(f"{PATH}/{{name}}/run")
 def run_schedule(page: ThePage, name: Name) -> Response:
+    """Starts a sweep now, and goes to its page."""
     with page.service.database.write() as tx:
         sweep = schedules.run_now(page.service, tx, name)
     return see(f"/ui/sweeps/{sweep.id}")
@@ -89,6 +97,7 @@ def run_schedule(page: ThePage, name: Name) -> Response:
 
 @admin_actions.post(f"{PATH}/{{name}}/{{action}}")
 def change_schedule(page: ThePage, name: Name, action: Literal["pause", "resume", "remove"]) -> Response:
+    """Pauses, resumes or removes a schedule, and goes back to the list."""
     with page.service.database.write() as tx:
         if action == "remove":
             schedules.remove(tx, name)
@@ -99,6 +108,7 @@ def change_schedule(page: ThePage, name: Name, action: Literal["pause", "resume"
 
 @actions.post("/ui/sweeps/{sweep_id}/cancel")
 def cancel_sweep(page: ThePage, sweep_id: Id) -> Response:
+    """Cancels a sweep, and goes back to its page."""
     with page.service.database.write() as tx:
         sweeps.cancel(tx, sweep_id)
     return see(f"/ui/sweeps/{sweep_id}")

@@ -1,4 +1,4 @@
-"""Signing in and out. Any token that can read begins a session; so does the link that `hexrig up` prints."""
+"""Signs browsers in and out. Any token that can read begins a session; so does the link that `hexrig up` prints."""
 
 import re
 from http import HTTPStatus
@@ -20,16 +20,19 @@ router = APIRouter(route_class=PageRoute)
 
 
 def sign_in_link(service: Service, url: str) -> str:
+    """Makes a link that signs a browser in as the configured token, for a day."""
     return f"{(service.settings.public_url or url).rstrip('/')}{SIGN_IN_PATH}?token={sessions.make_link(service)}"
 
 
 @router.get(SIGN_IN_PATH)
 def by_link(page: ThePage, token: str | None = None, next: str = "/") -> Response:
+    """Signs in with the secret in a link, or shows the form if the address has none."""
     return page.render("sign_in.html", next=next, error=None) if token is None else by_form(page, token, next)
 
 
 @router.post(SIGN_IN_PATH)
 def by_form(page: ThePage, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/") -> Response:
+    """Begins a session for a token or a link's secret, and goes on to `next` if that is a page of the dashboard."""
     begun = _begin(page.service, token.strip())
     if begun is None:
         error = "That token or link is not valid, has expired, or may not read."
@@ -43,6 +46,7 @@ def by_form(page: ThePage, token: Annotated[str, Form()] = "", next: Annotated[s
 
 @router.post("/ui/sign-out")
 def sign_out(page: ThePage) -> Response:
+    """Ends the browser's session, and removes its cookie."""
     if page.session:
         sessions.end(page.service, page.session)
     response = see("/" if page.service.settings.public_reading else SIGN_IN_PATH)
@@ -58,5 +62,5 @@ def _begin(service: Service, secret: str) -> sessions.Begun | None:
 
 
 def _is_secure(page: Page) -> bool:
-    """Behind a proxy, only the public address says so."""
+    """Tells whether browsers reach the service over HTTPS. Behind a proxy, only the public address says so."""
     return page.request.url.scheme == "https" or page.origin.startswith("https:")

@@ -1,4 +1,4 @@
-"""Failure groups, each with the result whose words stand for it."""
+"""Prepares groups of failures for pages, each with one result as its example."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from hexrig_service.store.database import Transaction
 
 
 class Cause(NamedTuple):
+    """The failures that share a signature, with the result whose summary is shown for all of them."""
+
     group: FailureGroup
     example: Result
     cases: list[Standing]
@@ -17,6 +19,7 @@ class Cause(NamedTuple):
 
 
 def causes(tx: Transaction, groups: Sequence[FailureGroup]) -> list[Cause]:
+    """Picks each group's example. A failure without a known issue comes first, and then a new one."""
     ordered = [sorted(group.cells, key=_most_pressing_first) for group in groups]
     examples = results.by_ids(tx, [cells[0].id for cells in ordered])
     return [

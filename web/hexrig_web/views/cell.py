@@ -1,4 +1,4 @@
-"""All that is stored of one result, and how to run its cell again."""
+"""Gathers all that is stored of one result for its page, and says how to run its cell again."""
 
 import shlex
 from dataclasses import dataclass
@@ -27,6 +27,8 @@ from hexrig_web.words import coloured
 
 @dataclass
 class Cell:
+    """A result with its case, its attempts and the store of their artifacts."""
+
     result: Result
     case: Case
     attempts: list[Attempt]
@@ -34,33 +36,38 @@ class Cell:
 
     @classmethod
     def load(cls, tx: Transaction, store: ArtifactStore, result_id: int) -> "Cell":
+        """Reads a result with its case and attempts, or raises NotFoundError."""
         result = results.by_id(tx, result_id)
         case = cell_facts.cell_by_id(tx, result_id).case
         return cls(result, case, results.attempts_of(tx, result_id), store)
 
     @cached_property
     def is_built_in(self) -> bool:
+        """Tells whether the case is the catalogue's own, unchanged."""
         return is_built_in(self.result.case, self.result.case_digest)
 
     @property
     def thresholds(self) -> Thresholds:
+        """Gives the limits of accuracy for this case at this precision."""
         return Thresholds.of(self.result.precision, self.case.expect or Expectation())
 
     def judged_attempt(self, step: str | None) -> int | None:
-        """The number, from 1, of the step's last attempt that observed anything."""
+        """Gives the number, from 1, of the step's last attempt that observed anything."""
         numbered = reversed(list(enumerate(self.attempts, 1)))
         return next((number for number, each in numbered if each.step == step and each.observation), None)
 
     @property
     def compiled(self) -> CompileObservation:
+        """Gives the last compile observation, or an empty one if there is none."""
         observations = (attempt.observation for attempt in reversed(self.attempts))
         return next((each for each in observations if isinstance(each, CompileObservation)), CompileObservation())
 
     def read(self, blob: Blob) -> bytes:
-        """Nothing for an artifact that has been removed from the store: the rest of the page still holds."""
+        """Gives an artifact's bytes, or none if it is too large or has been freed: the rest of the page still holds."""
         return self.store.read(blob) if blob.size <= MAX_READ_BYTES and self.store.has(blob) else b""
 
     def log(self, number: int) -> Log:
+        """Gives the log of an attempt, counted from 1, with the lines of the result's diagnostics marked."""
         attempt = self.attempts[number - 1] if 0 < number <= len(self.attempts) else None
         if attempt is None or attempt.observation is None:
             raise NotFoundError(f"the result {self.result.id} has no log {number}")
@@ -70,6 +77,7 @@ class Cell:
 
     @property
     def definition(self) -> Markup:
+        """Gives the case as highlighted HTML: a case file's source, or else its fields as YAML."""
         if isinstance(self.case, SourceCase):
             return coloured(self.case.source, "python")
         fields = self.case.model_dump(mode="json", exclude_defaults=True)
@@ -77,7 +85,7 @@ class Cell:
 
     @property
     def command(self) -> list[str]:
-        """The parts of the `hexrig run` that repeats it."""
+        """Gives the parts of the `hexrig run` command that runs this cell again."""
         result = self.result
         options = [
             ("--precision", result.precision),
@@ -99,13 +107,16 @@ class Cell:
 
     @property
     def is_upload(self) -> bool:
+        """Tells whether the case is an uploaded .pt2 or .pte."""
         return isinstance(self.case, ExportedCase | ProgramCase)
 
     @property
     def brings_code(self) -> bool:
+        """Tells whether the case holds a user's code, so that running it again needs the scope for that."""
         return isinstance(self.case, CASES_WITH_CODE) and not self.is_built_in
 
     def rerun_request(self) -> JobRequest:
+        """Makes the request for a fresh job of this one cell."""
         result = self.result
         return JobRequest(
             name=f"rerun of {result.case}"[:200],

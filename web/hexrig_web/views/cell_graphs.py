@@ -1,4 +1,4 @@
-"""The graphs that a cell's page can draw, from the module as exported to what the HTP compiler made of it."""
+"""Prepares the graphs that a cell's page can draw, from the module as exported to what the HTP compiler made of it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -22,16 +22,21 @@ from hexrig_web.drawing.torch_boxes import Mark, torch_boxes
 
 @dataclass(frozen=True)
 class Pane:
+    """One graph of a cell, as boxes, with its title and its name in addresses."""
+
     name: str
     title: str
     boxes: list[Box]
 
     def drawn(self, limit: int) -> Drawing:
+        """Lays the graph out, folded to about `limit` boxes."""
         return lay_out(folded(self.boxes, limit))
 
 
 @dataclass
 class CellGraphs:
+    """Makes a result's graphs from its artifacts, with its faults and fusions marked."""
+
     result: Result
     compiled: CompileObservation
     read: Read
@@ -40,18 +45,19 @@ class CellGraphs:
 
     @property
     def partitions(self) -> list[int]:
-        """Those that have the compiler's graphs, from 1."""
+        """Lists the partitions that have the HTP compiler's graphs, counted from 1."""
         return [number for number, blob in enumerate(self._lowering.schematics, 1) if blob]
 
     @property
     def fusions_alike(self) -> list[list[Fusion]]:
-        """A model has one pattern many times over, with one fate."""
+        """Groups the fusions that differ only in their nodes, since a model repeats one pattern many times."""
         alike = defaultdict(list)
         for fusion in self.result.fusions:
             alike[fusion.model_copy(update={"nodes": ()})].append(fusion)
         return list(alike.values())
 
     def of_torch(self) -> list[Pane]:
+        """Gives the exported and the lowered graph, where they are stored."""
         suspects = dict.fromkeys(self.suspects, Mark("bad", "suspect", "Triage finds that the numbers go wrong here."))
         exported = _fusion_marks(self.result.fusions, lambda fusion: fusion.nodes) | suspects
         stages = (
@@ -61,6 +67,7 @@ class CellGraphs:
         return [Pane(name, title, torch_boxes(graph, marks)) for name, title, graph, marks in stages if graph]
 
     def of_htp(self, partition: int) -> list[Pane]:
+        """Gives a partition's graphs before and after the HTP compiler, where they are stored."""
         blob = self._lowering.schematics[partition - 1] if partition in self.partitions else None
         if blob is None:
             return []
@@ -73,6 +80,7 @@ class CellGraphs:
         ]
 
     def named(self, name: str, partition: int) -> Pane:
+        """Gives the graph `exported`, `lowered`, `before` or `after`, or raises NotFoundError."""
         for pane in self.of_htp(partition) if name in ("before", "after") else self.of_torch():
             if pane.name == name:
                 return pane
@@ -98,7 +106,7 @@ class CellGraphs:
 
     @cached_property
     def _fused(self) -> dict[str, Mark]:
-        """By the lowered graph's names, which the HTP compiler's graphs use too."""
+        """Gives the fusions' marks by the lowered graph's names, which the HTP compiler's graphs use too."""
         if not (self._exported and self._lowered and self.result.fusions):
             return {}
         twins = {
@@ -109,7 +117,7 @@ class CellGraphs:
         return _fusion_marks(self.result.fusions, lambda fusion: twins.get(fusion.nodes, ()))
 
     def _faults(self) -> Iterator[tuple[str, Mark]]:
-        """A later mark replaces an earlier one."""
+        """Yields a mark for each node that has a diagnostic or is on the CPU. A later mark replaces an earlier one."""
         for found in self.result.diagnostics:
             if found.node:
                 yield found.node, Mark("bad", found.kind.replace("_", " "), found.message)
@@ -118,7 +126,10 @@ class CellGraphs:
 
 
 def _fusion_marks(fusions: tuple[Fusion, ...], nodes_of: Callable[[Fusion], tuple[str, ...]]) -> dict[str, Mark]:
-    """Where sites overlap, a missing fusion shows before a made one."""
+    """Marks the nodes of each fusion that was made, or was expected and not made.
+
+    Where sites overlap, a missing fusion shows before a made one.
+    """
     marks: dict[str, Mark] = {}
     for group, fusion in sorted(enumerate(fusions), key=lambda each: (not each[1].fused, len(each[1].nodes))):
         if fusion.fused or (fusion.fused is False and fusion.expected):

@@ -1,4 +1,4 @@
-"""Whether the lab is healthy, and if not, what needs seeing to."""
+"""Tells whether the lab is healthy, and if not, what needs seeing to."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,6 +14,8 @@ TROUBLED = (DeviceState.QUARANTINED, DeviceState.UNAVAILABLE, DeviceState.ABSENT
 
 
 class Concern(NamedTuple):
+    """Something in the lab that needs seeing to, with the address of the page that says more."""
+
     subject: str
     reason: str
     address: str
@@ -21,6 +23,8 @@ class Concern(NamedTuple):
 
 @dataclass(frozen=True)
 class LabHealth:
+    """The lab at one moment: its workers, agents, phones, toolchains and scheduler."""
+
     workers: list[Presence]
     agents: list[Presence]
     devices: list[Device]
@@ -30,6 +34,7 @@ class LabHealth:
 
     @classmethod
     def load(cls, tx: Transaction) -> "LabHealth":
+        """Reads the state of the lab, with the phones that are in trouble first."""
         devices = [phones.view(tx, phone) for phone in phones.listed(tx)]
         devices.sort(key=lambda device: (device.state not in TROUBLED, device.state is DeviceState.READY))
         workers, agents = presence.live(tx, "worker"), presence.live(tx, "agent")
@@ -37,7 +42,7 @@ class LabHealth:
 
     @property
     def concerns(self) -> list[Concern]:
-        """A refused toolchain is none: that pair does not work, whatever the lab does."""
+        """Lists what needs seeing to. A refused toolchain does not: that pair does not work, whatever the lab does."""
         no_worker = Concern("No worker", "Nothing is compiled until `hexrig worker` runs.", "/ui/devices")
         no_scheduler = Concern("No scheduler", "No sweep starts until `hexrig scheduler` runs.", "/ui/schedules")
         return [

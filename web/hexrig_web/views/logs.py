@@ -1,4 +1,4 @@
-"""The part of a log that a page shows."""
+"""Cuts out the part of a log that a page shows."""
 
 import re
 from collections.abc import Collection
@@ -12,6 +12,8 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 class Line(NamedTuple):
+    """A line of a log as it is shown, numbered from 1."""
+
     number: int
     text: str
     is_marked: bool
@@ -19,17 +21,19 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Log:
+    """A log's lines, with the numbers of those that diagnostics point to."""
+
     texts: list[str]
     marked: Collection[int]
 
     @classmethod
     def of(cls, data: bytes, marked: Collection[int]) -> "Log":
-        """Lines are numbered as diagnostics number them: only a line feed ends one."""
+        """Splits a log's bytes into lines. Lines are numbered as diagnostics number them: only a line feed ends one."""
         text = decode_log(data).removesuffix("\n")
         return cls(text.split("\n") if text else [], marked)
 
     def around(self, number: int, reach: int, only: bool = False) -> list[Line]:
-        """With `only`, no other line is marked."""
+        """Gives the lines within `reach` of a line. With `only`, that line is marked and no other."""
         marked = [number] if only else self.marked
         numbers = range(max(number - reach, 1), min(number + reach, len(self.texts)) + 1)
         return [Line(at, _shown(self.texts[at - 1]), at in marked) for at in numbers]

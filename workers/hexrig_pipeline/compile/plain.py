@@ -1,4 +1,8 @@
-"""The plain path: a cell does all its own quantizing and lowering, through ExecuTorch's public API."""
+"""Compiles a cell on the plain path, where it does all its own quantizing and lowering.
+
+It makes the calls that a user's script would, but watches them through patches of ExecuTorch's internals: those of
+`qnn.lower`, and one of `QnnManager.Compile` to keep the HTP compiler's graphs.
+"""
 
 from typing import Any
 from unittest.mock import patch

@@ -1,4 +1,9 @@
-"""Lowers a module through ExecuTorch's public API, and records what the partitioner does."""
+"""Lowers a module with ExecuTorch's `to_edge_transform_and_lower_to_qnn`, and records what the partitioner does.
+
+It patches internals of ExecuTorch to do so: the partitioner, its check of each node and the lookup of op builders are
+wrapped while it lowers, and `disable_passes` replaces passes for the rest of the process. A new release of ExecuTorch
+may move any of them.
+"""
 
 import difflib
 from collections.abc import Callable

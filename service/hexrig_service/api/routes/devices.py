@@ -16,13 +16,14 @@ router = APIRouter(prefix="/devices", dependencies=needs(Scope.READ), tags=["lab
 
 @router.get("")
 def list_devices(service: TheService) -> Page[Device]:
-    """Every phone that an agent has ever announced."""
+    """Lists every phone that an agent has ever announced."""
     with service.database.read() as tx:
         return Page(items=[phones.view(tx, phone) for phone in phones.listed(tx)])
 
 
 @router.get("/{serial}")
 def get_device(service: TheService, serial: str) -> Device:
+    """Gives a phone with its state, and the reason for that state."""
     with service.database.read() as tx:
         return phones.view(tx, phones.find(tx, serial))
 
@@ -31,7 +32,7 @@ def get_device(service: TheService, serial: str) -> Device:
 def list_history(
     service: TheService, request: Request, serial: str, cursor: Cursor = 0, limit: Limit = 50
 ) -> Page[DeviceEvent]:
-    """Newest first."""
+    """Lists the changes of a phone's state and what people did to it, newest first."""
     with service.database.read() as tx:
         found = phones.history(tx, serial, limit + 1, cursor)
     return page(request, found[:limit], cursor + limit if len(found) > limit else None)
@@ -39,13 +40,14 @@ def list_history(
 
 @router.patch("/{serial}", dependencies=needs(Scope.ADMIN))
 def change_device(service: TheService, caller: TheCaller, serial: str, changes: DeviceChanges) -> Device:
+    """Sets a phone's SoC, tags or pool. With another SoC, it must pass the known-good program again."""
     with service.database.write() as tx:
         return phones.view(tx, phone_admin.describe(tx, phones.find(tx, serial), changes, caller.name))
 
 
 @router.post("/{serial}/qualify", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.ADMIN))
 def qualify_device(service: TheService, caller: TheCaller, serial: str, request: QualifyRequest) -> Device:
-    """Have it run the known-good program next. Passing ends a quarantine."""
+    """Has a phone run the known-good program next. Passing ends a quarantine."""
     with service.database.write() as tx:
         phone = phone_admin.qualify(tx, phones.find(tx, serial), request, service.default_build, caller.name)
         return phones.view(tx, phone)
@@ -53,21 +55,21 @@ def qualify_device(service: TheService, caller: TheCaller, serial: str, request:
 
 @router.post("/{serial}/drain", dependencies=needs(Scope.ADMIN))
 def drain_device(service: TheService, caller: TheCaller, serial: str, request: DrainRequest) -> Device:
-    """It finishes the cells that it has, and gets no more until it is released."""
+    """Takes a phone out of service. It finishes the cells that it has, and gets no more until it is released."""
     with service.database.write() as tx:
         return phones.view(tx, phone_admin.drain(tx, phones.find(tx, serial), request.reason, caller.name))
 
 
 @router.post("/{serial}/reserve", dependencies=needs(Scope.SUBMIT))
 def reserve_device(service: TheService, caller: TheCaller, serial: str, request: ReserveRequest) -> Device:
-    """For a time, it gets only the jobs of tokens with the caller's name."""
+    """Reserves a phone for a time, in which it gets only the jobs of tokens with the caller's name."""
     with service.database.write() as tx:
         return phones.view(tx, phone_admin.reserve(tx, phones.find(tx, serial), request.duration_s, caller.name))
 
 
 @router.post("/{serial}/release", dependencies=needs(Scope.SUBMIT))
 def release_device(service: TheService, caller: TheCaller, serial: str) -> Device:
-    """End a drain or a reservation. Only an admin can end someone else's."""
+    """Ends a phone's drain or reservation. Only an admin can end a drain, or someone else's reservation."""
     with service.database.write() as tx:
         phone = phones.find(tx, serial)
         if not phone.is_open_to(caller.name, tx.now):

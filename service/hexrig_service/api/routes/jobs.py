@@ -37,6 +37,8 @@ IdempotencyKey = Annotated[
 
 
 class JobQuery(JobFilter):
+    """The query of `GET /jobs`: a filter, and the page to give."""
+
     cursor: Cursor = 0
     limit: Limit = 50
 
@@ -49,7 +51,7 @@ def submit_job(
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
-    """Queue cases × recipes × SoCs × builds × SDKs. The job is durable when this answers."""
+    """Queues a job of cases × recipes × SoCs × builds × SDKs. The job is durable when this answers."""
     return _accepted(response, submission.submit(service, request, caller, idempotency_key))
 
 
@@ -62,7 +64,7 @@ def rerun_job(
     request: RerunRequest | None = None,
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
-    """A new job of an ended job's cells, or of its failures, against the same baseline."""
+    """Queues a new job of an ended job's cells, or of its failures, against the same baseline."""
     return _accepted(response, reruns.rerun(service, job_id, request or RerunRequest(), caller, idempotency_key))
 
 
@@ -73,13 +75,14 @@ def _accepted(response: Response, job: Job) -> Job:
 
 @router.get("/jobs")
 def list_jobs(service: TheService, request: Request, query: Annotated[JobQuery, Query()]) -> Page[Job]:
-    """Newest first, without follow-ups."""
+    """Lists the jobs that fit a filter, newest first, without follow-ups."""
     with service.database.read() as tx:
         return page(request, *job_view.listed(tx, query, query.limit, query.cursor))
 
 
 @router.get("/jobs/{job_id}")
 def get_job(service: TheService, job_id: str) -> Job:
+    """Gives a job with its state, its counts of verdicts, and what it is waiting for."""
     with service.database.read() as tx:
         return job_view.of(tx, jobs.find(tx, job_id))
 
@@ -88,14 +91,14 @@ def get_job(service: TheService, job_id: str) -> Job:
 async def wait_for_job(
     service: TheService, request: Request, job_id: str, timeout_s: Annotated[float, Query(ge=0, le=MAX_WAIT_S)] = 30
 ) -> Job:
-    """The job as soon as it has ended, or as it is after `timeout_s`."""
+    """Gives a job as soon as it has ended, or as it is after `timeout_s`."""
     await Watcher.of(request.app, service).wait(job_id, timeout_s)
     return await run_in_threadpool(get_job, service, job_id)
 
 
 @router.post("/jobs/{job_id}/cancel", dependencies=needs(Scope.SUBMIT))
 def cancel_job(service: TheService, job_id: str) -> Job:
-    """Stop what is left of a job. Its results so far are kept."""
+    """Stops what is left of a job. Its results so far are kept."""
     with service.database.write() as tx:
         jobs.cancel(tx, jobs.find(tx, job_id))
         return job_view.of(tx, jobs.find(tx, job_id))
@@ -105,7 +108,7 @@ def cancel_job(service: TheService, job_id: str) -> Job:
 def list_results(
     service: TheService, request: Request, job_id: str, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT
 ) -> Page[Result]:
-    """The cells that have a verdict so far."""
+    """Lists the results of a job's cells that have a verdict so far."""
     with service.database.read() as tx:
         found = results.of_job(tx, jobs.find(tx, job_id).id, cursor, limit + 1)
     return page(request, found[:limit], found[limit - 1].id if len(found) > limit else None)
@@ -115,12 +118,12 @@ def list_results(
 def list_changes(
     service: TheService, request: Request, job_id: str, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT
 ) -> Page[Change]:
-    """The job's results against its baseline, as that was when the job was submitted."""
+    """Compares a job's results with its baseline, as that was when the job was submitted."""
     with service.database.read() as tx:
         return slice_of(request, comparisons.against_baseline(tx, jobs.find(tx, job_id)), cursor, limit)
 
 
 @router.get("/cases")
 def list_cases(request: Request, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT) -> Page[CaseSummary]:
-    """The built-in cases."""
+    """Lists the built-in cases, each with its suites."""
     return slice_of(request, summaries(), cursor, limit)

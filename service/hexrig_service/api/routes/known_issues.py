@@ -19,20 +19,21 @@ router = APIRouter(dependencies=needs(Scope.READ), tags=["known issues"])
 
 @router.get("/known-issues")
 def list_known_issues(service: TheService) -> Page[IssueStatus]:
-    """Each with how many cells it covers, and the cells that have started to pass."""
+    """Lists the known issues, each with how many cells it covers, and the cells that have started to pass."""
     with service.database.read() as tx:
         return Page(items=standings.issue_statuses(tx))
 
 
 @router.post("/known-issues", status_code=HTTPStatus.CREATED, dependencies=needs(Scope.SUBMIT))
 def add_known_issue(service: TheService, caller: TheCaller, issue: KnownIssue) -> StoredIssue:
+    """Adds a known issue that holds for every job. Adding it twice stores it once."""
     with service.database.write() as tx:
         return known_issues.add(tx, issue, caller.name)
 
 
 @router.post("/results/{result_id}/known-issue", status_code=HTTPStatus.CREATED, dependencies=needs(Scope.SUBMIT))
 def mark_as_known(service: TheService, caller: TheCaller, result_id: Id, note: IssueNote) -> StoredIssue:
-    """Add the narrowest issue that covers this failure."""
+    """Adds the narrowest known issue that covers this failure."""
     with service.database.write() as tx:
         failure = Standing.of(results.by_id(tx, result_id))
         return known_issues.add(tx, issue_for([failure], note.reason, note.link, note.expires), caller.name)
@@ -45,14 +46,14 @@ def sync_known_issues(
     source: Annotated[Line, Query(description="A name for the file that they come from.")],
     wanted: KnownIssues,
 ) -> Page[StoredIssue]:
-    """Replace the issues of one source, and leave all others."""
+    """Replaces the known issues of one source, and leaves all others."""
     with service.database.write() as tx:
         return Page(items=known_issues.sync(tx, source, wanted.known_issues, caller.name))
 
 
 @router.post("/known-issues/check")
 def check_known_issues(service: TheService, given: KnownIssues) -> Page[IssueStatus]:
-    """What these issues would cover. Nothing is stored."""
+    """Tells what these known issues would cover. Nothing is stored."""
     issues = [StoredIssue.model_validate(issue.model_dump()) for issue in given.known_issues]
     with service.database.read() as tx:
         return Page(items=standings.issue_statuses(tx, issues))
@@ -60,5 +61,6 @@ def check_known_issues(service: TheService, given: KnownIssues) -> Page[IssueSta
 
 @router.delete("/known-issues/{issue_id}", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.SUBMIT))
 def remove_known_issue(service: TheService, issue_id: Id) -> None:
+    """Removes a known issue, so that it no longer covers any failure."""
     with service.database.write() as tx:
         known_issues.remove(tx, issue_id)

@@ -20,46 +20,49 @@ ADMIN, SUBMIT = needs(Scope.ADMIN), needs(Scope.SUBMIT)
 
 @router.get("/schedules")
 def list_schedules(service: TheService) -> Page[Schedule]:
-    """With their next times, and their last sweeps' news."""
+    """Lists the schedules, with their next times and their last sweeps' news."""
     with service.database.read() as tx:
         return Page(items=schedules.listed(tx))
 
 
 @router.get("/schedules/{name}")
 def get_schedule(service: TheService, name: Name) -> Schedule:
+    """Gives a schedule, with its next times and its last sweep's news."""
     with service.database.read() as tx:
         return schedules.view(tx, name)
 
 
 @router.put("/schedules/{name}", dependencies=ADMIN)
 def put_schedule(service: TheService, name: Name, definition: ScheduleRequest) -> Schedule:
-    """Add a schedule, or replace its definition. What it has told stays old news."""
+    """Adds a schedule, or replaces its definition. What it has told before is not told again."""
     with service.database.write() as tx:
         return schedules.put(service, tx, name, definition)
 
 
 @router.delete("/schedules/{name}", status_code=HTTPStatus.NO_CONTENT, dependencies=ADMIN)
 def remove_schedule(service: TheService, name: Name) -> None:
-    """Its sweeps and results are kept. One that runs is cancelled."""
+    """Removes a schedule, and cancels its running sweep. Its sweeps and their results are kept."""
     with service.database.write() as tx:
         schedules.remove(tx, name)
 
 
 @router.post("/schedules/{name}/pause", dependencies=ADMIN)
 def pause_schedule(service: TheService, name: Name) -> Schedule:
+    """Stops a schedule from starting sweeps. One that is running goes on."""
     with service.database.write() as tx:
         return schedules.set_paused(tx, name, True)
 
 
 @router.post("/schedules/{name}/resume", dependencies=ADMIN)
 def resume_schedule(service: TheService, name: Name) -> Schedule:
+    """Lets a paused schedule start sweeps again. The times that it missed are not made up for."""
     with service.database.write() as tx:
         return schedules.set_paused(tx, name, False)
 
 
 @router.post("/schedules/{name}/run", status_code=HTTPStatus.ACCEPTED, dependencies=SUBMIT)
 def run_schedule(service: TheService, name: Name, response: Response) -> Sweep:
-    """Start a sweep now, also of a paused schedule. Its next time stays."""
+    """Starts a sweep now, also of a paused schedule. The schedule's next time stays as it is."""
     with service.database.write() as tx:
         sweep = schedules.run_now(service, tx, name)
     response.headers["Location"] = f"/sweeps/{sweep.id}"
@@ -70,7 +73,7 @@ def run_schedule(service: TheService, name: Name, response: Response) -> Sweep:
 def list_sweeps(
     service: TheService, request: Request, schedule: Name | None = None, cursor: Cursor = 0, limit: Limit = 50
 ) -> Page[Sweep]:
-    """Newest first."""
+    """Lists the sweeps of one schedule or of all, newest first."""
     with service.database.read() as tx:
         found = sweeps.newest(tx, schedule, limit + 1, cursor)
     return page(request, found[:limit], cursor + limit if len(found) > limit else None)
@@ -78,25 +81,28 @@ def list_sweeps(
 
 @router.get("/sweeps/{sweep_id}")
 def get_sweep(service: TheService, sweep_id: Id) -> Sweep:
+    """Gives a sweep with its jobs and, once it has ended, its news."""
     with service.database.read() as tx:
         return sweeps.view(tx, sweep_id)
 
 
 @router.post("/sweeps/{sweep_id}/cancel", dependencies=SUBMIT)
 def cancel_sweep(service: TheService, sweep_id: Id) -> Sweep:
+    """Cancels a sweep and its jobs. It tells no news."""
     with service.database.write() as tx:
         return sweeps.cancel(tx, sweep_id)
 
 
 @router.get("/webhooks")
 def list_webhooks(service: TheService) -> Page[Webhook]:
-    """Without their secrets, and of their addresses only the hosts."""
+    """Lists the webhooks, without their secrets and with only the hosts of their addresses."""
     with service.database.read() as tx:
         return Page(items=webhooks.listed(tx))
 
 
 @router.put("/webhooks/{name}", dependencies=ADMIN)
 def put_webhook(service: TheService, name: Name, request: WebhookRequest) -> Webhook:
+    """Adds a webhook, or replaces it. If it has no secret, one is made, which is in this answer only."""
     with service.database.write() as tx:
         for schedule in request.schedules:
             schedules.view(tx, schedule)
@@ -105,13 +111,14 @@ def put_webhook(service: TheService, name: Name, request: WebhookRequest) -> Web
 
 @router.delete("/webhooks/{name}", status_code=HTTPStatus.NO_CONTENT, dependencies=ADMIN)
 def remove_webhook(service: TheService, name: Name) -> None:
+    """Removes a webhook. Its pending deliveries fail."""
     with service.database.write() as tx:
         webhooks.remove(tx, name)
 
 
 @router.post("/webhooks/{name}/test", dependencies=ADMIN)
 def send_test_delivery(service: TheService, name: Name) -> Delivery:
-    """Send a test event, once, and answer with what came of it."""
+    """Sends a test event to a webhook, once, and answers with what came of it."""
     return sending.send_test(service, name)
 
 
@@ -124,7 +131,7 @@ def list_deliveries(
     cursor: Cursor = 0,
     limit: Limit = 50,
 ) -> Page[Delivery]:
-    """Newest first."""
+    """Lists the deliveries of one webhook, of one sweep or of all, newest first."""
     with service.database.read() as tx:
         found = deliveries.newest(tx, webhook, sweep, limit + 1, cursor)
     return page(request, found[:limit], cursor + limit if len(found) > limit else None)

@@ -17,7 +17,10 @@ router = APIRouter(dependencies=needs(Scope.READ), tags=["operating"])
 
 @router.get("/readyz")
 def check_readiness(service: TheService) -> dict[str, str]:
-    """503, with the reasons, unless the database and the broker answer and the artifacts' disk has room."""
+    """Checks that the database and the broker answer, and that the artifacts' disk has room.
+
+    If not, it answers 503 with the reasons.
+    """
     if problems := service.problems():
         raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "; ".join(problems))
     return {"status": "ready"}
@@ -25,13 +28,13 @@ def check_readiness(service: TheService) -> dict[str, str]:
 
 @router.get("/metrics", response_class=Response)
 def get_metrics(request: Request) -> Response:
-    """In Prometheus's text format."""
+    """Gives the service's metrics in Prometheus's text format."""
     return Response(generate_latest(request.app.state.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/audit-log", dependencies=needs(Scope.ADMIN))
 def list_audit_log(service: TheService, request: Request, cursor: Cursor = 0, limit: Limit = 100) -> Page[AuditEntry]:
-    """Who changed the lab, or tried to; newest first."""
+    """Lists who changed the lab, or tried to, newest first."""
     with service.database.read() as tx:
         found = audit.newest(tx, limit + 1, cursor)
     return page(request, found[:limit], found[limit - 1].id if len(found) > limit else None)

@@ -25,6 +25,8 @@ router = APIRouter(dependencies=needs(Scope.READ), tags=["reports"])
 
 
 class JobReport(Record):
+    """A job's report as JSON: the job, its results and the gate's answer."""
+
     job: Job
     results: list[Result]
     reruns: list[Result]
@@ -34,13 +36,14 @@ class JobReport(Record):
 
 @router.get("/jobs/{job_id}/gate")
 def get_job_gate(service: TheService, job_id: str) -> Gate:
-    """`exit_status` is that of `hexrig run`. It is 3 until the job has ended."""
+    """Tells whether a job passes. `exit_status` is that of `hexrig run`, and is 3 until the job has ended."""
     with service.database.read() as tx:
         return gates.of_job(tx, jobs.find(tx, job_id)).gate
 
 
 @router.get("/jobs/{job_id}/report", response_class=Response)
 def get_job_report(service: TheService, job_id: str, form: Annotated[JobFormat, Query(alias="format")]) -> Response:
+    """Gives a job's report as a file: JSON, JUnit, CSV or Markdown."""
     with service.database.read() as tx:
         job = jobs.find(tx, job_id)
         gate, pairs, first_runs = gates.of_job(tx, job)
@@ -66,7 +69,7 @@ def get_job_report(service: TheService, job_id: str, form: Annotated[JobFormat, 
 def get_comparison_gate(
     service: TheService, base: SelectorText, candidate: SelectorText, fail_on_drift: bool = False
 ) -> Gate:
-    """`exit_status` is that of `hexrig compare`."""
+    """Tells whether the candidate passes against the base. `exit_status` is that of `hexrig compare`."""
     with service.database.read() as tx:
         return gates.of_selectors(tx, base, candidate, fail_on_drift).gate
 
@@ -79,7 +82,7 @@ def get_comparison_report(
     form: Annotated[ComparisonFormat, Query(alias="format")],
     fail_on_drift: bool = False,
 ) -> Response:
-    """`html` is the upgrade report, as one file."""
+    """Gives a comparison's report as a file: JSON, CSV, Markdown or HTML, which is the upgrade report."""
     with service.database.read() as tx:
         gate, pairs, _ = gates.of_selectors(tx, base, candidate, fail_on_drift)
         match form:

@@ -40,7 +40,7 @@ def compare(
     cursor: Cursor = 0,
     limit: Limit = DEFAULT_LIMIT,
 ) -> Page[Change]:
-    """What changed between the latest results of two selectors."""
+    """Lists how each cell changed between the latest results of two selectors."""
     with service.database.read() as tx:
         if cause or (change and ChangeKind.SAME not in change):
             pairs = sql_prefilter.between(tx, base, candidate, fail_on_drift).pairs
@@ -55,7 +55,7 @@ def compare(
 def summarize_comparison(
     service: TheService, base: SelectorText, candidate: SelectorText, fail_on_drift: bool = False
 ) -> Comparison:
-    """The same comparison in counts, with one entry for each cause."""
+    """Sums up the comparison of two selectors in counts, with one entry for each cause."""
     with service.database.read() as tx:
         return sql_prefilter.between(tx, base, candidate, fail_on_drift).comparison
 
@@ -71,7 +71,7 @@ def list_histories(
     cursor: Cursor = 0,
     limit: Limit = DEFAULT_LIMIT,
 ) -> Page[CellHistory]:
-    """Each cell of a case over SDKs and time."""
+    """Lists the history of each of a case's cells, over SDKs and time."""
     with service.database.read() as tx:
         selector = comparisons.resolved(tx, select) if select.strip() else Selector()
         return slice_of(request, histories.of_case(tx, case, selector, precision, runs), cursor, limit)
@@ -79,27 +79,28 @@ def list_histories(
 
 @router.get("/results/{result_id}/history")
 def get_history(service: TheService, result_id: Id, runs: Runs = histories.DEFAULT_RUNS) -> CellHistory:
-    """The result's cell over SDKs and time."""
+    """Gives the history of a result's cell, over SDKs and time."""
     with service.database.read() as tx:
         return histories.of_result(tx, result_id, runs)
 
 
 @router.get("/results/{result_id}")
 def get_result(service: TheService, result_id: Id) -> Result:
+    """Gives a result: its verdict, with its figures and diagnostics."""
     with service.database.read() as tx:
         return results.by_id(tx, result_id)
 
 
 @router.get("/results/{result_id}/attempts")
 def list_attempts(service: TheService, result_id: Id) -> Page[Attempt]:
-    """Every attempt at the cell's steps, with its observation."""
+    """Lists every attempt at the steps of a result's cell, each with its observation."""
     with service.database.read() as tx:
         return Page(items=results.attempts_of(tx, results.by_id(tx, result_id).id))
 
 
 @router.get("/results/{result_id}/artifacts/{digest}", response_class=FileResponse)
 def get_result_artifact(service: TheService, result_id: Id, digest: str) -> FileResponse:
-    """A log, program, graph or tensor that one of the cell's observations names."""
+    """Gives a log, program, graph or tensor that one of the result's observations names."""
     with service.database.read() as tx:
         attempts = results.attempts_of(tx, result_id)
     if digest not in {blob.digest for blob in blobs_in(attempts)} or not service.artifacts.path(digest).exists():

@@ -26,7 +26,10 @@ router = APIRouter(tags=["triage"])
 def start_triage(
     service: TheService, caller: TheCaller, result_id: Id, response: Response, body: TriageRequest | None = None
 ) -> Triage:
-    """Start a failing result's triage, or give the one that it has. The caller brings no code, so `submit` will do."""
+    """Starts a failing result's triage, or gives the one that it has.
+
+    The caller brings no code, so the scope `submit` will do.
+    """
     with service.database.write() as tx:
         started = triage.read(tx, triage.start_in(tx, service, result_id, body or TriageRequest(), caller.name))
     response.headers["Location"] = f"/triages/{started.id}"
@@ -35,7 +38,7 @@ def start_triage(
 
 @router.get("/results/{result_id}/triage", dependencies=needs(Scope.READ))
 def get_result_triage(service: TheService, result_id: Id) -> Triage:
-    """The result's newest triage."""
+    """Gives a result's newest triage."""
     with service.database.read() as tx:
         if found := triage.of_result(tx, results.by_id(tx, result_id).id):
             return found
@@ -44,7 +47,7 @@ def get_result_triage(service: TheService, result_id: Id) -> Triage:
 
 @router.get("/triages", dependencies=needs(Scope.READ))
 def list_triages(service: TheService, request: Request, cursor: Cursor = 0, limit: Limit = 20) -> Page[Triage]:
-    """Newest first."""
+    """Lists the triages, newest first."""
     with service.database.read() as tx:
         found = triage.newest(tx, limit + 1, cursor)
     return page(request, found[:limit], cursor + limit if len(found) > limit else None)
@@ -52,13 +55,14 @@ def list_triages(service: TheService, request: Request, cursor: Cursor = 0, limi
 
 @router.get("/triages/{triage_id}", dependencies=needs(Scope.READ))
 def get_triage(service: TheService, triage_id: Id) -> Triage:
+    """Gives a triage with all that it has found so far."""
     with service.database.read() as tx:
         return triage.read(tx, triage_id)
 
 
 @router.get("/triages/{triage_id}/sqnr.svg", response_class=Response, dependencies=needs(Scope.READ))
 def get_plot(service: TheService, triage_id: Id) -> Response:
-    """SQNR node by node."""
+    """Gives a triage's plot of SQNR node by node, as SVG."""
     found = get_triage(service, triage_id)
     if found.location is None:
         raise NotFoundError(
@@ -69,6 +73,7 @@ def get_plot(service: TheService, triage_id: Id) -> Response:
 
 @router.get("/triages/{triage_id}/case.py", response_class=Response, dependencies=needs(Scope.READ))
 def get_reduced_case(service: TheService, triage_id: Id) -> Response:
+    """Gives a triage's reduced case as a case file."""
     found = get_triage(service, triage_id)
     if found.reduced is None:
         raise NotFoundError(
@@ -79,7 +84,11 @@ def get_reduced_case(service: TheService, triage_id: Id) -> Response:
 
 @router.get("/results/{result_id}/repro.zip", response_class=Response, dependencies=needs(Scope.READ))
 def get_repro(service: TheService, result_id: Id) -> Response:
-    """A script that needs only torch and ExecuTorch, the case, its evidence, and a report that is ready to file."""
+    """Gives a result's repro as a zip archive.
+
+    It holds a script that needs only torch and ExecuTorch, the case, its evidence, and a bug report that is ready to
+    file.
+    """
     chunks = _chunks(triage.repro_archive(service, result_id))
     return StreamingResponse(chunks, media_type="application/zip", headers=_attachment(f"repro-{result_id}.zip"))
 
@@ -96,7 +105,7 @@ def _attachment(name: str) -> dict[str, str]:
 
 @router.post("/triages/{triage_id}/cancel", dependencies=needs(Scope.SUBMIT))
 def cancel_triage(service: TheService, triage_id: Id) -> Triage:
-    """What it has found is kept."""
+    """Stops a triage. What it has found is kept."""
     with service.database.write() as tx:
         triage.cancel(tx, triage_id)
         return triage.read(tx, triage_id)

@@ -1,4 +1,4 @@
-"""Files sent to the artifact store, and the route for users' own: models, arrays and wheels."""
+"""Receives files for the artifact store, and has the route for users' own: models, arrays and wheels."""
 
 from http import HTTPStatus
 from typing import Annotated
@@ -17,11 +17,13 @@ DigestInPath = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 
 @router.put("/uploads/{digest}", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.SUBMIT_CODE))
 async def put_upload(service: TheService, request: Request, digest: DigestInPath) -> None:
-    """Store a .pt2, .pte, .npz or wheel under its SHA-256, for a job or a build to name. The body is the file."""
+    """Stores a .pt2, .pte, .npz or wheel under its SHA-256, for a job or a build to name. The body is the file."""
     await receive_file(service.artifacts, request, digest, MAX_UPLOAD_BYTES)
 
 
 async def receive_file(store: ArtifactStore, request: Request, digest: str, limit: int) -> None:
+    """Streams a request's body into the store. It refuses one that is over `limit` bytes, or has another digest."""
+
     def check(size: int) -> None:
         if size > limit:
             detail = f"the file is over the limit of {in_gigabytes(limit)}"

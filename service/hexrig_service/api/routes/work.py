@@ -27,6 +27,7 @@ router = APIRouter(dependencies=needs(Scope.WORKER, Scope.AGENT), tags=["work"])
 
 @router.post("/presence", status_code=HTTPStatus.NO_CONTENT)
 def announce(service: TheService, caller: TheCaller, body: Presence) -> None:
+    """Notes that a worker or agent is there, with its slots or its phones."""
     caller.require(Scope(body.role))
     with service.database.write() as tx:
         presence.announce(tx, body)
@@ -34,6 +35,7 @@ def announce(service: TheService, caller: TheCaller, body: Presence) -> None:
 
 @router.post("/leases", response_model=Lease, responses={HTTPStatus.NO_CONTENT: {"description": "No work"}})
 def claim(service: TheService, caller: TheCaller, body: Claim) -> Lease | Response:
+    """Grants a lease on the next work that a worker or phone can do, or answers 204 if there is none."""
     caller.require(Scope.AGENT if body.phone else Scope.WORKER)
     return claim_work(service, body, caller.name) or Response(status_code=HTTPStatus.NO_CONTENT)
 
@@ -73,12 +75,13 @@ def release(service: TheService, caller: TheCaller, lease_id: Id, body: Release)
 
 @router.put("/artifacts/{digest}", status_code=HTTPStatus.NO_CONTENT)
 async def put_artifact(service: TheService, request: Request, digest: DigestInPath) -> None:
+    """Stores an artifact under its SHA-256, before the report that names it. The body is the file."""
     await receive_file(service.artifacts, request, digest, MAX_ARTIFACT_BYTES)
 
 
 @router.get("/artifacts/{digest}", response_class=FileResponse)
 def get_artifact(service: TheService, digest: DigestInPath) -> Response:
-    """Not for readers, since an SDK's Android libraries are among the artifacts."""
+    """Gives an artifact to a worker or agent. Readers may not, since an SDK's Android libraries are artifacts too."""
     if not (path := service.artifacts.path(digest)).exists():
         raise NotFoundError(f"there is no artifact {digest}")
     if path.stat().st_size <= MAX_UNSTREAMED_BYTES:

@@ -1,4 +1,4 @@
-"""Cells, and what they are made of."""
+"""The tables of cells, and of the cases, recipes and batches that they are made of."""
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, UniqueConstraint
 

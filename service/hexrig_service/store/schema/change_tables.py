@@ -1,4 +1,4 @@
-"""Known issues, and what comparisons and history read."""
+"""The tables of known issues, and of the narrow results that comparisons and history read."""
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, text
 

@@ -1,4 +1,4 @@
-"""Jobs, and whose turn it is."""
+"""The tables of jobs, with their labels, their idempotency keys and their submitters' turns."""
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, false
 

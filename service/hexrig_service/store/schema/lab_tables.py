@@ -1,4 +1,4 @@
-"""Who may call, who is there, and what they work with."""
+"""The tables of the lab: tokens, presences, builds, SDKs, toolchains, known-good programs, phones and the audit log."""
 
 from sqlalchemy import JSON, Column, Double, ForeignKey, Integer, Table, Text, UniqueConstraint
 
@@ -72,7 +72,7 @@ phones = Table(
     "phones",
     metadata,
     Column("serial", Text, primary_key=True),
-    # As its history last had it.
+    # The state in the last line of its history, by which a change is noticed.
     Column("state", Text, nullable=False),
     Column("definition", Text, nullable=False),
 )

@@ -1,4 +1,4 @@
-"""Schedules, their sweeps, and webhooks."""
+"""The tables of schedules, sweeps, webhooks and deliveries."""
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, UniqueConstraint
 

@@ -1,4 +1,4 @@
-"""Browsers' sessions."""
+"""The table of browsers' sessions and sign-in links."""
 
 from sqlalchemy import Column, Double, ForeignKey, Table, Text
 

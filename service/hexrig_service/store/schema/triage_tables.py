@@ -1,4 +1,4 @@
-"""Triages."""
+"""The table of triages, each with its study."""
 
 from sqlalchemy import Column, Double, ForeignKey, Integer, Table, Text
 
@@ -16,7 +16,7 @@ triages = Table(
     Column("spent_s", Double, nullable=False, server_default="0"),
     # When a scheduler last saw it at work.
     Column("working_at", Double),
-    # As planned. What became of each is read from its job.
+    # The experiments as they were planned. What became of each is read from its job.
     Column("experiments", Text, nullable=False),
     Column("study", Text, nullable=False),
     Column("study_state", Text, nullable=False),

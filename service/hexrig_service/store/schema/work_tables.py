@@ -1,4 +1,4 @@
-"""The work that gives cells their verdicts."""
+"""The tables of the work that gives cells their verdicts: leases, steps, attempts, observations and incidents."""
 
 from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text
 
