@@ -86,7 +86,7 @@ def test_old_command_runs_compares_and_triages(mixed, tmp_path):
     assert [result["verdict"] for result in results] == ["pass", "pass", "mismatch", "pass"]
     assert "Fixed" in mixed.typed("compare", "sdk:2.47.0", "sdk:2.51.0")
     assert "2.51.0" in mixed.typed("history", WHERE)
-    mixed.typed("triage", results[2]["id"], "--json", tmp_path / "triage.json")
+    mixed.typed("triage", results[2]["id"], "--json", tmp_path / "triage.json", "--case", tmp_path / "reduced.py")
     assert json.loads((tmp_path / "triage.json").read_text())["reduced"]
     mixed.typed("repro", results[2]["id"], "--output", tmp_path / "repro")
     assert (tmp_path / "repro" / "repro.py").exists()
