@@ -5,9 +5,9 @@ Bulky facts (tensors, logs, programs, graphs) are artifacts, named by their SHA-
 
 from collections.abc import Iterator
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, model_validator
 
 from hexrig.errors import LabError
 from hexrig.graph import Quantization
@@ -93,10 +93,18 @@ class Blob(Record):
 
 
 class TensorType(Record):
-    """A tensor's dtype and shape."""
+    """A tensor's dtype, shape and layout."""
 
     dtype: Annotated[str, Field(pattern=f"^({'|'.join(ITEM_BYTES)})$"), OPEN]
     shape: tuple[NonNegativeInt, ...]
+    dim_order: tuple[NonNegativeInt, ...] | None = None
+    """Its dims as they lie in memory, outermost first, such as (0, 2, 3, 1) for channels-last. None is row-major."""
+
+    @model_validator(mode="after")
+    def _orders_each_dim_once(self) -> Self:
+        if self.dim_order is not None and sorted(self.dim_order) != list(range(len(self.shape))):
+            raise ValueError(f"{list(self.dim_order)} is no order of {len(self.shape)} dims")
+        return self
 
     @property
     def nbytes(self) -> int:
@@ -105,7 +113,7 @@ class TensorType(Record):
 
 
 class Tensor(TensorType):
-    """A tensor whose elements are in an artifact: raw, little-endian, in row-major order."""
+    """A tensor whose elements are in an artifact: raw, little-endian, and in its dim order."""
 
     data: Blob
 
@@ -169,6 +177,8 @@ class Output(Record):
     position: NonNegativeInt
     """Its index among the program's outputs, which also hold mutated inputs."""
     quantization: Quantization | None = None
+    stored_as: Quantization | None = None
+    """The encoding of the program's output, where it gives integers in the place of the module's floats."""
 
 
 class Refusal(Record):
@@ -211,6 +221,10 @@ class ToolchainFacts(Record):
     sdk_build_id: str | None = None
 
 
+Kept = Annotated[Literal["layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load"], OPEN]
+"""A trait of a case that was tested as it is, and that release 0.1.0 changed or misread without a word."""
+
+
 class _Observation(Record):
     failure: Failure | None = None
     log: Blob | None = None
@@ -231,6 +245,13 @@ class CompileObservation(_Observation):
     self_contained: bool = False
     """The case's weights and inputs came from its definition alone, and were the same twice."""
     shared_lowering: bool = False
+    adjustments: tuple[str, ...] | None = None
+    """A sentence for each way in which the pipeline departed from plain ExecuTorch. None from a worker of 0.1.0."""
+    kept: tuple[Kept, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """What looks like a slip in the case, such as a misspelt hook."""
+    content_digest: Digest | None = None
+    """Of the exported graph, weights and samples, so it changes with an edit to a package that the case imports."""
 
 
 class TimedRun(Record):

@@ -176,6 +176,8 @@ class Judgement(Record):
     delegation: Delegation | None = None
     fusions: tuple[Fusion, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
+    adjustments: tuple[str, ...] = ()
+    """A sentence for each way in which hexrig departed from plain ExecuTorch for this cell."""
 
     executor: Executor = Executor.NONE
     serial: str | None = None

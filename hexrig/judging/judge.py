@@ -10,17 +10,18 @@ from hexrig.graph import Graph
 from hexrig.judging.accuracy import Thresholds, measure_accuracy
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.judging.delegation import delegation_of
-from hexrig.judging.diagnosis import decode_log, diagnose, diagnose_failure
+from hexrig.judging.diagnosis import decode_log
 from hexrig.judging.etdump import op_cycles
+from hexrig.judging.form import MAX_DIAGNOSTICS, RULES_VERSION, sentence
 from hexrig.judging.fusion import fusions
 from hexrig.judging.graph_checks import broken_rules, scale_mismatches
+from hexrig.judging.lab_faults import diagnostics_of
 from hexrig.judging.timed_runs import latency_in
 from hexrig.latency import Latency
-from hexrig.observation import Blob, Cause, CompileObservation, ExecuteObservation, Executor, Failure, Stage
+from hexrig.observation import Blob, CompileObservation, ExecuteObservation, Executor, Failure, Stage
 from hexrig.result import (
     SCALE_MISMATCH,
     Accuracy,
-    Blame,
     Delegation,
     Diagnostic,
     Fusion,
@@ -30,12 +31,7 @@ from hexrig.result import (
 )
 from hexrig.values.socs import HTP_ARCH_BY_SOC, SOCS_WITHOUT_FP16
 
-# Raise it with any change that can give the same observations another judgement.
-RULES_VERSION = 2
 SQNR_BAND_DB = 10
-MAX_SUMMARY_CHARS = 400
-MAX_DIAGNOSTICS = 100
-KILLS_PHONE = "kills_phone"
 STAGE_NAMES = {
     Stage.SETUP: "Setting up",
     Stage.CASE: "Loading the case or running it in PyTorch",
@@ -44,59 +40,6 @@ STAGE_NAMES = {
     Stage.LOWER: "Lowering",
     Stage.EXECUTE: "It compiled, but the run",
 }
-
-Observed = CompileObservation | ExecuteObservation
-
-
-def diagnostics_of(observation: Observed, read: Read) -> list[Diagnostic]:
-    """Diagnoses one attempt from its log and its failure."""
-    log = decode_log(read(observation.log)) if observation.log else ""
-    found = diagnose_failure(observation.failure, log) if observation.failure else diagnose(log)
-    return [diagnostic.model_copy(update={"step": observation.step}) for diagnostic in found]
-
-
-def lab_fault(observation: Observed, read: Read) -> str | None:
-    """Says what went wrong if an attempt failed through the lab's fault and should be made again, and else None."""
-    failure = observation.failure
-    if failure is None or failure.stage is Stage.CASE:
-        return None
-    if failure.cause is Cause.LAB or failure.stage is Stage.SETUP:
-        return failure.message
-    root = diagnostics_of(observation, read)[0]
-    return root.message if root.blame is Blame.LAB else None
-
-
-def infra_error(reason: str, diagnostics: list[Diagnostic] | None = None) -> Judgement:
-    """Gives the judgement on a cell that the lab failed to answer."""
-    found = diagnostics or diagnose_failure(Failure(stage=Stage.SETUP, cause=Cause.LAB, message=reason), "")
-    return Judgement(
-        verdict=Verdict.INFRA_ERROR,
-        summary=_sentence(f"The lab failed, which says nothing of the case: {reason}"),
-        rules_version=RULES_VERSION,
-        signature=found[0].signature,
-        diagnostics=tuple(found[:MAX_DIAGNOSTICS]),
-    )
-
-
-def phone_killer(last_run: Judgement, serials: list[str]) -> Judgement:
-    """Gives the judgement on a program that has taken down these phones, each of which was sound before and after."""
-    message = f"The program took a phone down {len(serials)} times ({', '.join(serials)})"
-    root = Diagnostic(
-        kind=KILLS_PHONE,
-        blame=Blame.PROGRAM,
-        message=message,
-        advice="Reduce the case, and look at the phone's kernel log for a crash of the DSP.",
-        signature=KILLS_PHONE,
-        step="execute",
-    )
-    others = [each for each in last_run.diagnostics if each.blame is not Blame.LAB]
-    changes = {
-        "verdict": Verdict.RUN_ERROR,
-        "summary": _sentence(f"{message}, which ran the known-good program before and after"),
-        "signature": f"{Verdict.RUN_ERROR}:{KILLS_PHONE}",
-        "diagnostics": (root, *others),
-    }
-    return last_run.model_copy(update=changes)
 
 
 def judge(
@@ -118,7 +61,7 @@ def judge(
         facts |= {"stage": failure.stage, "traceback": failure.traceback}
     return Judgement(
         verdict=finding.verdict,
-        summary=_sentence(finding.summary),
+        summary=sentence(finding.summary),
         signature=finding.cause and f"{finding.verdict}:{finding.cause}",
         failed_checks=finding.failed_checks,
         rules_version=RULES_VERSION,
@@ -126,6 +69,7 @@ def judge(
         delegation=cell.delegation,
         fusions=cell.fusions,
         diagnostics=cell.diagnostics[:MAX_DIAGNOSTICS],
+        adjustments=compiled.adjustments or (),
         program_bytes=compiled.program.size if compiled.program else None,
         **facts,
     )
@@ -301,10 +245,3 @@ def _cause(output: OutputAccuracy) -> str:
 
 def _more(items: list[Any]) -> str:
     return f" (and {len(items) - 1} more)" if len(items) > 1 else ""
-
-
-def _sentence(text: str) -> str:
-    line = " ".join(text.split())
-    if len(line) > MAX_SUMMARY_CHARS:
-        return f"{line[:MAX_SUMMARY_CHARS]}…"
-    return line if line.endswith((".", "!", "?", "…")) else f"{line}."

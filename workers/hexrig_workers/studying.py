@@ -12,7 +12,8 @@ from hexrig.findings import ReducedCase
 from hexrig.inputs.case_file import MAX_SOURCE_CHARS
 from hexrig.judging.accuracy import Thresholds
 from hexrig.judging.accuracy.metrics import Read
-from hexrig.judging.judge import judge, lab_fault
+from hexrig.judging.judge import judge
+from hexrig.judging.lab_faults import lab_fault
 from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation, ExecuteObservation, Executor, Failure
 from hexrig.record import Record
 from hexrig.result import Verdict

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hexrig.observation import Blob, Tensor
+from hexrig.observation import Blob, Output, Tensor
 from hexrig.result import EXACT_DB, Histogram
 
 Array = NDArray[Any]
@@ -20,13 +20,25 @@ SAFE_SQUARES = (1e-200, 1e200)
 
 def load(tensor: Tensor, read: Read) -> Array:
     """Reads a tensor's artifact as an array. bfloat16 becomes float32, since NumPy lacks it."""
-    data = read(tensor.data)
-    if tensor.dtype == "bfloat16":
-        return np.asarray(np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").reshape(tensor.shape)
-    if tensor.dtype == "bool":
+    elements = _elements(read(tensor.data), tensor.dtype)
+    if tensor.dim_order is None:
+        return elements.reshape(tensor.shape)
+    return elements.reshape([tensor.shape[dim] for dim in tensor.dim_order]).transpose(np.argsort(tensor.dim_order))
+
+
+def _elements(data: bytes, dtype: str) -> Array:
+    if dtype == "bfloat16":
+        return np.asarray(np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4")
+    if dtype == "bool":
         # A backend may write any byte other than 0 for true.
-        return np.asarray(np.frombuffer(data, "u1") != 0).reshape(tensor.shape)
-    return np.frombuffer(data, np.dtype(tensor.dtype).newbyteorder("<")).reshape(tensor.shape)
+        return np.asarray(np.frombuffer(data, "u1") != 0)
+    return np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))
+
+
+def load_output(output: Output, tensor: Tensor, read: Read) -> Array:
+    """Reads one of a program's outputs, and dequantizes it if the program gives it quantized."""
+    values = load(tensor, read)
+    return (as_real(values) - output.stored_as.zero_point) * output.stored_as.scale if output.stored_as else values
 
 
 def as_real(array: Array) -> Array:

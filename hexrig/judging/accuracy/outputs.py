@@ -35,7 +35,8 @@ def measure_accuracy(
     task = {}
     if thresholds.task:
         floats = [metrics.load(sample.references[0].float_value, read) for sample in samples]
-        task = task_figures(thresholds.task, floats, [metrics.load(r[outputs[0].position], read) for r in results])
+        given = [metrics.load_output(outputs[0], result[outputs[0].position], read) for result in results]
+        task = task_figures(thresholds.task, floats, given)
     return Accuracy(
         sqnr_db=_least(summary.sqnr_db for summary in summaries),
         sqnr_float_db=_least(summary.sqnr_float_db for summary in summaries),

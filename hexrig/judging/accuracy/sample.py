@@ -48,10 +48,10 @@ def measure_sample(output: Output, reference: Reference, tensor: Tensor, limits:
     if tensor.shape != expected.shape:
         measured.failures["shape"] = f"its shape is {list(tensor.shape)}, not {list(expected.shape)}"
         return measured
-    if tensor.dtype != reference.float_value.dtype:
+    if tensor.dtype != reference.float_value.dtype and not output.stored_as:
         measured.failures["dtype"] = f"its dtype is {tensor.dtype}, not {reference.float_value.dtype}"
 
-    actual, wanted = load(tensor, read), load(expected, read)
+    actual, wanted = metrics.load_output(output, tensor, read), load(expected, read)
     with np.errstate(all="ignore"):
         if reference.selection:
             wrong = wrong_indices(reference.selection, wanted, actual, limits.min_sqnr_db, read)

@@ -13,7 +13,8 @@ check phones, which `work.check_work` does.
 from sqlalchemy import ColumnElement, exists, insert, select, update
 
 from hexrig.case import Expectation
-from hexrig.judging.judge import judge, lab_fault
+from hexrig.judging.judge import judge
+from hexrig.judging.lab_faults import lab_fault
 from hexrig.observation import CompileObservation, ExecuteObservation
 from hexrig.result import Verdict
 from hexrig.toolchain import ToolchainState

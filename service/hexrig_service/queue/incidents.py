@@ -19,7 +19,7 @@ from enum import Enum, StrEnum, auto
 from sqlalchemy import ColumnElement, insert, select, update
 
 from hexrig.attempt import AttemptOutcome
-from hexrig.judging.judge import phone_killer
+from hexrig.judging.lab_faults import phone_killer
 from hexrig.result import Judgement, Verdict
 from hexrig_service.lab import builds_and_sdks, phones
 from hexrig_service.lab.phone_health import Kit

@@ -20,7 +20,7 @@ from sqlalchemy import ColumnElement, bindparam, exists, insert, literal, select
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
-from hexrig.judging.judge import infra_error
+from hexrig.judging.lab_faults import infra_error
 from hexrig.observation import CompileObservation, ExecuteObservation, Executor
 from hexrig.result import Diagnostic, Judgement
 from hexrig_service.results import outcomes

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, and_, exists, select
 
 from hexrig.cell import RunOn
 from hexrig.devices import DeviceState
-from hexrig.judging.judge import infra_error
+from hexrig.judging.lab_faults import infra_error
 from hexrig.toolchain import ToolchainState
 from hexrig_service.lab import builds_and_sdks, known_good, phones, presence
 from hexrig_service.lab.ability_matching import Able, nobody_able

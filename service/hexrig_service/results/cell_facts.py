@@ -10,7 +10,8 @@ from sqlalchemy import bindparam, select
 
 from hexrig.case import Case, Expectation
 from hexrig.cell import CellKey
-from hexrig.judging.judge import infra_error, judge
+from hexrig.judging.judge import judge
+from hexrig.judging.lab_faults import infra_error
 from hexrig.observation import CompileObservation, ExecuteObservation
 from hexrig.recipe import Recipe
 from hexrig.result import Judgement

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
-from hexrig.judging.judge import Observed, diagnostics_of, lab_fault
+from hexrig.judging.lab_faults import Observed, diagnostics_of, lab_fault
 from hexrig.observation import CompileObservation, ExecuteObservation, Executor
 from hexrig.result import Diagnostic, Judgement
 from hexrig_service.lab import phones, toolchains

@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
-from hexrig.judging.judge import Observed
+from hexrig.judging.lab_faults import Observed
 from hexrig.observation import Cause, CompileObservation, ExecuteObservation, blobs_in
 from hexrig.record import digest_of
 from hexrig.result import Judgement, Verdict

@@ -2,7 +2,8 @@ import pytest
 
 from hexrig.case import Expectation
 from hexrig.graph import Graph, Node, Quantization
-from hexrig.judging.judge import judge, lab_fault
+from hexrig.judging.judge import judge
+from hexrig.judging.lab_faults import lab_fault
 from hexrig.observation import CpuNode, Lowering, Refusal
 from tests.evidence import SIGNAL, Evidence
 

@@ -6,6 +6,7 @@ from hexrig_pipeline.messages.tensors import Blob, Quantization, Tensor, TensorT
 
 Stage: TypeAlias = Literal["setup", "case", "export", "quantize", "lower", "execute"]
 Cause: TypeAlias = Literal["exception", "signal", "exit", "timeout", "memory", "limit", "lab"]
+Kept: TypeAlias = Literal["layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load"]
 
 
 class Failure(TypedDict):
@@ -73,6 +74,7 @@ class Output(TypedDict):
     op: str
     position: int
     quantization: NotRequired[Quantization | None]
+    stored_as: NotRequired[Quantization]
 
 
 class Refusal(TypedDict):
@@ -131,6 +133,10 @@ class CompileObservation(_Observation, total=False):
     samples: list[Sample]
     self_contained: bool
     shared_lowering: bool
+    adjustments: list[str]
+    kept: list[Kept]
+    warnings: list[str]
+    content_digest: str
 
 
 class ExecuteObservation(_Observation, total=False):

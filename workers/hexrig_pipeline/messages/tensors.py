@@ -1,6 +1,6 @@
 """Artifacts, and the tensors that are stored in them."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class Blob(TypedDict):
@@ -11,14 +11,15 @@ class Blob(TypedDict):
 
 
 class TensorType(TypedDict):
-    """A tensor's dtype, such as `float32`, and its shape."""
+    """A tensor's dtype, such as `float32`, its shape, and the order of its dims in memory unless it is row-major."""
 
     dtype: str
     shape: list[int]
+    dim_order: NotRequired[list[int]]
 
 
 class Tensor(TensorType):
-    """A tensor whose elements are in a blob: raw, little-endian and in row-major order."""
+    """A tensor whose elements are in a blob: raw, little-endian and in its dim order."""
 
     data: Blob
 

@@ -10,7 +10,7 @@ from hexrig.judging.diagnosis.lines import Level
 from hexrig.judging.diagnosis.matching import match_rule
 from hexrig.judging.diagnosis.rule import Phrase, Rule
 from hexrig.judging.diagnosis.rules import RULES, compiler, process
-from hexrig.judging.judge import KILLS_PHONE
+from hexrig.judging.lab_faults import KILLS_PHONE
 
 FAULTS = {
     ("graph_prepare", "program"): [

@@ -1,0 +1,14 @@
+"""What all judgements have in common: the version of the rules, and the form of a summary."""
+
+# Raise it with any change that can give the same observations another judgement.
+RULES_VERSION = 3
+MAX_SUMMARY_CHARS = 400
+MAX_DIAGNOSTICS = 100
+
+
+def sentence(text: str) -> str:
+    """Makes one line of bounded length that ends in a full stop."""
+    line = " ".join(text.split())
+    if len(line) > MAX_SUMMARY_CHARS:
+        return f"{line[:MAX_SUMMARY_CHARS]}…"
+    return line if line.endswith((".", "!", "?", "…")) else f"{line}."
