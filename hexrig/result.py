@@ -139,7 +139,10 @@ class OutputAccuracy(Record):
     mean_abs_error: float | None = None
     max_error_steps: float | None = None
     rms_error_steps: float | None = None
+    failed_sample: int | None = None
+    """The sample that fails the first of `failed_checks` by the most."""
     worst_sample: int | None = None
+    """The sample with the largest absolute error, which may well pass."""
     worst_index: tuple[int, ...] | None = None
     wrong_elements: int = 0
     excused_elements: int = 0

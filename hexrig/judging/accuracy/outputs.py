@@ -52,15 +52,18 @@ def _least(values: Iterable[float | None], digits: int = 2) -> float | None:
 
 
 def _summary(output: Output, samples: list[Measured]) -> OutputAccuracy:
-    failures: dict[str, str] = {}
-    for number, sample in enumerate(samples):
-        place = f" in sample {number}" if len(samples) > 1 else ""
-        failures |= {check: f"{why}{place}" for check, why in sample.failures.items() if check not in failures}
+    checks = dict.fromkeys(check for sample in samples for check in sample.failures)
+    worst = {check: _worst_at(check, samples) for check in checks}
+    failures = {
+        check: samples[number].failures[check] + (f" in sample {number}" if len(samples) > 1 else "")
+        for check, number in worst.items()
+    }
     return OutputAccuracy.model_validate(
         {
             "name": output.name,
             "op": output.op,
             "failed_checks": tuple(failures),
+            "failed_sample": next(iter(worst.values()), None),
             "explanation": "; ".join(failures.values()) or None,
             "sqnr_db": _least(sample.sqnr_db for sample in samples),
             "sqnr_float_db": _least(sample.sqnr_float_db for sample in samples),
@@ -70,6 +73,17 @@ def _summary(output: Output, samples: list[Measured]) -> OutputAccuracy:
         }
         | _error_figures(samples, output.quantization.scale if output.quantization else None)
     )
+
+
+def _worst_at(check: str, samples: list[Measured]) -> int:
+    """Gives the number of the sample that fails a check by the most."""
+
+    def merit(number: int) -> tuple[float, int]:
+        sample = samples[number]
+        sqnr_db = sample.sqnr_float_db if check == "sqnr_float" else sample.sqnr_db
+        return np.inf if sqnr_db is None else sqnr_db, 0 if sample.wrong is None else -int(sample.wrong.sum())
+
+    return min((number for number, sample in enumerate(samples) if check in sample.failures), key=merit)
 
 
 def _error_figures(samples: list[Measured], step: float | None) -> dict[str, object]:

@@ -20,8 +20,7 @@ from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes
 from hexrig_pipeline.qnn.quantize import quantize
 from hexrig_pipeline.qnn.schematics import has_fusion_candidate
 from hexrig_pipeline.qnn.targets import load_sdk
-from hexrig_pipeline.reference.block_scales import with_rounded_block_scales
-from hexrig_pipeline.reference.references import FloatReference, TensorOutputs, reference_facts
+from hexrig_pipeline.reference.references import FloatReference, TensorOutputs, reference_facts, reference_graph
 
 
 class Subject:
@@ -57,9 +56,7 @@ class Subject:
         if self.recipe["precision"] != "fp16":
             self.batch.family.enter("quantize")
             graph = quantize(self.exported, self.case.calibration, self.recipe, soc, self._own_quantizer)
-        reference = self.exported.module() if graph is None else graph
-        if self.recipe["precision"] == "16a4w_block":
-            reference = with_rounded_block_scales(reference)
+        reference = reference_graph(self.exported.module() if graph is None else graph, self.recipe["precision"])
         outbox = self.batch.outbox
         self.batch.facts |= reference_facts(self.case, self._floats, reference, graph is not None, outbox)
         return graph

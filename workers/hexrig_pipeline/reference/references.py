@@ -13,7 +13,9 @@ from torch.utils import _pytree as pytree
 from hexrig_pipeline.case.cases import Case, CaseError, copied
 from hexrig_pipeline.messages.observations import CompileObservation, Output, Sample
 from hexrig_pipeline.process.outbox import Outbox
+from hexrig_pipeline.reference.block_scales import with_rounded_block_scales
 from hexrig_pipeline.reference.output_origins import Origins, Values, encoding, producer
+from hexrig_pipeline.reference.widening import widened
 
 
 class FloatReference:
@@ -51,6 +53,11 @@ class _Recorder(Interpreter):
             # A later in-place op may change it.
             self.values[n] = value.clone() if isinstance(value, torch.Tensor) else value
         return value
+
+
+def reference_graph(graph: GraphModule, precision: str) -> GraphModule:
+    """Gives the graph whose answers in PyTorch the backend is held to, from the graph that the backend is given."""
+    return widened(with_rounded_block_scales(graph) if precision == "16a4w_block" else graph)
 
 
 def reference_facts(
