@@ -10,8 +10,7 @@ from sqlalchemy import insert, text
 from benchmarks import made_up_results
 from hexrig.case import OpCase
 from hexrig.cell import RunOn
-from hexrig.compare.standing import sqnr_of
-from hexrig.compare.traits import traits_of
+from hexrig.compare.standing import judged_facts
 from hexrig.job import JobState
 from hexrig.known_issue import KnownIssue
 from hexrig.recipe import Recipe
@@ -52,6 +51,7 @@ ONE_NIGHT = (
         :started_at + cell / 10.0, :is_last, false, :is_first, false, signature
     FROM sweep JOIN made_up USING (number) JOIN cases ON cases.id = case_id WHERE sdk = :sdk ORDER BY cell""",
 )
+JUDGED_COLUMNS = ("executor", "verdict", "signature", "program_bytes", "sqnr_db", "traits")
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,8 @@ def _lay_out_sweeps(tx: Transaction, cells: list[tuple[int, str, str]], sdks: li
     for statement in TEMPORARY_TABLES:
         tx.run(text(statement))
     made_up = [
-        each.model_dump(include={"executor", "verdict", "signature", "program_bytes"})
+        {name: value for name, value in judged_facts(each, None).items() if name in JUDGED_COLUMNS}
         | {"number": number, "judgement": each.model_dump_json(exclude_defaults=True)}
-        | {"sqnr_db": sqnr_of(each), "traits": traits_of(each, None)}
         for number, each in enumerate(made_up_results.judgements())
     ]
     sweep = [

@@ -7,7 +7,7 @@ from hexrig.changes import ChangeKind
 from hexrig.exit_status import ExitStatus
 from hexrig.known_issue import StoredIssue
 from hexrig.record import OpenEnum, Record
-from hexrig.result import EXACT_DB, Verdict
+from hexrig.result import EXACT_DB, Verdict, quoted_db
 
 
 class Topic(OpenEnum):
@@ -40,6 +40,7 @@ TITLES = {
     Topic.OTHER: "Other changes",
     Topic.ONE_SIDED: "On one side only",
 }
+NOTICES_TITLE = "Adjustments and warnings"
 
 
 class Side(Record):
@@ -48,13 +49,16 @@ class Side(Record):
     result: int
     verdict: Verdict
     sqnr_db: float | None
+    failed_float_db: float | None = None
+    """The SQNR against float, where that alone fails."""
 
     def __str__(self) -> str:
-        if self.sqnr_db is None or self.verdict not in (Verdict.PASS, Verdict.MISMATCH):
+        figure = quoted_db(self.sqnr_db, self.failed_float_db)
+        if figure is None or self.verdict not in (Verdict.PASS, Verdict.MISMATCH):
             return self.verdict.value
-        if self.sqnr_db == EXACT_DB:
+        if figure == EXACT_DB:
             return "pass (exact)" if self.verdict is Verdict.PASS else self.verdict.value
-        return f"{self.verdict} {self.sqnr_db:.1f} dB"
+        return f"{self.verdict} {figure:.1f} dB"
 
 
 class ToldCell(CellMention):
@@ -104,6 +108,8 @@ class Gate(Record):
     problem: str | None = None
     """Why the job as a whole has no answer."""
     warnings: list[str] = []
+    notices: list[str] = []
+    """The candidate's adjustments, and the slips seen in its cases, each after the cases that it concerns."""
     counts: dict[ChangeKind, int]
     verdicts: dict[Verdict, int]
     """The candidate's, as are `executors`."""

@@ -151,12 +151,32 @@ class IntegerOp(Record):
     right: Operand
 
 
+class HalfLoss(Record):
+    """What half precision alone costs an output: its graph in PyTorch, with each tensor rounded and without."""
+
+    sqnr_db: float
+    overflow: str | None = None
+    """The first node with a value that half precision cannot hold."""
+
+
+class Clipping(Record):
+    """A value that left its calibrated range, where that explains the quantizer's loss on its worst sample."""
+
+    sample: NonNegativeInt
+    node: str
+    seen: tuple[float, float]
+    calibrated: tuple[float, float]
+    is_calibration_sample: bool
+
+
 class Reference(Record):
     """What PyTorch gave for one output of one sample."""
 
     float_value: Tensor
     quantized_value: Tensor | None = None
     """From the quantized graph; None at fp16."""
+    half_loss: HalfLoss | None = None
+    """Only where the HTP computes in fp16."""
     selection: Selection | None = None
     comparisons: tuple[Comparison, ...] = ()
     integer_op: IntegerOp | None = None
@@ -221,7 +241,9 @@ class ToolchainFacts(Record):
     sdk_build_id: str | None = None
 
 
-Kept = Annotated[Literal["layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load"], OPEN]
+Kept = Annotated[
+    Literal["layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load", "two_answers"], OPEN
+]
 """A trait of a case that was tested as it is, and that release 0.1.0 changed or misread without a word."""
 
 
@@ -245,6 +267,7 @@ class CompileObservation(_Observation):
     self_contained: bool = False
     """The case's weights and inputs came from its definition alone, and were the same twice."""
     shared_lowering: bool = False
+    clipping: Clipping | None = None
     adjustments: tuple[str, ...] | None = None
     """A sentence for each way in which the pipeline departed from plain ExecuTorch. None from a worker of 0.1.0."""
     kept: tuple[Kept, ...] = ()

@@ -13,6 +13,7 @@ from hexrig.record import OPEN, OpenEnum, Record
 
 EXACT_DB = 200.0
 SCALE_MISMATCH = "scale_mismatch"
+CASE_WARNING = "case_warning"
 
 
 class Verdict(OpenEnum):
@@ -134,19 +135,29 @@ class OutputAccuracy(Record):
     explanation: str | None = None
     sqnr_db: float | None = None
     sqnr_float_db: float | None = None
+    half_sqnr_db: float | None = None
+    min_sqnr_db: float | None = None
+    """Its own limit, where half precision alone costs it too much for the usual one."""
     cosine: float | None = None
     max_abs_error: float | None = None
     mean_abs_error: float | None = None
     max_error_steps: float | None = None
     rms_error_steps: float | None = None
     failed_sample: int | None = None
-    """The sample that fails the first of `failed_checks` by the most."""
+    """The sample that fails its main check by the most."""
+    failed_samples: int = 0
+    """How many samples fail any check."""
     worst_sample: int | None = None
     """The sample with the largest absolute error, which may well pass."""
     worst_index: tuple[int, ...] | None = None
     wrong_elements: int = 0
     excused_elements: int = 0
     histogram: Histogram | None = None
+
+    @property
+    def main_check(self) -> str | None:
+        """Gives the first check that it fails. `sqnr_float` comes last, since it follows from the others."""
+        return min(self.failed_checks, key=lambda check: check == "sqnr_float", default=None)
 
 
 class Accuracy(Record):
@@ -157,9 +168,27 @@ class Accuracy(Record):
     max_abs_error: float | None
     quantizer_sqnr_db: float | None = None
     """The quantized graph against the float module, both in PyTorch: the quantizer's loss alone."""
+    half_sqnr_db: float | None = None
+    """The graph with every tensor rounded to fp16 against the same without, both in PyTorch: half precision's loss."""
     outputs: tuple[OutputAccuracy, ...] = ()
     task: dict[str, float] = {}
     """Agreement with the float module's answers, where the case names its task."""
+
+    @property
+    def failed_float_db(self) -> float | None:
+        """Gives the SQNR against float if that is the only check that fails, and else None."""
+        failed = {check for output in self.outputs for check in output.failed_checks}
+        return self.sqnr_float_db if failed == {"sqnr_float"} else None
+
+    @property
+    def quoted_db(self) -> float | None:
+        """Gives the one figure that a result's tables, summary and signature quote."""
+        return quoted_db(self.sqnr_db, self.failed_float_db)
+
+
+def quoted_db(sqnr_db: float | None, failed_float_db: float | None) -> float | None:
+    """Picks the figure to show for a result: its SQNR, unless only the one against float fails."""
+    return sqnr_db if failed_float_db is None else failed_float_db
 
 
 class Judgement(Record):
@@ -171,6 +200,8 @@ class Judgement(Record):
     rules_version: int
     signature: str | None = None
     """The same for one fault in any case. None for a good verdict."""
+    former_signature: str | None = None
+    """What release 0.1.0 called this fault, if that differs. A known issue may name either."""
     stage: Stage | None = None
     """Where it failed, for an error."""
     traceback: str | None = None
@@ -181,6 +212,10 @@ class Judgement(Record):
     diagnostics: tuple[Diagnostic, ...] = ()
     adjustments: tuple[str, ...] = ()
     """A sentence for each way in which hexrig departed from plain ExecuTorch for this cell."""
+    kept: tuple[str, ...] | None = None
+    """The case's traits that were tested as they are, and that 0.1.0 changed. None from a worker of that release."""
+    content_digest: str | None = None
+    """Of the graph, the weights and the samples that were tested."""
 
     executor: Executor = Executor.NONE
     serial: str | None = None
@@ -190,6 +225,11 @@ class Judgement(Record):
     program_bytes: int | None = None
     latency: Latency | None = None
     """Only from a Snapdragon phone, and only on request."""
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """Gives what a reader should know whatever the verdict: the adjustments, and the slips seen in the case."""
+        return (*self.adjustments, *(each.message for each in self.diagnostics if each.kind == CASE_WARNING))
 
 
 class Result(CellMention, Judgement):

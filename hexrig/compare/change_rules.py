@@ -22,6 +22,7 @@ RANKS = {verdict: WORST_RANK for verdict in Verdict if verdict.is_conclusive} | 
 }
 WEIGHTS = ("loss", "drift", "note")
 EDITED = "case_edited"
+TESTED_AS_SHIPPED = "tested_as_shipped"
 
 
 class Pair(NamedTuple):
@@ -54,13 +55,42 @@ class Pair(NamedTuple):
 
 def pair_of(base: Standing | None, candidate: Standing | None, issues: IssueMatcher, fail_on_drift: bool) -> Pair:
     """Decides how a cell changed, which known issue covers that, and whether it fails the gate."""
+    pair = _by_results(base, candidate, issues, fail_on_drift)
+    is_blocking = pair.fails_gate or (candidate is not None and candidate.verdict is Verdict.INVALID)
+    if is_blocking and base and candidate and was_tested_otherwise(base, candidate):
+        return Pair(base, candidate, ChangeKind.CHANGED, TESTED_AS_SHIPPED)
+    return pair
+
+
+def may_be_the_rules(pair: Pair) -> bool:
+    """Tells whether different rules judged a pair's sides, and it is not simply good on both."""
+    base, candidate = pair.base, pair.candidate
+    if base is None or candidate is None or base.rules_version == candidate.rules_version:
+        return False
+    return pair.change is not ChangeKind.SAME or not candidate.verdict.is_good
+
+
+def was_tested_otherwise(base: Standing, candidate: Standing) -> bool:
+    """Tells whether the base is from release 0.1.0, which changed something in the case that the candidate keeps."""
+    is_comparable = base.verdict.is_conclusive and base.case_digest == candidate.case_digest
+    return is_comparable and base.kept_traits is None and bool(candidate.kept_traits)
+
+
+def fails_alike(base: Standing, candidate: Standing) -> bool:
+    """Tells whether two results have one verdict and one signature, also where only one has today's name for it."""
+    if base.rules_version == candidate.rules_version or base.signature == candidate.signature:
+        return (base.verdict, base.signature) == (candidate.verdict, candidate.signature)
+    return base.verdict == candidate.verdict and not set(base.signatures).isdisjoint(candidate.signatures)
+
+
+def _by_results(base: Standing | None, candidate: Standing | None, issues: IssueMatcher, fail_on_drift: bool) -> Pair:
     kind, cause, differences = _classify(base, candidate)
     if candidate is None or kind is ChangeKind.INCONCLUSIVE:
         return Pair(base, candidate, kind, cause)
     if kind is ChangeKind.SAME:
         return Pair(base, candidate, kind, cause, differences, False, candidate.known_issue)
 
-    fails_as_before = base is not None and (base.verdict, base.signature) == (candidate.verdict, candidate.signature)
+    fails_as_before = base is not None and fails_alike(base, candidate)
     fails_anew = candidate.verdict.is_failure and kind is not ChangeKind.FIXED and not fails_as_before
     weights = WEIGHTS[:2] if fail_on_drift else WEIGHTS[:1]
     losses = [each.cause for each in differences if each.weight in weights]
@@ -95,7 +125,7 @@ def _classify(base: Standing | None, candidate: Standing | None) -> tuple[Change
     differences = _differences(base, candidate) if base.verdict is candidate.verdict or after == 0 else ()
     if differences and differences[0].weight == "loss":
         return ChangeKind.REGRESSED, differences[0].cause, differences
-    if base.signature != candidate.signature:
+    if base.signature != candidate.signature and not fails_alike(base, candidate):
         return ChangeKind.CHANGED, candidate.signature, differences
     if not differences:
         return ChangeKind.SAME, None, ()
@@ -131,14 +161,17 @@ def in_words(pair: Pair, base: Result | None, candidate: Result | None) -> Chang
         f"{each.text}: {messages[each.cause].rstrip('.')}." if each.cause in messages else f"{each.text}."
         for each in pair.differences
     ]
-    has_own_reason = sentences and pair.change in (ChangeKind.REGRESSED, ChangeKind.DRIFTED)
+    has_own_reason = bool(sentences) and pair.change in (ChangeKind.REGRESSED, ChangeKind.DRIFTED)
+    for name, side, stored in (("base", pair.base, base), ("candidate", pair.candidate, candidate)):
+        if side and stored and side.verdict != stored.verdict:
+            sentences.append(f"The {name} is stored as {stored.verdict}, and is {side.verdict} by today's rules.")
     return Change(
         case=pair.either.case,
         precision=pair.either.precision,
         recipe=pair.either.recipe,
         soc=pair.either.soc,
         change=pair.change,
-        reason=sentences.pop(0) if has_own_reason else _reason(pair.change, base, candidate),
+        reason=sentences.pop(0) if has_own_reason else _reason(pair, base, candidate),
         fails_gate=pair.fails_gate,
         cause=pair.cause,
         notes=tuple(sentences),
@@ -150,7 +183,11 @@ def in_words(pair: Pair, base: Result | None, candidate: Result | None) -> Chang
     )
 
 
-def _reason(kind: ChangeKind, base: Result | None, candidate: Result | None) -> str | None:
+def _reason(pair: Pair, base: Result | None, candidate: Result | None) -> str | None:
+    kind = pair.change
+    if candidate and pair.cause == TESTED_AS_SHIPPED:
+        opening = "The base is from hexrig 0.1.0, which did not test this case as it is, so the gate lets it through"
+        return f"{opening}. Now it is {candidate.verdict}: {candidate.summary}"
     if kind is ChangeKind.INCONCLUSIVE:
         return next(side.summary for side in (candidate, base) if side and not side.verdict.is_conclusive)
     if candidate is None or kind is ChangeKind.SAME:

@@ -6,9 +6,11 @@ from itertools import count
 from typing import NamedTuple
 
 from hexrig.changes import Change, ChangeKind
-from hexrig.compare.change_rules import Pair
+from hexrig.compare.change_rules import TESTED_AS_SHIPPED, Pair, fails_alike
 from hexrig.compare.grouping import Group, by_cause
+from hexrig.compare.notices import names_in_brief, told_once
 from hexrig.compare.standing import Standing
+from hexrig.compare.traits import notices_in
 from hexrig.exit_status import ExitStatus, worst
 from hexrig.gate import Finding, Gate, Side, ToldCell, Topic
 from hexrig.known_issue import StoredIssue
@@ -108,6 +110,11 @@ def decide(
     warnings = list(warnings)
     if base and pairs and not problem and not any(pair.base and pair.candidate for pair in pairs):
         warnings.append(f"No cell has a result in {base} to be set against, so nothing was compared.")
+    if untested := [pair for pair in pairs if pair.cause == TESTED_AS_SHIPPED]:
+        warnings.append(
+            f"The gate lets {counted(len(untested), 'failing cell')} through, since hexrig 0.1.0 made the baseline and "
+            f"did not test these cases as they are: {names_in_brief(pair.either.case for pair in untested)}."
+        )
     gate = Gate(
         exit_status=worst(statuses),
         headline="",
@@ -115,6 +122,7 @@ def decide(
         candidate=candidate,
         problem=problem.text if problem else None,
         warnings=warnings,
+        notices=told_once((cell.case, notices_in(cell.traits)) for cell in candidates),
         counts={kind: changes[kind] for kind in ChangeKind if kind in changes},
         verdicts={verdict: verdicts[verdict] for verdict in reversed(Verdict) if verdict in verdicts},
         executors=dict(Counter(cell.executor for cell in candidates).most_common()),
@@ -129,7 +137,7 @@ def decide(
 
 def _fails_as_before(pair: Pair) -> bool:
     before, after = pair.base, pair.candidate
-    return bool(before and after and after.verdict.is_failure and before.signature == after.signature)
+    return bool(before and after and after.verdict.is_failure and fails_alike(before, after))
 
 
 def _findings(
@@ -192,7 +200,9 @@ def _told(entry: Entry) -> ToldCell:
 
 
 def _side(cell: Standing | None) -> Side | None:
-    return Side(result=cell.id, verdict=cell.verdict, sqnr_db=cell.sqnr_db) if cell else None
+    if cell is None:
+        return None
+    return Side(result=cell.id, verdict=cell.verdict, sqnr_db=cell.sqnr_db, failed_float_db=cell.failed_float_db)
 
 
 def _headline(gate: Gate) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from fnmatch import translate
 from functools import lru_cache
+from itertools import chain
 from math import floor
 
 from pydantic import ValidationError
@@ -54,14 +55,14 @@ class IssueMatcher:
 
     def covering(self, cell: Standing, cause: str | None = None) -> StoredIssue | None:
         """Finds the issue that covers the cell's failure, or with `cause`, the loss of that name."""
-        signature = cause or (cell.signature if cell.verdict.is_failure else None)
-        for issue in self._with_signature(signature):
+        signatures = (cause,) if cause else cell.signatures if cell.verdict.is_failure else ()
+        for issue in chain.from_iterable(map(self._with_signature, signatures)):
             lowest = issue.min_sqnr_db
             if (lowest is None or (cell.sqnr_db is not None and cell.sqnr_db >= lowest)) and _has_cell(issue, cell):
                 return issue
         return None
 
-    def names(self, signature: str) -> bool:
+    def names(self, signature: str | None) -> bool:
         """Tells whether any issue matches this signature, in whatever cell."""
         return bool(self._with_signature(signature))
 
@@ -122,7 +123,8 @@ def statuses_of(issues: Iterable[StoredIssue], cells: Iterable[Standing], today:
     by_case, by_failure = defaultdict(list), defaultdict(list)
     for cell in cells:
         by_case[cell.case].append(cell)
-        by_failure[cell.last_failure or ""].append(cell)
+        for signature in (cell.last_failure or "", *filter(None, [cell.former_signature])):
+            by_failure[signature].append(cell)
     statuses = []
     for issue in issues:
         groups = [by_failure[each] for each in filter(_pattern(issue.signatures).match, by_failure)]

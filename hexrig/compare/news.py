@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from hexrig.cell import RunOn
 from hexrig.changes import Change, ChangeKind
-from hexrig.compare.change_rules import in_words, pair_of
+from hexrig.compare.change_rules import TESTED_AS_SHIPPED, in_words, pair_of
 from hexrig.compare.grouping import Group, Grouping
 from hexrig.compare.known_issue_rules import IssueMatcher
 from hexrig.compare.standing import Standing
@@ -154,7 +154,7 @@ class NewsDesk:
         base, result, reason = change.base, change.candidate, change.reason or ""
         assert result
         issue = change.resolves or (None if base and base.verdict.is_good else result.passes_despite)
-        if change.fails_gate:
+        if change.fails_gate or change.cause == TESTED_AS_SHIPPED:
             kind = NewsKind.REGRESSED if change.change is ChangeKind.REGRESSED else NewsKind.FAILING
             self._tell_of(kind, reason, change.cause, result, base)
         elif issue:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hexrig.cell import CellKey
 from hexrig.compare.grouping import by_cause
 from hexrig.compare.traits import traits_of
 from hexrig.known_issue import StoredIssue
 from hexrig.record import digest_of
-from hexrig.result import Judgement, Result, Verdict
+from hexrig.result import Judgement, Result, Verdict, quoted_db
 
 FLAKY_WINDOW = 10
 """How many of a cell's latest real runs must agree."""
@@ -39,6 +39,11 @@ class Standing(NamedTuple):
     """Whether the cell's result before it had another verdict or signature, or there was none."""
     last_failure: str | None = None
     """The signature of the cell's latest failure so far."""
+    rules_version: int = 0
+    former_signature: str | None = None
+    kept_traits: str | None = None
+    """A judgement's `kept`, joined by commas."""
+    failed_float_db: float | None = None
     known_issue: StoredIssue | None = None
 
     @property
@@ -51,16 +56,32 @@ class Standing(NamedTuple):
         """Gives its recipe's precision, without the options."""
         return self.recipe.partition("[")[0]
 
+    @property
+    def quoted_db(self) -> float | None:
+        """Gives the figure that its summary and its signature quote."""
+        return quoted_db(self.sqnr_db, self.failed_float_db)
+
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        """Gives the names of its fault: today's, and that of release 0.1.0 if it differs."""
+        return tuple(filter(None, (self.signature, self.former_signature)))
+
     @classmethod
     def of(cls, result: Result) -> "Standing":
         """Takes the facts from a full result."""
         shared = {name: getattr(result, name) for name in cls._fields if name in Result.model_fields}
-        return cls(**shared, sqnr_db=sqnr_of(result), traits=traits_of(result, result.phone_model))
+        return cls(**shared | judged_facts(result, result.phone_model))
 
 
-def sqnr_of(judgement: Judgement) -> float | None:
-    """Gives a result's SQNR in dB, or None if it has none."""
-    return judgement.accuracy.sqnr_db if judgement.accuracy else None
+def judged_facts(judgement: Judgement, phone_model: str | None) -> dict[str, Any]:
+    """Gives those fields of a standing that come from its judgement."""
+    accuracy = judgement.accuracy
+    return {name: getattr(judgement, name) for name in Standing._fields if name in Judgement.model_fields} | {
+        "sqnr_db": accuracy.sqnr_db if accuracy else None,
+        "failed_float_db": accuracy.failed_float_db if accuracy else None,
+        "kept_traits": None if judgement.kept is None else ",".join(judgement.kept),
+        "traits": traits_of(judgement, phone_model),
+    }
 
 
 class Earlier(NamedTuple):
@@ -92,13 +113,18 @@ def marks_after(earlier: Earlier | None, case_digest: str, judgement: Judgement,
     if earlier is None:
         return Marks(True, True, last_failure)
     stands = verdict.is_conclusive or not earlier.verdict.is_conclusive or earlier.case_digest != case_digest
-    differs = (earlier.verdict, earlier.signature) != (verdict, signature)
+    differs = earlier.verdict != verdict or earlier.signature not in (
+        signature,
+        judgement.former_signature or signature,
+    )
     return Marks(stands, differs or (confirms and earlier.is_new), last_failure)
 
 
 def conditions_of(judgement: Judgement, case_digest: str, limits: object, build_content: str | None) -> str:
     """Gives a digest of what a run depends on. If two runs of a cell share it and disagree, the cell is flaky."""
-    return digest_of([case_digest, judgement.rules_version, judgement.sdk_build_id, limits, build_content])[:16]
+    conditions = [case_digest, judgement.rules_version, judgement.sdk_build_id, limits, build_content]
+    # A case keeps its digest while a package that it imports is edited.
+    return digest_of([*conditions, *filter(None, [judgement.content_digest])])[:16]
 
 
 @dataclass(frozen=True)

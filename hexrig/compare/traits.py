@@ -22,6 +22,7 @@ class Traits(Record):
     diagnostics: tuple[str, ...] = ()
     """The others' signatures."""
     timings: Timings | None = None
+    notices: tuple[str, ...] = ()
 
 
 class Difference(NamedTuple):
@@ -47,7 +48,14 @@ def traits_of(judgement: Judgement, phone_model: str | None) -> str:
         scale_mismatches=tuple(sorted(each.signature for each in judgement.diagnostics if each.kind == SCALE_MISMATCH)),
         diagnostics=tuple(sorted({each.signature for each in judgement.diagnostics if each.kind != SCALE_MISMATCH})),
         timings=timings,
+        notices=judgement.notices,
     ).model_dump_json(exclude_defaults=True)
+
+
+@lru_cache(maxsize=1024)
+def notices_in(traits: str) -> tuple[str, ...]:
+    """Gives a result's notices from the text of its traits."""
+    return Traits.model_validate_json(traits).notices
 
 
 # One change in an SDK gives many cells the same pair.

@@ -2,7 +2,7 @@
 
 # Raise it with any change that can give the same observations another judgement.
 RULES_VERSION = 3
-MAX_SUMMARY_CHARS = 400
+MAX_SUMMARY_CHARS = 500
 MAX_DIAGNOSTICS = 100
 
 

@@ -17,21 +17,24 @@ from hexrig.judging.fusion import fusions
 from hexrig.judging.graph_checks import broken_rules, scale_mismatches
 from hexrig.judging.lab_faults import diagnostics_of
 from hexrig.judging.timed_runs import latency_in
+from hexrig.judging.wrong_numbers import Wording, WrongNumbers, clipping_warning
 from hexrig.latency import Latency
 from hexrig.observation import Blob, CompileObservation, ExecuteObservation, Executor, Failure, Stage
 from hexrig.result import (
+    CASE_WARNING,
     SCALE_MISMATCH,
     Accuracy,
+    Blame,
     Delegation,
     Diagnostic,
     Fusion,
     Judgement,
-    OutputAccuracy,
     Verdict,
 )
+from hexrig.values.counts import counted
 from hexrig.values.socs import HTP_ARCH_BY_SOC, SOCS_WITHOUT_FP16
 
-SQNR_BAND_DB = 10
+MAX_CPU_OPS_TOLD = 3
 STAGE_NAMES = {
     Stage.SETUP: "Setting up",
     Stage.CASE: "Loading the case or running it in PyTorch",
@@ -49,11 +52,15 @@ def judge(
     compiled: CompileObservation,
     executed: ExecuteObservation | None,
     read: Read,
+    case: str = "",
 ) -> Judgement:
-    """Gives a cell's verdict and figures from its observations, which must be free of lab faults."""
-    cell = _Cell(precision, soc, expect, compiled, executed, read)
+    """Gives a cell's verdict and figures from its observations, which must be free of lab faults.
+
+    `case` is the case's id, by which a whole model's mismatches are grouped.
+    """
+    cell = _Cell(precision, soc, expect, compiled, executed, read, case)
     finding = next(cell.findings())
-    toolchain = compiled.toolchain
+    toolchain, former = compiled.toolchain, finding.former_cause
     facts: dict[str, Any] = toolchain.model_dump(exclude={"torch", "torchao"}) if toolchain else {}
     if executed:
         facts |= {"executor": executed.executor, "serial": executed.serial, "latency": _latency(executed, read)}
@@ -63,6 +70,7 @@ def judge(
         verdict=finding.verdict,
         summary=sentence(finding.summary),
         signature=finding.cause and f"{finding.verdict}:{finding.cause}",
+        former_signature=f"{finding.verdict}:{former}" if former not in (None, finding.cause) else None,
         failed_checks=finding.failed_checks,
         rules_version=RULES_VERSION,
         accuracy=cell.accuracy,
@@ -70,6 +78,8 @@ def judge(
         fusions=cell.fusions,
         diagnostics=cell.diagnostics[:MAX_DIAGNOSTICS],
         adjustments=compiled.adjustments or (),
+        kept=None if compiled.adjustments is None else compiled.kept,
+        content_digest=compiled.content_digest,
         program_bytes=compiled.program.size if compiled.program else None,
         **facts,
     )
@@ -81,6 +91,7 @@ class _Finding:
     summary: str
     cause: str | None = None
     failed_checks: tuple[str, ...] = field(default=())
+    former_cause: str | None = None
 
 
 @dataclass
@@ -91,6 +102,7 @@ class _Cell:
     compiled: CompileObservation
     executed: ExecuteObservation | None
     read: Read
+    case: str
 
     def findings(self) -> Iterator[_Finding]:
         """Yields the verdicts that apply, in their order. The first is taken."""
@@ -115,6 +127,10 @@ class _Cell:
         return self.compiled.failure or (self.executed.failure if self.executed else None)
 
     @cached_property
+    def exported(self) -> Graph | None:
+        return self._graph(self.compiled.exported_graph)
+
+    @cached_property
     def lowered(self) -> Graph | None:
         return self._graph(self.compiled.lowering.graph if self.compiled.lowering else None)
 
@@ -126,7 +142,8 @@ class _Cell:
         of_compile = diagnostics_of(self.compiled, self.read)
         of_run = diagnostics_of(self.executed, self.read) if self.executed else []
         from_logs = of_run + of_compile if self.executed and self.executed.failure else of_compile + of_run
-        return (*from_logs, *(scale_mismatches(self.lowered) if self.lowered else ()))
+        of_case = [*map(_slip, self.compiled.warnings), *map(clipping_warning, filter(None, [self.compiled.clipping]))]
+        return (*from_logs, *of_case, *(scale_mismatches(self.lowered) if self.lowered else ()))
 
     @cached_property
     def delegation(self) -> Delegation | None:
@@ -143,7 +160,7 @@ class _Cell:
 
     @cached_property
     def fusions(self) -> tuple[Fusion, ...]:
-        exported, lowering = self._graph(self.compiled.exported_graph), self.compiled.lowering
+        exported, lowering = self.exported, self.compiled.lowering
         if not (exported and self.lowered and lowering and self.compiled.program):
             return ()
         schematics = [self.read(blob).decode(errors="replace") if blob else None for blob in lowering.schematics]
@@ -175,17 +192,21 @@ class _Cell:
             yield _Finding(Verdict.INVALID, summary, "integer_reference")
 
     def _mismatch(self) -> Iterator[_Finding]:
-        outputs = [output for output in self.accuracy.outputs if output.failed_checks] if self.accuracy else []
-        problems = [(o.failed_checks, f"{o.name} ({o.op}) is wrong: {o.explanation}", _cause(o)) for o in outputs]
+        problems: list[tuple[tuple[str, ...], Wording]] = []
+        if self.accuracy:
+            numbers = WrongNumbers(self.accuracy, self.compiled, self.exported, self.lowered, self.case)
+            wording = numbers.wording() if numbers.outputs else None
+            problems += [(output.failed_checks, wording) for output in numbers.outputs if wording]
         for op, reason in broken_rules(self.lowered, self.expect.graph) if self.lowered else ():
-            problems.append((("graph",), f"The lowered graph is wrong: {reason}", f"{op}:graph"))
+            problems.append((("graph",), Wording(f"The lowered graph is wrong: {reason}", f"{op}:graph")))
         for warning in self.diagnostics if "matching_scales" in self.expect.checks else ():
             if warning.kind == SCALE_MISMATCH:
-                problems.append((("matching_scales",), warning.message, f"{warning.op}:matching_scales"))
+                problems.append((("matching_scales",), Wording(warning.message, f"{warning.op}:matching_scales")))
         if problems:
-            checks = tuple(dict.fromkeys(check for checks, _, _ in problems for check in checks))
-            _, summary, cause = problems[0]
-            yield _Finding(Verdict.MISMATCH, summary + _more(problems), cause, checks)
+            checks = tuple(dict.fromkeys(check for checks, _ in problems for check in checks))
+            summary, cause, former_cause = problems[0][1]
+            others = f". {counted(len(problems) - 1, 'more fault')} beside it" if len(problems) > 1 else ""
+            yield _Finding(Verdict.MISMATCH, summary + others + _on_cpu(self.delegation), cause, checks, former_cause)
 
     def _fallback(self, delegation: Delegation) -> Iterator[_Finding]:
         if left := [node for node in delegation.cpu_nodes if not node.allowed]:
@@ -214,10 +235,10 @@ class _Cell:
         if self.accuracy is None:
             return _Finding(Verdict.COMPILED, f"It compiled to {where}, and was not run")
         sqnr_db = self.accuracy.sqnr_db
-        return _Finding(
-            Verdict.PASS,
-            f"It ran in {where}, " + ("and is right" if sqnr_db is None else f"at {sqnr_db:.1f} dB"),
-        )
+        summary = f"It ran in {where}, " + ("and is right" if sqnr_db is None else f"at {sqnr_db:.1f} dB")
+        if any(output.min_sqnr_db is not None for output in self.accuracy.outputs):
+            summary += f"; half precision alone gives {self.accuracy.half_sqnr_db:.1f} dB in PyTorch"
+        return _Finding(Verdict.PASS, summary)
 
 
 def _latency(executed: ExecuteObservation, read: Read) -> Latency | None:
@@ -234,13 +255,16 @@ def _parsed_graph(data: bytes) -> Graph:
     return Graph.model_validate_json(data)
 
 
-def _cause(output: OutputAccuracy) -> str:
-    cause = f"{output.op}:{output.name}:{output.failed_checks[0]}"
-    sqnr_db = output.sqnr_float_db if output.failed_checks[0] == "sqnr_float" else output.sqnr_db
-    if sqnr_db is None:
-        return cause
-    low = int(sqnr_db // SQNR_BAND_DB) * SQNR_BAND_DB
-    return f"{cause}:<{SQNR_BAND_DB}dB" if low < SQNR_BAND_DB else f"{cause}:{low}-{low + SQNR_BAND_DB}dB"
+def _slip(warning: str) -> Diagnostic:
+    return Diagnostic(
+        kind=CASE_WARNING, blame=Blame.PROGRAM, severity="warning", message=warning, signature=CASE_WARNING
+    )
+
+
+def _on_cpu(delegation: Delegation | None) -> str:
+    ops = sorted(set(delegation.cpu_ops)) if delegation else []
+    rest = f" and {len(ops) - MAX_CPU_OPS_TOLD} more" if len(ops) > MAX_CPU_OPS_TOLD else ""
+    return f". On the CPU: {', '.join(ops[:MAX_CPU_OPS_TOLD])}{rest}" if ops else ""
 
 
 def _more(items: list[Any]) -> str:

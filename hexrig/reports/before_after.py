@@ -81,10 +81,12 @@ def _outcome(result: Result | None) -> str:
     if result is None:
         return "not run"
     facts = [result.verdict.value]
-    if result.accuracy and (sqnr_db := result.accuracy.sqnr_db) is not None:
+    if result.accuracy and (sqnr_db := result.accuracy.quoted_db) is not None:
         facts.append("exact" if sqnr_db == EXACT_DB else f"{sqnr_db:.1f} dB")
     if result.delegation and result.delegation.cpu_ops:
         facts.append(f"{len(result.delegation.cpu_ops)} on the CPU")
+    if result.adjustments:
+        facts.append("adjusted")
     if result.run_on is RunOn.DEVICE:
         facts.append(f"executor {result.executor}")
     return ", ".join(facts)

@@ -1,6 +1,6 @@
 """Writes results as CSV, each with how it stands against its base."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from hexrig.changes import Change
@@ -28,11 +28,15 @@ OF_BASE = {name: attrgetter(name) for name in ("soc", "sdk", "build")} | {
 }
 
 
-def changes_csv(changes: Iterable[Change], has_base: bool) -> str:
-    """Writes a row for each cell. The columns of the base are there only if there is one."""
+def changes_csv(changes: Sequence[Change], has_base: bool) -> str:
+    """Writes a row for each cell. The columns of the base, and of adjustments, are there only if there are any."""
     header = [*IDENTITY, *FACTS, "fails_gate", "flaky", "known_issue"]
-    against_base = ["change", "reason", *(f"base_{name}" for name in OF_BASE)] if has_base else []
-    return csv_text([*header, *against_base], (_row(change, has_base) for change in changes))
+    header += ["change", "reason", *(f"base_{name}" for name in OF_BASE)] if has_base else []
+    rows = [_row(change, has_base) for change in changes]
+    adjustments = [" ".join(change.candidate.adjustments) if change.candidate else "" for change in changes]
+    if any(adjustments):
+        return csv_text([*header, "adjustments"], ([*row, text] for row, text in zip(rows, adjustments, strict=True)))
+    return csv_text(header, rows)
 
 
 def _row(change: Change, has_base: bool) -> list[object]:

@@ -43,7 +43,7 @@ def _add_test(suite: Element, change: Change, result: Result, first_run: Result 
     elif first_run:
         # Surefire's element for a test that failed and then passed.
         SubElement(test, "flakyFailure", type=first_run.verdict, message=first_run.summary)
-    lines = [f"{result.verdict}, executor {result.executor}: {result.summary}", *change.notes]
+    lines = [f"{result.verdict}, executor {result.executor}: {result.summary}", *change.notes, *result.notices]
     lines += [f"This is its second run. The first: {first_run.verdict}: {first_run.summary}"] if first_run else []
     lines += ["Flaky: recent runs of the cell disagree."] if change.flaky else []
     SubElement(test, "system-out").text = "\n".join(lines)

@@ -1,6 +1,6 @@
 """Writes the gate's answer in Markdown, for a pull request: the news first, one entry for each cause."""
 
-from hexrig.gate import TITLES, Finding, Gate, Topic
+from hexrig.gate import NOTICES_TITLE, TITLES, Finding, Gate, Topic
 from hexrig.known_issue import KnownIssue
 from hexrig.reports import phrases
 from hexrig.reports.markdown import code, escape, link, table
@@ -38,6 +38,10 @@ def _summary(gate: Gate, address: str | None, findings: int) -> str:
     notices = [gate.problem] if gate.problem and gate.problem not in gate.headline else []
     blocks += [f"> **Note:** {_text(notice)}" for notice in [*notices, *gate.warnings[:MAX_WARNINGS]]]
     blocks += [_topic(gate, topic, findings) for topic in gate.cells_by_topic]
+    if gate.notices:
+        lines = [f"- {_text(notice)}" for notice in gate.notices[:MAX_WARNINGS]]
+        lines += [f"- And {len(gate.notices) - len(lines):,} more."] if len(gate.notices) > len(lines) else []
+        blocks += [f"#### {NOTICES_TITLE}", "\n".join(lines)]
     return "\n\n".join(blocks) + "\n"
 
 

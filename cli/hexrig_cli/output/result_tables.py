@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from hexrig.compare.grouping import by_cause
+from hexrig.compare.notices import told_once
+from hexrig.gate import NOTICES_TITLE
 from hexrig.reports.matrix import Across, lay_out, varied_fields
 from hexrig.reports.phrases import places
 from hexrig.result import Result, Verdict
@@ -22,9 +24,10 @@ def _verdict(result: Result | None) -> Text:
     if result is None:
         return Text("-", "dim")
     style = "green" if result.verdict.is_good else "red" if result.verdict.is_failure else "magenta"
-    sqnr_db = result.accuracy.sqnr_db if result.accuracy else None
+    sqnr_db = result.accuracy.quoted_db if result.accuracy else None
     has_figure = sqnr_db is not None and result.verdict in (Verdict.PASS, Verdict.MISMATCH)
     marks = [f" {sqnr_db:.0f} dB" if has_figure else "", " known" * bool(result.known_issue), " flaky" * result.flaky]
+    marks.append(" adjusted" if result.adjustments else "")
     return Text.assemble((result.verdict.value, style), ("".join(marks), "dim"))
 
 
@@ -37,6 +40,7 @@ def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
     _print_task_figures(results)
     # Only this shows an invalid case's traceback.
     _print_causes([result for result in results if with_causes or result.verdict is Verdict.INVALID])
+    _print_notices(results)
     verdicts = Counter(result.verdict for result in results)
     reused = sum(result.reused for result in results)
     counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict.best_first(verdicts))
@@ -76,6 +80,15 @@ def _print_task_figures(results: Sequence[Result]) -> None:
         if result.accuracy and result.accuracy.task:
             figures = ", ".join(f"{name} {value:.4g}" for name, value in result.accuracy.task.items())
             say(f"{result.case} at {result.recipe}, {result.soc}, SDK {result.sdk}: {figures}")
+
+
+def _print_notices(results: Sequence[Result]) -> None:
+    if notices := told_once((result.case, result.notices) for result in results):
+        say(f"\n{NOTICES_TITLE}", "bold")
+        for notice in notices[:MAX_CAUSES]:
+            say(f"  {notice}")
+        if len(notices) > MAX_CAUSES:
+            say(f"  {len(notices) - MAX_CAUSES} more; --json has all.", "dim")
 
 
 def suggest_triage(result_id: int, verdict: Verdict, indent: str = "") -> None:

@@ -72,6 +72,11 @@ def sqnr_db(reference: Array, error: Array) -> float | None:
     return _clipped(20 * (math.log10(signal) - math.log10(noise)), EXACT_DB)
 
 
+def decibels(figure: float) -> str:
+    """Spells a figure as a table would spell it from a result, which holds two decimals."""
+    return f"{round(figure, 2):.1f} dB"
+
+
 def amplitude(decibels_below: float) -> float:
     """Converts a level in dB below the signal to a share of the signal's amplitude."""
     return math.pow(10, -_clipped(decibels_below, 2 * EXACT_DB) / 20)

@@ -42,6 +42,7 @@ def measure_accuracy(
         sqnr_float_db=_least(summary.sqnr_float_db for summary in summaries),
         max_abs_error=max((s.max_abs_error for s in summaries if s.max_abs_error is not None), default=None),
         quantizer_sqnr_db=_least(sample.quantizer_sqnr_db for each in measured for sample in each),
+        half_sqnr_db=_least(summary.half_sqnr_db for summary in summaries),
         outputs=summaries,
         task=task,
     )
@@ -52,21 +53,25 @@ def _least(values: Iterable[float | None], digits: int = 2) -> float | None:
 
 
 def _summary(output: Output, samples: list[Measured]) -> OutputAccuracy:
-    checks = dict.fromkeys(check for sample in samples for check in sample.failures)
-    worst = {check: _worst_at(check, samples) for check in checks}
-    failures = {
-        check: samples[number].failures[check] + (f" in sample {number}" if len(samples) > 1 else "")
+    checks = tuple(dict.fromkeys(check for sample in samples for check in sample.failures))
+    worst = {check: _worst_at(check, samples) for check in sorted(checks, key=lambda check: check == "sqnr_float")}
+    reasons = [
+        (f"in sample {number}, " if len(samples) > 1 else "") + reason
         for check, number in worst.items()
-    }
+        if (reason := samples[number].failures[check])
+    ]
     return OutputAccuracy.model_validate(
         {
             "name": output.name,
             "op": output.op,
-            "failed_checks": tuple(failures),
+            "failed_checks": checks,
             "failed_sample": next(iter(worst.values()), None),
-            "explanation": "; ".join(failures.values()) or None,
+            "failed_samples": sum(bool(sample.failures) for sample in samples),
+            "explanation": "; ".join(reasons) or None,
             "sqnr_db": _least(sample.sqnr_db for sample in samples),
             "sqnr_float_db": _least(sample.sqnr_float_db for sample in samples),
+            "half_sqnr_db": _least(sample.half_sqnr_db for sample in samples),
+            "min_sqnr_db": _least(sample.lowered_limit_db for sample in samples),
             "cosine": _least((sample.cosine for sample in samples), digits=8),
             "wrong_elements": sum(int(sample.wrong.sum()) for sample in samples if sample.wrong is not None),
             "excused_elements": sum(sample.excused for sample in samples),

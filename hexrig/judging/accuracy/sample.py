@@ -7,10 +7,11 @@ import numpy as np
 from hexrig.judging.accuracy import metrics
 from hexrig.judging.accuracy.integer_reference import off_integer_reference
 from hexrig.judging.accuracy.local_errors import bad_slice, far_off
-from hexrig.judging.accuracy.metrics import Array, Read, as_real, load
+from hexrig.judging.accuracy.metrics import Array, Read, as_real, decibels, load
 from hexrig.judging.accuracy.thresholds import Thresholds
 from hexrig.judging.accuracy.ties import excused_by_comparison, wrong_indices
 from hexrig.observation import Output, Reference, Tensor
+from hexrig.result import EXACT_DB
 
 # The HTP's fp16 has no infinity: it saturates at or beyond this.
 FP16_MAX = 65504.0
@@ -23,12 +24,14 @@ class Measured:
     """The figures and failed checks of one output of one sample."""
 
     failures: dict[str, str] = field(default_factory=dict)
-    """Each failed check, with its reason."""
+    """Each failed check, with its reason, which is empty if another check's says it all."""
     error: Array | None = None
     """Absolute, and zero where an element is excused or not finite. None for indices."""
     sqnr_db: float | None = None
     sqnr_float_db: float | None = None
     quantizer_sqnr_db: float | None = None
+    half_sqnr_db: float | None = None
+    lowered_limit_db: float | None = None
     cosine: float | None = None
     wrong: Array | None = None
     excused: int = 0
@@ -58,7 +61,10 @@ def measure_sample(output: Output, reference: Reference, tensor: Tensor, limits:
             measured.fail_where("indices", wrong, "select the wrong value")
             measured.excused = int(((actual != wanted) & ~wrong).sum())
         else:
-            _Values(measured, output, reference, limits, read).check(actual, wanted)
+            own = limits.for_reference(reference)
+            measured.half_sqnr_db = reference.half_loss.sqnr_db if reference.half_loss else None
+            measured.lowered_limit_db = None if own is limits else own.min_sqnr_db
+            _Values(measured, output, reference, own, read).check(actual, wanted)
     return measured
 
 
@@ -78,7 +84,14 @@ class _Values:
         measured = self.measured
         is_integer = raw_wanted.dtype.kind in "biu"
         actual, wanted = as_real(raw_actual), as_real(raw_wanted)
-        judged = self._check_finite(actual, wanted)
+        floats = as_real(load(self.reference.float_value, self.read)) if self.reference.quantized_value else None
+        overflowed = np.zeros(wanted.shape, dtype=bool)
+        if floats is not None and floats.shape == wanted.shape:
+            # Where the quantized graph overflows in PyTorch, only the float module can judge the program.
+            overflowed = np.isfinite(floats) & ~np.isfinite(wanted)
+            wanted = np.where(overflowed, floats, wanted)
+        both_finite = self._check_finite(actual, wanted)
+        judged = both_finite & ~overflowed
         finite = np.where(judged, wanted, 0)
         error = np.abs(np.where(judged, actual, 0) - finite)
 
@@ -90,12 +103,20 @@ class _Values:
         judged = judged & ~excused
         measured.sqnr_db = metrics.sqnr_db(finite, error)
         measured.cosine = metrics.cosine(finite, np.where(judged, actual, finite))
-        self._measure_against_float(actual, wanted, judged)
+        if floats is None:
+            measured.sqnr_float_db = measured.sqnr_db
+        elif floats.shape == actual.shape:
+            self._measure_against_float(actual, wanted, floats, both_finite & ~excused, judged)
+        if overflowed.any() and not judged.any():
+            measured.sqnr_db = measured.quantizer_sqnr_db = None
+            self._check_against_float()
+            return
 
         if is_integer:
             measured.fail_where("integers", differs & ~excused, "differ")
         else:
             self._check_sqnr(finite, error)
+            self._check_against_float()
             self._check_integer_reference(actual)
 
     @property
@@ -122,15 +143,11 @@ class _Values:
             excused |= excused_by_comparison(comparison, differs, self.limits.min_sqnr_db, self.read)
         return excused
 
-    def _measure_against_float(self, actual: Array, wanted: Array, judged: Array) -> None:
-        measured = self.measured
-        floats = as_real(load(self.reference.float_value, self.read)) if self.reference.quantized_value else None
-        if floats is None:
-            measured.sqnr_float_db = measured.sqnr_db
-        elif floats.shape == actual.shape:
-            places = judged & np.isfinite(floats)
-            measured.sqnr_float_db = metrics.sqnr_db(floats[places], (actual - floats)[places])
-            measured.quantizer_sqnr_db = metrics.sqnr_db(floats[places], (wanted - floats)[places])
+    def _measure_against_float(self, actual: Array, wanted: Array, floats: Array, ours: Array, its: Array) -> None:
+        """Measures the program at the places in `ours`, and the quantized graph at those in `its`."""
+        ours, its = ours & np.isfinite(floats), its & np.isfinite(floats)
+        self.measured.sqnr_float_db = metrics.sqnr_db(floats[ours], (actual - floats)[ours])
+        self.measured.quantizer_sqnr_db = metrics.sqnr_db(floats[its], (wanted - floats)[its])
 
     def _check_sqnr(self, wanted: Array, error: Array) -> None:
         measured, limits, step = self.measured, self.limits, self.step
@@ -141,14 +158,31 @@ class _Values:
         rms_steps = metrics.rms(error) / step if step else None
         if measured.sqnr_db < limits.min_sqnr_db and (rms_steps is None or rms_steps > limits.max_rms_steps * 1.001):
             steps = f", with an RMS error of {rms_steps:.1f} steps" if rms_steps else ""
-            measured.failures["sqnr"] = f"SQNR is {measured.sqnr_db:.1f} dB, under {limits.min_sqnr_db:g}{steps}"
+            measured.failures["sqnr"] = f"SQNR is {decibels(measured.sqnr_db)}, under {limits.min_sqnr_db:g}{steps}"
+            measured.failures["sqnr"] += self._half_alone()
         elif measured.sqnr_db >= limits.min_element_db:
             self._check_locally(wanted, error)
-        if measured.sqnr_float_db is not None and measured.sqnr_float_db < limits.min_sqnr_float_db:
-            reason = f"SQNR against float is {measured.sqnr_float_db:.1f} dB, under {limits.min_sqnr_float_db:g}"
-            if measured.quantizer_sqnr_db is not None and measured.quantizer_sqnr_db < limits.min_sqnr_float_db:
-                reason += f"; the quantizer alone gives {measured.quantizer_sqnr_db:.1f} dB in PyTorch"
-            measured.failures["sqnr_float"] = reason
+
+    def _check_against_float(self) -> None:
+        measured, limit = self.measured, self.limits.min_sqnr_float_db
+        if measured.sqnr_float_db is None or measured.sqnr_float_db >= limit or "zeros" in measured.failures:
+            return
+        if self.reference.quantized_value is None and "sqnr" in measured.failures:
+            # Without a quantized graph the two figures are one, and it has been told.
+            measured.failures["sqnr_float"] = ""
+            return
+        reason = f"SQNR against float is {decibels(measured.sqnr_float_db)}, under {limit:g}"
+        if measured.quantizer_sqnr_db is not None and measured.quantizer_sqnr_db < limit:
+            reason += f"; the quantizer alone gives {decibels(measured.quantizer_sqnr_db)} in PyTorch"
+        measured.failures["sqnr_float"] = reason + ("" if "sqnr" in measured.failures else self._half_alone())
+
+    def _half_alone(self) -> str:
+        loss = self.reference.half_loss
+        if loss is None or loss.sqnr_db >= EXACT_DB:
+            return ""
+        overflows = loss.overflow and loss.sqnr_db < self.limits.min_sqnr_db
+        cause = f", where {loss.overflow} overflows" if overflows else ""
+        return f"; half precision alone gives {decibels(loss.sqnr_db)} in PyTorch{cause}"
 
     def _check_locally(self, wanted: Array, error: Array) -> None:
         measured = self.measured

@@ -1,8 +1,9 @@
 """The limits beyond which an output counts as wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hexrig.case import Expectation, Task
+from hexrig.observation import Reference
 from hexrig.recipe import ACTIVATION_BITS
 
 MIN_SQNR_DB_BY_ACTIVATION_BITS = {8: 30.0, 16: 45.0, None: 35.0}
@@ -10,6 +11,8 @@ MIN_SQNR_FLOAT_DB = 10.0
 MAX_RMS_STEPS = 1.0
 # An element is far off when its error is a quarter of its value, or of the tensor's RMS if that is more.
 MIN_ELEMENT_DB = 12.0
+# The HTP rounds at other places than PyTorch does, so it may have twice the error of half precision alone.
+HALF_ALLOWANCE_DB = 6.0
 
 
 @dataclass(frozen=True)
@@ -22,14 +25,18 @@ class Thresholds:
     min_element_db: float = MIN_ELEMENT_DB
     integer_reference: bool = False
     task: Task | None = None
+    is_cases_own: bool = False
+    """Whether the case set `min_sqnr_db`, which then holds whatever half precision costs."""
 
     @classmethod
     def of(cls, precision: str, expect: Expectation) -> "Thresholds":
         """Takes the case's own limits, and the precision's defaults for the rest."""
 
+        def own(given: float | dict[str, float] | None) -> float | None:
+            return given.get(precision) if isinstance(given, dict) else given
+
         def chosen(given: float | dict[str, float] | None, default: float) -> float:
-            value = given.get(precision) if isinstance(given, dict) else given
-            return default if value is None else value
+            return default if (value := own(given)) is None else value
 
         return cls(
             min_sqnr_db=chosen(expect.min_sqnr_db, MIN_SQNR_DB_BY_ACTIVATION_BITS[ACTIVATION_BITS[precision]]),
@@ -38,4 +45,18 @@ class Thresholds:
             min_element_db=chosen(expect.min_element_db, MIN_ELEMENT_DB),
             integer_reference="integer_reference" in expect.checks,
             task=expect.task,
+            is_cases_own=own(expect.min_sqnr_db) is not None,
         )
+
+    def for_reference(self, reference: Reference) -> "Thresholds":
+        """Lowers the limits for an output that no backend could get right in half precision.
+
+        An overflow earns no allowance, and nor do near-ties, which are excused one by one.
+        """
+        loss = reference.half_loss
+        if loss is None or loss.overflow or reference.comparisons or self.is_cases_own:
+            return self
+        lowered_by = round(self.min_sqnr_db - (loss.sqnr_db - HALF_ALLOWANCE_DB), 1)
+        if lowered_by <= 0:
+            return self
+        return replace(self, min_sqnr_db=self.min_sqnr_db - lowered_by, min_element_db=self.min_element_db - lowered_by)

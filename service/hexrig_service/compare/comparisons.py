@@ -1,23 +1,28 @@
 """Compares stored results: those of two selectors, or a job's with its baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from hexrig.changes import Change
-from hexrig.compare.change_rules import Pair, in_words, pair_of
+from hexrig.compare.change_rules import Pair, in_words, may_be_the_rules, pair_of
 from hexrig.compare.known_issue_rules import IssueMatcher
 from hexrig.compare.pairing import pair_up
 from hexrig.compare.selector import Selector, parse_selector
+from hexrig.compare.standing import Standing, judged_facts
 from hexrig.compare.summary import summarize
 from hexrig.comparison import Comparison
 from hexrig.errors import InputError
+from hexrig.judging.form import RULES_VERSION
 from hexrig.values.sdks import resolve_sdk
 from hexrig_service.compare import job_baselines
 from hexrig_service.lab import builds_and_sdks
 from hexrig_service.queue import jobs
-from hexrig_service.results import known_issues, results, standings
+from hexrig_service.results import known_issues, rejudging, results, standings
+from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import JobRow
+
+Sides = tuple[Standing | None, Standing | None]
 
 
 def resolved(tx: Transaction, text: str) -> Selector:
@@ -47,12 +52,31 @@ def with_results(tx: Transaction, text: str, field: str) -> Selector:
     return selector
 
 
-def paired(tx: Transaction, base_text: str, candidate_text: str, fail_on_drift: bool = False) -> list[Pair]:
+def paired(
+    tx: Transaction, store: ArtifactStore, base_text: str, candidate_text: str, fail_on_drift: bool = False
+) -> list[Pair]:
     """Pairs the results of two selectors cell by cell, each pair with its kind of change."""
     base, candidate = with_results(tx, base_text, "base"), with_results(tx, candidate_text, "candidate")
     cells = pair_up(base, standings.picked(tx, base), candidate, standings.picked(tx, candidate), for_gate=False)
-    issues = issues_for(tx, candidate)
-    return [pair_of(before, after, issues, fail_on_drift) for before, after in cells]
+    return pairs_of(tx, store, cells, issues_for(tx, candidate), fail_on_drift)
+
+
+def pairs_of(
+    tx: Transaction, store: ArtifactStore, cells: Iterable[Sides], issues: IssueMatcher, fail_on_drift: bool
+) -> list[Pair]:
+    """Decides how each cell changed. Where different rules judged its two sides, both count by today's."""
+    pairs = [pair_of(before, after, issues, fail_on_drift) for before, after in cells]
+    doubtful = {at: pair for at, pair in enumerate(pairs) if may_be_the_rules(pair)}
+    sides = (side for pair in doubtful.values() for side in (pair.base, pair.candidate) if side)
+    again = rejudging.by_todays_rules(tx, store, {side.id for side in sides if side.rules_version < RULES_VERSION})
+
+    def today(side: Standing | None) -> Standing | None:
+        result = again.get(side.id) if side else None
+        return side._replace(**judged_facts(result, result.phone_model)) if side and result else side
+
+    for at, pair in doubtful.items():
+        pairs[at] = pair_of(today(pair.base), today(pair.candidate), issues, fail_on_drift)
+    return pairs
 
 
 def issues_for(tx: Transaction, candidate: Selector) -> IssueMatcher:
@@ -60,10 +84,10 @@ def issues_for(tx: Transaction, candidate: Selector) -> IssueMatcher:
     return known_issues.matcher(tx, jobs.find(tx, candidate.terms["job"]).id if "job" in candidate.terms else None)
 
 
-def paired_with_baseline(tx: Transaction, job: JobRow, fail_on_drift: bool = False) -> list[Pair]:
+def paired_with_baseline(tx: Transaction, store: ArtifactStore, job: JobRow, fail_on_drift: bool = False) -> list[Pair]:
     """Pairs a job's results with those that its baseline's selector picked when the job was submitted."""
     issues, fail_on_drift = known_issues.matcher(tx, job.id), fail_on_drift or jobs.plan_of(job).fail_on_drift
-    return [pair_of(before, after, issues, fail_on_drift) for before, after in job_baselines.with_bases(tx, job)]
+    return pairs_of(tx, store, job_baselines.with_bases(tx, job), issues, fail_on_drift)
 
 
 def in_full(tx: Transaction, pairs: Sequence[Pair]) -> list[Change]:
@@ -79,11 +103,6 @@ def summary(tx: Transaction, pairs: Sequence[Pair], base_text: str, candidate_te
     return summarize(pairs, partial(in_full, tx), base_text, candidate_text)
 
 
-def between(tx: Transaction, base_text: str, candidate_text: str) -> list[Change]:
-    """Lists how each cell changed between two selectors."""
-    return in_full(tx, paired(tx, base_text, candidate_text))
-
-
-def against_baseline(tx: Transaction, job: JobRow) -> list[Change]:
+def against_baseline(tx: Transaction, store: ArtifactStore, job: JobRow) -> list[Change]:
     """Lists how each of a job's cells changed from its baseline."""
-    return in_full(tx, paired_with_baseline(tx, job))
+    return in_full(tx, paired_with_baseline(tx, store, job))

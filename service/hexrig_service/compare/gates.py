@@ -20,6 +20,7 @@ from hexrig_service.compare import comparisons
 from hexrig_service.lab import toolchains
 from hexrig_service.queue import confirmations, jobs
 from hexrig_service.results import known_issues, results, standings
+from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import JobRow
 
@@ -33,21 +34,21 @@ class Decided(NamedTuple):
     """The first results of the cells that were run again, by the id of the cell that was to confirm each."""
 
 
-def of_selectors(tx: Transaction, base: str, candidate: str, fail_on_drift: bool) -> Decided:
+def of_selectors(tx: Transaction, store: ArtifactStore, base: str, candidate: str, fail_on_drift: bool) -> Decided:
     """Decides whether the candidate's results pass against the base's."""
-    pairs = comparisons.paired(tx, base, candidate, fail_on_drift)
+    pairs = comparisons.paired(tx, store, base, candidate, fail_on_drift)
     base, candidate = (str(comparisons.resolved(tx, text)) for text in (base, candidate))
     warnings = [*_runner_warnings(tx, pairs), *_expiries(tx, pairs, None)]
     gate = decide([Entry(pair) for pair in pairs], partial(comparisons.in_full, tx), base, candidate, None, warnings)
     return Decided(gate, pairs, {})
 
 
-def of_job(tx: Transaction, job: JobRow) -> Decided:
+def of_job(tx: Transaction, store: ArtifactStore, job: JobRow) -> Decided:
     """Decides whether a job passes. One that was cancelled or has not ended never does."""
     plan, issues = jobs.plan_of(job), known_issues.matcher(tx, job.id)
     problem = _problem(tx, job)
     try:
-        pairs = pairs_of(tx, job)
+        pairs = pairs_of(tx, store, job)
     except InputError as error:
         pairs, problem = _without_bases(tx, job), Problem(ExitStatus.BAD_INPUT, str(error), silences_cells=True)
     first_runs = _first_runs(tx, job)
@@ -66,9 +67,9 @@ def of_job(tx: Transaction, job: JobRow) -> Decided:
     return Decided(gate, pairs, first_runs)
 
 
-def pairs_of(tx: Transaction, job: JobRow) -> list[Pair]:
+def pairs_of(tx: Transaction, store: ArtifactStore, job: JobRow) -> list[Pair]:
     """Pairs a job's results with its baseline's. Without a baseline, the pairs have no base."""
-    return comparisons.paired_with_baseline(tx, job) if jobs.plan_of(job).baseline else _without_bases(tx, job)
+    return comparisons.paired_with_baseline(tx, store, job) if jobs.plan_of(job).baseline else _without_bases(tx, job)
 
 
 def _first_runs(tx: Transaction, job: JobRow) -> dict[int, Result]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hexrig.cell import CellKey, RunOn
+from hexrig.compare.change_rules import was_tested_otherwise
 from hexrig.compare.pairing import pair_up
 from hexrig.compare.selector import Selector, parse_selector
 from hexrig.compare.standing import Standing
@@ -57,11 +58,15 @@ def missing(tx: Transaction, job: JobRow) -> tuple[list[Choice], jobs.Plan]:
     wanted = [
         Choice(_counterpart(cell.key, base), choices[cell.id].case_id)
         for before, cell in with_bases(tx, job)
-        if cell and cell.verdict.is_conclusive and not (before and before.verdict.is_conclusive)
+        if cell and cell.verdict.is_conclusive and not (before and _is_answer_for(before, cell))
     ]
     run_on = RunOn(base.terms.get("executor", plan.run_on))
     off_phones = {} if run_on is RunOn.DEVICE else {"phones": PhoneChoice(), "latency": None}
     return list(dict.fromkeys(wanted)), plan.model_copy(update={"run_on": run_on, "runtime_sdk": None} | off_phones)
+
+
+def _is_answer_for(base: Standing, candidate: Standing) -> bool:
+    return base.verdict.is_conclusive and not was_tested_otherwise(base, candidate)
 
 
 def prepare_filling(tx: Transaction, plan: jobs.Plan) -> None:

@@ -24,7 +24,7 @@ from sqlalchemy import (
     union_all,
 )
 
-from hexrig.compare.change_rules import DRIFT_DB, SIZE_BYTES, Pair, pair_of
+from hexrig.compare.change_rules import DRIFT_DB, SIZE_BYTES, Pair
 from hexrig.compare.pairing import key_fields, pair_up
 from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
@@ -33,6 +33,7 @@ from hexrig.comparison import Comparison
 from hexrig_service.compare import comparisons
 from hexrig_service.results import standings
 from hexrig_service.results.outcomes import CONCLUSIVE
+from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import AnyRow, Transaction
 from hexrig_service.store.schema.change_tables import known_issues, outcomes
 
@@ -56,7 +57,9 @@ class Overview:
     builds: set[str]
 
 
-def between(tx: Transaction, base_text: str, candidate_text: str, fail_on_drift: bool = False) -> Overview:
+def between(
+    tx: Transaction, store: ArtifactStore, base_text: str, candidate_text: str, fail_on_drift: bool = False
+) -> Overview:
     """Compares two selectors. The cells that are plainly the same are counted, but not paired."""
     base = comparisons.with_results(tx, base_text, "base")
     candidate = comparisons.with_results(tx, candidate_text, "candidate")
@@ -76,11 +79,15 @@ def between(tx: Transaction, base_text: str, candidate_text: str, fail_on_drift:
         bases, candidates = (_listed(tx, rest, side, selector) for side, selector in enumerate((base, candidate)))
     issues = comparisons.issues_for(tx, candidate)
     cells = pair_up(base, bases, candidate, candidates, for_gate=False, fields=fields)
-    pairs = [pair_of(before, after, issues, fail_on_drift) for before, after in cells]
+    pairs = comparisons.pairs_of(tx, store, cells, issues, fail_on_drift)
     more_same = sum(row.cells for row in set_aside)
     # An issue that came with a cell's own job may cover it too.
     has_own_issues = tx.value(select(exists().where(known_issues.c.job_id.is_not(None))))
-    maybe_known = [row for row in set_aside if row.signature and (has_own_issues or issues.names(row.signature))]
+    maybe_known = [
+        row
+        for row in set_aside
+        if row.signature and (has_own_issues or issues.names(row.signature) or issues.names(row.former_signature))
+    ]
     more_known = sum(cell.known_issue is not None for cell in _listed(tx, maybe_known, CANDIDATE, candidate))
     in_full = partial(comparisons.in_full, tx)
     return Overview(
@@ -99,11 +106,11 @@ def _listed(tx: Transaction, found: Sequence[AnyRow], side: int, selector: Selec
 def _sifted(sides: list[ColumnElement[bool]], fields: list[str], collation: str) -> Select[*tuple[Any, ...]]:
     """Counts the cells by their SQNRs. Those that fail, or are not plainly the same, list their results."""
     is_quiet = case((outcomes.c.verdict.in_(CONCLUSIVE) & ~outcomes.c.flaky, 1), else_=0).label("is_quiet")
-    failure = func.coalesce(outcomes.c.verdict + outcomes.c.signature, "")
+    failure = func.coalesce(outcomes.c.verdict + outcomes.c.signature + cast(outcomes.c.rules_version, Text), "")
     columns = [
         _joined([outcomes.c[name] for name in fields], collation).label("cell"),
         _joined([failure, outcomes.c.case_digest, outcomes.c.traits], collation).label("facts"),
-        *(outcomes.c[name] for name in ("result_id", "signature", "sqnr_db", "program_bytes")),
+        *(outcomes.c[name] for name in ("result_id", "signature", "former_signature", "sqnr_db", "program_bytes")),
     ]
     both = union_all(
         *(
@@ -142,6 +149,9 @@ def _sifted(sides: list[ColumnElement[bool]], fields: list[str], collation: str)
         select(
             is_plain.label("is_plain"),
             case((is_plain, signature)).label("signature"),
+            case((is_plain, func.max(case((both.c.side == CANDIDATE, both.c.former_signature))))).label(
+                "former_signature"
+            ),
             sqnr_of(BASE).label("before"),
             sqnr_of(CANDIDATE).label("after"),
             case((on_base > on_candidate, on_base), else_=on_candidate).label("on_a_side"),
@@ -150,7 +160,7 @@ def _sifted(sides: list[ColumnElement[bool]], fields: list[str], collation: str)
         .group_by(both.c.cell)
         .subquery()
     )
-    figures = (cells.c.is_plain, cells.c.signature, cells.c.before, cells.c.after)
+    figures = (cells.c.is_plain, cells.c.signature, cells.c.former_signature, cells.c.before, cells.c.after)
     totals = (
         func.count().label("cells"),
         func.max(cells.c.on_a_side).label("most_on_a_side"),

@@ -82,7 +82,7 @@ def _conclude(service: Service, sweep: Sweep) -> None:
         if cancelled and cancelled.reason:
             raise InputError(cancelled.reason)
         memory = schedules.memory_of(tx, sweep.schedule)
-        desk = None if cancelled else gather(tx, sweep, memory)
+        desk = None if cancelled else gather(tx, service.artifacts, sweep, memory)
     with service.database.write() as tx:
         if not _is_unmoved(tx, sweep):
             return

@@ -3,15 +3,17 @@
 from collections import defaultdict
 
 from hexrig.compare.news import Memory, NewsDesk, Row, Run, Seen
+from hexrig.judging.form import RULES_VERSION
 from hexrig.sweep import Sweep
 from hexrig_service.queue import confirmations, job_creation, jobs
-from hexrig_service.results import known_issues, results
+from hexrig_service.results import known_issues, rejudging, results
+from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
 
 ROWS_AT_ONCE = 200
 
 
-def gather(tx: Transaction, sweep: Sweep, memory: Memory) -> NewsDesk:
+def gather(tx: Transaction, store: ArtifactStore, sweep: Sweep, memory: Memory) -> NewsDesk:
     """Gives a news desk that has seen each of a sweep's results beside those that its schedule remembers."""
     desk = NewsDesk(sweep.left_out, known_issues.matcher(tx, jobs.find(tx, sweep.jobs[0].id).id))
     tonight, remembered = _result_ids(tx, sweep), defaultdict[Row, list[Seen]](list, memory.rows)
@@ -21,6 +23,8 @@ def gather(tx: Transaction, sweep: Sweep, memory: Memory) -> NewsDesk:
         wanted = [each for row in chunk for ids in tonight[row] for each in ids]
         wanted += [seen.result for row in chunk for seen in remembered[row] if seen.result is not None]
         found = results.by_ids(tx, wanted)
+        older = [result.id for result in found.values() if result.rules_version < RULES_VERSION]
+        found |= rejudging.by_todays_rules(tx, store, older)
         for row in chunk:
             runs = [Run(found[first], found[latest]) for first, latest in tonight[row]]
             desk.take(row, runs, remembered[row], found)

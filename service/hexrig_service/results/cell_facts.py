@@ -36,10 +36,10 @@ _CELLS = (
     .where(cells.c.id.in_(bindparam("cells", expanding=True)))
     .order_by(cells.c.id)
 )
-_COMPILED = (
+_OBSERVED = (
     select(steps.c.cell_id, observations.c.facts)
     .select_from(steps.join(observations))
-    .where(steps.c.kind == "compile", steps.c.cell_id.in_(bindparam("cells", expanding=True)))
+    .where(steps.c.kind == bindparam("kind"), steps.c.cell_id.in_(bindparam("cells", expanding=True)))
 )
 
 
@@ -86,8 +86,14 @@ def cell_by_id(tx: Transaction, cell_id: int) -> CellRow:
 
 def compile_observations(tx: Transaction, cell_ids: Iterable[int]) -> dict[int, CompileObservation]:
     """Gives the compile observations of those of these cells that have one, by the cell's id."""
-    rows = tx.all(_COMPILED, {"cells": list(cell_ids)})
+    rows = tx.all(_OBSERVED, {"kind": "compile", "cells": list(cell_ids)})
     return {row.cell_id: CompileObservation.model_validate_json(row.facts) for row in rows}
+
+
+def execute_observations(tx: Transaction, cell_ids: Iterable[int]) -> dict[int, ExecuteObservation]:
+    """Gives the execute observations of those of these cells that have one, by the cell's id."""
+    rows = tx.all(_OBSERVED, {"kind": "execute", "cells": list(cell_ids)})
+    return {row.cell_id: ExecuteObservation.model_validate_json(row.facts) for row in rows}
 
 
 @lru_cache(maxsize=64)
@@ -108,7 +114,7 @@ def judge_cell(
     """Judges a cell from its observations. If the rules raise, the verdict is `infra_error`."""
     expect = cell.case.expect or Expectation()
     try:
-        return judge(cell.recipe.precision, cell.key.soc, expect, compiled, executed, store.read)
+        return judge(cell.recipe.precision, cell.key.soc, expect, compiled, executed, store.read, cell.key.case)
     except Exception as error:
         # Observations come from other machines. The job must end whatever they hold.
         log.exception("a cell could not be judged", extra={"cell": cell.id})

@@ -12,8 +12,7 @@ from typing import Any
 from sqlalchemy import Boolean, bindparam, exists, insert, select, update
 
 from hexrig.cell import CellKey
-from hexrig.compare.standing import FLAKY_WINDOW, Earlier, conditions_of, marks_after, sqnr_of
-from hexrig.compare.traits import traits_of
+from hexrig.compare.standing import FLAKY_WINDOW, Earlier, conditions_of, judged_facts, marks_after
 from hexrig.findings import TRIAGE_LABEL
 from hexrig.job import Purpose
 from hexrig.observation import Executor
@@ -88,13 +87,7 @@ def record(tx: Transaction, judged: Sequence[tuple[int, Judgement]], reused: boo
 
 def _facts(tx: Transaction, judgement: Judgement, reused: bool) -> dict[str, Any]:
     phone_model = phones.find(tx, judgement.serial).seen.model if judgement.serial else None
-    return {name: getattr(judgement, name) for name in ("executor", "verdict", "signature", "program_bytes")} | {
-        "phone_model": phone_model,
-        "sqnr_db": sqnr_of(judgement),
-        "traits": traits_of(judgement, phone_model),
-        "reused": reused,
-        "finished_at": tx.now,
-    }
+    return judged_facts(judgement, phone_model) | {"phone_model": phone_model, "reused": reused, "finished_at": tx.now}
 
 
 def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool) -> dict[str, Any]:

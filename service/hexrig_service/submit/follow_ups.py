@@ -18,6 +18,7 @@ from hexrig_service.compare import gates, job_baselines
 from hexrig_service.queue import confirmations, job_creation, jobs
 from hexrig_service.service import Service
 from hexrig_service.store import schema
+from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import JobRow
 from hexrig_service.store.states import ACTIVE_JOB_STATES
@@ -49,7 +50,7 @@ def _advance(service: Service, job: JobRow) -> None:
         if not tx.value(is_still_due):
             return
         done = _purposes(tx, job)
-        start = _next(tx, job, done)
+        start = _next(tx, service.artifacts, job, done)
     with service.database.write() as tx:
         if not tx.value(is_still_due) or _purposes(tx, job) != done:
             return
@@ -66,25 +67,27 @@ def _purposes(tx: Transaction, job: JobRow) -> list[Purpose | None]:
     return [each.purpose for each in jobs.follow_ups_of(tx, job.id)]
 
 
-def _next(tx: Transaction, job: JobRow, done: list[Purpose | None]) -> Callable[[Transaction], object] | None:
+def _next(
+    tx: Transaction, store: ArtifactStore, job: JobRow, done: list[Purpose | None]
+) -> Callable[[Transaction], object] | None:
     """Gives the function that starts the job's next follow-up, or None if it needs no more."""
     plan = jobs.plan_of(job)
     if plan.fill_baseline and not done:
         missing, its_plan = job_baselines.missing(tx, job)
         if missing:
             return lambda writing: job_creation.add_follow_up(writing, job, Purpose.BASELINE, missing, its_plan)
-    if plan.confirm and Purpose.CONFIRMATION not in done and (failures := _new_failures(tx, job, plan)):
+    if plan.confirm and Purpose.CONFIRMATION not in done and (failures := _new_failures(tx, store, job, plan)):
         return lambda writing: confirmations.start(writing, job, failures)
     return None
 
 
-def _new_failures(tx: Transaction, job: JobRow, plan: jobs.Plan) -> list[int]:
+def _new_failures(tx: Transaction, store: ArtifactStore, job: JobRow, plan: jobs.Plan) -> list[int]:
     """Lists the ids of the job's cells that fail the gate and are to be confirmed.
 
     Without a baseline, a failure is new if its cell's previous result was another.
     """
     try:
-        pairs = gates.pairs_of(tx, job)
+        pairs = gates.pairs_of(tx, store, job)
     except InputError:
         # The baseline cannot be paired, and the gate will say why.
         return []

@@ -14,6 +14,7 @@ from hexrig_service.queue import confirmations, job_creation, jobs
 from hexrig_service.queue.job_cases import CASES_WITH_CODE, check_files_kept
 from hexrig_service.results import cell_facts, known_issues
 from hexrig_service.service import Service
+from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import JobRow
 from hexrig_service.store.schema import batches, cases, cells
@@ -43,7 +44,8 @@ def rerun(service: Service, public_id: str, request: RerunRequest, caller: Calle
         for case in its_cases:
             check_files_kept(service.artifacts, case)
         choices = job_creation.choices_of(tx, job.id)
-        chosen = [choices[cell] for cell in (choices if request.only == "all" else sorted(_failures(tx, job)))]
+        wanted = choices if request.only == "all" else sorted(_failures(tx, service.artifacts, job))
+        chosen = [choices[cell] for cell in wanted]
     if not chosen:
         raise InputError(f"the job {public_id} has no failure to run again", "only")
     plan = jobs.plan_of(job)
@@ -62,10 +64,11 @@ def rerun(service: Service, public_id: str, request: RerunRequest, caller: Calle
     return idempotency.once(service, caller.name, key, _Rerun(job=public_id, **request.model_dump()), make)
 
 
-def _failures(tx: Transaction, job: JobRow) -> set[int]:
+def _failures(tx: Transaction, store: ArtifactStore, job: JobRow) -> set[int]:
     is_not_good = cells.c.verdict.is_(None) | cells.c.verdict.in_([each for each in Verdict if not each.is_good])
     found = set(tx.run(select(cells.c.id).where(cells.c.job_id == job.id, is_not_good)).scalars())
     # A cell that passes can fail the gate too, or lack an answer for its base.
     first_runs = confirmations.first_runs(tx, job)
-    stuck = (pair for pair in gates.pairs_of(tx, job) if pair.fails_gate or pair.change is ChangeKind.INCONCLUSIVE)
+    pairs = gates.pairs_of(tx, store, job)
+    stuck = (pair for pair in pairs if pair.fails_gate or pair.change is ChangeKind.INCONCLUSIVE)
     return found | {first_runs.get(pair.either.id, pair.either.id) for pair in stuck}

@@ -23,7 +23,7 @@ MIRRORS = {
     **namesakes(definitions, case, "TensorSpec OpCall OpCase SourceCase ExportedCase ProgramCase"),
     **namesakes(requests, work, "Execution Target"),
     **namesakes(observations, observation, "Failure Operand Selection Comparison IntegerOp Reference Sample Output"),
-    **namesakes(observations, observation, "Refusal CpuNode Lowering ToolchainFacts"),
+    **namesakes(observations, observation, "HalfLoss Clipping Refusal CpuNode Lowering ToolchainFacts"),
     **namesakes(observations, observation, "CompileObservation ExecuteObservation"),
     **namesakes(studies, outline, "Spread Value OutlineNode Outline"),
     **namesakes(studies, location, "Distance NodeError NodeErrors"),

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
-from sqlalchemy import select
+from sqlalchemy import func, select, update
 from typer.testing import CliRunner
 
 from benchmarks.stored_results import fill
@@ -17,9 +17,11 @@ from hexrig.client import Client
 from hexrig.compare.selector import Selector
 from hexrig.compare.standing import FLAKY_WINDOW, Standing, failure_groups
 from hexrig.errors import InputError
+from hexrig.judging.form import RULES_VERSION
 from hexrig_cli.main import app
 from hexrig_service.compare import comparisons, sql_prefilter
 from hexrig_service.results import results, standings
+from hexrig_service.store import schema
 from hexrig_service.store.schema.change_tables import known_issues, outcomes
 from tests.evidence import SIGNAL
 from tests.service.phone_rack import Rack
@@ -205,13 +207,22 @@ def test_migration_gives_old_results_the_rows_that_new_ones_get(bench):
     bench.pass_time(1)
     bench.pass_time(1)
 
-    everything = select(outcomes).order_by(outcomes.c.result_id)
+    # Later migrations add these, and a result that is older than they are has none.
+    later = {"rules_version", "former_signature", "kept_traits", "failed_float_db"}
+    everything = select(*(column for column in outcomes.c if column.name not in later)).order_by(outcomes.c.result_id)
     with bench.service.database.write() as tx:
         written = tx.all(everything)
         outcomes.drop(tx.connection)
         known_issues.drop(tx.connection)
         with Operations.context(MigrationContext.configure(tx.connection)):
             importlib.import_module("hexrig_migrations.versions.0002_standings_and_known_issues").upgrade()
+            first_rules = func.replace(
+                schema.cells.c.judgement, f'"rules_version":{RULES_VERSION}', '"rules_version":1'
+            )
+            tx.run(update(schema.cells).filter_by(id=written[0].result_id).values(judgement=first_rules))
+            importlib.import_module("hexrig_migrations.versions.0009_rules_of_outcomes").upgrade()
+        versions = tx.run(select(outcomes.c.rules_version).order_by(outcomes.c.result_id)).scalars().all()
+        assert versions == [1] + [2] * 7
         assert tx.all(everything) == written
     assert [row.is_standing for row in written] == [False, False, False, True, False, True, True, False]
     assert [row.flaky for row in written] == [True] * 3 + [False] * 5
@@ -229,12 +240,13 @@ def test_benchmark_fills_a_database_as_the_service_would(bench):
     by_job = bench.get("/compare/summary", base=f"job:{stored.jobs[-2]}", candidate=f"job:{stored.jobs[-1]}")
     by_sdk = bench.get("/compare/summary", base=f"sdk:{stored.sdks[-2]}", candidate=f"sdk:{stored.sdks[-1]}")
     assert by_job["groups"] == by_sdk["groups"] != []
+    store = bench.service.artifacts
     with bench.service.database.read() as tx:
         for sides in [(f"sdk:{stored.sdks[0]}", "sdk:latest"), ("soc:SM8550", "soc:SM8650,label:branch=main")]:
-            assert sql_prefilter.between(tx, *sides).comparison == comparisons.summary(
-                tx, comparisons.paired(tx, *sides), *sides
+            assert sql_prefilter.between(tx, store, *sides).comparison == comparisons.summary(
+                tx, comparisons.paired(tx, store, *sides), *sides
             )
         with pytest.raises(InputError, match="more than once; add sdk:"):
-            sql_prefilter.between(tx, "soc:SM8550", "soc:SM8650,sdk:latest")
+            sql_prefilter.between(tx, store, "soc:SM8550", "soc:SM8650,sdk:latest")
     assert run(bench, cases=[{"id": cells[0].case, "op": "aten.relu", "args": [{"shape": [1]}]}])["id"] > stored.results
     assert {cell.id for cell in picked(bench, Selector(labels={"branch": "main"}))} == {cell.id for cell in cells}

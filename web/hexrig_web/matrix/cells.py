@@ -44,7 +44,7 @@ def _row(contents: Iterable[str], gaps: list[bool]) -> Markup:
 def _cell(cell: Standing | None, is_compact: bool) -> str:
     if cell is None:
         return _EMPTY
-    db = cell.sqnr_db if cell.verdict in _ABOUT_NUMBERS else None
+    db = cell.quoted_db if cell.verdict in _ABOUT_NUMBERS else None
     figure = "" if db is None else "exact" if db == EXACT_DB else f"{db:z.0f}" if is_compact else f"{db:z.0f} dB"
     link = _link(cell.verdict, cell.executor, is_compact)
     badge = _badge([cell]) if cell.signature or cell.flaky else ""

@@ -36,7 +36,7 @@ def compare_page(page: ThePage, base: SelectorText = "", candidate: SelectorText
         if not (base or candidate):
             return page.render("compare.html", changes=None, error=None, **values)
         try:
-            found = sql_prefilter.between(tx, base, candidate)
+            found = sql_prefilter.between(tx, page.service.artifacts, base, candidate)
         except InputError as refusal:
             return page.render("compare.html", 422, changes=None, error=str(refusal), **values)
         warnings = [text for build, text in toolchains.runner_warnings(tx).items() if build in found.builds]

@@ -57,7 +57,7 @@ def job_page(page: ThePage, job_id: str, query: Annotated[MatrixQuery, Query()])
         unanswered = [each.id for each in found if not each.verdict.is_conclusive]
         changes = None
         if job.baseline:
-            pairs = comparisons.paired_with_baseline(tx, row, jobs.plan_of(row).fail_on_drift)
+            pairs = comparisons.paired_with_baseline(tx, page.service.artifacts, row, jobs.plan_of(row).fail_on_drift)
             changes = change_list(comparisons.summary(tx, pairs, job.baseline, f"job:{job.id}"), pairs)
         return page.render(
             "job.html",

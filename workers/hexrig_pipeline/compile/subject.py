@@ -20,7 +20,8 @@ from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes
 from hexrig_pipeline.qnn.quantize import quantize
 from hexrig_pipeline.qnn.schematics import has_fusion_candidate
 from hexrig_pipeline.qnn.targets import load_sdk
-from hexrig_pipeline.reference.references import FloatReference, TensorOutputs, reference_facts, reference_graph
+from hexrig_pipeline.reference.float_module import FloatReference, TwoAnswersError
+from hexrig_pipeline.reference.references import TensorOutputs, reference_facts, reference_graph
 
 
 class Subject:
@@ -38,7 +39,11 @@ class Subject:
         probe = probe_case(definition, batch.family)
         case = load_exported(definition, batch.exchange) if "pt2" in definition else load_case(definition)
         batch.facts["self_contained"] = is_self_contained(definition, case, probe)
-        self._floats = FloatReference(case, batch.outbox)
+        try:
+            self._floats = FloatReference(case, batch.outbox)
+        except TwoAnswersError:
+            batch.facts["kept"].append("two_answers")
+            raise
         if case.dynamic_shapes and not self._floats.has_only_tensors:
             raise CaseError("with dynamic_shapes(), the module must return only tensors")
         self.case = case if self._floats.has_only_tensors else replace(case, module=TensorOutputs(case.module))
@@ -56,9 +61,9 @@ class Subject:
         if self.recipe["precision"] != "fp16":
             self.batch.family.enter("quantize")
             graph = quantize(self.exported, self.case.calibration, self.recipe, soc, self._own_quantizer)
-        reference = reference_graph(self.exported.module() if graph is None else graph, self.recipe["precision"])
-        outbox = self.batch.outbox
-        self.batch.facts |= reference_facts(self.case, self._floats, reference, graph is not None, outbox)
+        precision, outbox = self.recipe["precision"], self.batch.outbox
+        reference = reference_graph(self.exported.module() if graph is None else graph, precision)
+        self.batch.facts |= reference_facts(self.case, self._floats, reference, graph is not None, precision, outbox)
         return graph
 
     def _own_quantizer(self, standard: Any) -> Any:

@@ -6,7 +6,9 @@ from hexrig_pipeline.messages.tensors import Blob, Quantization, Tensor, TensorT
 
 Stage: TypeAlias = Literal["setup", "case", "export", "quantize", "lower", "execute"]
 Cause: TypeAlias = Literal["exception", "signal", "exit", "timeout", "memory", "limit", "lab"]
-Kept: TypeAlias = Literal["layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load"]
+Kept: TypeAlias = Literal[
+    "layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load", "two_answers"
+]
 
 
 class Failure(TypedDict):
@@ -50,11 +52,29 @@ class IntegerOp(TypedDict):
     right: Operand
 
 
+class HalfLoss(TypedDict):
+    """What half precision alone costs an output."""
+
+    sqnr_db: float
+    overflow: str | None
+
+
+class Clipping(TypedDict):
+    """A value that left its calibrated range."""
+
+    sample: int
+    node: str
+    seen: list[float]
+    calibrated: list[float]
+    is_calibration_sample: bool
+
+
 class Reference(TypedDict):
     """What PyTorch gave for one output of one sample."""
 
     float_value: Tensor
     quantized_value: NotRequired[Tensor]
+    half_loss: NotRequired[HalfLoss]
     selection: NotRequired[Selection]
     comparisons: NotRequired[list[Comparison]]
     integer_op: NotRequired[IntegerOp]
@@ -133,6 +153,7 @@ class CompileObservation(_Observation, total=False):
     samples: list[Sample]
     self_contained: bool
     shared_lowering: bool
+    clipping: Clipping
     adjustments: list[str]
     kept: list[Kept]
     warnings: list[str]

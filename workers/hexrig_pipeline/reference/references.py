@@ -1,4 +1,4 @@
-"""Computes PyTorch's answers for a case: from the float module, and from the graph that the backend is given.
+"""Computes PyTorch's answers for a case from the graph that the backend is given, to go with the float module's.
 
 Each reference runs all samples in order on one fresh copy, as the runner does on one loaded method.
 """
@@ -10,35 +10,16 @@ import torch
 from torch.fx import GraphModule, Interpreter, Node
 from torch.utils import _pytree as pytree
 
-from hexrig_pipeline.case.cases import Case, CaseError, copied
+from hexrig_pipeline.case.cases import Case, copied
 from hexrig_pipeline.messages.observations import CompileObservation, Output, Sample
 from hexrig_pipeline.process.outbox import Outbox
 from hexrig_pipeline.reference.block_scales import with_rounded_block_scales
+from hexrig_pipeline.reference.clipping import find_clipping
+from hexrig_pipeline.reference.distance import EXACT_DB, sqnr_db
+from hexrig_pipeline.reference.float_module import FloatReference
+from hexrig_pipeline.reference.half_precision import half_losses
 from hexrig_pipeline.reference.output_origins import Origins, Values, encoding, producer
-from hexrig_pipeline.reference.widening import widened
-
-
-class FloatReference:
-    """Runs the float module on each sample, and stores the inputs and the outputs."""
-
-    def __init__(self, case: Case, outbox: Outbox) -> None:
-        module = copy.deepcopy(case.module)
-        self.names: list[str] = []
-        self.samples: list[Sample] = []
-        for sample in case.samples:
-            with torch.no_grad():
-                leaves = pytree.tree_leaves_with_path(module(*copied(sample)))
-            tensors = {f"output{pytree.keystr(at)}": leaf for at, leaf in leaves if torch.is_tensor(leaf)}
-            if not tensors:
-                raise CaseError("the module must return a tensor, or tuples, lists and dicts of tensors")
-            self.names = list(tensors)
-            self.samples.append(
-                {
-                    "inputs": [outbox.tensor(tensor) for tensor in sample],
-                    "references": [{"float_value": outbox.tensor(tensor)} for tensor in tensors.values()],
-                }
-            )
-        self.has_only_tensors = len(leaves) == len(tensors)
+from hexrig_pipeline.reference.widening import narrow_dtype, widened
 
 
 class _Recorder(Interpreter):
@@ -61,33 +42,54 @@ def reference_graph(graph: GraphModule, precision: str) -> GraphModule:
 
 
 def reference_facts(
-    case: Case, floats: FloatReference, graph: GraphModule, is_quantized: bool, outbox: Outbox
+    case: Case, floats: FloatReference, graph: GraphModule, is_quantized: bool, precision: str, outbox: Outbox
 ) -> CompileObservation:
     """Gives an observation's `outputs` and `samples`: the float references, with what the graph adds to them.
 
     Output positions count from the module's first output, not the program's.
     """
-    if is_quantized or any(Origins(node).needed for node in _outputs(graph)):
-        graph = copy.deepcopy(graph)
-    nodes = _outputs(graph)
+    needs_run = is_quantized or any(Origins(node).needed for node in _outputs(graph))
+    running = copy.deepcopy(graph) if needs_run else graph
+    nodes = _outputs(running)
     origins = [Origins(node) for node in nodes]
     needed = {node for origin in origins for node in origin.needed} | set(nodes if is_quantized else ())
 
     samples = copy.deepcopy(floats.samples)
-    for inputs, sample in zip(case.samples, samples, strict=True) if needed else ():
-        recorder = _Recorder(graph, needed)
+    worst_db, worst_at = EXACT_DB, (0, 0)
+    for number, (inputs, sample) in enumerate(zip(case.samples, samples, strict=True) if needed else ()):
+        recorder = _Recorder(running, needed)
         with torch.no_grad():
             recorder.run(*copied(inputs), enable_io_processing=False)
-        for node, origin, reference in zip(nodes, origins, sample["references"], strict=True):
+        for position, (node, origin, reference) in enumerate(zip(nodes, origins, sample["references"], strict=True)):
             origin.describe(reference, recorder.values, outbox.tensor)
             if is_quantized:
-                reference["quantized_value"] = outbox.tensor(recorder.values[node])
+                reference["quantized_value"] = outbox.tensor(value := recorder.values[node])
+                if value.is_floating_point():
+                    loss_db = sqnr_db(outbox.read_tensor(reference["float_value"]), value)
+                    worst_db, worst_at = min((worst_db, worst_at), (loss_db, (number, position)))
+    if precision.startswith("fp16"):
+        _add_half_losses(case, graph, is_quantized, samples, outbox)
 
     outputs: list[Output] = [
         {"name": name, "op": producer(node), "position": position, "quantization": encoding(node)}
         for position, (name, node) in enumerate(zip(floats.names, nodes, strict=True))
     ]
-    return {"outputs": outputs, "samples": samples}
+    facts: CompileObservation = {"outputs": outputs, "samples": samples}
+    if clipping := find_clipping(case, graph, *worst_at, worst_db):
+        facts["clipping"] = clipping
+    return facts
+
+
+def _add_half_losses(case: Case, graph: GraphModule, is_quantized: bool, samples: list[Sample], outbox: Outbox) -> None:
+    own_dtype = narrow_dtype(graph)
+    for sample, answers in zip(samples, half_losses(graph, case.samples, own_dtype or torch.float16), strict=False):
+        for reference, (exact, loss) in zip(sample["references"], answers, strict=True):
+            if loss:
+                reference["half_loss"] = loss
+            if loss and loss["overflow"] and own_dtype and not is_quantized:
+                # The half model overflows in PyTorch itself, so its own answer is no reference.
+                dtype = getattr(torch, reference["float_value"]["dtype"])
+                reference["float_value"] = outbox.tensor(exact.to(dtype))
 
 
 def _outputs(graph: GraphModule) -> list[Node]:

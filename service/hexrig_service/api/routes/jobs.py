@@ -120,7 +120,9 @@ def list_changes(
 ) -> Page[Change]:
     """Compares a job's results with its baseline, as that was when the job was submitted."""
     with service.database.read() as tx:
-        return slice_of(request, comparisons.against_baseline(tx, jobs.find(tx, job_id)), cursor, limit)
+        return slice_of(
+            request, comparisons.against_baseline(tx, service.artifacts, jobs.find(tx, job_id)), cursor, limit
+        )
 
 
 @router.get("/cases")

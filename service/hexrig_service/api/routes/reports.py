@@ -38,7 +38,7 @@ class JobReport(Record):
 def get_job_gate(service: TheService, job_id: str) -> Gate:
     """Tells whether a job passes. `exit_status` is that of `hexrig run`, and is 3 until the job has ended."""
     with service.database.read() as tx:
-        return gates.of_job(tx, jobs.find(tx, job_id)).gate
+        return gates.of_job(tx, service.artifacts, jobs.find(tx, job_id)).gate
 
 
 @router.get("/jobs/{job_id}/report", response_class=Response)
@@ -46,7 +46,7 @@ def get_job_report(service: TheService, job_id: str, form: Annotated[JobFormat, 
     """Gives a job's report as a file: JSON, JUnit, CSV or Markdown."""
     with service.database.read() as tx:
         job = jobs.find(tx, job_id)
-        gate, pairs, first_runs = gates.of_job(tx, job)
+        gate, pairs, first_runs = gates.of_job(tx, service.artifacts, job)
         match form:
             case "json":
                 reruns = list(results.by_ids(tx, first_runs).values())
@@ -71,7 +71,7 @@ def get_comparison_gate(
 ) -> Gate:
     """Tells whether the candidate passes against the base. `exit_status` is that of `hexrig compare`."""
     with service.database.read() as tx:
-        return gates.of_selectors(tx, base, candidate, fail_on_drift).gate
+        return gates.of_selectors(tx, service.artifacts, base, candidate, fail_on_drift).gate
 
 
 @router.get("/compare/report", response_class=Response)
@@ -84,7 +84,7 @@ def get_comparison_report(
 ) -> Response:
     """Gives a comparison's report as a file: JSON, CSV, Markdown or HTML, which is the upgrade report."""
     with service.database.read() as tx:
-        gate, pairs, _ = gates.of_selectors(tx, base, candidate, fail_on_drift)
+        gate, pairs, _ = gates.of_selectors(tx, service.artifacts, base, candidate, fail_on_drift)
         match form:
             case "json":
                 text = Page(items=comparisons.in_full(tx, pairs)).model_dump_json(indent=2) + "\n"

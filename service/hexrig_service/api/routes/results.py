@@ -43,9 +43,9 @@ def compare(
     """Lists how each cell changed between the latest results of two selectors."""
     with service.database.read() as tx:
         if cause or (change and ChangeKind.SAME not in change):
-            pairs = sql_prefilter.between(tx, base, candidate, fail_on_drift).pairs
+            pairs = sql_prefilter.between(tx, service.artifacts, base, candidate, fail_on_drift).pairs
         else:
-            pairs = comparisons.paired(tx, base, candidate, fail_on_drift)
+            pairs = comparisons.paired(tx, service.artifacts, base, candidate, fail_on_drift)
         wanted = [pair for pair in pairs if (not change or pair.change in change) and cause in (None, pair.cause)]
         end = cursor + limit
         return page(request, comparisons.in_full(tx, wanted[cursor:end]), end if end < len(wanted) else None)
@@ -57,7 +57,7 @@ def summarize_comparison(
 ) -> Comparison:
     """Sums up the comparison of two selectors in counts, with one entry for each cause."""
     with service.database.read() as tx:
-        return sql_prefilter.between(tx, base, candidate, fail_on_drift).comparison
+        return sql_prefilter.between(tx, service.artifacts, base, candidate, fail_on_drift).comparison
 
 
 @router.get("/history")

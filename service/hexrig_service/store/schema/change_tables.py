@@ -34,6 +34,10 @@ outcomes = Table(
     Column("is_new", Boolean, nullable=False),
     Column("flaky", Boolean, nullable=False),
     Column("last_failure", Text),
+    Column("rules_version", Integer, nullable=False, server_default="2"),
+    Column("former_signature", Text),
+    Column("kept_traits", Text),
+    Column("failed_float_db", Double),
     Index("ix_outcomes_job", "job_id", "result_id"),
     Index("ix_outcomes_history", "case", "recipe", "soc", "sdk", "reused", "finished_at"),
     # It grows with the number of cells, and not with their history.
