@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
 
-.PHONY: install demo test quick lint benchmark chaos constraints
+.PHONY: install demo test quick lint benchmark chaos agreement constraints
 
 install: $(INSTALLED)
 
@@ -41,6 +41,9 @@ benchmark: $(INSTALLED)
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos
+
+agreement: $(INSTALLED)
+	$(BIN)/python -m tests.agreement --seed $(or $(SEED),1)
 
 # Pins what pyproject.toml needs, keeping the versions that are pinned already.
 constraints: $(INSTALLED)

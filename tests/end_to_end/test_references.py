@@ -74,8 +74,9 @@ def test_models_mismatch_is_not_put_on_its_last_op(at_fp16):
 
 def test_half_model_is_held_to_a_reference_that_does_not_overflow(lab):
     (result,) = lab.run(given("half"))
-    assert result.verdict == "pass"
-    assert result.accuracy.sqnr_float_db > 35
+    # Plain ExecuTorch leaves its ReLU on the CPU too.
+    assert (result.verdict, result.delegation.cpu_ops) == ("fallback", ("aten.relu.default",))
+    assert min(result.accuracy.sqnr_db, result.accuracy.sqnr_float_db) > 35
 
 
 def test_clipped_sample_is_named_with_a_remedy_that_works(lab):
