@@ -242,7 +242,10 @@ class ToolchainFacts(Record):
 
 
 Kept = Annotated[
-    Literal["layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load", "two_answers"], OPEN
+    Literal[
+        "layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load", "two_answers", "options"
+    ],
+    OPEN,
 ]
 """A trait of a case that was tested as it is, and that release 0.1.0 changed or misread without a word."""
 

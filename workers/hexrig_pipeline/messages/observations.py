@@ -7,7 +7,7 @@ from hexrig_pipeline.messages.tensors import Blob, Quantization, Tensor, TensorT
 Stage: TypeAlias = Literal["setup", "case", "export", "quantize", "lower", "execute"]
 Cause: TypeAlias = Literal["exception", "signal", "exit", "timeout", "memory", "limit", "lab"]
 Kept: TypeAlias = Literal[
-    "layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load", "two_answers"
+    "layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load", "two_answers", "options"
 ]
 
 
