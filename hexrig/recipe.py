@@ -63,6 +63,9 @@ class Recipe(UserRecord):
     disabled_passes: Annotated[tuple[PassName, ...], _as_set] = Field(
         (), description="Class names of the QNN backend's passes to leave out."
     )
+    delegate_mutable_buffers: bool = Field(
+        False, description="Treat the buffers that a module updates as ExecuTorch does by default."
+    )
 
     shared_buffer: bool = False
 

@@ -3,10 +3,12 @@
 It never loads the case, so it survives to report what killed the child.
 """
 
+import mmap
 import os
 import resource
 import socket
 import tempfile
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 
@@ -16,14 +18,17 @@ import torchao
 
 from hexrig_pipeline.compile.plain import compile_plainly
 from hexrig_pipeline.compile.subject import Subject
+from hexrig_pipeline.compile.traits import note_kept
 from hexrig_pipeline.fast.known_builds import is_audited
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
 from hexrig_pipeline.messages.requests import CompileTask, Execution, Request, StudyTask, TrialTask
 from hexrig_pipeline.process.hub import hub
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
-from hexrig_pipeline.qnn.targets import load_sdk
+from hexrig_pipeline.qnn.sdk_at_load import SdkWanted
+from hexrig_pipeline.qnn.targets import is_sdk_loaded, load_sdk
 from hexrig_pipeline.sandbox import confine
+from hexrig_pipeline.sandbox.shared_memory import do_without_shared_files
 
 
 def run(request: Request, channel: socket.socket) -> None:
@@ -42,11 +47,32 @@ def run(request: Request, channel: socket.socket) -> None:
         "torchao": torchao.__version__,
     }
     if task["kind"] == "compile":
-        batch.isolated(batch.targets, partial(_compile, batch, task))
+        _with_case(batch, partial(_compile, batch, task))
     elif task["kind"] == "study":
-        batch.isolated(batch.targets, partial(_study, batch, task))
+        _with_case(batch, lambda _: _study(batch, task))
     else:
-        batch.isolated(batch.targets, partial(_trial, batch, task))
+        _with_case(batch, lambda _: _trial(batch, task))
+
+
+def _with_case(batch: Batch, work: Callable[[list[Target]], None]) -> None:
+    """Does work that loads the case: in one child, or in one for each SDK if loading it needs the SDK."""
+    wants_sdk = mmap.mmap(-1, 1)
+
+    def before_any_sdk() -> None:
+        try:
+            work(batch.targets)
+        except SdkWanted:
+            wants_sdk[0] = True
+
+    def after_the_sdk(targets: list[Target]) -> None:
+        note_kept(batch, "sdk_at_load")
+        load_sdk(targets[0].sdk_root, batch.scratch)
+        work(targets)
+
+    batch.isolated(batch.targets, before_any_sdk)
+    for sdk in dict.fromkeys(target.sdk for target in batch.targets) if wants_sdk[0] else ():
+        targets = [target for target in batch.targets if target.sdk == sdk]
+        batch.isolated(targets, partial(after_the_sdk, targets))
 
 
 def _move_in(request: Request, channel: socket.socket) -> None:
@@ -61,6 +87,7 @@ def _move_in(request: Request, channel: socket.socket) -> None:
     if request["is_confined"]:
         os.environ["XDG_CACHE_HOME"] = work
         confine(plan)
+        do_without_shared_files()
         hub.channel = channel
 
 
@@ -85,7 +112,7 @@ def _trial(batch: Batch, task: TrialTask) -> None:
         compile_plainly(Subject(batch, task), batch.targets[0])
 
 
-def _compile(batch: Batch, task: CompileTask) -> None:
+def _compile(batch: Batch, task: CompileTask, targets: list[Target]) -> None:
     definition = task["case"]
     if "pte" in definition:
         # It reads ExecuTorch's own schemas, which no other case should depend on.
@@ -94,12 +121,12 @@ def _compile(batch: Batch, task: CompileTask) -> None:
         run_ready_program(batch, definition, task["recipe"])
         return
     subject = Subject(batch, task)
-    if is_audited() and not task["plain"] and subject.case.can_share_lowering:
+    if is_audited() and not task["plain"] and subject.case.can_share_lowering and not is_sdk_loaded():
         # It reaches into ExecuTorch, so with another version it may not even import.
         from hexrig_pipeline.fast.shared import compile_together
 
-        compile_together(subject, batch.targets)
-    for target in batch.waiting(batch.targets):
+        compile_together(subject, targets)
+    for target in batch.waiting(targets):
         compile_plainly(subject, target)
 
 

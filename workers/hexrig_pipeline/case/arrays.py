@@ -1,12 +1,16 @@
 """Reads samples from an uploaded .npz archive, and checks them against the tensors that a model takes or gives."""
 
 import re
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import torch
 
+from hexrig_pipeline.process.layouts import laid_out
 from hexrig_pipeline.process.outbox import dtype_name
 
 UNNAMED = re.compile(r"arr_\d+")
@@ -18,17 +22,22 @@ class ArraysError(Exception):
 
 @dataclass(frozen=True)
 class Port:
-    """A model's input or output. A size of None is dynamic."""
+    """A model's input or output. A dynamic dim has a range of sizes."""
+
+    NO_LIMIT: ClassVar[int] = sys.maxsize
 
     name: str | None
     dtype: torch.dtype
-    shape: tuple[int | None, ...]
+    shape: tuple[int | range, ...]
+    dim_order: list[int] | None = None
 
 
-def read_samples(path: Path, ports: list[Port], field: str) -> list[tuple[torch.Tensor, ...]]:
+def read_samples(
+    path: Path, ports: list[Port], field: str, note: Callable[[str], None]
+) -> list[tuple[torch.Tensor, ...]]:
     """Reads an archive with an array for each port, which holds one sample, or several along an extra first dim.
 
-    `field` names the archive in errors.
+    Each tensor gets its port's dtype and dim order. `field` names the archive, and `note` is told of each new dtype.
     """
     try:
         with np.load(path, allow_pickle=False) as archive:
@@ -43,7 +52,12 @@ def read_samples(path: Path, ports: list[Port], field: str) -> list[tuple[torch.
         names = list(arrays)
     elif set(names) != set(arrays):
         raise ArraysError(f"{field}: the arrays must be named {names}, or not at all; they are {list(arrays)}")
-    columns = [_column(arrays[str(name)], port, f"{field}: {name}") for name, port in zip(names, ports, strict=True)]
+    columns = []
+    for name, port in zip(names, ports, strict=True):
+        array, dtype = arrays[str(name)], dtype_name(port.dtype)
+        columns.append([laid_out(tensor, port.dim_order) for tensor in _column(array, port, f"{field}: {name}")])
+        if array.dtype.name != dtype:
+            note(f"The array {name} of the {field} is {array.dtype.name}, so hexrig converted it to {dtype}.")
     if len(counts := {len(column) for column in columns}) > 1 or 0 in counts:
         raise ArraysError(f"{field}: the arrays must hold equally many samples, at least one, not {sorted(counts)}")
     return list(zip(*columns, strict=True))
@@ -62,14 +76,20 @@ def _column(array: np.ndarray, port: Port, place: str) -> list[torch.Tensor]:
     if _fits(array.shape, port):
         return [tensor]
     if array.ndim and _fits(array.shape[1:], port):
-        return [sample.clone() for sample in tensor]
+        return list(tensor)
     raise ArraysError(
-        f"{place} has the shape {list(array.shape)}, but the model's is {list(port.shape)}; "
+        f"{place} has the shape {list(array.shape)}, but the model's is [{', '.join(map(_spelt, port.shape))}]; "
         "several samples go along an extra first dim"
     )
 
 
 def _fits(shape: tuple[int, ...], port: Port) -> bool:
     return len(shape) == len(port.shape) and all(
-        size in (None, got) for got, size in zip(shape, port.shape, strict=True)
+        got in size if isinstance(size, range) else got == size for got, size in zip(shape, port.shape, strict=True)
     )
+
+
+def _spelt(size: int | range) -> str:
+    if isinstance(size, int):
+        return str(size)
+    return f"{size.start} or more" if size.stop == Port.NO_LIMIT else f"{size.start} to {size[-1]}"

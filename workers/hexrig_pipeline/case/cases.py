@@ -2,18 +2,22 @@
 
 import linecache
 import random
+import reprlib
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
+from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from hexrig_pipeline.case.inference_mode import for_inference
 from hexrig_pipeline.case.op_cases import op_case
 from hexrig_pipeline.messages.definitions import OpCase, SourceCase
+from hexrig_pipeline.process.layouts import is_dense
 
 Sample = tuple[torch.Tensor, ...]
 CASE_MODULE = "hexrig_case"
@@ -34,6 +38,17 @@ class Case:
     """Given the recipe's quantizer, it gives the one to use."""
     lowering_options: Callable[[], dict[str, Any]] | None = None
     dynamic_shapes: Any = None
+    program: ExportedProgram | None = None
+    """An uploaded program, if it takes its tensors in a row and so can be lowered as it is."""
+    traced_with: Sample | None = None
+    """The inputs to export with, if not the first sample."""
+    adjustments: tuple[str, ...] = ()
+    """A sentence for each thing that loading changed."""
+
+    @property
+    def example(self) -> Sample:
+        """Gives the inputs to export with."""
+        return self.traced_with or self.samples[0]
 
     @property
     def can_share_lowering(self) -> bool:
@@ -76,17 +91,41 @@ def load_case(definition: OpCase | SourceCase) -> Case:
         if _form(sample) != _form(first):
             raise CaseError(f"all samples must have one form, but {_form(sample)} is not {_form(first)}")
     dynamic_shapes = _function(file, "dynamic_shapes")() if hasattr(file, "dynamic_shapes") else None
+    adjustments = list(_adjustments_of_inputs(samples))
+    module = for_inference(module, first, adjustments.append)
     if not all(isinstance(argument, torch.Tensor) for argument in first):
         if dynamic_shapes:
             raise CaseError("with dynamic_shapes(), each of the module's arguments must be a tensor")
         module = TensorInputs(module, first)
     return Case(
-        module.eval(),
+        module,
         [_tensors(sample) for sample in samples],
         [_tensors(sample) for sample in calibration],
         quantizer=_optional_function(file, "quantizer"),
         lowering_options=_optional_function(file, "lowering_options"),
         dynamic_shapes=dynamic_shapes,
+        adjustments=tuple(adjustments),
+    )
+
+
+def _adjustments_of_inputs(samples: list[tuple[Any, ...]]) -> Iterator[str]:
+    leaves = pytree.tree_leaves(samples[0])
+    if fixed := [leaf for leaf in leaves if not isinstance(leaf, torch.Tensor)]:
+        yield fixed_arguments_sentence(fixed)
+    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+    if len(set(map(id, tensors))) < len(tensors):
+        yield "One tensor is given as several inputs, which export would merge, so hexrig gave each a copy of its own."
+    columns = zip(*(filter(torch.is_tensor, pytree.tree_leaves(sample)) for sample in samples), strict=True)
+    for at, column in enumerate(columns):
+        if not all(map(is_dense, column)):
+            yield f"Input {at} is not dense in memory, which ExecuTorch's runtime refuses, so hexrig ran a dense copy."
+
+
+def fixed_arguments_sentence(values: Iterable[object]) -> str:
+    """Words the adjustment for a module's arguments that are not tensors."""
+    return (
+        f"The arguments that are not tensors ({reprlib.repr(list(values))[1:-1]}) became constants of the program,"
+        " since a phone's runner passes only tensors."
     )
 
 
@@ -149,5 +188,5 @@ def _tensors(sample: tuple[Any, ...]) -> Sample:
 
 
 def copied(tensors: Iterable[torch.Tensor]) -> Sample:
-    """Makes separate row-major copies, since a module may change its inputs, and export merges inputs that alias."""
-    return tuple(tensor.detach().clone(memory_format=torch.contiguous_format) for tensor in tensors)
+    """Makes separate dense copies in the same dim orders, since a module may change its inputs."""
+    return tuple(tensor.detach().clone() for tensor in tensors)

@@ -4,23 +4,22 @@ Only then may its results be reused: the definition's digest says nothing of a w
 """
 
 import ast
-import hashlib
 import os
 import sys
 from typing import Any
 
 from hexrig_pipeline import FOLDER
 from hexrig_pipeline.case.cases import Case, load_case
+from hexrig_pipeline.case.content import tensors_digest
 from hexrig_pipeline.messages.definitions import ModuleDefinition
 from hexrig_pipeline.process.children import Family
-from hexrig_pipeline.process.outbox import raw
 
 # Other packages may read files from native code, where no audit hook sees it.
 TRANSPARENT_PACKAGES = {"executorch", "numpy", "torch", "torchao", *sys.stdlib_module_names}
 OPAQUE_NAMES = {"__import__", "ctypes", "datetime", "from_file", "importlib", "sqlite3", "time"}
 # These are part of the key of reuse. Seeding torch reads hexrig's own source, to note who called it.
 INSTALLED_FOLDERS = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", f"{FOLDER}/")
-OUTSIDE_EVENTS = {"os.exec", "os.posix_spawn", "os.system", "socket.connect", "subprocess.Popen"}
+OUTSIDE_EVENTS = {"os.exec", "os.fork", "os.posix_spawn", "os.system", "socket.connect", "subprocess.Popen"}
 
 
 def is_self_contained(definition: ModuleDefinition, case: Case, probe: str | None) -> bool:
@@ -28,7 +27,7 @@ def is_self_contained(definition: ModuleDefinition, case: Case, probe: str | Non
     if case.quantizer or case.lowering_options:
         # The probe never calls these, so it cannot see what they read.
         return False
-    return "source" not in definition or (probe is not None and probe == _content_digest(case))
+    return "source" not in definition or (probe is not None and probe == tensors_digest(case))
 
 
 def probe_case(definition: ModuleDefinition, family: Family) -> str | None:
@@ -41,7 +40,7 @@ def probe_case(definition: ModuleDefinition, family: Family) -> str | None:
 
     def load() -> str:
         sys.addaudithook(_leave_on_outside_access)
-        return _content_digest(load_case(definition))
+        return tensors_digest(load_case(definition))
 
     return family.ask(load)
 
@@ -63,11 +62,3 @@ def _leave_on_outside_access(event: str, arguments: tuple[Any, ...]) -> None:
     )
     if is_outside_file or event in OUTSIDE_EVENTS:
         os._exit(1)
-
-
-def _content_digest(case: Case) -> str:
-    digest = hashlib.sha256()
-    samples = [tensor for sample in (*case.samples, *case.calibration) for tensor in sample]
-    for tensor in (*case.module.parameters(), *case.module.buffers(), *samples):
-        digest.update(raw(tensor))
-    return digest.hexdigest()

@@ -7,12 +7,12 @@ It makes the calls that a user's script would, but watches them through patches 
 from typing import Any
 from unittest.mock import patch
 
-import torch
 from executorch.backends.qualcomm.python.PyQnnManagerAdaptor import QnnManager
 
 from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.process.state import Target
 from hexrig_pipeline.qnn.lower import Lowering
+from hexrig_pipeline.qnn.program_io import QuantizedIoError
 from hexrig_pipeline.qnn.schematics import take_schematic
 from hexrig_pipeline.qnn.targets import compiler_spec
 
@@ -26,13 +26,12 @@ def _compile(subject: Subject, target: Target) -> None:
     family = subject.batch.family
     subject.load_sdk(target)
     quantized = subject.quantized(target.soc)
-    module = subject.case.module if quantized is None else quantized
 
-    def lower(lowering: Lowering, module: torch.nn.Module, profiled: bool) -> None:
+    def lower(lowering: Lowering, profiled: bool) -> None:
         spec = compiler_spec(subject.recipe, target.soc, profiled)
         lowering.run(
-            module,
-            subject.case.samples[0],
+            subject.unquantized() if quantized is None else quantized,
+            subject.case.example,
             spec,
             subject.recipe,
             lambda: family.log,
@@ -49,13 +48,16 @@ def _compile(subject: Subject, target: Target) -> None:
             return binary
 
         with patch.object(QnnManager, "Compile", compile_and_keep):
-            lower(Lowering(), module, profiled=True)
+            lower(Lowering(), profiled=True)
         return schematics
 
     family.enter("lower")
     lowering = Lowering()
     try:
-        lower(lowering, module, profiled=False)
+        lower(lowering, profiled=False)
+    except QuantizedIoError:
+        family.enter("case")
+        raise
     finally:
         subject.note_lowering(lowering, family.log.read)
     schematics = subject.schematics_from(lower_profiled) if subject.wants_schematics(lowering) else []

@@ -8,15 +8,15 @@ from executorch.backends.qualcomm.serialization.qc_schema import QnnExecuTorchHt
 from executorch.backends.qualcomm.serialization.qc_schema_serialize import flatbuffer_to_option
 from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.schema import DelegateCall, KernelCall, Tensor
-from executorch.exir.tensor import get_scalar_type
 
 from hexrig_pipeline.case.arrays import Port, read_samples
 from hexrig_pipeline.case.cases import CaseError
 from hexrig_pipeline.messages.definitions import ProgramCase, Recipe
 from hexrig_pipeline.messages.observations import CompileObservation, Lowering
+from hexrig_pipeline.messages.tensors import TensorType
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
-from hexrig_pipeline.qnn.lower import output_types
+from hexrig_pipeline.qnn.program_io import stored_inputs, tensor_types
 from hexrig_pipeline.qnn.targets import load_sdk
 
 QNN_BACKEND = "QnnBackend"
@@ -28,24 +28,26 @@ def run_ready_program(batch: Batch, definition: ProgramCase, recipe: Recipe) -> 
     outbox, artifacts = batch.outbox, batch.exchange
     program = outbox.read(definition["pte"])
     plan = _forward_plan(program)
-    output_ports = _ports(plan, plan.outputs)
-    inputs = read_samples(artifacts / definition["inputs"]["digest"], _ports(plan, plan.inputs), "inputs")
-    outputs = read_samples(artifacts / definition["outputs"]["digest"], output_ports, "outputs")
+    input_types, output_types = _types(plan, plan.inputs), _types(plan, plan.outputs)
+    note = batch.note_adjustment
+    inputs = read_samples(artifacts / definition["inputs"]["digest"], _ports(input_types), "inputs", note)
+    outputs = read_samples(artifacts / definition["outputs"]["digest"], _ports(output_types), "outputs", note)
     if len(inputs) != len(outputs):
         raise CaseError(f"there are {len(inputs)} samples of inputs, but {len(outputs)} of outputs")
     facts: CompileObservation = {
         "program": definition["pte"],
-        "program_outputs": output_types(plan),
-        "outputs": [{"name": f"output[{at}]", "op": "program", "position": at} for at in range(len(output_ports))],
+        "program_outputs": output_types,
+        "outputs": [{"name": f"output[{at}]", "op": "program", "position": at} for at in range(len(output_types))],
         "samples": [
             {
-                "inputs": [outbox.tensor(tensor) for tensor in given],
+                "inputs": stored_inputs(given, input_types, outbox),
                 "references": [{"float_value": outbox.tensor(tensor)} for tensor in expected],
             }
             for given, expected in zip(inputs, outputs, strict=True)
         ],
         "lowering": _lowering(plan),
         "self_contained": True,
+        "kept": ["layout"] if any("dim_order" in each for each in (*input_types, *output_types)) else [],
     }
 
     def run(target: Target) -> None:
@@ -71,12 +73,14 @@ def _forward_plan(program: bytes) -> Any:
     raise CaseError(f"pte: it has no method forward, only {[plan.name for plan in plans]}")
 
 
-def _ports(plan: Any, indices: list[int]) -> list[Port]:
-    values = [plan.values[index].val for index in indices]
-    if not all(isinstance(value, Tensor) for value in values):
+def _types(plan: Any, indices: list[int]) -> list[TensorType]:
+    if not all(isinstance(plan.values[index].val, Tensor) for index in indices):
         raise CaseError("pte: all inputs and outputs of forward must be tensors")
-    dtypes: list[torch.dtype] = [get_scalar_type(value.scalar_type) for value in values]
-    return [Port(None, dtype, tuple(value.sizes)) for dtype, value in zip(dtypes, values, strict=True)]
+    return tensor_types(plan, indices)
+
+
+def _ports(types: list[TensorType]) -> list[Port]:
+    return [Port(None, getattr(torch, each["dtype"]), tuple(each["shape"]), each.get("dim_order")) for each in types]
 
 
 def _lowering(plan: Any) -> Lowering:

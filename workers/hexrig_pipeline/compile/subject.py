@@ -1,27 +1,40 @@
 """Loads and exports the case of a batch, and holds the stages that the plain and the fast path share."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
-from hexrig_pipeline.case.cases import CaseError, copied, load_case
+from hexrig_pipeline.case.cases import Case, CaseError, copied, load_case
+from hexrig_pipeline.case.content import content_digest
 from hexrig_pipeline.case.exported_cases import load_exported
 from hexrig_pipeline.case.graphs import graph_data
 from hexrig_pipeline.case.self_contained import is_self_contained, probe_case
+from hexrig_pipeline.case.slips import misspelt_hooks
+from hexrig_pipeline.compile.traits import note_kept, note_traits
 from hexrig_pipeline.messages.observations import CompileObservation
 from hexrig_pipeline.messages.requests import CaseTask
 from hexrig_pipeline.messages.tensors import Blob
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
 from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes
-from hexrig_pipeline.qnn.quantize import quantize
+from hexrig_pipeline.qnn.program_io import stored_inputs
+from hexrig_pipeline.qnn.quantize import is_for_training, quantize
+from hexrig_pipeline.qnn.quantized_models import has_quantizing_ops, is_converted
 from hexrig_pipeline.qnn.schematics import has_fusion_candidate
+from hexrig_pipeline.qnn.sdk_at_load import noticing_use_of_sdk
 from hexrig_pipeline.qnn.targets import load_sdk
 from hexrig_pipeline.reference.float_module import FloatReference, TwoAnswersError
 from hexrig_pipeline.reference.references import TensorOutputs, reference_facts, reference_graph
+
+DROPPED_OUTPUTS = (
+    "The outputs that are not tensors were left out of the program, since a phone's runner aborts on them."
+)
+QUANTIZED_ON_TOP = "The model has quantize or dequantize ops of its own, and the quantizer was run on top of them."
 
 
 class Subject:
@@ -36,34 +49,60 @@ class Subject:
 
         batch.family.enter("case")
         disable_passes(self.recipe["disabled_passes"])
-        probe = probe_case(definition, batch.family)
-        case = load_exported(definition, batch.exchange) if "pt2" in definition else load_case(definition)
+        if "source" in definition:
+            batch.facts["warnings"] += misspelt_hooks(definition["source"])
+        with noticing_use_of_sdk():
+            probe = probe_case(definition, batch.family)
+            case = load_exported(definition, batch.exchange) if "pt2" in definition else load_case(definition)
+        batch.facts["adjustments"] += case.adjustments
         batch.facts["self_contained"] = is_self_contained(definition, case, probe)
         try:
             self._floats = FloatReference(case, batch.outbox)
         except TwoAnswersError:
-            batch.facts["kept"].append("two_answers")
+            note_kept(batch, "two_answers")
             raise
-        if case.dynamic_shapes and not self._floats.has_only_tensors:
-            raise CaseError("with dynamic_shapes(), the module must return only tensors")
-        self.case = case if self._floats.has_only_tensors else replace(case, module=TensorOutputs(case.module))
+        if not self._floats.has_only_tensors:
+            if case.dynamic_shapes and "pt2" not in definition:
+                raise CaseError("with dynamic_shapes(), the module must return only tensors")
+            batch.note_adjustment(DROPPED_OUTPUTS)
+            case = replace(case, module=TensorOutputs(case.module), program=None)
+        self.case = case
 
         batch.family.enter("export")
-        self.exported = torch.export.export(
-            self.case.module, copied(case.samples[0]), dynamic_shapes=case.dynamic_shapes, strict=True
-        )
+        self._is_upload = "pt2" in definition
+        self.exported = case.program or self._export(case)
         self.exported_graph = graph_data(self.exported)
         batch.facts["exported_graph"] = batch.outbox.json_blob(self.exported_graph)
+        batch.facts["content_digest"] = content_digest(case, self.exported)
+        # A case's own quantizer says that the rest of such a model is still to be quantized.
+        self._comes_quantized = is_converted(self.exported) and case.quantizer is None
+        note_traits(batch, case, self.exported, self.recipe, self._comes_quantized)
+
+    def _export(self, case: Case) -> ExportedProgram:
+        # An upload's module takes all its tensors as one variadic parameter.
+        dims = (case.dynamic_shapes,) if self._is_upload and case.dynamic_shapes else case.dynamic_shapes
+        return torch.export.export(case.module, copied(case.example), dynamic_shapes=dims, strict=True)
+
+    def unquantized(self) -> torch.nn.Module | ExportedProgram:
+        """Gives what to lower where `quantized` gives None: the module, or a copy of an uploaded program."""
+        # Lowering edits a program, and the plain path may lower twice.
+        return copy.deepcopy(self.exported) if self._is_upload else self.case.module
 
     def quantized(self, soc: str) -> GraphModule | None:
-        """Quantizes the case for a SoC, and adds its references to the batch's facts. At fp16 it gives None."""
-        graph = None
-        if self.recipe["precision"] != "fp16":
+        """Quantizes the case for a SoC, and adds its references to the batch's facts.
+
+        It gives None at fp16, and for a model that is quantized already.
+        """
+        graph, is_quantized = None, self.recipe["precision"] != "fp16"
+        if is_quantized and not self._comes_quantized:
             self.batch.family.enter("quantize")
-            graph = quantize(self.exported, self.case.calibration, self.recipe, soc, self._own_quantizer)
+            note = self.batch.note_adjustment
+            if has_quantizing_ops(self.exported):
+                note(QUANTIZED_ON_TOP)
+            graph = quantize(self.exported, self.case.calibration, self.recipe, soc, self._own_quantizer, note)
         precision, outbox = self.recipe["precision"], self.batch.outbox
         reference = reference_graph(self.exported.module() if graph is None else graph, precision)
-        self.batch.facts |= reference_facts(self.case, self._floats, reference, graph is not None, precision, outbox)
+        self.batch.facts |= reference_facts(self.case, self._floats, reference, is_quantized, precision, outbox)
         return graph
 
     def _own_quantizer(self, standard: Any) -> Any:
@@ -73,6 +112,8 @@ class Subject:
             quantizer = self.case.quantizer(standard)
             if not hasattr(quantizer, "annotate"):
                 raise CaseError(f"quantizer() must give a quantizer, not {type(quantizer).__name__}")
+        if is_for_training(quantizer):
+            note_kept(self.batch, "quantization")
         return quantizer
 
     def lowering_options(self) -> dict[str, Any]:
@@ -100,6 +141,8 @@ class Subject:
 
     def note_graph(self, lowering: Lowering) -> None:
         """Adds the lowered graph, its partitions and its CPU nodes to the batch's facts."""
+        for sentence in lowering.adjustments:
+            self.batch.note_adjustment(sentence)
         self.batch.facts["lowering"] = {
             "graph": self.batch.outbox.json_blob(lowering.graph) if lowering.graph else None,
             "partitions": lowering.partitions,
@@ -122,18 +165,30 @@ class Subject:
     def deliver(self, target: Target, lowering: Lowering, program: bytes, schematics: list[Blob | None]) -> None:
         """Reports the compile step, then runs the program if the cell asks for the emulator."""
         batch = self.batch
-        program_outputs = lowering.program_outputs()
-        # Mutated inputs come before the module's own outputs.
-        first = len(program_outputs) - len(batch.facts["outputs"])
+        inputs, outputs, encodings = lowering.program_inputs(), lowering.program_outputs(), lowering.encodings
+        if any("dim_order" in each for each in (*inputs, *outputs)):
+            note_kept(batch, "layout")
+        if encodings.inputs or encodings.outputs:
+            note_kept(batch, "quantized_io")
         facts: CompileObservation = {
             "program": batch.outbox.blob(program),
-            "program_outputs": program_outputs,
-            "outputs": [output | {"position": first + output["position"]} for output in batch.facts["outputs"]],
+            "program_outputs": outputs,
+            "outputs": [output.copy() for output in batch.facts["outputs"]],
             "lowering": batch.facts["lowering"] | {"schematics": schematics},
         }
+        # Mutated inputs come before the module's own outputs.
+        for from_the_end, output in enumerate(facts["outputs"], -len(facts["outputs"])):
+            output["position"] = len(outputs) + from_the_end
+            if encoding := encodings.outputs.get(from_the_end):
+                output["stored_as"] = encoding
+        if encodings.inputs or any("dim_order" in each for each in inputs):
+            facts["samples"] = [
+                stored | {"inputs": stored_inputs(lowering.taken(sample), inputs, batch.outbox)}
+                for stored, sample in zip(batch.facts["samples"], self.case.samples, strict=True)
+            ]
         batch.report_compile(target, facts)
         if target.emulate:
-            emulate(batch, target, program, self.case.samples)
+            emulate(batch, target, program, map(lowering.taken, self.case.samples))
 
     def schematics_from(self, collect: Callable[[], list[bytes | None]]) -> list[Blob | None]:
         """Runs a profiled compile in a child, and stores its schematics.

@@ -29,6 +29,7 @@ RECIPE: Recipe = {
     "dlbc": False,
     "linear_to_conv2d": False,
     "disabled_passes": [],
+    "delegate_mutable_buffers": False,
     "shared_buffer": False,
 }
 

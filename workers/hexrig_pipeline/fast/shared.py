@@ -24,7 +24,7 @@ from hexrig_pipeline.messages.graphs import Graph
 from hexrig_pipeline.messages.observations import Failure
 from hexrig_pipeline.process.children import MAX_LOG_BYTES, Death
 from hexrig_pipeline.process.state import Batch, Target
-from hexrig_pipeline.qnn.lower import Lowering, backend_config
+from hexrig_pipeline.qnn.lower import Lowering
 from hexrig_pipeline.qnn.targets import chipset, compiler_spec
 
 FIRST_BLOCKWISE_ARCH = 69
@@ -106,7 +106,7 @@ class _Group:
                 self._family.enter("lower")
                 self._lowering.run(
                     subject.exported if quantized is None else quantized,
-                    subject.case.samples[0],
+                    subject.case.example,
                     compiler_spec(subject.recipe, lead.soc),
                     subject.recipe,
                     lambda: self._family.log,
@@ -194,6 +194,6 @@ class _Group:
         for delegate in emitted.executorch_program.execution_plan[0].delegates:
             delegate.compile_specs = spec
         program, _ = serialize_for_executorch(
-            emitted._emitter_output, backend_config(), emitted._data_serializer, emitted._named_data
+            emitted._emitter_output, self._lowering.config, emitted._data_serializer, emitted._named_data
         )
         return bytes(program)

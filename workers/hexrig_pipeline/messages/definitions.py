@@ -24,6 +24,7 @@ class Recipe(TypedDict):
     dlbc: bool
     linear_to_conv2d: bool
     disabled_passes: list[str]
+    delegate_mutable_buffers: bool
     shared_buffer: bool
 
 

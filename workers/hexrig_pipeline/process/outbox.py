@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 import json
-import math
 import os
 import socket
 from pathlib import Path
@@ -41,24 +40,28 @@ class Outbox:
         """Stores a value as an artifact of JSON."""
         return self.blob(json.dumps(value, separators=(",", ":")).encode())
 
-    def tensor(self, tensor: torch.Tensor) -> Tensor:
-        """Stores a tensor's elements as an artifact, and gives that with its dtype and shape."""
-        return {
+    def tensor(self, tensor: torch.Tensor, dim_order: list[int] | None = None) -> Tensor:
+        """Stores a tensor's elements as an artifact, row-major or in a dim order, and gives that with its type."""
+        stored: Tensor = {
             "dtype": dtype_name(tensor.dtype),
             "shape": list(tensor.shape),
-            "data": self.blob(raw(tensor)),
+            "data": self.blob(raw(tensor.permute(dim_order) if dim_order else tensor)),
         }
+        if dim_order:
+            stored["dim_order"] = dim_order
+        return stored
 
     def read(self, blob: Blob) -> bytes:
         """Reads an artifact that the worker has put in the folder."""
         return (self._folder / blob["digest"]).read_bytes()
 
     def read_tensor(self, tensor: Tensor) -> torch.Tensor:
-        """Reads a tensor that the worker has put in the folder."""
-        dtype = getattr(torch, tensor["dtype"])
-        if math.prod(tensor["shape"]) == 0:
-            return torch.empty(tensor["shape"], dtype=dtype)
-        return torch.frombuffer(bytearray(self.read(tensor["data"])), dtype=dtype).reshape(tensor["shape"])
+        """Reads a tensor that the worker has put in the folder, and keeps its dim order."""
+        dtype, shape = getattr(torch, tensor["dtype"]), tensor["shape"]
+        empty = torch.empty_permuted(shape, tensor.get("dim_order") or [*range(len(shape))], dtype=dtype)
+        if empty.numel() == 0:
+            return empty
+        return torch.frombuffer(bytearray(self.read(tensor["data"])), dtype=dtype).as_strided(shape, empty.stride())
 
 
 def dtype_name(dtype: torch.dtype) -> str:

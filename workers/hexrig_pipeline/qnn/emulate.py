@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from executorch.runtime import Runtime
 
 from hexrig_pipeline.case.cases import Sample, copied
+from hexrig_pipeline.process.layouts import dim_order_of
 from hexrig_pipeline.process.state import Batch, Target
 
 
@@ -15,5 +16,5 @@ def emulate(batch: Batch, target: Target, program: bytes, samples: Iterable[Samp
     # The method reads from the loaded program, so both must stay alive.
     loaded = Runtime.get().load_program(program)
     method = loaded.load_method("forward")
-    outputs = [[batch.outbox.tensor(output) for output in method.execute(copied(s))] for s in samples]
+    outputs = [[batch.outbox.tensor(each, dim_order_of(each)) for each in method.execute(copied(s))] for s in samples]
     batch.report_execute(target, {"outputs": outputs})

@@ -6,7 +6,7 @@ may move any of them.
 """
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
@@ -18,8 +18,8 @@ from executorch.backends.qualcomm.partition.qnn_partitioner import QnnOperatorSu
 from executorch.backends.qualcomm.utils.utils import to_edge_transform_and_lower_to_qnn
 from executorch.exir import ExecutorchBackendConfig
 from executorch.exir.pass_base import PassResult
+from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
-from executorch.exir.tensor import get_scalar_type
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
@@ -30,7 +30,7 @@ from hexrig_pipeline.messages.graphs import Graph
 from hexrig_pipeline.messages.observations import CpuNode
 from hexrig_pipeline.messages.tensors import TensorType
 from hexrig_pipeline.process.children import Log
-from hexrig_pipeline.process.outbox import dtype_name
+from hexrig_pipeline.qnn.program_io import Encodings, as_taken, is_tagged, quantized_io, tensor_types
 
 DELEGATE_CALL = "executorch_call_delegate"
 CASE_OPTIONS = {"passes_job", "dep_table", "skip_node_id_set", "skip_node_op_set", "skip_mutable_buffer"}
@@ -65,9 +65,12 @@ class Lowering:
     refusals: dict[str, Refusal] = field(default_factory=dict)
     partitions: int = 0
     cpu_nodes: list[CpuNode] = field(default_factory=list)
+    config: Any = None
     program: Any = None
     built_ops: set[str] = field(default_factory=set)
     """The backend adds some ops, such as quantize, only after partitioning."""
+    encodings: Encodings = field(default_factory=Encodings)
+    adjustments: list[str] = field(default_factory=list)
 
     def run(
         self,
@@ -83,6 +86,7 @@ class Lowering:
         partition, is_node_supported = QnnPartitioner.partition, QnnOperatorSupport.is_node_supported
 
         def watched_partition(partitioner: Any, program: ExportedProgram) -> Any:
+            self.adjustments = self.adjustments or list(_adjustments_of_buffers(program, recipe, options or {}))
             before_partition(program)
             try:
                 result = partition(partitioner, program)
@@ -105,20 +109,25 @@ class Lowering:
             return _WatchedBuilders(node_visitor_manager.get_node_visitors(*args, **kwargs), self.built_ops)
 
         # A buffer that the delegate owns starts as whatever its memory held.
-        keywords = {"skip_mutable_buffer": True, "convert_linear_to_conv2d": recipe["linear_to_conv2d"]}
+        keywords = {
+            "skip_mutable_buffer": not recipe["delegate_mutable_buffers"],
+            "convert_linear_to_conv2d": recipe["linear_to_conv2d"],
+            **(options or {}),
+        }
+        is_exported = isinstance(module, ExportedProgram)
+        if is_exported:
+            keywords.pop("dynamic_shapes", None)
         with (
             patch.object(qnn_preprocess, "get_node_visitors", watched_builders, create=True),
             patch.object(QnnPartitioner, "partition", watched_partition),
             patch.object(QnnOperatorSupport, "is_node_supported", watched_support),
         ):
-            edge = to_edge_transform_and_lower_to_qnn(
-                module,
-                None if isinstance(module, ExportedProgram) else copied(inputs),
-                spec,
-                **keywords | (options or {}),
-            )
-        self._count(edge.exported_program().graph_module)
-        self.program = edge.to_executorch(backend_config())
+            edge = to_edge_transform_and_lower_to_qnn(module, None if is_exported else copied(inputs), spec, **keywords)
+        lowered = edge.exported_program()
+        self._count(lowered.graph_module)
+        self.encodings = quantized_io(lowered)
+        self.config = _config_for(lowered, recipe)
+        self.program = edge.to_executorch(self.config)
 
     def _count(self, root: GraphModule) -> None:
         graphs = [module.graph for module in root.modules() if isinstance(module, GraphModule)]
@@ -135,15 +144,30 @@ class Lowering:
         ops = self.built_ops | {node["op"] for node in (self.graph["nodes"] if self.graph else ())}
         return {op: op in ops for op in sorted(getattr(node_visitor_manager, "_node_visitor_dict", ()))}
 
+    def program_inputs(self) -> list[TensorType]:
+        """Gives the type of each of the program's inputs."""
+        plan = self.program.executorch_program.execution_plan[0]
+        return tensor_types(plan, plan.inputs)
+
     def program_outputs(self) -> list[TensorType]:
-        """Gives the dtype and shape of each of the program's outputs, which include mutated inputs."""
-        return output_types(self.program.executorch_program.execution_plan[0])
+        """Gives the type of each of the program's outputs, which include mutated inputs."""
+        plan = self.program.executorch_program.execution_plan[0]
+        return tensor_types(plan, plan.outputs)
+
+    def taken(self, sample: Sample) -> Sample:
+        """Gives one of the module's samples as the program takes it."""
+        return as_taken(sample, self.program_inputs(), self.encodings.inputs)
 
 
-def output_types(plan: Any) -> list[TensorType]:
-    """Gives the dtype and shape of each output of a method's execution plan."""
-    tensors = [plan.values[index].val for index in plan.outputs]
-    return [{"dtype": dtype_name(get_scalar_type(t.scalar_type)), "shape": list(t.sizes)} for t in tensors]
+def _adjustments_of_buffers(program: ExportedProgram, recipe: Recipe, options: dict[str, Any]) -> Iterator[str]:
+    if program.graph_signature.buffers_to_mutate and not recipe["delegate_mutable_buffers"]:
+        kept_out = (
+            "" if "skip_mutable_buffer" in options else "kept them out of the delegate (skip_mutable_buffer) and "
+        )
+        yield (
+            f"The module updates buffers, and hexrig {kept_out}stored their first values in the program"
+            " (InitializedMutableBufferPass). The option delegate_mutable_buffers tests ExecuTorch's default."
+        )
 
 
 def checked_options(options: object) -> dict[str, Any]:
@@ -156,9 +180,21 @@ def checked_options(options: object) -> dict[str, Any]:
 
 
 def backend_config() -> Any:
-    """Gives the settings with which every program is emitted."""
-    # Without this pass a program does not hold the first value of a buffer that it updates.
+    """Gives the settings with which a program holds the first values of the buffers that it updates."""
     return ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])
+
+
+def _config_for(lowered: ExportedProgram, recipe: Recipe) -> Any:
+    """Gives the settings with which a lowered program is emitted: ExecuTorch's own, unless it needs others."""
+    needs_first_values = lowered.graph_signature.buffers_to_mutate and not recipe["delegate_mutable_buffers"]
+    config = backend_config() if needs_first_values else ExecutorchBackendConfig()
+    if any(map(is_tagged, lowered.graph.nodes)):
+        # Without it the program declares floats where the delegate reads and writes integers.
+        config.passes = [*config.passes, _passes.BuildQuantIo()]
+    if recipe["shared_buffer"]:
+        # The runner provides this memory. A program that plans its own would copy into it.
+        config.memory_planning_pass = MemoryPlanningPass(alloc_graph_input=False, alloc_graph_output=False)
+    return config
 
 
 def disable_passes(names: list[str]) -> None:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from executorch.backends.qualcomm import _passes
 from executorch.backends.qualcomm.quantizer.quantizer import ModuleQConfig, QnnQuantizer, QuantDtype
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
 from torchao.quantization import pt2e
-from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
 from hexrig_pipeline.case.cases import Sample, copied
 from hexrig_pipeline.case.graphs import op_name
@@ -30,17 +31,24 @@ def quantize(
     recipe: Recipe,
     soc: str,
     adapt: Callable[[Any], Any] = lambda standard: standard,
+    note: Callable[[str], None] = lambda _: None,
 ) -> GraphModule:
-    """Calibrates and converts the program. `adapt` is given the recipe's quantizer, and gives the one to use."""
+    """Calibrates and converts the program.
+
+    `adapt` is given the recipe's quantizer, and gives the one to use. `note` is told of each adjustment.
+    """
     graph = exported.module()
     first_state = {name: buffer.clone() for name, buffer in graph.named_buffers()}
-    prepared = prepare_pt2e(graph, adapt(_quantizer(graph, recipe, soc)))
+    quantizer = adapt(_quantizer(graph, recipe, soc, note))
+    prepared = (prepare_qat_pt2e if is_for_training(quantizer) else prepare_pt2e)(graph, quantizer)
     buffers = {name: buffer for name, buffer in prepared.named_buffers() if name in first_state}
     versions = {name: buffer._version for name, buffer in buffers.items()}
     with torch.no_grad():
         for sample in calibration:
             prepared(*copied(sample))
     updated = [name for name, buffer in buffers.items() if buffer._version != versions[name]]
+    if updated:
+        note("Calibrating changed the buffers that the module updates, so hexrig put their first values back.")
 
     def restore_state() -> None:
         for name in updated:
@@ -54,7 +62,12 @@ def quantize(
     return quantized
 
 
-def _quantizer(graph: GraphModule, recipe: Recipe, soc: str) -> Any:
+def is_for_training(quantizer: Any) -> bool:
+    """Tells whether a quantizer is set up for quantization-aware training, which prepares a graph in its own way."""
+    return bool(getattr(getattr(quantizer, "default_quant_config", None), "is_qat", False))
+
+
+def _quantizer(graph: GraphModule, recipe: Recipe, soc: str, note: Callable[[str], None]) -> Any:
     quantizer = QnnQuantizer(soc_model=chipset(soc))
     config = {
         "quant_dtype": getattr(QuantDtype, f"use_{recipe['precision']}"),
@@ -65,10 +78,18 @@ def _quantizer(graph: GraphModule, recipe: Recipe, soc: str) -> Any:
         "act_symmetric": recipe["symmetric_activations"],
     }
     quantizer.set_default_quant_config(**config)
+    # An ExecuTorch without this switch converts quantized layers while it lowers.
+    if recipe["linear_to_conv2d"] and hasattr(quantizer, "set_convert_linear_to_conv2d"):
+        quantizer.set_convert_linear_to_conv2d(True)
+        if recipe["precision"] == "16a4w_block":
+            # Blocks go by the names of nodes, so the convolutions must be there already.
+            _passes.ConvertLinearToConv2d()(graph)
     prefixes = tuple(f"{name}." for name in recipe["float_ops"])
     quantizer.add_discard_ops([op for op in quantizer.get_supported_ops() if f"{op}.".startswith(prefixes)])
+    # The quantizer gives an op its scales by channel before it looks whether that op is discarded.
+    quantizer.add_discard_nodes([node.name for node in graph.graph.nodes if f"{op_name(node)}.".startswith(prefixes)])
     if recipe["precision"] == "16a4w_block":
-        blocks = _blocks(graph, recipe["block_size"])
+        blocks = _blocks(graph, recipe["block_size"], note)
         quantizer.set_block_size_map(blocks)
         # The quantizer writes a node's block shape into its config, so each shape needs a config of its own.
         quantizer.set_submodule_qconfig_list(
@@ -80,7 +101,7 @@ def _quantizer(graph: GraphModule, recipe: Recipe, soc: str) -> Any:
     return quantizer
 
 
-def _blocks(graph: GraphModule, block_size: int) -> dict[str, tuple[int, ...]]:
+def _blocks(graph: GraphModule, block_size: int, note: Callable[[str], None]) -> dict[str, tuple[int, ...]]:
     """Gives a block shape for each weight whose input channels divide into blocks.
 
     Only for linear layers and 1×1 convolutions, as upstream: with a larger kernel the HTP gives noise.
@@ -90,8 +111,14 @@ def _blocks(graph: GraphModule, block_size: int) -> dict[str, tuple[int, ...]]:
         for node in graph.graph.nodes
         if op_name(node) in BLOCK_QUANTIZED_OPS and len(node.all_input_nodes) > 1
     }
-    return {
+    blocks = {
         name: (1, block_size, *shape[2:])
         for name, shape in weights.items()
         if shape[1] % block_size == 0 and set(shape[2:]) <= {1}
     }
+    if others := len(weights) - len(blocks):
+        note(
+            f"hexrig gave no blocks to {others} of the {len(weights)} linear layers and convolutions: it gives them"
+            f" only where the kernel is 1×1 and the input channels divide by {block_size}."
+        )
+    return blocks

@@ -40,6 +40,11 @@ def compiler_spec(recipe: Recipe, soc: str, profiled: bool = False) -> list[Any]
     return spec
 
 
+def is_sdk_loaded() -> bool:
+    """Tells whether this process, or one that it was forked from, has called `load_sdk`."""
+    return Path(os.environ["QNN_SDK_ROOT"]).is_absolute()
+
+
 def load_sdk(root: str, scratch: Path) -> str:
     """Loads an SDK as this process's only one, and gives its build id.
 
@@ -47,6 +52,8 @@ def load_sdk(root: str, scratch: Path) -> str:
     it a relative path, under the link that QNN_SDK_ROOT names at first, and here that link is made.
     """
     link = os.environ["QNN_SDK_ROOT"]
+    if link == root:
+        return str(get_sdk_build_id())
     os.chdir(tempfile.mkdtemp(dir=scratch))
     Path(link).symlink_to(root)
     os.environ["QNN_SDK_ROOT"] = root
