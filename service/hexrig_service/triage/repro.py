@@ -18,7 +18,6 @@ from hexrig.attempt import Attempt
 from hexrig.case import ExportedCase, OpCase, ProgramCase, SourceCase
 from hexrig.errors import NotFoundError
 from hexrig.findings import Triage
-from hexrig.graph import Graph
 from hexrig.observation import Blob, CompileObservation, ExecuteObservation, blobs_in
 from hexrig.reports import markdown
 from hexrig.toolchain import sdk_android_files
@@ -78,7 +77,6 @@ def repro_archive(service: Service, result_id: int) -> IO[bytes]:
 
 class _Folder:
     def __init__(self, tx: Transaction, store: ArtifactStore, result_id: int, triage: Triage | None) -> None:
-        self._store = store
         self._triage = triage
         self._origin = Origin.of(tx, result_id)
         attempts: list[Attempt] = results.attempts_of(tx, result_id)
@@ -138,9 +136,7 @@ class _Folder:
 
     def _settings(self) -> ReproSettings:
         failure = self._compiled.failure or (self._executed.failure if self._executed else None)
-        blob = self._compiled.exported_graph
-        graph = Graph.model_validate_json(self._store.read(blob)) if blob else None
-        return repro_settings(self._origin, self._compiled, failure, graph)
+        return repro_settings(self._origin, self._compiled, failure)
 
     def _facts(self, source: str | Blob | None, settings: ReproSettings) -> dict[str, Any]:
         origin, compiled, triage = self._origin, self._compiled, self._triage
@@ -152,6 +148,7 @@ class _Folder:
             "recipe": origin.recipe,
             "triage": triage,
             "blind_spot": settings.blind_spot,
+            "adjustments": settings.adjustments,
             "versions": self._versions(),
             "errors": [each for each in result.diagnostics if each.severity == "error"][:MAX_SHOWN_ERRORS],
             "shown_source": source if isinstance(source, str) and len(source) <= MAX_SHOWN_SOURCE_CHARS else None,

@@ -8,7 +8,6 @@ from math import prod
 from typing import Literal
 
 from hexrig.case import ExportedCase, ProgramCase
-from hexrig.graph import Graph
 from hexrig.judging.accuracy.metrics import amplitude
 from hexrig.observation import Cause, CompileObservation, Failure, TensorType
 from hexrig.recipe import Recipe
@@ -51,7 +50,10 @@ class ReproSettings(Record):
     """An op case is written out as a case file, so its kind is `source`."""
     soc: str
     recipe: Recipe
-    is_stateful: bool
+    adjustments: list[str]
+    """Where the script, like the cell, departs from plain ExecuTorch."""
+    kept: list[str]
+    """The traits that the cell was tested with. A result of release 0.1.0 has none, and is reproduced without them."""
     timeout_s: float | None
     """Only where the fault is a hang."""
     tolerated_ops: list[str]
@@ -63,6 +65,8 @@ class ReproSettings(Record):
     sample_count: int
     input_types: list[TensorType]
     output_types: list[TensorType]
+    """Of the files in `expected/`."""
+    program_outputs: list[TensorType]
     limits: Limits
     outputs: list[OutputLimits]
     blind_spot: str | None
@@ -70,10 +74,8 @@ class ReproSettings(Record):
     failed_on_phone: bool
 
 
-def repro_settings(
-    origin: Origin, compiled: CompileObservation, failure: Failure | None, exported: Graph | None
-) -> ReproSettings:
-    """Gives the settings for a result, from its last compile step, its failure and its exported graph."""
+def repro_settings(origin: Origin, compiled: CompileObservation, failure: Failure | None) -> ReproSettings:
+    """Gives the settings for a result, from its last compile step and its failure."""
     result, recipe, limits, case = origin.result, origin.recipe, origin.thresholds, origin.case
     is_blockwise, first = recipe.precision == "16a4w_block", compiled.samples[:1]
     cpu_nodes = result.delegation.cpu_nodes if result.delegation else ()
@@ -82,7 +84,8 @@ def repro_settings(
         kind="pte" if isinstance(case, ProgramCase) else "pt2" if isinstance(case, ExportedCase) else "source",
         soc=result.soc,
         recipe=recipe,
-        is_stateful=exported is not None and _changes_a_constant(exported),
+        adjustments=list(compiled.adjustments or ()),
+        kept=list(compiled.kept),
         timeout_s=origin.plan.limits.timeout_s if failure and failure.cause is Cause.TIMEOUT else None,
         # Ops on the CPU are the fault only where that is the verdict.
         tolerated_ops=sorted({n.op for n in cpu_nodes if n.allowed or result.verdict is not Verdict.FALLBACK}),
@@ -92,6 +95,7 @@ def repro_settings(
         sample_count=len(compiled.samples),
         input_types=_types(each for sample in first for each in sample.inputs),
         output_types=_types(each.float_value for sample in first for each in sample.references),
+        program_outputs=list(compiled.program_outputs),
         limits=Limits(
             min_sqnr_db=min(limits.min_sqnr_db, MAX_BLOCKWISE_SQNR_DB) if is_blockwise else limits.min_sqnr_db,
             min_sqnr_float_db=limits.min_sqnr_float_db,
@@ -104,18 +108,8 @@ def repro_settings(
     )
 
 
-def _changes_a_constant(graph: Graph) -> bool:
-    for node in graph.nodes:
-        if node.op.rpartition(".")[0].endswith("_"):
-            while node.inputs and any(word in node.op for word in ("_.", "slice", "select", "view", "narrow")):
-                node = graph.by_name[node.inputs[0]]
-            if node.op == "constant":
-                return True
-    return False
-
-
 def _types(tensors: Iterable[TensorType]) -> list[TensorType]:
-    return [TensorType(dtype=each.dtype, shape=each.shape) for each in tensors]
+    return [TensorType(dtype=each.dtype, shape=each.shape, dim_order=each.dim_order) for each in tensors]
 
 
 def _output_limits(result: Result, compiled: CompileObservation, is_blockwise: bool) -> Iterator[OutputLimits]:

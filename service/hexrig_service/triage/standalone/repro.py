@@ -11,7 +11,7 @@ import json
 import os
 import random
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -28,11 +28,12 @@ from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset
 from executorch.backends.qualcomm.utils import utils as qnn
 from executorch.exir import ExecutorchBackendConfig
 from executorch.exir.pass_base import PassResult
+from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.runtime import Runtime
 from torch.utils import _pytree as pytree
 from torchao.quantization import pt2e
-from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
 HERE = Path(__file__).parent
 CANNOT_TELL = 2
@@ -45,6 +46,7 @@ OBSERVERS = {
     "histogram": pt2e.HistogramObserver,
 }
 HUGE = 1e30
+NARROW_FLOATS = (torch.float16, torch.bfloat16)
 
 Tensors = tuple[torch.Tensor, ...]
 
@@ -64,14 +66,16 @@ class Recipe(TypedDict):
     dlbc: bool
     linear_to_conv2d: bool
     disabled_passes: list[str]
+    delegate_mutable_buffers: bool
     shared_buffer: bool
 
 
 class TensorType(TypedDict):
-    """The dtype and the shape of a raw file's tensor."""
+    """The dtype and the shape of a raw file's tensor, and the order of its dims in the file unless it is row-major."""
 
     dtype: str
     shape: list[int]
+    dim_order: list[int] | None
 
 
 class Limits(TypedDict):
@@ -97,7 +101,8 @@ class Settings(TypedDict):
     kind: Literal["source", "pt2", "pte"]
     soc: str
     recipe: Recipe
-    is_stateful: bool
+    adjustments: list[str]
+    kept: list[str]
     timeout_s: float | None
     tolerated_ops: list[str]
     cpu_ops: list[str]
@@ -106,6 +111,7 @@ class Settings(TypedDict):
     sample_count: int
     input_types: list[TensorType]
     output_types: list[TensorType]
+    program_outputs: list[TensorType]
     limits: Limits
     outputs: list[OutputLimits]
     blind_spot: str | None
@@ -118,6 +124,10 @@ class Case(NamedTuple):
     model: torch.nn.Module
     samples: list[Tensors]
     calibration: list[Tensors]
+    example: Tensors
+    """The inputs to export with."""
+    dynamic_shapes: Any
+    exported: torch.export.ExportedProgram | None = None
     file: object = None
 
     def hook(self, name: str, *arguments: object, default: object = None) -> Any:
@@ -135,6 +145,8 @@ class Program(NamedTuple):
     references: list[Tensors]
     """From the quantized graph; at fp16, the same as `floats`."""
     faults: list[str]
+    encodings: Sequence[dict[str, Any] | None] = ()
+    """For each output, its scale and zero point if the program gives it quantized."""
 
 
 class TensorsOnly(torch.nn.Module):
@@ -153,17 +165,43 @@ class TensorsOnly(torch.nn.Module):
 
 
 def tensors(tree: object) -> Tensors:
-    """Copies the tensors out of a nested value, since a module may change its inputs."""
-    return tuple(leaf.detach().clone().contiguous() for leaf in pytree.tree_leaves(tree) if torch.is_tensor(leaf))
+    """Copies the tensors out of a nested value, each in its own dim order, since a module may change its inputs."""
+    return tuple(leaf.detach().clone() for leaf in pytree.tree_leaves(tree) if torch.is_tensor(leaf))
 
 
-def read(path: Path, dtype: torch.dtype, shape: Iterable[int]) -> torch.Tensor:
+def laid_out(tensor: torch.Tensor, dim_order: Sequence[int] | None) -> torch.Tensor:
+    """Copies a tensor into memory that has its dims in this order. None is row-major."""
+    return torch.empty_permuted(tensor.shape, [*(dim_order or range(tensor.dim()))], dtype=tensor.dtype).copy_(tensor)
+
+
+def read(path: Path, kind: TensorType) -> torch.Tensor:
     """Reads a tensor from a raw file."""
-    data, sizes = bytearray(path.read_bytes()), tuple(shape)
-    return torch.frombuffer(data, dtype=dtype).reshape(sizes) if data else torch.empty(sizes, dtype=dtype)
+    data, dtype = bytearray(path.read_bytes()), getattr(torch, kind["dtype"])
+    empty = laid_out(torch.empty(kind["shape"], dtype=dtype), kind["dim_order"])
+    return torch.frombuffer(data, dtype=dtype).as_strided(empty.shape, empty.stride()) if data else empty
 
 
-def case_from_file() -> Case:
+def for_inference(model: torch.nn.Module) -> torch.nn.Module:
+    """Gives the model in eval mode, and converted if it still has observers."""
+    observers = (pt2e.FakeQuantizeBase, pt2e.ObserverBase)
+    if isinstance(model, torch.fx.GraphModule) and any(isinstance(each, observers) for each in model.children()):
+        converted: torch.nn.Module = pt2e.move_exported_model_to_eval(convert_pt2e(model))
+        return converted
+
+    def evaluate(module: torch.nn.Module) -> None:
+        try:
+            module.eval()
+        except NotImplementedError:
+            # An exported graph refuses, since its mode is traced in.
+            module.training = False
+            for child in module.children():
+                evaluate(child)
+
+    evaluate(model)
+    return model
+
+
+def case_from_file(settings: Settings) -> Case:
     """Loads case.py, with the random generators seeded before each of its functions."""
 
     def seeded(function: Callable[[], Any]) -> Any:
@@ -176,30 +214,59 @@ def case_from_file() -> Case:
         given = seeded(function)
         return [(given,)] if torch.is_tensor(given) else [given] if isinstance(given, tuple) else list(given)
 
+    def as_run(sample: object) -> Tensors:
+        return tuple(each if "layout" in settings["kept"] else laid_out(each, None) for each in tensors(sample))
+
     file = seeded(lambda: importlib.import_module("case"))
-    model = seeded(file.Model).eval()
-    samples, calibration = samples_of(file.inputs), samples_of(getattr(file, "calibration", file.inputs))
-    if not all(map(torch.is_tensor, samples[0])):
-        model = TensorsOnly(model, *pytree.tree_flatten((samples[0], {})))
-    return Case(model, [*map(tensors, samples)], [*map(tensors, calibration)], file)
+    model = for_inference(seeded(file.Model))
+    given, calibration = samples_of(file.inputs), samples_of(getattr(file, "calibration", file.inputs))
+    if not all(map(torch.is_tensor, given[0])):
+        model = TensorsOnly(model, *pytree.tree_flatten((given[0], {})))
+    samples, dynamic_shapes = [*map(as_run, given)], getattr(file, "dynamic_shapes", lambda: None)()
+    return Case(model, samples, [*map(as_run, calibration)], samples[0], dynamic_shapes, file=file)
 
 
-def case_from_export() -> Case:
+def case_from_export(settings: Settings) -> Case:
     """Loads model.pt2 and its arrays."""
-    saved = torch.export.load(HERE / "model.pt2")
+    saved, is_dynamic = torch.export.load(HERE / "model.pt2"), "dynamic_shapes" in settings["kept"]
     nodes = zip(saved.graph.find_nodes(op="placeholder"), saved.graph_signature.input_specs, strict=True)
-    ports = {node.name: node.meta.get("val") for node, spec in nodes if spec.kind.name == "USER_INPUT"}
+    values = {node.name: node.meta.get("val") for node, spec in nodes if spec.kind.name == "USER_INPUT"}
+    ports = {name: value for name, value in values.items() if torch.is_tensor(value)}
+
+    def traced(size: Any) -> Any:
+        return size.node.hint if isinstance(size, torch.SymInt) else size
+
+    def like(port: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
+        strides = [*map(traced, port.stride())]
+        has_order = "layout" in settings["kept"] and all(strides)
+        order = sorted(range(port.dim()), key=lambda dim: -strides[dim]) if has_order else None
+        return laid_out(tensor.to(port.dtype), order)
 
     def samples_in(path: Path) -> list[Tensors]:
         archive, columns = numpy.load(path), []
-        for at, (key, port) in enumerate(item for item in ports.items() if torch.is_tensor(item[1])):
-            column = torch.tensor(archive[key if key in archive else archive.files[at]]).to(port.dtype)
-            columns.append(column if column.dim() > port.dim() else column[None])
+        for at, (key, port) in enumerate(ports.items()):
+            column = torch.tensor(archive[key if key in archive else archive.files[at]])
+            columns.append([like(port, each) for each in (column if column.dim() > port.dim() else column[None])])
         return list(zip(*columns, strict=True))
 
-    model = TensorsOnly(saved.module(check_guards=False), ports.values(), saved.call_spec.in_spec)
+    def dim(size: Any) -> Any:
+        if isinstance(size, int) or size.node.expr.is_number:
+            return None
+        bounds = saved.range_constraints.get(size.node.expr) or size.node.shape_env.bound_sympy(size.node.expr)
+        least, most = int(bounds.lower), int(bounds.upper) if bounds.upper.is_Integer else None
+        return torch.export.Dim.DYNAMIC(min=least if least > 2 else None, max=most)
+
+    model = TensorsOnly(saved.module(check_guards=False), map(traced, values.values()), saved.call_spec.in_spec)
     inputs, calibration = HERE / "inputs.npz", HERE / "calibration.npz"
-    return Case(model, samples_in(inputs), samples_in(calibration if calibration.exists() else inputs))
+    samples = samples_in(inputs)
+    example, dims = samples[0], None
+    if is_dynamic:
+        example = tuple(like(port, torch.zeros([*map(traced, port.shape)])) for port in ports.values())
+        dims = tuple([*map(dim, port.shape)] for port in ports.values())
+    is_flat = saved.call_spec.in_spec == pytree.tree_structure((example, {}))
+    if not is_flat or (saved.range_constraints and not is_dynamic):
+        saved = torch.export.export(model, tensors(example), dynamic_shapes=dims and (dims,), strict=True)
+    return Case(model, samples, samples_in(calibration if calibration.exists() else inputs), example, dims, saved)
 
 
 def answers(module: torch.nn.Module, samples: list[Tensors]) -> list[Tensors]:
@@ -207,6 +274,20 @@ def answers(module: torch.nn.Module, samples: list[Tensors]) -> list[Tensors]:
     module = copy.deepcopy(module)
     with torch.no_grad():
         return [tensors(module(*tensors(sample))) for sample in samples]
+
+
+def answers_in_float32(graph: Any, samples: list[Tensors]) -> list[Tensors]:
+    """Runs a quantized graph, in float32 if it is of half or bfloat16, in which an integer bias would overflow."""
+    sources = [node.meta.get("val") for node in graph.graph.nodes if node.op in ("placeholder", "get_attr")]
+    if any(getattr(each, "dtype", None) in NARROW_FLOATS for each in sources):
+        graph = copy.deepcopy(graph).float()
+        for node in graph.graph.nodes:
+            node.args, node.kwargs = pytree.tree_map_only(
+                torch.dtype, lambda dtype: torch.float32 if dtype in NARROW_FLOATS else dtype, (node.args, node.kwargs)
+            )
+        graph.recompile()
+        samples = [tuple(each.float() if each.dtype in NARROW_FLOATS else each for each in one) for one in samples]
+    return answers(graph, samples)
 
 
 def quantizer_for(graph: torch.fx.GraphModule, settings: Settings) -> Any:
@@ -222,8 +303,14 @@ def quantizer_for(graph: torch.fx.GraphModule, settings: Settings) -> Any:
         "act_symmetric": recipe["symmetric_activations"],
     }
     quantizer.set_default_quant_config(**config)
+    if recipe["linear_to_conv2d"] and hasattr(quantizer, "set_convert_linear_to_conv2d"):
+        quantizer.set_convert_linear_to_conv2d(True)
+        if recipe["precision"] == "16a4w_block":
+            # Blocks go by the names of nodes, so the convolutions must be there already.
+            _passes.ConvertLinearToConv2d()(graph)
     if prefixes := tuple(f"{name}." for name in recipe["float_ops"]):
         quantizer.add_discard_ops([op for op in quantizer.get_supported_ops() if f"{op}.".startswith(prefixes)])
+        quantizer.add_discard_nodes([node.name for node in graph.graph.nodes if f"{node.target}.".startswith(prefixes)])
     if recipe["precision"] == "16a4w_block":
         size, ops = recipe["block_size"], ("aten.conv2d.default", "aten.linear.default")
         shapes = {node.name: node.args[1].meta["val"].shape for node in graph.graph.nodes if str(node.target) in ops}
@@ -241,19 +328,23 @@ def quantizer_for(graph: torch.fx.GraphModule, settings: Settings) -> Any:
 
 def quantized(case: Case, settings: Settings) -> torch.nn.Module:
     """Exports, calibrates and converts the model."""
-    inputs, dynamic_shapes = tensors(case.samples[0]), case.hook("dynamic_shapes")
-    graph = torch.export.export(case.model, inputs, dynamic_shapes=dynamic_shapes, strict=True).module()
-    quantizer = quantizer_for(graph, settings)
-    state = [(buffer, buffer.clone()) for buffer in graph.buffers()] if settings["is_stateful"] else []
-
-    def restore_state() -> None:
-        for buffer, first in state:
-            buffer.detach().copy_(first)
-
-    prepared = prepare_pt2e(graph, case.hook("quantizer", quantizer, default=quantizer))
+    inputs, dims = tensors(case.example), case.dynamic_shapes
+    graph = (case.exported or torch.export.export(case.model, inputs, dynamic_shapes=dims, strict=True)).module()
+    standard = quantizer_for(graph, settings)
+    quantizer = case.hook("quantizer", standard, default=standard)
+    is_qat = getattr(getattr(quantizer, "default_quant_config", None), "is_qat", False)
+    names = dict(graph.named_buffers())
+    prepared = (prepare_qat_pt2e if is_qat else prepare_pt2e)(graph, quantizer)
+    state = [(each, each.clone(), each._version) for name, each in prepared.named_buffers() if name in names]
     with torch.no_grad():
         for sample in case.calibration:
             prepared(*tensors(sample))
+    updated = [(buffer, first) for buffer, first, version in state if buffer._version != version]
+
+    def restore_state() -> None:
+        for buffer, first in updated:
+            buffer.detach().copy_(first)
+
     # Calibrating moves the module's state on, and so can converting.
     restore_state()
     model: torch.nn.Module = convert_pt2e(prepared)
@@ -266,11 +357,48 @@ def lowered(model: torch.nn.Module, case: Case, settings: Settings, **compiler_o
     recipe, soc = settings["recipe"], QcomChipset[settings["soc"]]
     htp = qnn.generate_htp_compiler_spec(use_fp16=recipe["precision"] == "fp16", use_dlbc=recipe["dlbc"])
     spec = qnn.generate_qnn_executorch_compiler_spec(soc_model=soc, backend_options=htp, **compiler_options)
-    options = {"skip_mutable_buffer": True, "convert_linear_to_conv2d": recipe["linear_to_conv2d"]}
-    if dynamic_shapes := case.hook("dynamic_shapes"):
-        options["dynamic_shapes"] = dynamic_shapes
-    options |= case.hook("lowering_options", default={})
-    return qnn.to_edge_transform_and_lower_to_qnn(model, tensors(case.samples[0]), spec, **options)
+    options = {
+        "skip_mutable_buffer": not recipe["delegate_mutable_buffers"],
+        "convert_linear_to_conv2d": recipe["linear_to_conv2d"],
+        **case.hook("lowering_options", default={}),
+    }
+    if case.exported and model is case.model:
+        return qnn.to_edge_transform_and_lower_to_qnn(copy.deepcopy(case.exported), None, spec, **options)
+    inputs, dims = tensors(case.example), case.dynamic_shapes
+    return qnn.to_edge_transform_and_lower_to_qnn(model, inputs, spec, dynamic_shapes=dims, **options)
+
+
+def emitted(edge: Any, settings: Settings) -> bytes:
+    """Turns the edge program into the bytes of a .pte."""
+    recipe, config = settings["recipe"], ExecutorchBackendConfig(passes=[])
+    if edge.exported_program().graph_signature.buffers_to_mutate and not recipe["delegate_mutable_buffers"]:
+        config.passes.append(InitializedMutableBufferPass([""]))
+    if "quantized_io" in settings["kept"]:
+        config.passes.append(_passes.BuildQuantIo())
+    if recipe["shared_buffer"]:
+        config.memory_planning_pass = MemoryPlanningPass(alloc_graph_input=False, alloc_graph_output=False)
+    data: bytes = edge.to_executorch(config).buffer
+    return data
+
+
+def quantized_io(edge: Any, samples: list[Tensors]) -> tuple[list[Tensors], list[dict[str, Any] | None]]:
+    """Quantizes the inputs that the pass TagQuantIO has tagged, and gives the encodings of the tagged outputs."""
+    program = edge.exported_program()
+    for node in program.graph.nodes:
+        if not node.meta.get("quant_attrs"):
+            node.meta.pop("q_tensor_io", None)
+
+    def taken(node: torch.fx.Node, tensor: torch.Tensor) -> torch.Tensor:
+        if not (dtype := node.meta.get("q_tensor_io")):
+            return tensor
+        named = node.meta["quant_attrs"]
+        steps: torch.Tensor = (tensor.float() * (1.0 / named["scale"])).round() + named["zero_point"]
+        return steps.clamp(named["quant_min"], named["quant_max"]).to(dtype)
+
+    inputs = [node for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
+    outputs = [node for node in program.graph.output_node().args[0] if isinstance(node, torch.fx.Node)]
+    encodings = [node.meta["quant_attrs"] if node.meta.get("q_tensor_io") else None for node in outputs]
+    return [tuple(map(taken, inputs, sample)) for sample in samples], encodings
 
 
 def delegation_faults(edge: Any, tolerated_ops: list[str]) -> list[str]:
@@ -286,20 +414,22 @@ def compiled_program(case: Case, settings: Settings) -> Program:
     floats = references = answers(model, case.samples)
     for name in recipe["disabled_passes"]:
         getattr(_passes, name).call = lambda _, graph_module: PassResult(graph_module, False)
-    if recipe["precision"] != "fp16":
+    comes_quantized = "quantization" in settings["kept"] and not hasattr(case.file, "quantizer")
+    if recipe["precision"] != "fp16" and not comes_quantized:
         model = quantized(case, settings)
-        references = answers(model, case.samples)
+        references = answers_in_float32(model, case.samples)
     options = {"online_prepare": recipe["online_prepare"], "shared_buffer": recipe["shared_buffer"]}
     edge = lowered(model, case, settings, **options)
     faults = delegation_faults(edge, settings["tolerated_ops"])
-    data = edge.to_executorch(ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])).buffer
+    samples, encodings = quantized_io(edge, case.samples) if "quantized_io" in settings["kept"] else (case.samples, [])
+    data = emitted(edge, settings)
     (HERE / "rebuilt.pte").write_bytes(data)
     if op := settings["separate_op"]:
         # At this level of profiling, the HTP's compiler writes its graphs to the working folder.
         lowered(model, case, settings, profile_level=3)
         if op in Path("forward_schematic.bin").read_text().partition("graph_after_optimization")[2]:
             faults.append(f"the HTP's optimized graph has a separate {op}")
-    return Program(data, case.samples, floats, references, faults)
+    return Program(data, samples, floats, references, faults, encodings[-len(floats[0]) :])
 
 
 def ready_program(settings: Settings) -> Program:
@@ -307,9 +437,7 @@ def ready_program(settings: Settings) -> Program:
 
     def stored(stem: str, types: list[TensorType]) -> list[Tensors]:
         return [
-            tuple(
-                read(HERE / f"{stem}_{n}_{i}.raw", getattr(torch, t["dtype"]), t["shape"]) for i, t in enumerate(types)
-            )
+            tuple(read(HERE / f"{stem}_{n}_{i}.raw", kind) for i, kind in enumerate(types))
             for n in range(settings["sample_count"])
         ]
 
@@ -329,13 +457,12 @@ def emulator_outputs(program: Program) -> Iterator[Tensors]:
         yield tuple(each for each in method.execute(tensors(sample)) if torch.is_tensor(each))[-len(floats) :]
 
 
-def phone_outputs(program: Program, folder: Path) -> Iterator[Tensors]:
+def phone_outputs(program: Program, folder: Path, settings: Settings) -> Iterator[Tensors]:
     """Reads each sample's outputs from the folder that phone.sh filled."""
     for n, floats in enumerate(program.floats):
         paths = sorted(folder.glob(f"output_{n}_*.raw"), key=lambda path: int(path.stem.split("_")[2]))
-        yield tuple(
-            read(path, like.dtype, like.shape) for path, like in zip(paths[-len(floats) :], floats, strict=True)
-        )
+        files = zip(paths[-len(floats) :], settings["program_outputs"][-len(floats) :], floats, strict=True)
+        yield tuple(read(path, kind | {"shape": list(like.shape)}) for path, kind, like in files)
 
 
 def sqnr_db(signal: torch.Tensor, error: torch.Tensor) -> float:
@@ -376,8 +503,10 @@ def output_faults(program: Program, outputs: Iterable[Tensors], settings: Settin
     # A result that failed before it had outputs has no limits for them.
     known, unknown = dict(enumerate(settings["outputs"])), OutputLimits(step=0, ties=0, too_large=HUGE)
     for n, got in enumerate(outputs):
-        for i, three in enumerate(zip(got, program.references[n], program.floats[n], strict=True)):
-            if found := problem(*three, settings["limits"], known.get(i, unknown)):
+        for i, (output, reference, exact) in enumerate(zip(got, program.references[n], program.floats[n], strict=True)):
+            if program.encodings and (named := program.encodings[i]):
+                output = ((output.double() - named["zero_point"]) * named["scale"]).to(exact.dtype)
+            if found := problem(output, reference, exact, settings["limits"], known.get(i, unknown)):
                 yield f"output {i} of sample {n} {found}"
 
 
@@ -389,13 +518,16 @@ def main(phone_folder: Path | None) -> None:
     if settings["timeout_s"]:
         faulthandler.dump_traceback_later(settings["timeout_s"], exit=True)
 
+    for sentence in settings["adjustments"]:
+        print("ADJUSTMENT:", sentence, flush=True)
     if settings["kind"] == "pte":
         program = ready_program(settings)
     else:
-        program = compiled_program(case_from_export() if settings["kind"] == "pt2" else case_from_file(), settings)
+        load = case_from_export if settings["kind"] == "pt2" else case_from_file
+        program = compiled_program(load(settings), settings)
     faults = list(program.faults)
     if settings["runs"]:
-        outputs = phone_outputs(program, phone_folder) if phone_folder else emulator_outputs(program)
+        outputs = phone_outputs(program, phone_folder, settings) if phone_folder else emulator_outputs(program)
         faults += output_faults(program, outputs, settings)
 
     if faults:
