@@ -1,6 +1,6 @@
 """What a worker or agent can do, and what a piece of work needs of it.
 
-An ability is a word: `users_code`, a definition's field such as `Recipe.dlbc`, or a choice such as
+An ability is a word: `users_code`, `dim_order`, a definition's field such as `Recipe.dlbc`, or a choice such as
 `Recipe.observer=minmax`. The last two are read off the types, so a new option needs no entry here. What release 0.1.0
 knew has no word, since every worker knows it.
 """
@@ -18,6 +18,8 @@ from hexrig.toolchain import Build, Sdk
 
 USERS_CODE = "users_code"
 """The worker has a sandbox, or was told to run users' code without one."""
+DIM_ORDER = "dim_order"
+"""The worker or agent can run a program whose inputs or outputs are not row-major."""
 
 _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk, LatencyRequest)
 
@@ -25,18 +27,21 @@ _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk,
 @cache
 def all_abilities() -> frozenset[str]:
     """Gives every ability that this release has a word for."""
-    words = {USERS_CODE}
-    for kind in _definitions():
-        for name in kind.model_fields:
-            words.update(_words(kind, name, _choices(kind, name)))
-    return frozenset(words)
+    return frozenset([USERS_CODE, DIM_ORDER]).union(*map(_words_within, _IN_LEASES))
+
+
+@cache
+def _words_within(outer: type[UserRecord]) -> frozenset[str]:
+    """Gives the words for a definition's fields and choices, and for those of the definitions inside it."""
+    fields = ((kind, name) for kind in _definitions(outer) for name in kind.model_fields)
+    return frozenset(word for kind, name in fields for word in _words(kind, name, _choices(kind, name)))
 
 
 def needs_of(*definitions: UserRecord | None) -> frozenset[str]:
     """Gives the abilities that it takes to understand these definitions, and `users_code` for an uploaded wheel."""
     has_wheel = any(isinstance(each, Build) and each.kind == "wheel" for each in definitions)
     # Walking thousands of cases would find nothing while all their fields are those of the first release.
-    used = _used_by(definitions) if all_abilities() != {USERS_CODE} else ()
+    used = _used_by([each for each in definitions if each and _words_within(type(each))])
     return frozenset([*used, *([USERS_CODE] if has_wheel else [])])
 
 
@@ -68,8 +73,8 @@ def _choices(kind: type[UserRecord], name: str) -> list[str]:
     return [choice for literal in literals for choice in get_args(literal)]
 
 
-def _definitions() -> list[type[UserRecord]]:
-    found: list[type[UserRecord]] = list(_IN_LEASES)
+def _definitions(outer: type[UserRecord]) -> list[type[UserRecord]]:
+    found = [outer]
     for kind in found:
         for field in kind.model_fields.values():
             inner = (part for part in _parts(field.annotation) if isinstance(part, type))

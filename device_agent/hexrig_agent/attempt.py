@@ -119,9 +119,10 @@ class Attempt:
             raise PhoneError(problem)
         files = transfer.collect(self._link, folder, wanted, digests, self._scratch)
         self.artifacts |= {file.blob.digest: file.path for file in files.values()}
+        # The runner writes an output's memory as it lies, so the file has the program's dim order.
         return tuple(
             tuple(
-                Tensor(dtype=output.dtype, shape=output.shape, data=files[runner.output_name(sample, index)].blob)
+                Tensor(**output.model_dump(), data=files[runner.output_name(sample, index)].blob)
                 for index, output in enumerate(execution.outputs)
             )
             for sample in range(len(execution.samples))

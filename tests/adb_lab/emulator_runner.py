@@ -1,7 +1,8 @@
 """Plays qnn_executor_runner on a virtual phone, and executes the program on the SDK's HTP emulator.
 
 It keeps the real one's flags, files and exit codes, down to exiting with 0 when the input list or the
-output folder is missing. The pushed libQnnHtp.so is a placeholder that names the SDK to emulate with.
+output folder is missing. Like it, it reads and writes a tensor as it lies in memory.
+The pushed libQnnHtp.so is a placeholder that names the SDK to emulate with.
 
 warm_start.py starts it once for each toolchain on a phone, and it forks for each run.
 """
@@ -24,6 +25,7 @@ os.environ["EXECUTORCH_PYBINDINGS_TENSOR_OUTPUT"] = "executorch"
 
 import numpy as np
 from executorch.runtime import Runtime
+from flatbuffers.table import Table
 
 VALUE_FLAGS = {
     "model_path": "model.pte",
@@ -114,7 +116,33 @@ def load_method(flags: argparse.Namespace) -> tuple[Any, Any]:
         abort(f"Loading of method {name} failed: {error}")
 
 
-def read_inputs(method: Any, names: list[str]) -> list[Any]:
+def input_dim_orders(flags: argparse.Namespace) -> list[list[int]]:
+    """Read from the program's flatbuffer, since the runtime's Python API does not tell them."""
+    data = bytearray(Path(flags.model_path).read_bytes())
+
+    def vector(table: Table, field: int, item_bytes: int) -> range:
+        offset = table.Offset(4 + 2 * field)
+        start = table.Vector(offset) if offset else 0
+        return range(start, start + item_bytes * table.VectorLen(offset) if offset else 0, item_bytes)
+
+    def table_at(position: int) -> Table:
+        return Table(data, position + int.from_bytes(data[position : position + 4], "little"))
+
+    # The numbers are those of the fields in ExecuTorch's program.fbs.
+    plan = table_at(vector(table_at(0), 1, 4)[flags.method_index])
+    indices = [int.from_bytes(data[at : at + 4], "little") for at in vector(plan, 3, 4)]
+    values = [table_at(vector(plan, 2, 4)[index]) for index in indices]
+    return [[data[at] for at in vector(table_at(value.Pos + value.Offset(6)), 3, 1)] for value in values]
+
+
+def as_in_memory(output: Any) -> bytes:
+    view = memoryview(output)
+    if view.c_contiguous:
+        return view.tobytes()
+    return np.asarray(view).transpose(np.argsort(view.strides)[::-1]).tobytes()
+
+
+def read_inputs(method: Any, names: list[str], dim_orders: list[list[int]]) -> list[Any]:
     if len(names) != method.metadata.num_inputs():
         abort(f"Number of inputs ({method.metadata.num_inputs()}) mismatch with input files ({len(names)})")
     inputs = []
@@ -122,7 +150,9 @@ def read_inputs(method: Any, names: list[str]) -> list[Any]:
         meta, data = method.metadata.input_tensor_meta(index), bytearray(Path(name).read_bytes())
         if len(data) != meta.nbytes():
             abort(f"Input({index}) size mismatch. file bytes: {len(data)}, tensor bytes: {meta.nbytes()}")
-        inputs.append(np.frombuffer(data, DTYPES[meta.dtype()]).reshape(meta.sizes()))
+        order = dim_orders[index]
+        in_memory = np.frombuffer(data, DTYPES[meta.dtype()]).reshape([meta.sizes()[dim] for dim in order])
+        inputs.append(in_memory.transpose([order.index(dim) for dim in range(len(order))]))
     return inputs
 
 
@@ -134,10 +164,10 @@ def main() -> None:
     log("Method loaded.")
     if not Path(flags.input_list_path).is_file():
         return
-    times_ms = []
+    times_ms, dim_orders = [], input_dim_orders(flags)
     for sample, line in enumerate(Path(flags.input_list_path).read_text().splitlines()):
         try:
-            inputs = read_inputs(method, line.split(" "))
+            inputs = read_inputs(method, line.split(" "), dim_orders)
             for _ in range(flags.warm_up):
                 method.execute(inputs)
             started = time.monotonic()
@@ -149,7 +179,7 @@ def main() -> None:
         log(f"{flags.iteration} inference took {took:f} ms, avg {took / flags.iteration:f} ms")
         for index, output in enumerate(outputs):
             with suppress(OSError):
-                Path(flags.output_folder_path, f"output_{sample}_{index}.raw").write_bytes(memoryview(output).tobytes())
+                Path(flags.output_folder_path, f"output_{sample}_{index}.raw").write_bytes(as_in_memory(output))
     mean_ms = sum(times_ms) / max(len(times_ms), 1)
     log(f"Total {len(times_ms)} inference took {sum(times_ms):f} ms, avg {mean_ms:f} ms")
     with suppress(OSError):

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.running import HEXRIG
 from tests.end_to_end.fixtures import running_lab
+from tests.end_to_end.test_no_silent_help import LAYOUTS
 
 pytestmark = pytest.mark.real
 
@@ -47,7 +48,7 @@ def test_job_through_worker_agent_and_adbd_gets_the_emulators_numbers(
         assert added.returncode == 0, added.stderr
         token = lab.hexrig("token", "create", "rack-1", "--scope", "agent").stdout.strip()
         command = [*HEXRIG, "agent", "--adb-host", adb_lab.host, "--adb-port", str(adb_lab.port)]
-        cases = ("op/conv2d/3x3-padded", "report/conv-full-cat", "report/linear-split-weight")
+        cases = ("op/conv2d/3x3-padded", "report/conv-full-cat", "report/linear-split-weight", *LAYOUTS[::2])
         with subprocess.Popen(command, env=os.environ | {"HEXRIG_URL": lab.url, "HEXRIG_TOKEN": token}) as agent:
             try:
                 on_phone = lab.run(*cases, run_on="device")
@@ -57,7 +58,7 @@ def test_job_through_worker_agent_and_adbd_gets_the_emulators_numbers(
         on_emulator = lab.run(*cases)
 
         assert agent.returncode == 0
-        assert [result.verdict for result in on_phone] == ["pass", "mismatch", "pass"]
+        assert [result.verdict for result in on_phone] == ["pass", "mismatch", "pass", "mismatch", "mismatch", "pass"]
         assert {(result.executor, result.serial) for result in on_phone} == {("virtual", emulator_phone.serial)}
         assert {result.executor for result in on_emulator} == {"emulator"}
         for phone, emulator in zip(on_phone, on_emulator, strict=True):
