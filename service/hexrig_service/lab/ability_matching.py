@@ -5,12 +5,12 @@ from functools import cached_property
 
 from sqlalchemy import ColumnElement, Table, and_, exists, or_, true
 
-from hexrig.abilities import USERS_CODE, all_abilities, needs_of
+from hexrig.abilities import DIM_ORDER, USERS_CODE, all_abilities, needs_of
 from hexrig.record import UserRecord
 from hexrig.work import Holder, Presence
 from hexrig_service.lab import builds_and_sdks
 from hexrig_service.store.database import Transaction
-from hexrig_service.store.schema import batches, cases, cells, recipes
+from hexrig_service.store.schema import batches, cases, cells, observations, recipes, steps
 
 MAX_NAMED = 3
 NO_SANDBOX = (
@@ -47,7 +47,21 @@ class Able:
             self.takes_toolchain(batches.c.build, cells.c.sdk),
             ~exists().where(cases.c.id == batches.c.case_id, self._needs_more(cases)).correlate(batches),
             ~exists().where(recipes.c.key == batches.c.recipe, self._needs_more(recipes)).correlate(batches),
+            self.takes_program(),
         )
+
+    def takes_program(self) -> ColumnElement[bool]:
+        """Gives the condition that it can run a cell's program, if it has one yet, for a query that joins `cells`."""
+        if DIM_ORDER not in self.lacking:
+            return true()
+        compile_step = steps.alias()
+        return ~exists().where(
+            compile_step.c.cell_id == cells.c.id,
+            compile_step.c.kind == "compile",
+            observations.c.id == compile_step.c.observation_id,
+            # The field is stored only for a tensor that is not row-major.
+            observations.c.facts.contains(f'"{DIM_ORDER}":', autoescape=True),
+        ).correlate(cells)
 
     def _needs_more(self, table: Table) -> ColumnElement[bool]:
         return or_(*(table.c.needs.contains(needs_text([each]), autoescape=True) for each in sorted(self.lacking)))

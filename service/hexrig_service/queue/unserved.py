@@ -67,6 +67,10 @@ def _for_phones(tx: Transaction, job: JobRow, plan: jobs.Plan) -> Iterator[Lane]
         if reasons := presence.halt(tx) + no_phone + _no_known_good(tx, kit, soc) + missing:
             with_kit = _has_cell(job.id, batches.c.build == name, cells.c.runtime_sdk == version)
             yield Lane(_is_queued(job.id, soc) & with_kit, reasons)
+    if agents and all(Able(tx, agent).lacking for agent in agents):
+        beyond_all = _has_cell(job.id, *(~Able(tx, agent).takes_program() for agent in agents))
+        if tx.value(select(exists().where(waiting := _is_queued(job.id) & beyond_all))):
+            yield Lane(waiting, [nobody_able(agents)])
 
 
 def _has_cell(job_id: int, *which: ColumnElement[bool]) -> ColumnElement[bool]:

@@ -53,7 +53,7 @@ class PhoneClaim:
             return None
         kits = {pair: kit for pair in plan.runtime_pairs if (kit := self._kit(pair))}
         takeable = or_(false(), *(self._may_take(job, plan, kit) for kit in kits.values()))
-        if not (offer := offers.choose(self.tx, job, self.soc, takeable)):
+        if not (offer := offers.choose(self.tx, job, self.soc, takeable & self.applicant.able.takes_program())):
             return None
         kit = kits[offer.runtime_pair]
         if kit.key not in self.phone.health.passed:

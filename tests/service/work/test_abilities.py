@@ -3,9 +3,11 @@
 import hashlib
 
 from hexrig.abilities import USERS_CODE, all_abilities
+from hexrig.observation import TensorType
 from tests.archives import wheel
 from tests.end_to_end.fixtures import case
 from tests.evidence import SIGNAL
+from tests.service.phone_rack import Rack
 
 OWN_CODE = case("own", "return x.relu()")
 BUILT_IN_FILE = "report/where-two-scalars"
@@ -40,6 +42,28 @@ def test_work_that_no_worker_can_do_says_why_and_ends_alone(bench):
     (ended,) = bench.results(job)
     assert (ended["case"], ended["verdict"], "HEXRIG_SANDBOX" in ended["summary"]) == ("own", "infra_error", True)
     assert (bench.job(job)["waiting"], len(claims_without_sandbox(bench))) == ([], 1)
+
+
+def test_option_for_buffers_is_kept_from_a_worker_of_the_first_release(bench):
+    job = bench.submit(recipes=[{"precision": "fp16", "delegate_mutable_buffers": True}])
+    bench.announce_worker()
+    bench.work()
+    assert [result["recipe"] for result in bench.results(job)] == ["fp16"]
+    assert "Recipe.delegate_mutable_buffers" in bench.job(job)["waiting"][0]
+    assert [batch["recipe"]["delegate_mutable_buffers"] for batch in claims_without_sandbox(bench)] == [True]
+
+
+def test_program_that_is_not_row_major_is_kept_from_an_agent_of_the_first_release(bench):
+    rack = Rack(bench, "one")
+    job = bench.submit(run_on="device")
+    transposed = TensorType(dtype="float32", shape=SIGNAL.shape, dim_order=(1, 0))
+    bench.work(compiled=bench.evidence.compiled(program_outputs=(transposed,)))
+    row_major = rack.submit()
+    rack.run("one")
+    assert (rack.verdicts(row_major), rack.claim("one")) == (["pass"], None)
+    assert "rack runs hexrig 0.1.0, which does not know" in bench.job(job)["waiting"][0]
+    lease = bench.post("/leases", {"holder": "rack", "phone": rack.phones["one"], **NO_SANDBOX})
+    assert lease["batch"]["executions"][0]["outputs"][0]["dim_order"] == [1, 0]
 
 
 def test_one_able_worker_is_enough(bench):
