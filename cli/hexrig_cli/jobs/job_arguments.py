@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from hexrig.errors import InputError
+from hexrig.inputs.recipe_options import with_options
 from hexrig.job import JobRequest
-from hexrig.recipe import Recipe
 from hexrig.record import UserRecord, field_errors
 
 R = TypeVar("R", bound=UserRecord)
@@ -28,12 +28,6 @@ def key_values(pairs: Iterable[str] | None, option: str) -> dict[str, str]:
         if found.setdefault(key.strip(), value) != value:
             raise InputError(f"{key.strip()} is given twice, with different values", option)
     return found
-
-
-def _recipe_options(options: dict[str, str]) -> dict[str, Any]:
-    lists = {name for name, field in Recipe.model_fields.items() if field.default == ()}
-    named = {name.replace("-", "_"): value for name, value in options.items()}
-    return {name: listed([value]) if name in lists else value for name, value in named.items()}
 
 
 def validated(kind: type[R], fields: dict[str, Any]) -> R:
@@ -62,6 +56,5 @@ def job_request(from_files: dict[str, Any], typed: dict[str, Any], options: dict
     request = validated(JobRequest, fields)
     if not options:
         return request
-    changes = _recipe_options(options)
-    recipes = [each.options | changes | {"precision": each.precision} for each in request.all_recipes()]
+    recipes = with_options(request.all_recipes(), options)
     return validated(JobRequest, fields | {"precisions": None, "recipes": recipes})

@@ -2,7 +2,9 @@ import re
 from urllib.parse import quote
 
 import pytest
+from sqlalchemy import select
 
+from hexrig_service.store.schema import recipes
 from tests.evidence import SIGNAL
 from tests.service.fixtures import ADMIN_TOKEN
 from tests.service.phone_rack import Rack
@@ -44,6 +46,8 @@ def test_form_takes_text_as_people_paste_it_and_keeps_what_it_refuses(bench, adm
     mistakes = {
         "nearest: op/mul/scalar": {"cases": "op/mul/scalr"},
         "is not KEY=VALUE": {"labels": "main"},
+        "is not NAME=VALUE": {"options": "dlbc"},
+        "nearest: dlbc": {"options": "dlcb=true"},
         "socs: choose at least one": {"socs": []},
         "unknown SoC": {"socs": "SM1"},
         "baseline: no result matches": {"baseline": "sdk:2.47.0"},
@@ -54,6 +58,17 @@ def test_form_takes_text_as_people_paste_it_and_keeps_what_it_refuses(bench, adm
         assert words in refused.text
         assert 'value="kept"' in refused.text
     assert job_shown(bench, admin.act(f"/ui/jobs/{job['id']}/cancel"))["state"] == "cancelled"
+
+
+def test_form_gives_its_options_to_each_precision(bench, admin):
+    typed = {"cases": "op/mul/scalar", "options": "delegate_mutable_buffers = true  float_ops=aten.mul, aten.add"}
+    job_shown(bench, admin.act("/ui/jobs/new", **typed, **CELLS | {"precisions": ["fp16", "8a8w"]}))
+    with bench.service.database.read() as tx:
+        keys = set(tx.run(select(recipes.c.key)).scalars())
+    assert keys == {
+        "fp16[delegate_mutable_buffers=true]",
+        "8a8w[delegate_mutable_buffers=true;float_ops=aten.add+aten.mul]",
+    }
 
 
 def test_failure_is_rerun_marked_as_known_and_triaged(bench, admin):

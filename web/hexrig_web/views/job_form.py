@@ -6,9 +6,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from hexrig.errors import InputError
+from hexrig.inputs.recipe_options import with_options
 from hexrig.inputs.text import without_mark
 from hexrig.job import DEFAULT_PRECISIONS
-from hexrig.recipe import ACTIVATION_BITS
+from hexrig.recipe import ACTIVATION_BITS, Recipe
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import DEFAULT_SOC, HTP_ARCH_BY_SOC, soc_order
 from hexrig_service.lab import builds_and_sdks
@@ -22,6 +23,7 @@ class CellsForm(BaseModel):
 
     cases: str = ""
     precisions: list[str] = []
+    options: str = ""
     socs: list[str] = []
     sdks: list[str] = []
     build: str = ""
@@ -38,20 +40,30 @@ class CellsForm(BaseModel):
         for name, values in lists.items():
             if not values:
                 raise InputError("choose at least one", name)
-        return lists | {"builds": [self.build] if self.build else None, "run_on": self.run_on}
+        return lists | self._recipes() | {"builds": [self.build] if self.build else None, "run_on": self.run_on}
+
+    def _recipes(self) -> dict[str, Any]:
+        pairs = [word.partition("=") for word in re.sub(r"\s*([=,])\s*", r"\1", self.options).split()]
+        if bad := [name for name, equals, _ in pairs if not equals]:
+            raise InputError(f"{bad[0]!r} is not NAME=VALUE", "options")
+        if not pairs:
+            return {}
+        recipes = [Recipe(precision=precision) for precision in self.precisions]
+        return {"precisions": None, "recipes": with_options(recipes, {name: value for name, _, value in pairs})}
 
 
 USUAL_CELLS: dict[str, Any] = {"precisions": list(DEFAULT_PRECISIONS), "socs": [DEFAULT_SOC], "sdks": ["latest"]}
 
 
 def offered(service: Service) -> dict[str, list[str]]:
-    """Lists the choices that the form offers: suites, precisions, SoCs, SDKs and builds."""
+    """Lists the choices that the form offers: suites, precisions, options, SoCs, SDKs and builds."""
     with service.database.read() as tx:
         sdks, builds = builds_and_sdks.all_sdks(tx), builds_and_sdks.all_builds(tx)
     socs = sorted(HTP_ARCH_BY_SOC, key=soc_order)
     return {
         "suites": list(SUITES),
         "precisions": list(ACTIVATION_BITS),
+        "options": [name for name in Recipe.model_fields if name != "precision"],
         "phone_socs": [soc for soc in socs if soc.startswith("SM")],
         "other_socs": [soc for soc in socs if not soc.startswith("SM")],
         "sdks": ["latest", *sorted(sdks, key=version_order, reverse=True)],
