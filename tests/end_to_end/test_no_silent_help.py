@@ -63,6 +63,21 @@ QUANTIZED = [
     changed("quantizer-abort", "unconverted", "Frozen(convert_pt2e(prepared))", "prepared"),
 ]
 
+FOR_TRAINING = """
+def quantizer(standard):
+    from executorch.backends.qualcomm.quantizer.quantizer import QuantDtype
+    standard.set_default_quant_config(QuantDtype.use_8a8w, is_qat=True, is_conv_per_channel=True)
+    return standard
+"""
+LOWERS_A_RELU = """
+from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset
+from executorch.backends.qualcomm.utils import utils as qnn
+from executorch.backends.qualcomm.utils.check_qnn_version import get_sdk_build_id
+
+SPEC = qnn.generate_qnn_executorch_compiler_spec(QcomChipset.SM8650, qnn.generate_htp_compiler_spec(use_fp16=True))
+qnn.to_edge_transform_and_lower_to_qnn(torch.nn.ReLU(), (torch.ones(4),), SPEC)
+"""
+
 
 def by_case(results):
     return {result.case: result for result in results}
@@ -82,7 +97,8 @@ def at_fp16(lab):
 
 @pytest.fixture(scope="module")
 def at_8a8w(lab):
-    return by_case(lab.run(*QUANTIZED, given("half"), given("state"), given("quantized-io"), ORDINARY[0]))
+    for_training = case("for-training", "return self.conv(x)", f"({IMAGE},)", CONV, after=FOR_TRAINING)
+    return by_case(lab.run(*QUANTIZED, for_training, given("half"), given("state"), given("quantized-io"), ORDINARY[0]))
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +179,18 @@ def test_module_that_quantizes_itself_has_the_sdk_and_is_not_quantized_again(lab
         assert compiled(lab, result).kept == ("sdk_at_load", "quantization")
         assert len(result.adjustments) == (result.case == "unconverted")
         assert len(compiled(lab, result).warnings) == (result.precision == "fp16")
+
+
+def test_case_that_starts_a_backend_while_it_loads_gets_each_cells_own_sdk(lab):
+    gain = "self.gain = int(get_sdk_build_id().split('.')[1])"
+    results = lab.run(case("lowers", "return x * self.gain", init=gain, before=LOWERS_A_RELU), sdks=["2.47", "2.51"])
+    assert [(result.verdict, compiled(lab, result).kept) for result in results] == [("pass", ("sdk_at_load",))] * 2
+    assert len({compiled(lab, result).content_digest for result in results}) == 2
+
+
+def test_quantizer_for_training_is_prepared_as_such(lab, at_8a8w):
+    result = at_8a8w["for-training"]
+    assert (result.verdict, compiled(lab, result).kept, result.adjustments) == ("pass", ("quantization",), ())
 
 
 def test_half_and_bfloat16_models_get_plain_executorchs_answers(lab, at_fp16, at_8a8w):

@@ -12,8 +12,8 @@ from executorch.backends.qualcomm.python import PyQnnManagerAdaptor
 
 from hexrig_pipeline.qnn.targets import is_sdk_loaded
 
-# Each of these aborts the process if it finds no SDK.
-WAYS_INTO_THE_SDK = ("GetQnnSdkBuildId", "QnnManager")
+# Asking for the version, and starting a backend. The first aborts the process if it finds no SDK.
+WAYS_INTO_THE_SDK = ((PyQnnManagerAdaptor, "GetQnnSdkBuildId"), (PyQnnManagerAdaptor.QnnManager, "__init__"))
 
 
 class SdkWanted(BaseException):
@@ -30,8 +30,8 @@ def noticing_use_of_sdk() -> Iterator[None]:
         raise SdkWanted
 
     with ExitStack() as stack:
-        for name in () if is_sdk_loaded() else WAYS_INTO_THE_SDK:
-            stack.enter_context(patch.object(PyQnnManagerAdaptor, name, refuse, create=True))
+        for owner, name in () if is_sdk_loaded() else WAYS_INTO_THE_SDK:
+            stack.enter_context(patch.object(owner, name, refuse, create=True))
         try:
             yield
         finally:
