@@ -147,6 +147,16 @@ def test_ordinary_case_passes_without_adjustments(at_fp16, name):
     assert (at_fp16[name].verdict, at_fp16[name].adjustments) == ("pass", ()), at_fp16[name].summary
 
 
+def test_workers_are_forked_without_the_hosts_shared_memory(lab):
+    statements = {
+        "pool": "with multiprocessing.Pool(2) as pool: assert pool.map(torch.neg, [torch.ones(1)])[0] == -1",
+        "shared-tensor": "torch.ones(1).share_memory_()",
+        "spawned": "multiprocessing.get_context('spawn').Lock()",
+    }
+    cases = [case(name, "return x * 2", before=f"import multiprocessing\n{text}") for name, text in statements.items()]
+    assert [result.verdict for result in lab.run(*cases, precisions=["fp16"])] == ["pass", "invalid", "invalid"]
+
+
 def test_only_a_slip_gets_a_warning_and_only_a_trait_is_kept(lab, at_fp16, at_8a8w):
     for result in (at_fp16["ordinary"], at_8a8w["ordinary"]):
         assert (compiled(lab, result).warnings, compiled(lab, result).kept, result.adjustments) == ((), (), ())
