@@ -85,6 +85,7 @@ def _shortcomings(holder: Presence) -> str:
     lacking = all_abilities() - holder.abilities
     found = [NO_SANDBOX] if USERS_CODE in lacking else []
     if unknown := sorted(lacking - {USERS_CODE}):
-        named = ", ".join(unknown[:MAX_NAMED]) + (", …" if len(unknown) > MAX_NAMED else "")
+        # All of them, since the one that the work needs may be any.
+        named = ", ".join(unknown)
         found.append(f"runs hexrig {holder.version}, which does not know {named}, and needs an upgrade")
     return " and ".join(found)
