@@ -226,6 +226,14 @@ def checks() -> list[Check]:
         ("op/clamp/min-only-after-conv", "8a8w", after_conv(lambda x: x.clamp(min=0.25)), image),
         ("op/prelu/channels-rank4", "fp16", varied(nn.PReLU(8)), small),
         ("op/quantize/per-channel-output", "fp16", OwnEncodings(output_by_channel), rows),
+        (
+            "op/to/unsqueezed-mask-times",
+            "8a8w",
+            Apply(lambda x, mask: x * mask[..., None].float()),
+            randn(1, 16, 8),
+            torch.randint(2, (1, 16)),
+        ),
+        ("op/to/int32-to-quantized", "8a8w", Apply(lambda x: x.float()), torch.randint(-20, 21, (4, 16)).int()),
     ]
     return [
         Check(name, precision, module, tuple(x.clone() for x in inputs)) for name, precision, module, *inputs in table

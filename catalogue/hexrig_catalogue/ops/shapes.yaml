@@ -152,6 +152,19 @@ cases:
         int64-to-int32: [{shape: [4, 16], dtype: int64, range: [-20, 20]}, int32]
         float-to-int32: [{shape: [4, 16], range: [-8.25, 8.25], step: 0.5}, int32]
         float-to-bool: [{shape: [4, 16], range: [0, 2], step: 1}, bool]
+  # As in `x * mask[..., None].float()`. Unlike `_to_copy`, this spelling has its result quantized.
+  - id: op/to/$mask-times
+    op: aten.mul.Tensor
+    args: [{shape: [1, 16, 8]}, {op: aten.to.dtype, args: [$mask], kwargs: {dtype: float32}}]
+    grid:
+      mask:
+        int64-mask: &mask {shape: [1, 16, 1], dtype: int64, range: [0, 1]}
+        int32-mask: {shape: [1, 16, 1], dtype: int32, range: [0, 1]}
+        bool-mask: {shape: [1, 16, 1], dtype: bool}
+        unsqueezed-mask: {op: aten.unsqueeze.default, args: [{shape: [1, 16], dtype: int64, range: [0, 1]}, 2]}
+        expanded-mask: {op: aten.expand.default, args: [*mask, [1, 16, 8]]}
+        summed-mask: {op: aten.add.Tensor, args: [*mask, *mask]}
+  - {id: op/to/int32-to-quantized, op: aten.to.dtype, args: [{shape: [4, 16], dtype: int32, range: [-20, 20]}], kwargs: {dtype: float32}}
   # An op that makes a tensor from nothing is added to an input: a program needs one.
   - id: op/$made/added
     op: aten.add.Tensor
