@@ -45,6 +45,8 @@ class StudyTask(CaseTask):
     kind: Literal["study"]
     parts: list[StudyPart]
     sample: int
+    traces_loss: bool
+    """Measures the quantizer in its own worst sample, with what each node's loss costs the outputs."""
 
 
 class Execution(TypedDict):

@@ -26,9 +26,9 @@ def trial_task(case: Case, recipe: Recipe) -> "TrialTask":
     return {"kind": "trial", **_case_task(case, recipe)}
 
 
-def study_task(case: Case, recipe: Recipe, parts: "list[StudyPart]", sample: int) -> "StudyTask":
+def study_task(case: Case, recipe: Recipe, parts: "list[StudyPart]", sample: int, traces_loss: bool) -> "StudyTask":
     """Asks for these parts of a study, on the case's sample with this index."""
-    return {"kind": "study", "parts": parts, "sample": sample, **_case_task(case, recipe)}
+    return {"kind": "study", "parts": parts, "sample": sample, "traces_loss": traces_loss, **_case_task(case, recipe)}
 
 
 def execute_task(executions: Iterable[Execution]) -> "ExecuteTask":
