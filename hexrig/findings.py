@@ -22,6 +22,7 @@ class TriageRequest(UserRecord):
         DEFAULT_BUDGET_S, gt=0, le=DAY_S, description="Seconds of work. Waiting for a turn does not count."
     )
     again: bool = Field(False, description="Start anew, even if the result has a finished triage.")
+    only_locate: bool = Field(False, description="Only find the nodes at fault: run no experiment, and reduce nothing.")
 
 
 class TriageState(OpenEnum):
@@ -107,6 +108,8 @@ class Conclusion(Record):
     broken_from: str | None = None
     """The first SDK with the fault, where an older one is without it."""
     fixed_from: str | None = None
+    second_culprit: Culprit | None = None
+    """Whose the HTP's fault is, where `culprit` is the quantizer and the result has both."""
 
 
 class SourceLine(Record):
@@ -128,6 +131,13 @@ class Place(Record):
     """The submodule's path, such as `encoder.layer.0.attention`."""
 
 
+class Clipped(Record):
+    """The two ranges of a value that left its calibrated range, each as its lowest and highest value."""
+
+    calibrated: tuple[float, float]
+    seen: tuple[float, float]
+
+
 class NodeAccuracy(Place):
     """One node's SQNR figures. A figure is None where the node's tensor could not be read, or has no signal."""
 
@@ -139,6 +149,32 @@ class NodeAccuracy(Place):
     quantizer_sqnr_db: float | None = None
     """The quantized graph against the float one, both in PyTorch."""
     is_bad: bool = False
+    """Whether it is at fault. A node that only inherits an error is not."""
+    own_steps: float | None = None
+    """Its own RMS error in quantization steps. Up to one step is rounding, whatever the SQNR."""
+    cost_db: float | None = None
+    """The model's worst output against float, if only this node were quantized. Only a quantizer at fault has it."""
+    clipped: Clipped | None = None
+    folded_into: str | None = None
+    """The earlier node that computes its value, as a convolution does a batch norm's, and that has its figures."""
+
+
+class Fault(Record):
+    """A node at fault."""
+
+    kind: Annotated[Literal["own", "accumulated", "quantizer", "clipped"], OPEN]
+    """The first two are the HTP's, and the others the quantizer's."""
+    node: str
+    sqnr_db: float
+    """The node's figure that shows it: `own_sqnr_db`, `sqnr_db`, or for the quantizer `cost_db`."""
+    summary: str
+    suspects: tuple[str, ...]
+    """The node, after those whose error would show in it since they could not be read."""
+
+    @property
+    def is_quantizers(self) -> bool:
+        """Tells whether the fault is there already in PyTorch, without the HTP."""
+        return self.kind in ("quantizer", "clipped")
 
 
 class Location(Record):
@@ -148,11 +184,26 @@ class Location(Record):
     """In the graph's order."""
     summary: str
     kind: Annotated[Literal["own", "accumulated", "quantizer"], OPEN] | None = None
-    """Which figure is the first bad node's fault: `own_sqnr_db`, `sqnr_db` or `quantizer_sqnr_db`."""
+    """The kind of the first fault. A clipped value counts as `quantizer`."""
     first_bad: str | None = None
+    """The first fault's node."""
     suspects: tuple[str, ...] = ()
     """The first bad node, after those that feed it and could not be read."""
     threshold_db: float
+    """The limit for the first fault's kind."""
+    htp_threshold_db: float | None = None
+    """The limit for the HTP's figures."""
+    faults: tuple[Fault, ...] = ()
+    """All faults: the HTP's, and then the quantizer's. A worker of release 0.1.0 gives none."""
+    sample: int | None = None
+    """The sample that the HTP's figures are of."""
+    quantizer_sample: int | None = None
+    """The sample that the quantizer's figures are of."""
+
+    @property
+    def all_suspects(self) -> tuple[str, ...]:
+        """Gives the suspects of every fault."""
+        return tuple(dict.fromkeys([*self.suspects, *(name for fault in self.faults for name in fault.suspects)]))
 
 
 class ReducedCase(Record):
@@ -196,3 +247,4 @@ class Triage(Record):
     reduced_note: str | None = None
     created_at: datetime
     ended_at: datetime | None = None
+    only_locate: bool = False

@@ -12,6 +12,8 @@ class Study(Record):
     location_note: str | None = None
     reduced: ReducedCase | None = None
     reduced_note: str | None = None
+    only_locate: bool | None = None
+    """Whether its triage only locates. The other steps then start with their notes, so a worker need not know it."""
 
     @property
     def is_located(self) -> bool:

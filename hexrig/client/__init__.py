@@ -36,9 +36,11 @@ from hexrig.devices import (
 from hexrig.errors import AccessError, ConflictError, HexrigError, InputError, LabError, NotFoundError, ServiceAwayError
 from hexrig.exit_status import ExitStatus
 from hexrig.findings import (
+    Clipped,
     Conclusion,
     Culprit,
     Experiment,
+    Fault,
     Location,
     NodeAccuracy,
     Outcome,
@@ -117,6 +119,7 @@ __all__ = [
     "ChangeKind",
     "ChangedCell",
     "Client",
+    "Clipped",
     "Comparison",
     "ComparisonFormat",
     "CompileObservation",
@@ -142,6 +145,7 @@ __all__ = [
     "Experiment",
     "ExportedCase",
     "Failure",
+    "Fault",
     "Finding",
     "FollowUp",
     "Fusion",

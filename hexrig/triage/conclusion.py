@@ -1,13 +1,13 @@
 """Decides whose fault a failure is, by what the experiments show and no more."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hexrig.cell import RunOn
-from hexrig.findings import Conclusion, Culprit, Experiment, Outcome, Varied
+from hexrig.findings import Conclusion, Culprit, Experiment, Location, Outcome, Varied
 from hexrig.observation import Stage
 from hexrig.result import Judgement, Result, Verdict
-from hexrig.triage.likeness import is_quantizers_loss
+from hexrig.triage.likeness import is_only_quantizers_loss, is_quantizers_loss
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 
@@ -33,15 +33,55 @@ def subject_of(experiment: Experiment) -> str:
     return SUBJECTS[experiment.varied].format(experiment.value)
 
 
-def conclude(failed: Result, experiments: Sequence[Experiment], min_sqnr_float_db: float) -> Conclusion:
+def conclude(
+    failed: Result, experiments: Sequence[Experiment], min_sqnr_float_db: float, location: Location | None = None
+) -> Conclusion:
     """Names the culprit that the experiments so far point to, with their outcomes as its evidence."""
     evidence = tuple(
         fact.format(", ".join(subjects))
         for outcome, fact in FACTS.items()
         if (subjects := [subject_of(each) for each in experiments if each.outcome is outcome])
     )
-    conclusion = next(_Runs(failed, experiments, min_sqnr_float_db).conclusions())
+    runs = _Runs(failed, experiments, min_sqnr_float_db)
+    conclusion = runs.conclusion()
+    if is_quantizers_loss(failed, min_sqnr_float_db):
+        conclusion = _with_quantizer(failed, conclusion, location)
     return conclusion.model_copy(update={"evidence": evidence})
+
+
+def what_matters(failed: Result, experiments: Sequence[Experiment], min_sqnr_float_db: float) -> frozenset[Varied]:
+    """Gives the kinds of experiment that the conclusion rests on, or that may yet change it."""
+    if is_only_quantizers_loss(failed, min_sqnr_float_db):
+        return frozenset()
+    waiting = {each.varied for each in experiments if each.outcome is Outcome.WAITING}
+    kinds: set[Varied] = set()
+    for rests_on, rule in _Runs(failed, experiments, min_sqnr_float_db).rules():
+        kinds.update(rests_on)
+        if next(rule(), None):
+            is_settled = failed.stage in (Stage.EXPORT, Stage.QUANTIZE) or kinds.isdisjoint(waiting)
+            return frozenset(kinds if is_settled else Varied)
+    return frozenset(Varied)
+
+
+def _with_quantizer(failed: Result, backends: Conclusion, location: Location | None) -> Conclusion:
+    """Blames the quantizer, and adds the backend's fault if a broken node or an experiment shows that there is one."""
+    accuracy, faults = failed.accuracy, location.faults if location else ()
+    assert accuracy
+    loss = f"{accuracy.quantizer_sqnr_db:.1f} dB"
+    summary = f"The quantizer: its graph is {loss} from the float module in PyTorch itself, without the HTP."
+    if clipped := [fault.node for fault in faults if fault.kind == "clipped"]:
+        summary += f" {clipped[0]} leaves its calibrated range, and is clipped."
+    broken = [fault.node for fault in faults if fault.kind == "own"]
+    is_off = "sqnr" in failed.failed_checks and accuracy.sqnr_db is not None
+    if broken or (len(failed.failed_checks) > 1 and backends.culprit is not Culprit.UNDECIDED):
+        figure = f"{accuracy.sqnr_db:.1f} dB from that graph" if is_off else "wrong"
+        start = f", from {broken[0]} on" if broken else ""
+        summary = f"There are two faults. {summary} The HTP is also {figure}{start}. As for that: {backends.summary}"
+        changes = {"culprit": Culprit.QUANTIZER, "second_culprit": backends.culprit, "summary": summary}
+        return backends.model_copy(update=changes)
+    if is_off:
+        summary += f" The HTP is also {accuracy.sqnr_db:.1f} dB from that graph."
+    return Conclusion(culprit=Culprit.QUANTIZER, summary=summary)
 
 
 @dataclass(frozen=True)
@@ -50,18 +90,27 @@ class _Runs:
     experiments: Sequence[Experiment]
     min_sqnr_float_db: float
 
-    def conclusions(self) -> Iterator[Conclusion]:
-        """Yields the conclusions that the runs allow, of which the first is taken."""
+    def rules(self) -> list[tuple[tuple[Varied, ...], Callable[[], Iterator[Conclusion]]]]:
+        """Lists the rules in their order, each with the kinds of experiment that it reads and no earlier rule does."""
+        carry_over = (Varied.EXECUTOR,) if self.failed.run_on is RunOn.DEVICE else ()
+        return [
+            ((Varied.NOTHING,), self._flaky),
+            ((), self._before_lowering),
+            ((Varied.PHONE,), self._one_phone),
+            ((Varied.SDK, *carry_over), self._sdk),
+            ((Varied.BUILD,), self._build),
+            ((Varied.SOC,), self._soc),
+            ((Varied.EXECUTOR,), self._executor),
+            ((), self._python_of_lowering),
+        ]
+
+    def conclusion(self) -> Conclusion:
+        """Gives the first conclusion that the runs allow, leaving the quantizer's loss aside."""
+        return next((found for _, rule in self.rules() for found in rule()), None) or self._nothing_helps()
+
+    def _flaky(self) -> Iterator[Conclusion]:
         if self._with(Varied.NOTHING, Outcome.GONE):
             yield _undecided("It is flaky: the fault was gone in a second run, so no other run proves anything.")
-        yield from self._before_lowering()
-        yield from self._one_phone()
-        yield from self._sdk()
-        yield from self._build()
-        yield from self._soc()
-        yield from self._executor()
-        yield from self._python_of_lowering()
-        yield self._nothing_helps()
 
     def _with(self, varied: Varied, outcome: Outcome) -> list[Experiment]:
         """Picks experiments. One on the emulator speaks for a phone only if the emulator shows the fault."""
@@ -84,12 +133,6 @@ class _Runs:
             yield Conclusion(culprit=Culprit.EXPORT, summary="torch.export fails, before the backend sees the model.")
         if failed.stage is Stage.QUANTIZE:
             yield Conclusion(culprit=Culprit.QUANTIZER, summary="The quantizer fails, before anything is lowered.")
-        if failed.accuracy and is_quantizers_loss(failed, self.min_sqnr_float_db):
-            loss = f"{failed.accuracy.quantizer_sqnr_db:.1f} dB"
-            summary = f"The quantizer: its graph is {loss} from the float module in PyTorch itself, without the HTP."
-            if "sqnr" in failed.failed_checks and failed.accuracy.sqnr_db is not None:
-                summary += f" The HTP is also {failed.accuracy.sqnr_db:.1f} dB from that graph."
-            yield Conclusion(culprit=Culprit.QUANTIZER, summary=summary)
 
     def _one_phone(self) -> Iterator[Conclusion]:
         if (others := self._values(Varied.PHONE, Outcome.GONE)) and (serial := self.failed.serial):
@@ -154,6 +197,8 @@ class _Runs:
     def _nothing_helps(self) -> Conclusion:
         if any(each.outcome is Outcome.WAITING for each in self.experiments):
             return _undecided("Undecided so far.")
+        if all(each.outcome is Outcome.SKIPPED for each in self.experiments):
+            return _undecided("Undecided, as no experiment was run.")
         if self.failed.verdict is Verdict.MISMATCH and self._with(Varied.KERNELS, Outcome.SAME):
             return _undecided("The portable CPU kernels are wrong too, so the fault may not be the backend's.")
         summary = "Undecided: no run tells ExecuTorch's lowering from the SDK."

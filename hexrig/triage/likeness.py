@@ -5,6 +5,7 @@ from hexrig.result import Judgement, Verdict
 
 # These checks all say that the HTP's numbers are off; which of them trips depends on the tensor's size and values.
 NUMERIC_CHECKS = {"sqnr", "elements", "zeros", "integers", "indices", "nonfinite"}
+QUANTIZER = "quantizer"
 
 
 def is_quantizers_loss(judgement: Judgement, min_sqnr_float_db: float) -> bool:
@@ -13,8 +14,22 @@ def is_quantizers_loss(judgement: Judgement, min_sqnr_float_db: float) -> bool:
     return "sqnr_float" in judgement.failed_checks and alone_db is not None and alone_db < min_sqnr_float_db
 
 
+def is_only_quantizers_loss(judgement: Judgement, min_sqnr_float_db: float) -> bool:
+    """Tells whether the quantizer's loss is all that is wrong, so that the backend passes every check."""
+    return judgement.verdict is Verdict.MISMATCH and _wrongs(judgement, min_sqnr_float_db) == {QUANTIZER}
+
+
+def has_backends_fault(failed: Judgement, other: Judgement, min_sqnr_float_db: float) -> bool:
+    """Tells whether another run fails one of a mismatch's checks of the backend, whatever the quantizer loses.
+
+    A run with a new loss in the quantizer does not count, since the HTP is seldom near so poor a graph.
+    """
+    own, others = _wrongs(failed, min_sqnr_float_db), _wrongs(other, min_sqnr_float_db)
+    return other.verdict is Verdict.MISMATCH and bool(own & others - {QUANTIZER}) and QUANTIZER not in others - own
+
+
 def is_same_fault(failed: Judgement, other: Judgement, min_sqnr_float_db: float) -> bool:
-    """Tells whether another run fails in the same way.
+    """Tells whether another run fails in the same way, or for a result with two faults in either way.
 
     Errors must have equal signatures. Other verdicts go by what is wrong, since their signatures name outputs and ops,
     which differ in a part of the graph.
@@ -22,7 +37,8 @@ def is_same_fault(failed: Judgement, other: Judgement, min_sqnr_float_db: float)
     if other.verdict is not failed.verdict:
         return False
     if failed.verdict is Verdict.MISMATCH:
-        return bool(_wrongs(failed, min_sqnr_float_db) & _wrongs(other, min_sqnr_float_db))
+        both_lose = all(is_quantizers_loss(each, min_sqnr_float_db) for each in (failed, other))
+        return both_lose or has_backends_fault(failed, other, min_sqnr_float_db)
     if failed.verdict is Verdict.FALLBACK and (left := _left_on_cpu(failed)):
         return left[0] in _left_on_cpu(other)
     if failed.verdict is Verdict.UNFUSED and (missing := _unfused(failed)):
@@ -31,10 +47,16 @@ def is_same_fault(failed: Judgement, other: Judgement, min_sqnr_float_db: float)
 
 
 def outcome_of(failed: Judgement, other: Judgement, min_sqnr_float_db: float) -> Outcome:
-    """Tells whether the fault is the same in another run, is gone, has changed, or cannot be seen."""
+    """Tells whether the fault is the same in another run, is gone, has changed, or cannot be seen.
+
+    Of a result with two faults it follows the backend's, since no experiment but fp16 changes the quantizer's.
+    """
     if not other.verdict.is_conclusive or other.verdict is Verdict.UNSUPPORTED:
         return Outcome.NO_ANSWER
-    if is_same_fault(failed, other, min_sqnr_float_db):
+    has_two = is_quantizers_loss(failed, min_sqnr_float_db) and not is_only_quantizers_loss(failed, min_sqnr_float_db)
+    if has_two and is_only_quantizers_loss(other, min_sqnr_float_db):
+        return Outcome.GONE if set(_left_on_cpu(other)) <= set(_left_on_cpu(failed)) else Outcome.DIFFERENT
+    if (has_backends_fault if has_two else is_same_fault)(failed, other, min_sqnr_float_db):
         return Outcome.SAME
     if failed.verdict is Verdict.UNFUSED:
         # A cell also passes where the fusion is not expected.
@@ -51,10 +73,8 @@ def outcome_of(failed: Judgement, other: Judgement, min_sqnr_float_db: float) ->
 
 
 def _wrongs(judgement: Judgement, min_sqnr_float_db: float) -> set[str]:
-    if is_quantizers_loss(judgement, min_sqnr_float_db):
-        return {"quantizer"}
-    checks = set(judgement.failed_checks) - {"sqnr_float"} or {"sqnr_float"}
-    return {"numbers" if check in NUMERIC_CHECKS else check for check in checks}
+    checks = {"numbers" if check in NUMERIC_CHECKS else check for check in judgement.failed_checks} - {"sqnr_float"}
+    return checks | {QUANTIZER} if is_quantizers_loss(judgement, min_sqnr_float_db) else checks or {"sqnr_float"}
 
 
 def _left_on_cpu(judgement: Judgement) -> list[tuple[str, str]]:

@@ -22,7 +22,7 @@ SERIES = {
 
 
 def sqnr_svg(location: Location) -> str:
-    """Draws each node's figures, with the limit and a marker on the first bad node."""
+    """Draws each node's figures, with the limit and a marker on each bad node."""
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" role="img" '
@@ -62,6 +62,9 @@ class _Plot:
         for position, node in enumerate(self._location.nodes):
             if node.name == self._location.first_bad:
                 yield from self._marker(node, self._x(position))
+            elif node.is_bad:
+                line = f'd="M{self._x(position)} {TOP}V{BOTTOM + 6}" stroke="{BAD}" stroke-dasharray="4 3"'
+                yield f"<path {line}><title>{_text(f'also bad: {node.name}')}</title></path>"
 
     def _axes(self) -> Iterator[str]:
         for db in range(self._low, self._high + 1, self._grid_db):

@@ -21,7 +21,10 @@ Fails = Callable[[Cut], bool]
 def first_guess(outline: Outline, failed: Judgement, location: Location | None) -> frozenset[str]:
     """Picks the calls to try first: the located suspects, or those of the op that the failure names."""
     if location and location.suspects:
-        return frozenset(outline.maker(name).name for name in location.suspects).intersection(outline.calls)
+        # An input is no call, so its readers stand for it.
+        inputs = [name for name in location.suspects if outline.by_name[name].kind == "input"]
+        names = [*location.suspects, *(reader.name for name in inputs for reader in outline.users[name])]
+        return frozenset(outline.maker(name).name for name in names).intersection(outline.calls)
     ops = [each.op for each in failed.diagnostics[:1] if each.op]
     if failed.verdict is Verdict.FALLBACK and failed.delegation:
         ops = [node.op for node in failed.delegation.cpu_nodes if not node.allowed][:1]

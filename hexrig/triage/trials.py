@@ -1,5 +1,6 @@
-"""Decides what a study's trial runs must meet, and judges its run on the portable kernels."""
+"""Decides what a study looks at and what its trial runs must meet, and judges its run on the portable kernels."""
 
+import re
 from typing import Any
 
 from hexrig.case import Expectation
@@ -7,15 +8,39 @@ from hexrig.findings import Experiment, Outcome, Varied
 from hexrig.judging.accuracy import Thresholds, measure_accuracy
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.observation import CompileObservation, ExecuteObservation
-from hexrig.result import Judgement, Verdict
+from hexrig.result import Judgement, OutputAccuracy, Verdict
+from hexrig.triage.likeness import is_quantizers_loss
 
 MAX_MESSAGE_CHARS = 200
 
 
-def worst_sample(failed: Judgement) -> int:
-    """Gives the index of the sample in which the first wrong output is worst, or else 0."""
-    outputs = failed.accuracy.outputs if failed.accuracy else ()
-    return next((output.worst_sample or 0 for output in outputs if output.failed_checks), 0)
+def failed_sample(failed: Judgement) -> int:
+    """Picks the sample to study: one in which the HTP fails a check, or else one in which the quantizer does."""
+    wrong = [output for output in failed.accuracy.outputs if output.failed_checks] if failed.accuracy else []
+    for output in wrong:
+        if output.failed_checks[0] != "sqnr_float":
+            return _first_checks_sample(output)
+        if len(output.failed_checks) > 1:
+            # No field names a later check's sample. This one has the HTP's largest error.
+            return output.worst_sample or 0
+    return _first_checks_sample(wrong[0]) if wrong else 0
+
+
+def _first_checks_sample(output: OutputAccuracy) -> int:
+    if output.failed_sample is not None:
+        return output.failed_sample
+    # Release 0.1.0 stored it only in words.
+    found = re.search(r" in sample (\d+)", output.explanation or "")
+    return int(found[1]) if found else output.worst_sample or 0
+
+
+def traces_loss(failed: Judgement, limits: Thresholds) -> bool:
+    """Tells whether the quantizer's loss fails the check against float, by itself or as the larger of two parts."""
+    accuracy = failed.accuracy
+    if not accuracy or accuracy.quantizer_sqnr_db is None or "sqnr_float" not in failed.failed_checks:
+        return False
+    is_larger_part = accuracy.sqnr_db is not None and accuracy.quantizer_sqnr_db < accuracy.sqnr_db
+    return is_quantizers_loss(failed, limits.min_sqnr_float_db) or (is_larger_part and len(failed.failed_checks) == 1)
 
 
 def why_irreducible(failed: Judgement) -> str | None:
@@ -53,7 +78,9 @@ def portable_experiment(
         return experiment(Outcome.NO_ANSWER, f"It does not run on them: {reason}")
     assert executed
     accuracy = measure_accuracy(compiled.outputs, compiled.samples, executed.outputs, limits, read)
-    if wrong := next((output for output in accuracy.outputs if output.failed_checks), None):
+    # No kernel can make up for the quantizer's loss.
+    excused = {"sqnr_float"} if traces_loss(failed, limits) else set()
+    if wrong := next((output for output in accuracy.outputs if set(output.failed_checks) - excused), None):
         outcome = Outcome.SAME if failed.verdict is Verdict.MISMATCH else Outcome.DIFFERENT
         return experiment(outcome, f"{wrong.name} ({wrong.op}) is wrong: {wrong.explanation}.")
     return experiment(

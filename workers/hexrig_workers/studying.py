@@ -21,8 +21,9 @@ from hexrig.study import Study
 from hexrig.triage import trials
 from hexrig.triage.case_text import case_text
 from hexrig.triage.cut import Cut
-from hexrig.triage.likeness import is_quantizers_loss, is_same_fault
-from hexrig.triage.location import NodeErrors, locate
+from hexrig.triage.likeness import has_backends_fault, is_only_quantizers_loss, is_quantizers_loss, is_same_fault
+from hexrig.triage.location import locate
+from hexrig.triage.measurements import NodeErrors
 from hexrig.triage.outline import Outline
 from hexrig.triage.reduction import ever_smaller, first_guess
 from hexrig.work import StepReport, StudyBatch
@@ -65,7 +66,7 @@ class Studying:
         self._known = batch.known
         self._expect = batch.case.expect or Expectation()
         self._limits = Thresholds.of(batch.recipe.precision, self._expect)
-        self._is_quantizers = is_quantizers_loss(batch.failed, self._limits.min_sqnr_float_db)
+        self._traces_loss = trials.traces_loss(batch.failed, self._limits)
         self._read = _reader(scratch)
         self._id = f"{batch.case.id[:MAX_STEM_CHARS]}-reduced"
         self._trials = 0
@@ -101,7 +102,11 @@ class Studying:
         }
         parts = [name for name, is_wanted in wanted.items() if is_wanted]
         self._show(TASKS["outline"])
-        task = study_task(self._batch.case, self._batch.recipe, parts, trials.worst_sample(self._failed))
+        task = study_task(
+            self._batch.case, self._batch.recipe, parts, trials.failed_sample(self._failed), self._traces_loss
+        )
+        # The quantizer's figures come long before the HTP's, and are enough where the HTP passes its checks.
+        is_early = "errors" in parts and is_only_quantizers_loss(self._failed, self._limits.min_sqnr_float_db)
         compiled: dict[str, CompileObservation] = {}
         for report in self._run(task, self._scratch, [name == "portable" for name in parts]):
             part, observation = parts[report.cell], _sound(report, self._read)
@@ -110,7 +115,7 @@ class Studying:
                 if (following := report.cell + 1) < len(parts):
                     self._show(TASKS[parts[following]])
             executed = observation if isinstance(observation, ExecuteObservation) else None
-            if part == "errors" or (part == "outline" and "errors" in parts and self._is_quantizers):
+            if part == "errors" or (part == "outline" and is_early):
                 self._locate(observation.failure)
             elif part == "portable" and (executed or observation.failure):
                 found = trials.portable_experiment(self._failed, compiled[part], executed, self._limits, self._read)
@@ -121,18 +126,33 @@ class Studying:
         outline, errors = self._written("outline", Outline), self._written("errors", NodeErrors)
         reason = " ".join(failure.message.split())[: trials.MAX_MESSAGE_CHARS] if failure else "no reason"
         note = f"Its tensors could not be dumped: {reason}"
-        if outline and errors and (self._is_quantizers or not failure):
-            location = locate(outline, errors, self._limits, self._is_quantizers)
+        if outline and errors and (self._traces_loss or not failure):
+            location = locate(outline, errors, self._limits, self._traces_loss)
             summary = f"{location.summary} {note}" if failure else location.summary
             self._report(location=location.model_copy(update={"summary": summary}))
         else:
             self._report(location_note=note)
 
+    @property
+    def _reduces_loss(self) -> bool:
+        """Tells whether the fault to reduce is the quantizer's. Of two it is the HTP's, which is the one to report."""
+        limit_db, location = self._limits.min_sqnr_float_db, self._known.location
+        has_broken_node = location is not None and location.kind == "own"
+        return is_only_quantizers_loss(self._failed, limit_db) or (
+            is_quantizers_loss(self._failed, limit_db) and not has_broken_node
+        )
+
     def _reduce(self, outline: Outline) -> None:
-        guess = first_guess(outline, self._failed, self._known.location)
+        location = self._known.location
+        loss = next((each for each in location.faults if each.is_quantizers), None) if location else None
+        if location and loss and self._reduces_loss:
+            location = location.model_copy(update={"suspects": loss.suspects})
+        guess = first_guess(outline, self._failed, location)
+        # Fixed encodings would keep a fault of the quantizer in the file after the quantizer was mended. But a cut is
+        # calibrated on its own input, so only they can clip it.
+        keeps_encodings = not self._reduces_loss or (loss is not None and loss.kind == "clipped")
         last = None
-        # Fixed encodings would keep a fault of the quantizer in the file after the quantizer was mended.
-        for last in ever_smaller(outline, guess, not self._is_quantizers, self._fails):
+        for last in ever_smaller(outline, guess, keeps_encodings, self._fails):
             if reduced := self._as_case(last, is_minimal=False):
                 self._report(reduced=reduced)
         if last is None:
@@ -178,7 +198,12 @@ class Studying:
             assert isinstance(compiled, CompileObservation)
             run = next((each for each in executed if isinstance(each, ExecuteObservation)), None)
             judgement = judge(batch.recipe.precision, batch.soc, expect, compiled, run, read)
-        return is_same_fault(failed, judgement, self._limits.min_sqnr_float_db)
+        limit_db = self._limits.min_sqnr_float_db
+        if self._reduces_loss:
+            return is_quantizers_loss(judgement, limit_db)
+        return (has_backends_fault if failed.verdict is Verdict.MISMATCH else is_same_fault)(
+            failed, judgement, limit_db
+        )
 
 
 def _reader(scratch: Scratch) -> Read:

@@ -30,6 +30,9 @@ def triage(
     ] = None,
     plot: Annotated[Path | None, typer.Option(help="Write SQNR by node here, as SVG.")] = None,
     json: Annotated[Path | None, typer.Option(help="Write all findings here; - for stdout.")] = None,
+    only_locate: Annotated[
+        bool, typer.Option("--only-locate", help="Only find the nodes at fault: run no experiment, and reduce nothing.")
+    ] = False,
 ) -> None:
     """Find whose fault a failing result is, where it goes wrong, and the least that still fails."""
     from pydantic import ValidationError
@@ -42,7 +45,7 @@ def triage(
     from hexrig_cli.results.triage_output import follow, print_findings
 
     try:
-        request = TriageRequest(budget_s=budget, again=again)
+        request = TriageRequest(budget_s=budget, again=again, only_locate=only_locate)
     except ValidationError as error:
         raise InputError(error.errors()[0]["msg"], "--budget") from error
     check_writable(case, plot, json)

@@ -7,11 +7,12 @@ from rich.text import Text
 from hexrig.client import Client
 from hexrig.findings import Location, NodeAccuracy, Outcome, ReducedCase, Triage
 from hexrig.triage.conclusion import subject_of
-from hexrig.triage.location import described
+from hexrig.triage.wording import described, remark
 from hexrig_cli.output.terminal import print_table, printable, say
 
 POLL_INTERVAL_S = 0.5
-NODES_AROUND_FIRST_BAD = 4
+NODES_AROUND_FAULT = 4
+MAX_SHOWN_FAULTS = 4
 MAX_LISTED_NODES = 10
 STYLES = {Outcome.SAME: "red", Outcome.GONE: "green", Outcome.DIFFERENT: "yellow"}
 
@@ -44,12 +45,15 @@ def print_findings(triage: Triage) -> None:
         )
         for each in triage.experiments
     ]
-    print_table(("with", "the fault", "result", ""), rows)
+    if not triage.only_locate:
+        print_table(("with", "the fault", "result", ""), rows)
     say("\nWhere", "bold")
     if triage.location:
         _print_location(triage.location)
     else:
         say(triage.location_note or "")
+    if triage.only_locate:
+        return
     say("\nSmallest", "bold")
     if triage.reduced:
         _print_reduced(triage.reduced, triage.location)
@@ -59,21 +63,35 @@ def print_findings(triage: Triage) -> None:
 
 def _print_location(location: Location) -> None:
     say(location.summary)
-    names = [node.name for node in location.nodes]
-    if location.first_bad not in names:
+    by_name = {node.name: node for node in location.nodes}
+    faulty = [fault.node for fault in location.faults] or [location.first_bad or ""]
+    shown = [by_name[name] for name in dict.fromkeys(faulty) if name in by_name]
+    for node in shown[:MAX_SHOWN_FAULTS]:
+        if node.source:
+            say(f"    {node.source.code}" + (f"    (in {node.module})" if node.module else ""))
+    if not shown:
         return
-    at = names.index(location.first_bad)
-    first = location.nodes[at]
-    if first.source:
-        say(f"    {first.source.code}" + (f"    (in {first.module})" if first.module else ""))
-    near = location.nodes[max(0, at - NODES_AROUND_FIRST_BAD) : at + NODES_AROUND_FIRST_BAD + 1]
-    print_table(("node", "op", "partition", "own dB", "total dB", "quantizer dB"), map(_row, near))
+    # Every bad node has its row, and the first few have their neighbours' too.
+    centres = [location.nodes.index(node) for node in shown[:MAX_SHOWN_FAULTS]]
+    near = {
+        at: node
+        for at, node in enumerate(location.nodes)
+        if node in shown or any(abs(at - centre) <= NODES_AROUND_FAULT for centre in centres)
+    }
+    headings = ("node", "op", "partition", "own dB", "total dB", "quantizer dB", "cost dB", "")
+    rows: list[tuple[str | Text, ...]] = []
+    for at, node in near.items():
+        if rows and at - 1 not in near:
+            rows.append(("…", *[""] * (len(headings) - 1)))
+        rows.append(_row(node, location))
+    used = [column for column in range(len(headings)) if column < len(headings) - 2 or any(row[column] for row in rows)]
+    print_table(tuple(headings[column] for column in used), [tuple(row[column] for column in used) for row in rows])
 
 
-def _row(node: NodeAccuracy) -> tuple[str | Text, ...]:
-    figures = (node.partition, node.own_sqnr_db, node.sqnr_db, node.quantizer_sqnr_db)
+def _row(node: NodeAccuracy, location: Location) -> tuple[str | Text, ...]:
+    figures = (node.partition, node.own_sqnr_db, node.sqnr_db, node.quantizer_sqnr_db, node.cost_db)
     name = Text(printable(node.name), "red" if node.is_bad else "")
-    return (name, node.op, *("" if figure is None else str(figure) for figure in figures))
+    return (name, node.op, *("" if figure is None else str(figure) for figure in figures), remark(node, location))
 
 
 def _print_reduced(reduced: ReducedCase, location: Location | None) -> None:

@@ -1,4 +1,4 @@
-"""Plans the experiments that this lab can run on a failing cell, and submits them as ordinary jobs."""
+"""Plans the experiments that this lab can run on a failing cell, submits them as ordinary jobs, and reads them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,16 +8,20 @@ from hexrig.case import ProgramCase
 from hexrig.cell import RunOn
 from hexrig.errors import InputError
 from hexrig.findings import TRIAGE_LABEL, Experiment, Outcome, Varied
-from hexrig.job import JobRequest
+from hexrig.job import JobRequest, JobState
 from hexrig.observation import Executor
 from hexrig.recipe import Recipe
 from hexrig.result import Verdict
 from hexrig.toolchain import ToolchainState
+from hexrig.triage.conclusion import what_matters
+from hexrig.triage.likeness import outcome_of
 from hexrig.values.sdks import SDK_WHEELS, version_order
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig_service.lab import builds_and_sdks, phones, toolchains
 from hexrig_service.lab.phone_matching import LabPhone
+from hexrig_service.queue import jobs
 from hexrig_service.queue.studies import PRIORITY
+from hexrig_service.results import results
 from hexrig_service.service import Service
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import JobRow
@@ -28,6 +32,7 @@ from hexrig_service.triage.origin import Origin
 OTHER_SOCS = ("SM8450", "SM8550", "SM8650", "SM8750", "SM8850")
 MAX_OTHER_BUILDS = 2
 READY_PROGRAM = "A ready .pte can't be compiled again."
+NEEDLESS = "It could not change the conclusion."
 
 
 @dataclass(frozen=True)
@@ -47,13 +52,18 @@ def submit_for(tx: Transaction, service: Service, triage_id: int, submitter: str
 
 
 def submit_all(tx: Transaction, service: Service, triage_id: int, submitter: str, origin: Origin) -> list[Experiment]:
-    """Submits a triage's experiments, and lists them. One that cannot run is listed as skipped, with the reason."""
+    """Submits a triage's experiments, and lists them. One that cannot run or matter is skipped, with the reason."""
     experiments = []
-    for planned in _Lab(tx, origin, submitter).plan():
+    plan = list(_Lab(tx, origin, submitter).plan())
+    unrun = [Experiment(varied=planned.varied, value="") for planned in plan if planned.values]
+    matters = what_matters(origin.result, unrun, origin.thresholds.min_sqnr_float_db)
+    for planned in plan:
         fields, varied = origin.request(**planned.changes), planned.varied
         try:
-            job = submit_for(tx, service, triage_id, submitter, fields) if planned.values else None
-            why_not = planned.why_not
+            job = (
+                submit_for(tx, service, triage_id, submitter, fields) if planned.values and varied in matters else None
+            )
+            why_not = planned.why_not if varied in matters else NEEDLESS
         except InputError as error:
             job, why_not = None, error.message
         if job is None:
@@ -72,6 +82,32 @@ def submit_all(tx: Transaction, service: Service, triage_id: int, submitter: str
             for value in planned.values
         ]
     return experiments
+
+
+def as_run(tx: Transaction, origin: Origin, experiment: Experiment) -> Experiment:
+    """Gives a planned experiment with what its job has shown."""
+    if experiment.job is None:
+        return experiment
+    job = jobs.find(tx, experiment.job)
+    for result in results.of_job(tx, job.id):
+        if (result.sdk, result.soc) == (experiment.sdk, experiment.soc):
+            outcome = outcome_of(origin.result, result, origin.thresholds.min_sqnr_float_db)
+            found = {"outcome": outcome, "summary": result.summary, "result": result.id, "verdict": result.verdict}
+            return experiment.model_copy(update=found)
+    if job.state != JobState.CANCELLED:
+        return experiment
+    if job.reason == NEEDLESS:
+        return experiment.model_copy(update={"outcome": Outcome.SKIPPED, "summary": NEEDLESS})
+    summary = f"It was not run: {job.reason or 'its job was cancelled'}"
+    return experiment.model_copy(update={"outcome": Outcome.NO_ANSWER, "summary": summary})
+
+
+def needless_jobs(tx: Transaction, origin: Origin, planned: list[Experiment]) -> set[str]:
+    """Names the jobs of the waiting experiments that can no longer change the conclusion."""
+    experiments = [as_run(tx, origin, each) for each in planned]
+    matters = what_matters(origin.result, experiments, origin.thresholds.min_sqnr_float_db)
+    waiting = [each for each in experiments if each.outcome is Outcome.WAITING]
+    return {each.job for each in waiting if each.job and each.varied not in matters}
 
 
 class _Lab:

@@ -16,6 +16,7 @@ from hexrig.findings import TRIAGE_LABEL, Experiment, Outcome, TriageRequest, Tr
 from hexrig.observation import Stage
 from hexrig.result import Verdict
 from hexrig.study import Study
+from hexrig.triage.conclusion import what_matters
 from hexrig_service.queue import jobs, studies
 from hexrig_service.queue.job_cases import check_files_kept
 from hexrig_service.service import Service
@@ -32,6 +33,7 @@ EXPERIMENTS = TypeAdapter(list[Experiment])
 IS_OPEN = triages.c.state.in_([state for state in TriageState if not state.has_ended])
 # A longer silence of the schedulers is an outage, which is not charged.
 MAX_TICK_S = 30.0
+ONLY_LOCATE = "The triage was told to only locate."
 
 
 def find(tx: Transaction, triage_id: int) -> AnyRow:
@@ -54,16 +56,18 @@ def can_triage(verdict: Verdict) -> bool:
 def start_in(tx: Transaction, service: Service, result_id: int, request: TriageRequest, submitter: str) -> int:
     """Starts a result's triage and gives its id, or the id of the one that it has.
 
-    A cancelled triage is replaced, and so is a finished one if the request says `again`.
+    A cancelled triage is replaced. So is a finished one if the request says `again`, or asks for more than it did.
     """
     origin = Origin.of(tx, result_id)
     if not can_triage(verdict := origin.result.verdict):
         raise InputError(f"the result {result_id} is `{verdict}`, so there is no fault of the backend to trace")
     earlier = newest_of(tx, result_id)
-    if earlier and earlier.state != TriageState.CANCELLED and not (request.again and earlier.ended_at):
+    if earlier and not _is_replaced(earlier, request):
         return int(earlier.id)
     check_files_kept(service.artifacts, origin.case)
     study = _study_at_start(origin)
+    if request.only_locate:
+        study = study.with_news(Study(portable=_no_portable(ONLY_LOCATE), reduced_note=ONLY_LOCATE, only_locate=True))
     row = {
         "cell_id": result_id,
         "submitter": submitter,
@@ -75,23 +79,32 @@ def start_in(tx: Transaction, service: Service, result_id: int, request: TriageR
         "created_at": tx.now,
     }
     triage_id: int = tx.value(insert(triages).values(row).returning(triages.c.id))
-    planned = experiments.submit_all(tx, service, triage_id, submitter, origin)
+    planned = [] if request.only_locate else experiments.submit_all(tx, service, triage_id, submitter, origin)
     _change(tx, triage_id, experiments=EXPERIMENTS.dump_json(planned).decode())
     return triage_id
+
+
+def _is_replaced(earlier: AnyRow, request: TriageRequest) -> bool:
+    asks_for_more = bool(studies.study_of(earlier).only_locate) and not request.only_locate
+    return earlier.state == TriageState.CANCELLED or (earlier.ended_at is not None and (request.again or asks_for_more))
+
+
+def _no_portable(reason: str) -> Experiment:
+    return Experiment(varied=Varied.KERNELS, value="portable", outcome=Outcome.SKIPPED, summary=reason)
 
 
 def _study_at_start(origin: Origin) -> Study:
     """Gives the study that a triage starts with, with a note for each part that does not apply to this failure."""
     result = origin.result
-    skipped = Experiment(varied=Varied.KERNELS, value="portable", outcome=Outcome.SKIPPED)
     if isinstance(origin.case, ProgramCase) or result.stage is Stage.EXPORT:
         note = "torch.export gave no graph." if result.stage is Stage.EXPORT else "A ready .pte holds no graph."
-        return Study(portable=skipped.model_copy(update={"summary": note}), location_note=note, reduced_note=note)
+        return Study(portable=_no_portable(note), location_note=note, reduced_note=note)
     if result.verdict is Verdict.MISMATCH and result.accuracy:
-        return Study()
+        matters = what_matters(result, [], origin.thresholds.min_sqnr_float_db)
+        return Study(portable=None if Varied.KERNELS in matters else _no_portable(experiments.NEEDLESS))
     says_nothing = result.verdict is not Verdict.RUN_ERROR
     note = "The CPU's kernels say nothing of a failure to lower."
-    portable = skipped.model_copy(update={"summary": note}) if says_nothing else None
+    portable = _no_portable(note) if says_nothing else None
     return Study(portable=portable, location_note="There are no wrong numbers to trace.")
 
 
@@ -105,9 +118,12 @@ def cancel(tx: Transaction, triage_id: int) -> None:
 def advance(service: Service) -> None:
     """Moves each open triage on. The scheduler calls this every second."""
     with service.database.read() as tx:
-        if not tx.value(select(exists().where(IS_OPEN))):
+        if not (open_ones := tx.all(select(triages).where(IS_OPEN))):
             return
+        needless = [job for triage in open_ones for job in _needless_jobs(tx, triage)]
     with service.database.write() as tx:
+        for job in needless:
+            jobs.cancel(tx, jobs.find(tx, job), experiments.NEEDLESS)
         for triage in tx.all(select(triages).where(IS_OPEN).order_by(triages.c.id)):
             _advance(tx, service, triage)
 
@@ -122,6 +138,11 @@ def active_jobs(tx: Transaction, triage: AnyRow) -> list[JobRow]:
     is_active = schema.jobs.c.state.in_(ACTIVE_JOB_STATES)
     found = jobs.newest(tx, schema.jobs.c.id.in_(labelled), is_active)
     return [job for job in found if job.public_id in its_own or job.id == triage.check_job_id]
+
+
+def _needless_jobs(tx: Transaction, triage: AnyRow) -> set[str]:
+    planned = EXPERIMENTS.validate_json(triage.experiments)
+    return experiments.needless_jobs(tx, Origin.of(tx, triage.cell_id), planned) if active_jobs(tx, triage) else set()
 
 
 def _advance(tx: Transaction, service: Service, triage: AnyRow) -> None:

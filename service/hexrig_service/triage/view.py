@@ -3,18 +3,18 @@
 from sqlalchemy import select
 
 from hexrig.findings import Experiment, Outcome, ReducedCase, Triage, TriageState, Varied
-from hexrig.job import JobState
 from hexrig.study import Study
 from hexrig.triage.conclusion import conclude
-from hexrig.triage.likeness import is_same_fault, outcome_of
+from hexrig.triage.likeness import is_same_fault
 from hexrig_service.lab import presence
 from hexrig_service.lab.toolchains import NO_WORKER
-from hexrig_service.queue import jobs, leases, studies
+from hexrig_service.queue import leases, studies
 from hexrig_service.results import results
 from hexrig_service.store.database import AnyRow, Transaction, as_datetime
 from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import StepState
 from hexrig_service.triage import lifecycle
+from hexrig_service.triage.experiments import as_run
 from hexrig_service.triage.origin import Origin
 
 
@@ -45,7 +45,7 @@ def _view(tx: Transaction, triage: AnyRow) -> Triage:
     )
     experiments = [
         portable,
-        *(_as_run(tx, origin, each) for each in lifecycle.EXPERIMENTS.validate_json(triage.experiments)),
+        *(as_run(tx, origin, each) for each in lifecycle.EXPERIMENTS.validate_json(triage.experiments)),
     ]
     reduced, reduced_note = _checked(tx, triage, origin, study)
     return Triage(
@@ -56,7 +56,7 @@ def _view(tx: Transaction, triage: AnyRow) -> Triage:
         budget_s=triage.budget_s,
         spent_s=round(triage.spent_s, 1),
         progress=_progress(tx, triage, experiments),
-        conclusion=conclude(origin.result, experiments, origin.thresholds.min_sqnr_float_db),
+        conclusion=conclude(origin.result, experiments, origin.thresholds.min_sqnr_float_db, study.location),
         experiments=tuple(experiments),
         location=study.location,
         location_note=None if study.location else study.location_note or unfinished,
@@ -64,22 +64,8 @@ def _view(tx: Transaction, triage: AnyRow) -> Triage:
         reduced_note=None if reduced else reduced_note or unfinished,
         created_at=as_datetime(triage.created_at),
         ended_at=triage.ended_at and as_datetime(triage.ended_at),
+        only_locate=bool(study.only_locate),
     )
-
-
-def _as_run(tx: Transaction, origin: Origin, experiment: Experiment) -> Experiment:
-    if experiment.job is None:
-        return experiment
-    job = jobs.find(tx, experiment.job)
-    for result in results.of_job(tx, job.id):
-        if (result.sdk, result.soc) == (experiment.sdk, experiment.soc):
-            outcome = outcome_of(origin.result, result, origin.thresholds.min_sqnr_float_db)
-            found = {"outcome": outcome, "summary": result.summary, "result": result.id, "verdict": result.verdict}
-            return experiment.model_copy(update=found)
-    if job.state == JobState.CANCELLED:
-        summary = f"It was not run: {job.reason or 'its job was cancelled'}"
-        return experiment.model_copy(update={"outcome": Outcome.NO_ANSWER, "summary": summary})
-    return experiment
 
 
 def _checked(tx: Transaction, triage: AnyRow, origin: Origin, study: Study) -> tuple[ReducedCase | None, str | None]:

@@ -1,13 +1,17 @@
+import random
+
 import pytest
 
-from hexrig.findings import Experiment
+from hexrig.findings import Experiment, Fault, Location, Varied
 from hexrig.result import Result
-from hexrig.triage.conclusion import conclude
+from hexrig.triage.conclusion import conclude, what_matters
 from hexrig.triage.likeness import is_same_fault, outcome_of
+from hexrig.triage.trials import failed_sample
 
 ON_PHONE = {"run_on": "device", "executor": "device", "serial": "A"}
 ACCURACY = {"sqnr_db": 3.0, "sqnr_float_db": 3.0, "max_abs_error": 1.0, "quantizer_sqnr_db": 40.0}
 QUANTIZERS = {"failed_checks": ["sqnr_float"], "accuracy": ACCURACY | {"sqnr_db": 50.0, "quantizer_sqnr_db": 3.0}}
+BOTH = {"accuracy": ACCURACY | {"quantizer_sqnr_db": 3.0}}
 
 
 def result(verdict="mismatch", **changes):
@@ -39,13 +43,17 @@ def on_cpu(*ops, cause="validator"):
     return {"delegation": {"partitions": 1, "cpu_ops": ops, "cpu_nodes": nodes}}
 
 
-def concluded(failed, *runs):
+def experiments_of(*runs):
     """Each run is `varied value outcome`, then perhaps `field=value`."""
     experiments = []
     for varied, value, outcome, *more in map(str.split, runs):
         fields = {"run_on": "emulator"} | dict(each.split("=") for each in more)
         experiments.append(Experiment(varied=varied, value=value, outcome=outcome, **fields))
-    return conclude(failed, experiments, 10)
+    return experiments
+
+
+def concluded(failed, *runs, location=None):
+    return conclude(failed, experiments_of(*runs), 10, location)
 
 
 @pytest.mark.parametrize(
@@ -111,3 +119,68 @@ def test_only_what_the_runs_show_is_concluded(failed, runs, culprit):
 def test_outcome_of_another_run(failed, other, outcome):
     assert outcome_of(failed, other, 10) == outcome
     assert is_same_fault(failed, other, 10) == (outcome == "same")
+
+
+@pytest.mark.parametrize(
+    ("other", "outcome"),
+    [
+        (result(**BOTH), "same"),
+        (result(), "same"),
+        (result(**QUANTIZERS), "gone"),
+        (result(**QUANTIZERS, **on_cpu("a")), "different"),
+        (result("pass"), "gone"),
+    ],
+)
+def test_experiment_on_two_faults_follows_the_backends(other, outcome):
+    assert outcome_of(result(**BOTH), other, 10) == outcome
+
+
+@pytest.mark.parametrize(
+    ("kind", "run", "second"),
+    [
+        ("own", "sdk 2.51.0 same", "undecided"),
+        ("quantizer", "sdk 2.51.0 gone", "sdk"),
+        ("quantizer", "sdk 2.51.0 same", None),
+    ],
+)
+def test_second_fault_takes_a_broken_node_or_an_experiment(kind, run, second):
+    fault = Fault(kind=kind, node="a", sqnr_db=0, summary="", suspects=("a",))
+    found = concluded(result(**BOTH), run, location=Location(nodes=(), summary="", threshold_db=30, faults=(fault,)))
+    assert (found.culprit, found.second_culprit, "two faults" in found.summary) == ("quantizer", second, bool(second))
+
+
+@pytest.mark.parametrize(
+    "failed", [result(), result(**BOTH), result(**ON_PHONE), result("compile_error", stage="export")]
+)
+def test_experiment_that_is_said_not_to_matter_cannot_change_the_conclusion(failed):
+    draw, spared = random.Random(16), 0
+    runs = ["repeat unchanged", "precision fp16", "sdk 2.47.0", "sdk 2.51.0", "soc SM8450", "build 1.4.1", "phone B"]
+    for _ in range(300):
+        outcomes = {run: draw.choice(["same", "same", "gone", "waiting"]) for run in [*runs, "executor other"]}
+        matters = what_matters(failed, experiments_of(*map(" ".join, outcomes.items())), 10)
+        needless = [run for run, each in outcomes.items() if each == "waiting" and run.split()[0] not in matters]
+        spared += len(needless)
+        outcomes |= {run: draw.choice(["same", "gone"]) for run, each in outcomes.items() if each == "waiting"}
+        skipped = outcomes | dict.fromkeys(needless, "skipped")
+        whole, short = (concluded(failed, *map(" ".join, each.items())) for each in (outcomes, skipped))
+        assert whole.model_dump(exclude={"evidence"}) == short.model_dump(exclude={"evidence"})
+    assert spared > 50
+
+
+def test_no_experiment_matters_to_the_quantizers_loss_and_all_do_to_a_second_fault():
+    assert what_matters(result(**QUANTIZERS), [], 10) == set()
+    assert what_matters(result(**BOTH), [], 10) == set(Varied)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "sample"),
+    [
+        ([{"failed_checks": ["sqnr_float"], "failed_sample": 3}], 3),
+        ([{"failed_checks": ["sqnr_float"], "explanation": "SQNR against float is 1.5 dB, under 10 in sample 3"}], 3),
+        ([{"failed_checks": ["sqnr_float"], "failed_sample": 3}, {"failed_checks": ["sqnr"], "failed_sample": 2}], 2),
+        ([{"failed_checks": ["sqnr_float", "sqnr"], "failed_sample": 3}], 1),
+    ],
+)
+def test_studied_sample_is_one_that_fails_and_the_htps_goes_first(outputs, sample):
+    outputs = [{"name": "output", "op": "a", "worst_sample": 1} | each for each in outputs]
+    assert failed_sample(result(accuracy=ACCURACY | {"outputs": outputs})) == sample

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from hexrig import case, findings, graph, observation, recipe, work
-from hexrig.triage import location, outline
+from hexrig.triage import measurements, outline
 from hexrig_pipeline import messages
 from hexrig_pipeline.messages import definitions, graphs, observations, requests, studies, tensors
 
@@ -26,7 +26,7 @@ MIRRORS = {
     **namesakes(observations, observation, "HalfLoss Clipping Refusal CpuNode Lowering ToolchainFacts"),
     **namesakes(observations, observation, "CompileObservation ExecuteObservation"),
     **namesakes(studies, outline, "Spread Value OutlineNode Outline"),
-    **namesakes(studies, location, "Distance NodeError NodeErrors"),
+    **namesakes(studies, measurements, "Distance Clipping NodeError NodeErrors"),
     tensors.Quantization: graph.Quantization,
     definitions.Recipe: recipe.Recipe,
     observations.StepReport: work.StepReport,

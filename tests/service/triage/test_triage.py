@@ -41,12 +41,16 @@ def run_jobs(bench, output=lambda target: -SIGNAL):
         if lease.batch.kind == "proof":
             bench.prove(lease)
             continue
-        for target in lease.batch.targets:
-            bench.report(lease, (target.cell, bench.evidence.compiled()))
-            if target.emulate:
-                bench.report(lease, (target.cell, bench.evidence.executed(output(target))))
-        bench.release(lease)
+        finish(bench, lease, output)
     return study
+
+
+def finish(bench, lease, output):
+    for target in lease.batch.targets:
+        bench.report(lease, (target.cell, bench.evidence.compiled()))
+        if target.emulate:
+            bench.report(lease, (target.cell, bench.evidence.executed(output(target))))
+    bench.release(lease)
 
 
 def tell(bench, lease, **news):
@@ -81,6 +85,43 @@ def test_triage_blames_the_sdk_and_offers_its_case_only_after_a_run_of_it(bench,
     assert bench.http.get(f"/triages/{triage['id']}/case.py").is_success == check_fails
     assert bench.post(f"/results/{result}/triage")["id"] == started["id"]
     assert bench.post(f"/results/{result}/triage", {"again": True})["id"] != started["id"]
+
+
+def test_waiting_experiments_are_skipped_once_the_sdks_have_decided(bench):
+    triage = bench.post(f"/results/{failing_result(bench)}/triage")["id"]
+    while "waiting" in {
+        each for (varied, _), each in outcomes(bench.get(f"/triages/{triage}")).items() if varied == "sdk"
+    }:
+        bench.pass_time(0)
+        assert outcomes(bench.get(f"/triages/{triage}"))["soc", "SM8750"] == "waiting"
+        lease = bench.claim()
+        if lease.batch.kind == "proof":
+            bench.prove(lease)
+        elif lease.batch.kind != "study" and lease.batch.targets[0].sdk != "2.47.0":
+            finish(bench, lease, lambda target: SIGNAL)
+    bench.pass_time(0)
+    found = bench.get(f"/triages/{triage}")
+    assert (found["conclusion"]["culprit"], outcomes(found)["soc", "SM8750"]) == ("sdk", "skipped")
+    assert not [job for job in bench.get("/jobs")["items"] if job["state"] in ("queued", "running")]
+
+
+def test_triage_that_only_locates_runs_no_job_and_gives_way_to_a_whole_one(bench):
+    result = failing_result(bench)
+    started = bench.post(f"/results/{result}/triage", {"only_locate": True})
+    lease = bench.claim()
+    # These two are how a worker of any release knows what to leave out.
+    assert (bool(lease.batch.known.portable), lease.batch.known.is_reduced, bench.claim()) == (True, True, None)
+    tell(bench, lease, location_note="None.")
+    bench.release(lease)
+    bench.pass_time(0)
+    found = bench.post(f"/results/{result}/triage", {"only_locate": True})
+    assert (found["id"], found["state"], found["only_locate"]) == (started["id"], "finished", True)
+    assert (found["conclusion"]["summary"], len(bench.get("/jobs")["items"])) == (
+        "Undecided, as no experiment was run.",
+        1,
+    )
+    whole = bench.post(f"/results/{result}/triage")
+    assert (whole["id"] != started["id"], whole["only_locate"]) == (True, False)
 
 
 def test_budget_counts_only_work_and_its_end_keeps_the_findings(bench):

@@ -85,6 +85,9 @@ def test_failure_is_rerun_marked_as_known_and_triaged(bench, admin):
     stop = re.search(r"/ui/triages/\d+/cancel", admin.act(f"{address}/triage").text)[0]
     assert "Triage again" in admin.act(stop).text
     assert bench.get(f"/results/{failure['id']}/triage")["state"] == "cancelled"
+    stop = re.search(r"/ui/triages/\d+/cancel", admin.act(f"{address}/triage", only_locate="true").text)[0]
+    assert "Triage in full" in admin.act(stop).text
+    assert bench.get(f"/results/{failure['id']}/triage")["only_locate"]
 
 
 def test_schedule_is_added_paused_run_and_removed(bench, admin):

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Form, Query, Response
 
 from hexrig.access import Scope
 from hexrig.compare.selector import Selector
@@ -12,6 +12,7 @@ from hexrig.reports.matrix import op_of
 from hexrig.result import Result
 from hexrig.triage.conclusion import subject_of
 from hexrig.triage.plot import sqnr_svg
+from hexrig.triage.wording import remark
 from hexrig_service import triage
 from hexrig_service.api.auth import TheCaller
 from hexrig_service.api.paging import Id
@@ -42,7 +43,7 @@ def _load(page: Page, result_id: int) -> tuple[Cell, Triage | None]:
 
 
 def _graphs(cell: Cell, found: Triage | None) -> CellGraphs:
-    suspects = found.location.suspects if found and found.location else ()
+    suspects = found.location.all_suspects if found and found.location else ()
     return CellGraphs(cell.result, cell.compiled, cell.read, suspects)
 
 
@@ -79,6 +80,7 @@ def result_page(page: ThePage, result_id: Id, partition: Number = 0) -> Response
         can_triage=triage.can_triage(cell.result.verdict),
         plot=sqnr_svg(found.location) if found and found.location else None,
         subject_of=subject_of,
+        remark=remark,
     )
 
 
@@ -120,10 +122,12 @@ def rerun_cell(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
 
 
 @actions.post("/ui/results/{result_id}/triage")
-def start_triage(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
+def start_triage(
+    page: ThePage, caller: TheCaller, result_id: Id, only_locate: Annotated[bool, Form()] = False
+) -> Response:
     """Starts a result's triage, unless one is open, and goes to it."""
     with page.service.database.write() as tx:
-        triage.start_in(tx, page.service, result_id, TriageRequest(again=True), caller.name)
+        triage.start_in(tx, page.service, result_id, TriageRequest(again=True, only_locate=only_locate), caller.name)
     return see(f"/ui/results/{result_id}#triage")
 
 

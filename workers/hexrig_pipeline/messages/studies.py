@@ -1,4 +1,4 @@
-"""The two files that a study leaves for the worker. They mirror `hexrig.triage.outline` and `.location`."""
+"""The two files that a study leaves for the worker. They mirror `hexrig.triage.outline` and `.measurements`."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -58,16 +58,33 @@ class Distance(TypedDict):
     noise: float
 
 
+class Clipping(TypedDict):
+    """The two ranges of a value that left its calibrated one, each as its two ends, and the RMS of what was cut off."""
+
+    calibrated: list[float]
+    seen: list[float]
+    noise: float
+
+
 class NodeError(TypedDict, total=False):
-    """How far a node's value is off: by quantizing, on the HTP in all, and on the HTP by this node alone."""
+    """How far a node's value is off, on the HTP and by quantizing: each in all, and by this node alone."""
 
     partition: int
     total: Distance
     own: Distance
     quantizer: Distance
+    loss: Distance
+    rounding: Distance
+    cost: Distance
+    clipping: Clipping
+    folded: list[str]
+    misfolded: str
 
 
 class NodeErrors(TypedDict):
-    """Each node's errors, by its name in the exported graph."""
+    """Each node's errors, by its name in the exported graph, and the samples in which they were measured."""
 
     nodes: dict[str, NodeError]
+    sample: int
+    quantizer_sample: int
+    is_of_twin: bool

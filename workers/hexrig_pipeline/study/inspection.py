@@ -12,12 +12,14 @@ from executorch.exir import EdgeCompileConfig, to_edge
 from hexrig_pipeline.case.cases import copied
 from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.messages.requests import StudyTask
-from hexrig_pipeline.messages.studies import NodeErrors, Outline
+from hexrig_pipeline.messages.studies import NodeError, NodeErrors, Outline
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.lower import Lowering, backend_config
 from hexrig_pipeline.study.counterparts import Counterparts
-from hexrig_pipeline.study.node_errors import node_errors
-from hexrig_pipeline.study.outline import outline, values_of
+from hexrig_pipeline.study.htp_errors import htp_errors
+from hexrig_pipeline.study.outline import outline
+from hexrig_pipeline.study.quantizer_errors import costliest_sample, quantizer_errors
+from hexrig_pipeline.study.recording import Studied, values_of
 from hexrig_pipeline.study.tensor_dump import dump_tensors
 
 
@@ -29,31 +31,54 @@ def study(batch: Batch, task: StudyTask) -> None:
         (batch.exchange / f"{name}.json").write_text(json.dumps(value, allow_nan=False))
 
     subject, target = Subject(batch, task), parts["outline"]
-    sample = subject.case.samples[task["sample"]]
-    counterparts = Counterparts(subject.exported)
-    floats = values_of(counterparts.original, sample)
-    nodes = outline(counterparts.original, floats, batch.outbox)
+    counterparts, samples = Counterparts(subject.exported), subject.case.samples
+    studied = Studied.of(counterparts.original, samples, task["sample"])
+    nodes = outline(counterparts.original, values_of(counterparts.original, studied), batch.outbox)
     # Quantizing may be the very thing that fails.
     write("outline", {"nodes": nodes})
 
     subject.load_sdk(target)
     quantized = subject.quantized(target.soc)
-    reference = counterparts.follow(subject.exported.module() if quantized is None else quantized)
+    graph = subject.exported.module() if quantized is None else quantized
+    counterparts.follow(graph, subject.recipe["precision"])
     write("outline", {"nodes": [node | {"encoding": counterparts.encoding(node["name"])} for node in nodes]})
-    if "errors" in parts:
-        # The quantizer's loss is known long before a large model is lowered.
-        write("errors", node_errors(counterparts, sample, floats, {}))
+
+    lossiest, losses = studied, {}
+    if "errors" in parts and quantized is not None:
+        # The measuring gets a time limit of its own.
+        batch.family.enter("quantize")
+        if task["traces_loss"]:
+            lossiest = Studied.of(counterparts.original, samples, costliest_sample(counterparts, samples))
+        losses = quantizer_errors(counterparts, lossiest, task["traces_loss"])
+
+    def write_errors(on_htp: dict[str, NodeError], is_of_twin: bool) -> None:
+        errors = _by_host({name: losses.get(name, {}) | on_htp.get(name, {}) for name in losses | on_htp}, counterparts)
+        write(
+            "errors",
+            {"nodes": errors, "sample": studied.number, "quantizer_sample": lossiest.number, "is_of_twin": is_of_twin},
+        )
+
+    # The quantizer's loss is known long before a large model is lowered.
+    write_errors({}, is_of_twin=False)
     batch.report_compile(target, {})
 
     def trace(target: Target) -> None:
-        dumped = dump_tensors(subject, target, reference, sample)
-        write("errors", node_errors(counterparts, sample, floats, dumped))
+        dump = dump_tensors(subject, target, graph, studied)
+        write_errors(htp_errors(counterparts, studied, dump, subject.recipe["precision"] == "fp16"), dump.is_of_twin)
         batch.report_compile(target, {})
 
     if traced := parts.get("errors"):
         batch.isolated([traced], partial(trace, traced))
     if portable := parts.get("portable"):
-        batch.isolated([portable], partial(_run_portably, subject, reference, portable))
+        batch.isolated([portable], partial(_run_portably, subject, graph, portable))
+
+
+def _by_host(errors: dict[str, NodeError], counterparts: Counterparts) -> dict[str, NodeError]:
+    """Gives a folded node's figures to the node that it was folded into, which is the op that really runs."""
+    for name, host in counterparts.hosts.items():
+        folded = [*errors.get(host, {}).get("folded", ()), name]
+        errors[host] = errors.get(host, {}) | errors.pop(name, {}) | {"folded": folded}
+    return errors
 
 
 def _run_portably(subject: Subject, reference: torch.nn.Module, target: Target) -> None:

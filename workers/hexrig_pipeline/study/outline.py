@@ -1,20 +1,18 @@
 """Describes the exported graph as data, with each node's value, so that a part of it can become a case file."""
 
-import copy
 import math
 import operator
 import re
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch.fx import GraphModule, Interpreter, Node
+from torch.fx import GraphModule, Node
 
 from hexrig_pipeline import FOLDER
-from hexrig_pipeline.case.cases import Sample, copied
 from hexrig_pipeline.case.graphs import op_name
 from hexrig_pipeline.messages.studies import OutlineNode, SourceLine, Value
 from hexrig_pipeline.process.outbox import Outbox, dtype_name
+from hexrig_pipeline.study.recording import Values
 
 MAX_STORED_BYTES = 16 * 2**20
 FRAME = re.compile(r'File "(.+)", line (\d+), in .*\n(?! *File ")(.*)')
@@ -22,41 +20,9 @@ NOT_THE_USERS = (f"{Path(torch.__file__).parent}/", f"{FOLDER}/", "<")
 # Export spells out these defaults.
 NOISE = ("device", "layout", "pin_memory")
 
-Values = dict[str, torch.Tensor]
-
 
 class _NotData(Exception):  # noqa: N818
     """An argument that JSON can't hold."""
-
-
-class Recorder(Interpreter):
-    """Runs a copy of a graph, whose buffers a run may update, and keeps each tensor by its node's name."""
-
-    def __init__(self, graph: GraphModule) -> None:
-        super().__init__(copy.deepcopy(graph), graph=graph.graph)
-        self.values: Values = {}
-
-    def run_node(self, n: Node) -> Any:
-        """Runs one node, and keeps a copy of its value if that is a tensor."""
-        value = self.replaced(n, super().run_node(n))
-        if isinstance(value, torch.Tensor):
-            self.values[n.name] = value.detach().clone()
-        return value
-
-    def replaced(self, node: Node, value: Any) -> Any:
-        """Gives the value with which the run goes on. A subclass overrides it to put in another."""
-        return value
-
-    def record(self, sample: Sample) -> Values:
-        """Runs the graph on a sample, and gives the values by their nodes' names."""
-        with torch.no_grad():
-            self.run(*copied(sample), enable_io_processing=False)
-        return self.values
-
-
-def values_of(graph: GraphModule, sample: Sample) -> Values:
-    """Runs a copy of the graph on a sample, and gives each node's tensor by its name."""
-    return Recorder(graph).record(sample)
 
 
 def outline(graph: GraphModule, values: Values, outbox: Outbox) -> list[OutlineNode]:

@@ -12,6 +12,7 @@ from executorch.backends.qualcomm.builders.node_visitor import NodeVisitor
 from executorch.backends.qualcomm.serialization.qc_schema_serialize import flatbuffer_to_option, option_to_flatbuffer
 from executorch.exir.tensor import get_scalar_type
 from executorch.runtime import Runtime
+from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from hexrig_pipeline.case.cases import Sample, copied
@@ -20,6 +21,8 @@ from hexrig_pipeline.process.state import Target
 from hexrig_pipeline.qnn.lower import Lowering
 from hexrig_pipeline.qnn.targets import compiler_spec
 from hexrig_pipeline.study.counterparts import tag_of
+from hexrig_pipeline.study.float32_twin import float32_twin, in_float32, needs_twin
+from hexrig_pipeline.study.recording import Studied
 
 # The buffer also takes each instruction's outputs, and pads each tensor.
 BUFFER_BYTES_PER_ELEMENT = 12
@@ -32,6 +35,19 @@ class Dumped:
 
     partition: int
     values: torch.Tensor
+
+
+@dataclass(frozen=True)
+class Dump:
+    """The HTP's tensors by the tag of the node that each came from, and the tags that lowering kept.
+
+    A tag may have several tensors, since lowering can make several nodes of one.
+    """
+
+    tensors: dict[str, list[Dumped]]
+    lowered: set[str | None]
+    is_of_twin: bool
+    """Whether the tensors are those of the graph's float32 copy."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +65,10 @@ class _Made:
         return [*picks, self.node]
 
     @property
+    def tag(self) -> str | None:
+        return next(filter(None, map(tag_of, self.holders)), None)
+
+    @property
     def elements(self) -> int:
         value = self.holders[0].meta.get("val")
         return math.prod(map(int, value.shape)) if isinstance(value, torch.Tensor) else 0
@@ -63,30 +83,41 @@ class _Made:
         return tensor
 
 
-def dump_tensors(subject: Subject, target: Target, graph: GraphModule, sample: Sample) -> dict[str, list[Dumped]]:
-    """Lowers and runs the graph, and gives the HTP's tensors by the tag of the node that each came from.
-
-    A tag may have several, since lowering can make several nodes of one.
-    """
+def dump_tensors(subject: Subject, target: Target, graph: GraphModule, studied: Studied) -> Dump:
+    """Lowers the graph, runs it on the sample, and gives the HTP's tensors."""
     family = subject.batch.family
     family.enter("lower")
-    program, made = _lower(subject, target, graph)
+    example, samples = subject.case.samples[0], [*studied.earlier, studied.sample]
+    program, made, lowered = _lower(subject, target, graph, example)
+    # The twin may delegate an op that the real program leaves on the CPU.
+    delegated = {each.tag for each in made.values()}
+    if not made:
+        return Dump({}, lowered, is_of_twin=False)
+    if is_of_twin := needs_twin(graph):
+        program, made, lowered = _lower(subject, target, float32_twin(graph), in_float32(example))
+        samples = in_float32(samples)
+
     family.enter("execute")
-    size = SPARE_BUFFER_BYTES + BUFFER_BYTES_PER_ELEMENT * sum(each.elements for each in made.values())
+    size = SPARE_BUFFER_BYTES + BUFFER_BYTES_PER_ELEMENT * sum(each.elements for each in made.values()) * len(samples)
     loaded = Runtime.get().load_program(program, enable_etdump=True, debug_buffer_size=size)
-    loaded.load_method("forward").execute(copied(sample))
+    method = loaded.load_method("forward")
+    for sample in samples:
+        method.execute(copied(sample))
     paths = [subject.batch.scratch / name for name in ("dump.etdp", "dump.bin")]
     loaded.write_etdump_result_to_file(*map(str, paths))
 
     dumped = defaultdict(list)
     for name, tensor in _tensors_in(*(path.read_bytes() for path in paths)).items():
-        if (source := made.get(name)) and (tag := next(filter(None, map(tag_of, source.holders)), None)):
+        if (source := made.get(name)) and (tag := source.tag) and tag in delegated:
             dumped[tag].append(Dumped(source.partition, source.as_in_pytorch(tensor)))
-    return dumped
+    return Dump(dumped, lowered, is_of_twin)
 
 
-def _lower(subject: Subject, target: Target, graph: GraphModule) -> tuple[bytes, dict[str, _Made]]:
+def _lower(
+    subject: Subject, target: Target, graph: GraphModule, example: Sample
+) -> tuple[bytes, dict[str, _Made], set[str | None]]:
     made: dict[str, _Made] = {}
+    lowered: set[str | None] = set()
     partitions: list[object] = []
     usual_name = NodeVisitor.get_tensor_name
 
@@ -102,11 +133,14 @@ def _lower(subject: Subject, target: Target, graph: GraphModule) -> tuple[bytes,
             made[name] = _Made(node, wrapper_idx, len(partitions) - 1)
         return name
 
+    def note_tags(program: ExportedProgram) -> None:
+        lowered.update(tag_of(node) for node in program.graph.nodes if node.op == "call_function")
+
     lowering, spec = Lowering(), _dumping(compiler_spec(subject.recipe, target.soc))
     with patch.object(NodeVisitor, "get_tensor_name", unique_name):
-        sample, options = subject.case.samples[0], subject.lowering_options()
-        lowering.run(graph, sample, spec, subject.recipe, lambda: subject.batch.family.log, options=options)
-    return lowering.program.buffer, made
+        options = subject.lowering_options()
+        lowering.run(graph, example, spec, subject.recipe, lambda: subject.batch.family.log, note_tags, options)
+    return lowering.program.buffer, made, lowered
 
 
 def _dumping(spec: list[Any]) -> list[Any]:
