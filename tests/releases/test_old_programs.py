@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from hexrig.client import Client
+from hexrig.findings import TriageRequest
 from tests.end_to_end.fixtures import case, hexrig
 from tests.releases.sources import first_release, next_release
 from tests.service.fixtures import bearer
@@ -90,6 +91,10 @@ def test_old_command_runs_compares_and_triages(mixed, tmp_path):
     assert json.loads((tmp_path / "triage.json").read_text())["reduced"]
     mixed.typed("repro", results[2]["id"], "--output", tmp_path / "repro")
     assert (tmp_path / "repro" / "repro.py").exists()
+    locating = mixed.client.start_triage(results[2]["id"], TriageRequest(again=True, only_locate=True)).id
+    wait_for(lambda: mixed.client.triage(locating).state.has_ended, "the triage that only locates")
+    found = mixed.client.triage(locating)
+    assert (found.location.first_bad, found.reduced, found.reason) == ("where", None, None)
     for listing in ("jobs", "toolchain", "devices", "known-issues", "token", "webhook"):
         mixed.typed(listing, "list")
 
