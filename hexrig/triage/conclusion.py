@@ -76,7 +76,8 @@ def _with_quantizer(failed: Result, backends: Conclusion, location: Location | N
     if broken or (len(failed.failed_checks) > 1 and backends.culprit is not Culprit.UNDECIDED):
         figure = f"{accuracy.sqnr_db:.1f} dB from that graph" if is_off else "wrong"
         start = f", from {broken[0]} on" if broken else ""
-        summary = f"There are two faults. {summary} The HTP is also {figure}{start}. As for that: {backends.summary}"
+        summary = f"There are two faults. {summary} The HTP is also {figure}{start}. "
+        summary += f"Of this second fault, the experiments say: {backends.summary}"
         changes = {"culprit": Culprit.QUANTIZER, "second_culprit": backends.culprit, "summary": summary}
         return backends.model_copy(update=changes)
     if is_off:

@@ -78,15 +78,13 @@ def test_batch_norm_that_is_folded_into_a_shared_value_is_named(lab):
     assert "folds batch_norm into it, although other nodes read it too" in triage.location.summary
 
 
-@pytest.mark.parametrize(
-    ("cast", "sample"),
-    [("", "torch.randn(1, 2, 5, 7).half()"), (".float()", "torch.randn(1, 2, 5, 7).bfloat16()")],
-    ids=["half", "bfloat16"],
-)
-def test_fault_in_a_model_with_narrow_floats_is_located(lab, cast, sample):
-    forward = f"return torch.nn.functional.interpolate(x.cumprod(1){cast}, (10, 13)).relu()"
-    triage = located(lab, *lab.run(case("narrow", forward, f"({sample},)"), precisions=["fp16"]))
-    assert faults(triage) == [("own", "upsample_nearest2d")]
+@pytest.mark.parametrize(("dtype", "cast"), [("half", ""), ("bfloat16", ".float()")])
+def test_fault_in_a_model_of_narrow_floats_is_located(lab, dtype, cast):
+    forward = f"return torch.nn.functional.interpolate(self.conv(x){cast}, (10, 13)).relu()"
+    narrow = case(
+        "narrow", forward, f"(torch.randn(1, 2, 5, 7).{dtype}(),)", f"self.conv = torch.nn.Conv2d(2, 2, 1).{dtype}()"
+    )
+    assert faults(located(lab, *lab.run(narrow, precisions=["fp16"]))) == [("own", "upsample_nearest2d")]
 
 
 def test_model_with_state_is_studied_in_the_state_in_which_it_failed(lab):
