@@ -162,11 +162,11 @@ class NodeAccuracy(Place):
 class Fault(Record):
     """A node at fault."""
 
-    kind: Annotated[Literal["own", "accumulated", "quantizer", "clipped"], OPEN]
-    """The first two are the HTP's, and the others the quantizer's."""
+    kind: Annotated[Literal["own", "accumulated", "overflow", "quantizer", "clipped"], OPEN]
+    """The first three are the HTP's, and the others the quantizer's."""
     node: str
     sqnr_db: float
-    """The node's figure that shows it: `own_sqnr_db`, `sqnr_db`, or for the quantizer `cost_db`."""
+    """The figure that shows it: `own_sqnr_db`, `sqnr_db` (for an overflow, its reader's), or `cost_db`."""
     summary: str
     suspects: tuple[str, ...]
     """The node, after those whose error would show in it since they could not be read."""
@@ -184,7 +184,7 @@ class Location(Record):
     """In the graph's order."""
     summary: str
     kind: Annotated[Literal["own", "accumulated", "quantizer"], OPEN] | None = None
-    """The kind of the first fault. A clipped value counts as `quantizer`."""
+    """The kind of the first fault. An overflow counts as `accumulated`, and a clipped value as `quantizer`."""
     first_bad: str | None = None
     """The first fault's node."""
     suspects: tuple[str, ...] = ()

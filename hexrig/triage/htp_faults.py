@@ -6,9 +6,10 @@ from typing import Literal
 
 from hexrig.findings import Fault
 from hexrig.judging.accuracy import Thresholds
+from hexrig.judging.accuracy.sample import FP16_MAX
 from hexrig.result import EXACT_DB
 from hexrig.triage.measurements import Distance, NodeErrors
-from hexrig.triage.outline import Outline
+from hexrig.triage.outline import Outline, OutlineNode
 from hexrig.triage.wording import described, in_sample, listed, with_folded
 
 # Near-ties go either way, so integers are wrong only where they are far off.
@@ -17,6 +18,8 @@ MIN_INTEGER_DB = 10.0
 EXPLAINS_WITHIN_DB = 10.0
 # Where SQNR falls by this much at one node, errors have not merely added up.
 STEEP_FALL_DB = 10.0
+# A value this large is a mask's, and is meant to saturate.
+MIN_MASK = 1e9
 
 Figure = Literal["own", "total"]
 
@@ -67,6 +70,8 @@ class HtpFaults:
         name = max(bad, key=lambda each: self._inherited_db[each] - bad[each])
         if is_gradual := self._inherited_db[name] - bad[name] < STEEP_FALL_DB:
             name = next(iter(bad))
+        elif overflow := self._overflow_before(name, bad[name]):
+            return overflow
         before, own = self._inherited_db[name], self._distances("own")[name]
         if is_gradual:
             text = f"The HTP's errors add up, to {bad[name]:g} dB at {self._named(name)}."
@@ -92,6 +97,23 @@ class HtpFaults:
         if figure == "total":
             where = f"The HTP is lowest at {self._named(name)}: {_db(low[name]):g} dB from the reference"
         return f"{where}, {self._why_excused(name, low[name])}."
+
+    def _overflow_before(self, name: str, db: float) -> Fault | None:
+        """Finds an input of a node that is beyond fp16's range. The HTP saturates it, which its own figure excuses."""
+        for node in self._sources(name):
+            is_float = not node.encoding and not self._is_integer(node.name)
+            spread = node.value.spread if node.value and is_float else None
+            if spread and FP16_MAX < (peak := max(-spread.low, spread.high)) < MIN_MASK:
+                text = f"{described(self.outline.place(node.name))} overflows fp16: it reaches {peak:.3g}, "
+                text += f"beyond {FP16_MAX:g}. So SQNR on the HTP falls to {db:g} dB at {name}."
+                return Fault(kind="overflow", node=node.name, sqnr_db=db, summary=text, suspects=(name, node.name))
+        return None
+
+    def _sources(self, name: str) -> list[OutlineNode]:
+        """Lists the inputs and ops that a node reads, also through those that could not be read."""
+        by_name, readers = self.outline.by_name, [*self._unread_before(name), self.outline.maker(name).name]
+        sources = (by_name[each] for reader in readers for each in by_name[reader].reads)
+        return [node for node in sources if node.kind not in ("parameter", "buffer")]
 
     def _distances(self, figure: Figure) -> dict[str, Distance]:
         measured = ((node, self.errors.nodes.get(node.name)) for node in self.outline.nodes if node.value)

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from hexrig.findings import Clipped, Fault
 from hexrig.judging.accuracy import Thresholds
+from hexrig.triage.htp_faults import MIN_MASK
 from hexrig.triage.measurements import Distance, NodeError, NodeErrors
 from hexrig.triage.outline import Outline
 from hexrig.triage.wording import MAX_LISTED, both_ranges, in_sample, span, with_folded
 
 # A node is at fault if it alone makes a quarter of the noise that the outputs may have.
 AT_FAULT_WITHIN_DB = 6.0
-# The quantizer writes 255 for a value beyond fp16's range, and takes it for a mask.
-MIN_MASK = 65504.0
 
 
 def is_clipped(error: NodeError) -> bool:

@@ -8,7 +8,7 @@ from hexrig.findings import Experiment, Outcome, Varied
 from hexrig.judging.accuracy import Thresholds, measure_accuracy
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.observation import CompileObservation, ExecuteObservation
-from hexrig.result import Judgement, OutputAccuracy, Verdict
+from hexrig.result import Judgement, Verdict
 from hexrig.triage.likeness import is_quantizers_loss
 
 MAX_MESSAGE_CHARS = 200
@@ -17,21 +17,15 @@ MAX_MESSAGE_CHARS = 200
 def failed_sample(failed: Judgement) -> int:
     """Picks the sample to study: one in which the HTP fails a check, or else one in which the quantizer does."""
     wrong = [output for output in failed.accuracy.outputs if output.failed_checks] if failed.accuracy else []
-    for output in wrong:
-        if output.failed_checks[0] != "sqnr_float":
-            return _first_checks_sample(output)
-        if len(output.failed_checks) > 1:
-            # No field names a later check's sample. This one has the HTP's largest error.
-            return output.worst_sample or 0
-    return _first_checks_sample(wrong[0]) if wrong else 0
-
-
-def _first_checks_sample(output: OutputAccuracy) -> int:
+    checks = [(output, check) for output in wrong for check in output.failed_checks]
+    if not checks:
+        return 0
+    output, check = min(checks, key=lambda each: each[1] == "sqnr_float")
     if output.failed_sample is not None:
         return output.failed_sample
-    # Release 0.1.0 stored it only in words.
-    found = re.search(r" in sample (\d+)", output.explanation or "")
-    return int(found[1]) if found else output.worst_sample or 0
+    # Release 0.1.0 stored each check's sample only in words.
+    samples = dict(zip(output.failed_checks, re.findall(r" in sample (\d+)", output.explanation or ""), strict=False))
+    return int(samples.get(check, 0))
 
 
 def traces_loss(failed: Judgement, limits: Thresholds) -> bool:

@@ -87,6 +87,11 @@ def test_fault_in_a_model_of_narrow_floats_is_located(lab, dtype, cast):
     assert faults(located(lab, *lab.run(narrow, precisions=["fp16"]))) == [("own", "upsample_nearest2d")]
 
 
+def test_overflow_is_blamed_and_not_the_node_that_shows_it(lab):
+    overflows = case("overflows", "return (x * x).sqrt()", "(torch.rand(4, 16) * 2000,)")
+    assert faults(located(lab, *lab.run(overflows, precisions=["fp16"]))) == [("overflow", "mul")]
+
+
 def test_model_with_state_is_studied_in_the_state_in_which_it_failed(lab):
     # The first sample gives zeros, which the wrong upsampling gets right.
     forward = "y = self.last * 1.0\nself.last.copy_(x)\nreturn torch.nn.functional.interpolate(y, (10, 13))"

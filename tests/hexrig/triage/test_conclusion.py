@@ -178,7 +178,7 @@ def test_no_experiment_matters_to_the_quantizers_loss_and_all_do_to_a_second_fau
         ([{"failed_checks": ["sqnr_float"], "failed_sample": 3}], 3),
         ([{"failed_checks": ["sqnr_float"], "explanation": "SQNR against float is 1.5 dB, under 10 in sample 3"}], 3),
         ([{"failed_checks": ["sqnr_float"], "failed_sample": 3}, {"failed_checks": ["sqnr"], "failed_sample": 2}], 2),
-        ([{"failed_checks": ["sqnr_float", "sqnr"], "failed_sample": 3}], 1),
+        ([{"failed_checks": ["sqnr_float", "sqnr"], "explanation": "it is low in sample 3; so is it in sample 4"}], 4),
     ],
 )
 def test_studied_sample_is_one_that_fails_and_the_htps_goes_first(outputs, sample):
