@@ -23,7 +23,7 @@ from hexrig.triage.case_text import case_text
 from hexrig.triage.cut import Cut
 from hexrig.triage.likeness import has_backends_fault, is_only_quantizers_loss, is_quantizers_loss, is_same_fault
 from hexrig.triage.location import locate
-from hexrig.triage.measurements import NodeErrors
+from hexrig.triage.location.measurements import NodeErrors
 from hexrig.triage.outline import Outline
 from hexrig.triage.reduction import ever_smaller, first_guess
 from hexrig.work import StepReport, StudyBatch

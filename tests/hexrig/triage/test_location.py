@@ -6,7 +6,7 @@ import pytest
 
 from hexrig.judging.accuracy import Thresholds
 from hexrig.triage.location import locate
-from hexrig.triage.measurements import NodeErrors
+from hexrig.triage.location.measurements import NodeErrors
 from hexrig.triage.plot import sqnr_svg
 from hexrig.triage.wording import remark
 from tests.evidence import Evidence

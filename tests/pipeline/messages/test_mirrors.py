@@ -9,7 +9,8 @@ import pytest
 from pydantic import BaseModel
 
 from hexrig import case, findings, graph, observation, recipe, work
-from hexrig.triage import measurements, outline
+from hexrig.triage import outline
+from hexrig.triage.location import measurements
 from hexrig_pipeline import messages
 from hexrig_pipeline.messages import definitions, graphs, observations, requests, studies, tensors
 

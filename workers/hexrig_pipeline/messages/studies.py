@@ -1,4 +1,4 @@
-"""The two files that a study leaves for the worker. They mirror `hexrig.triage.outline` and `.measurements`."""
+"""The two files that a study leaves for the worker. They mirror `hexrig.triage.outline` and `.location`."""
 
 from typing import Literal, NotRequired, TypedDict
 

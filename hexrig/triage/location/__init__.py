@@ -5,10 +5,10 @@ Every sentence quotes the figures of the nodes' table, and a node is marked as b
 
 from hexrig.findings import Clipped, Fault, Location, NodeAccuracy
 from hexrig.judging.accuracy import Thresholds
-from hexrig.triage.htp_faults import HtpFaults
-from hexrig.triage.measurements import NodeError, NodeErrors
+from hexrig.triage.location.htp_faults import HtpFaults
+from hexrig.triage.location.measurements import NodeError, NodeErrors
+from hexrig.triage.location.quantizer_faults import QuantizerFaults, is_clipped
 from hexrig.triage.outline import Outline
-from hexrig.triage.quantizer_faults import QuantizerFaults, is_clipped
 
 NOTHING_READ = "The HTP gave no tensor that could be read."
 NOTHING_WRONG = "On the emulator no node that could be read is wrong."

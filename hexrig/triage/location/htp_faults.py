@@ -8,7 +8,7 @@ from hexrig.findings import Fault
 from hexrig.judging.accuracy import Thresholds
 from hexrig.judging.accuracy.sample import FP16_MAX
 from hexrig.result import EXACT_DB
-from hexrig.triage.measurements import Distance, NodeErrors
+from hexrig.triage.location.measurements import Distance, NodeErrors
 from hexrig.triage.outline import Outline, OutlineNode
 from hexrig.triage.wording import described, in_sample, listed, with_folded
 

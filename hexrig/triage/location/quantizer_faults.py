@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from hexrig.findings import Clipped, Fault
 from hexrig.judging.accuracy import Thresholds
-from hexrig.triage.htp_faults import MIN_MASK
-from hexrig.triage.measurements import Distance, NodeError, NodeErrors
+from hexrig.triage.location.htp_faults import MIN_MASK
+from hexrig.triage.location.measurements import Distance, NodeError, NodeErrors
 from hexrig.triage.outline import Outline
 from hexrig.triage.wording import MAX_LISTED, both_ranges, in_sample, span, with_folded
 
