@@ -162,14 +162,19 @@ class NodeAccuracy(Place):
 class Fault(Record):
     """A node at fault."""
 
-    kind: Annotated[Literal["own", "accumulated", "overflow", "quantizer", "clipped"], OPEN]
-    """The first three are the HTP's, and the others the quantizer's."""
+    kind: Annotated[Literal["own", "input", "accumulated", "overflow", "quantizer", "clipped"], OPEN]
+    """The first four are the HTP's, and the others the quantizer's."""
     node: str
     sqnr_db: float
-    """The figure that shows it: `own_sqnr_db`, `sqnr_db` (for an overflow, its reader's), or `cost_db`."""
+    """The figure that shows it: `own_sqnr_db`, `sqnr_db` or `cost_db`; for an input or an overflow, its reader's."""
     summary: str
     suspects: tuple[str, ...]
     """The node, after those whose error would show in it since they could not be read."""
+
+    @property
+    def is_breakage(self) -> bool:
+        """Tells whether the HTP gets a node wrong by itself, whatever came before."""
+        return self.kind in ("own", "input")
 
     @property
     def is_quantizers(self) -> bool:
@@ -184,7 +189,7 @@ class Location(Record):
     """In the graph's order."""
     summary: str
     kind: Annotated[Literal["own", "accumulated", "quantizer"], OPEN] | None = None
-    """The kind of the first fault. An overflow counts as `accumulated`, and a clipped value as `quantizer`."""
+    """The first fault's kind: `input` counts as `own`, `overflow` as `accumulated`, and `clipped` as `quantizer`."""
     first_bad: str | None = None
     """The first fault's node."""
     suspects: tuple[str, ...] = ()

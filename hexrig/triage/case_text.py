@@ -50,6 +50,13 @@ def case_text(cut: Cut, heading: str, expect: dict[str, Any], read: Read) -> str
     return _Writer(cut, read).text(heading, expect)
 
 
+def _laid_out(leaf: OutlineNode) -> str:
+    """Writes the calls that give a row-major tensor the layout that this input had."""
+    if not (order := leaf.value.dim_order if leaf.value else None):
+        return ""
+    return f".permute({list(order)}).contiguous().permute({np.argsort(order).tolist()})"
+
+
 class _Writer:
     def __init__(self, cut: Cut, read: Read) -> None:
         self._cut = cut
@@ -120,7 +127,7 @@ class _Writer:
         )
 
     def _input_function(self) -> str:
-        lines = [tensor_text.wrapped(f"        {self._tensor(leaf)},") for leaf in self._inputs]
+        lines = [tensor_text.wrapped(f"        {self._tensor(leaf)}{_laid_out(leaf)},") for leaf in self._inputs]
         return "\n".join(["\n\ndef inputs():", "    return (", *lines, "    )\n"])
 
     def _call(self, node: OutlineNode) -> str:
@@ -150,7 +157,9 @@ class _Writer:
         if value.spread and (leaf.name in self._cut.seeded or value.data is None):
             return tensor_text.drawn(shape, value.dtype, value.spread)
         assert value.data
-        whole = load(Tensor(dtype=value.dtype, shape=value.shape, data=value.data), self._read)
+        whole = load(
+            Tensor(dtype=value.dtype, shape=value.shape, dim_order=value.dim_order, data=value.data), self._read
+        )
         array = np.asarray(whole[tuple(map(slice, shape))])
         if short := tensor_text.literal(array, value.dtype):
             return short

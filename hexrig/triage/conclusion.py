@@ -71,7 +71,7 @@ def _with_quantizer(failed: Result, backends: Conclusion, location: Location | N
     summary = f"The quantizer: its graph is {loss} from the float module in PyTorch itself, without the HTP."
     if clipped := [fault.node for fault in faults if fault.kind == "clipped"]:
         summary += f" {clipped[0]} leaves its calibrated range, and is clipped."
-    broken = [fault.node for fault in faults if fault.kind == "own"]
+    broken = [fault.node for fault in faults if fault.is_breakage]
     is_off = "sqnr" in failed.failed_checks and accuracy.sqnr_db is not None
     if broken or (len(failed.failed_checks) > 1 and backends.culprit is not Culprit.UNDECIDED):
         figure = f"{accuracy.sqnr_db:.1f} dB from that graph" if is_off else "wrong"

@@ -41,7 +41,7 @@ def both_ranges(clipped: Clipped) -> str:
 
 def remark(node: NodeAccuracy, location: Location) -> str:
     """Says in a few words what a node's figures do not: that it is at fault, clipped, folded, or only rounding."""
-    is_broken = any(fault.node == node.name and fault.kind == "own" for fault in location.faults)
+    is_broken = any(node.name in fault.suspects and fault.is_breakage for fault in location.faults)
     is_low = node.own_sqnr_db is not None and node.own_sqnr_db < (location.htp_threshold_db or 0)
     remarks = (
         "at fault" if node.is_bad and location.faults else None,

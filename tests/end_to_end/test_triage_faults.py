@@ -87,6 +87,12 @@ def test_fault_in_a_model_of_narrow_floats_is_located(lab, dtype, cast):
     assert faults(located(lab, *lab.run(narrow, precisions=["fp16"]))) == [("own", "upsample_nearest2d")]
 
 
+@pytest.mark.parametrize(("name", "misread"), [("layout", "image"), ("float64", "x")])
+def test_misread_input_is_blamed_and_not_its_reader(lab, name, misread):
+    triage = studied(lab, *lab.run(given(name), precisions=["fp16"]))
+    assert (faults(triage), len(triage.reduced.nodes)) == ([("input", misread)], 1)
+
+
 def test_overflow_is_blamed_and_not_the_node_that_shows_it(lab):
     overflows = case("overflows", "return (x * x).sqrt()", "(torch.rand(4, 16) * 2000,)")
     assert faults(located(lab, *lab.run(overflows, precisions=["fp16"]))) == [("overflow", "mul")]

@@ -39,7 +39,7 @@ def locate(outline: Outline, errors: NodeErrors, limits: Thresholds, is_quantize
     return Location(
         nodes=_table(outline, errors, faults),
         summary=" ".join(filter(None, [*sentences, OF_TWIN if errors.is_of_twin else None])),
-        kind=lead and ("quantizer" if lead.is_quantizers else "own" if lead.kind == "own" else "accumulated"),
+        kind=lead and ("quantizer" if lead.is_quantizers else "own" if lead.is_breakage else "accumulated"),
         first_bad=lead and lead.node,
         suspects=lead.suspects if lead else (),
         threshold_db=limits.min_sqnr_float_db

@@ -7,6 +7,7 @@ from typing import Literal
 from hexrig.findings import Fault
 from hexrig.judging.accuracy import Thresholds
 from hexrig.judging.accuracy.sample import FP16_MAX
+from hexrig.judging.wrong_numbers import NOISE_DB
 from hexrig.result import EXACT_DB
 from hexrig.triage.location.measurements import Distance, NodeErrors
 from hexrig.triage.outline import Outline, OutlineNode
@@ -38,15 +39,26 @@ class HtpFaults:
         return bool(self._distances("own"))
 
     def broken(self) -> list[Fault]:
-        """Lists the nodes that are wrong by themselves. It starts with the first that is near the worst."""
+        """Lists the nodes that are wrong by themselves, or the inputs that they misread.
+
+        It starts with the first that is near the worst.
+        """
         bad = self._bad("own")
         bar_db = max(min(bad.values(), default=0), 0) + EXPLAINS_WITHIN_DB
-        return [self._broken(name) for name in sorted(bad, key=lambda name: bad[name] > bar_db)]
+        faults: dict[str, Fault] = {}
+        for name in sorted(bad, key=lambda name: bad[name] > bar_db):
+            fault = self._misread_input(name, bad[name]) or self._broken(name)
+            faults.setdefault(fault.node, fault)
+        return list(faults.values())
 
-    def summary(self, broken: list[Fault], is_alone: bool) -> str | None:
-        """Says which nodes are broken. `is_alone` says that no fault of the quantizer stands beside them."""
-        if not broken:
-            return None
+    def summary(self, broken: list[Fault], is_alone: bool) -> str:
+        """Says what is broken. `is_alone` says that no fault of the quantizer stands beside it."""
+        sentences = [fault.summary for fault in broken if fault.kind == "input"]
+        if nodes := [fault for fault in broken if fault.kind == "own"]:
+            sentences.append(self._summary_of_nodes(nodes, is_alone and not sentences))
+        return " ".join(sentences)
+
+    def _summary_of_nodes(self, broken: list[Fault], is_alone: bool) -> str:
         lead, *others = broken
         is_first = is_alone and lead.node == next(iter(self._bad("own")))
         text = f"{'The first bad node is' if is_first else 'The HTP is wrong at'} {self._named(lead.node)}: "
@@ -97,6 +109,16 @@ class HtpFaults:
         if figure == "total":
             where = f"The HTP is lowest at {self._named(name)}: {_db(low[name]):g} dB from the reference"
         return f"{where}, {self._why_excused(name, low[name])}."
+
+    def _misread_input(self, name: str, db: float) -> Fault | None:
+        """Finds an input of a broken node in a dtype or a layout that the HTP takes for another."""
+        for node in self._sources(name) if db < NOISE_DB else ():
+            if node.kind == "input" and node.value and (node.value.dtype == "float64" or node.value.dim_order):
+                trait = "float64" if node.value.dtype == "float64" else "not row-major"
+                text = f"The input {node.name} is {trait}, which the HTP misreads: "
+                text += f"its reader {self._named(name)} is {self._own_figure(name)}."
+                return Fault(kind="input", node=node.name, sqnr_db=db, summary=text, suspects=(name, node.name))
+        return None
 
     def _overflow_before(self, name: str, db: float) -> Fault | None:
         """Finds an input of a node that is beyond fp16's range. The HTP saturates it, which its own figure excuses."""

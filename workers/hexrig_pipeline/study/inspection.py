@@ -86,7 +86,7 @@ def _run_portably(subject: Subject, reference: torch.nn.Module, target: Target) 
     # Importing it registers the kernels that quantize and dequantize.
     import executorch.kernels.quantized  # noqa: F401
 
-    exported = torch.export.export(reference, copied(subject.case.samples[0]), strict=True)
+    exported = torch.export.export(reference, copied(subject.case.example), strict=True)
     edge = to_edge(exported, compile_config=EdgeCompileConfig(_check_ir_validity=False))
     lowering = Lowering(program=edge.to_executorch(backend_config()))
     subject.note_lowering(lowering, subject.batch.family.log.read)

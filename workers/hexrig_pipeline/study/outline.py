@@ -11,6 +11,7 @@ from torch.fx import GraphModule, Node
 from hexrig_pipeline import FOLDER
 from hexrig_pipeline.case.graphs import op_name
 from hexrig_pipeline.messages.studies import OutlineNode, SourceLine, Value
+from hexrig_pipeline.process.layouts import dim_order_of
 from hexrig_pipeline.process.outbox import Outbox, dtype_name
 from hexrig_pipeline.study.recording import Values
 
@@ -42,7 +43,7 @@ def outline(graph: GraphModule, values: Values, outbox: Outbox) -> list[OutlineN
         else:
             continue
         if node.name in values:
-            data["value"] = _value(values[node.name], outbox)
+            data["value"] = _value(values[node.name], outbox, is_input=node.op == "placeholder")
         nodes.append(data)
     return nodes
 
@@ -78,10 +79,13 @@ def _argument(value: object) -> object:
     raise _NotData
 
 
-def _value(tensor: torch.Tensor, outbox: Outbox) -> Value:
+def _value(tensor: torch.Tensor, outbox: Outbox, is_input: bool) -> Value:
     data: Value = {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape)}
+    # Inside a program the layouts are the backend's, so only an input's can matter.
+    if order := dim_order_of(tensor) if is_input else None:
+        data["dim_order"] = order
     if tensor.nbytes <= MAX_STORED_BYTES:
-        data["data"] = outbox.tensor(tensor)["data"]
+        data["data"] = outbox.tensor(tensor, order)["data"]
     if tensor.numel() and not tensor.is_complex() and (real := tensor.double()).isfinite().all():
         figures = (real.min(), real.max(), real.mean(), real.std(correction=0))
         low, high, mean, std = (figure.nan_to_num().item() for figure in figures)

@@ -15,7 +15,7 @@ from executorch.runtime import Runtime
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
-from hexrig_pipeline.case.cases import Sample, copied
+from hexrig_pipeline.case.cases import Sample
 from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.process.state import Target
 from hexrig_pipeline.qnn.lower import Lowering
@@ -87,22 +87,22 @@ def dump_tensors(subject: Subject, target: Target, graph: GraphModule, studied: 
     """Lowers the graph, runs it on the sample, and gives the HTP's tensors."""
     family = subject.batch.family
     family.enter("lower")
-    example, samples = subject.case.samples[0], [*studied.earlier, studied.sample]
-    program, made, lowered = _lower(subject, target, graph, example)
+    example, samples = subject.case.example, [*studied.earlier, studied.sample]
+    lowering, made, lowered = _lower(subject, target, graph, example)
     # The twin may delegate an op that the real program leaves on the CPU.
     delegated = {each.tag for each in made.values()}
     if not made:
         return Dump({}, lowered, is_of_twin=False)
     if is_of_twin := needs_twin(graph):
-        program, made, lowered = _lower(subject, target, float32_twin(graph), in_float32(example))
+        lowering, made, lowered = _lower(subject, target, float32_twin(graph), in_float32(example))
         samples = in_float32(samples)
 
     family.enter("execute")
     size = SPARE_BUFFER_BYTES + BUFFER_BYTES_PER_ELEMENT * sum(each.elements for each in made.values()) * len(samples)
-    loaded = Runtime.get().load_program(program, enable_etdump=True, debug_buffer_size=size)
+    loaded = Runtime.get().load_program(lowering.program.buffer, enable_etdump=True, debug_buffer_size=size)
     method = loaded.load_method("forward")
     for sample in samples:
-        method.execute(copied(sample))
+        method.execute(lowering.taken(sample))
     paths = [subject.batch.scratch / name for name in ("dump.etdp", "dump.bin")]
     loaded.write_etdump_result_to_file(*map(str, paths))
 
@@ -115,7 +115,7 @@ def dump_tensors(subject: Subject, target: Target, graph: GraphModule, studied: 
 
 def _lower(
     subject: Subject, target: Target, graph: GraphModule, example: Sample
-) -> tuple[bytes, dict[str, _Made], set[str | None]]:
+) -> tuple[Lowering, dict[str, _Made], set[str | None]]:
     made: dict[str, _Made] = {}
     lowered: set[str | None] = set()
     partitions: list[object] = []
@@ -140,7 +140,7 @@ def _lower(
     with patch.object(NodeVisitor, "get_tensor_name", unique_name):
         options = subject.lowering_options()
         lowering.run(graph, example, spec, subject.recipe, lambda: subject.batch.family.log, note_tags, options)
-    return lowering.program.buffer, made, lowered
+    return lowering, made, lowered
 
 
 def _dumping(spec: list[Any]) -> list[Any]:
