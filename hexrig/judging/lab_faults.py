@@ -21,7 +21,7 @@ def diagnostics_of(observation: Observed, read: Read) -> list[Diagnostic]:
 def lab_fault(observation: Observed, read: Read) -> str | None:
     """Says what went wrong if an attempt failed through the lab's fault and should be made again, and else None."""
     failure = observation.failure
-    if failure is None or failure.stage is Stage.CASE:
+    if failure is None:
         return None
     if failure.cause is Cause.LAB or failure.stage is Stage.SETUP:
         return failure.message

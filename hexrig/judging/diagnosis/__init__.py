@@ -4,7 +4,7 @@
 `ranking` folds consequences into their causes.
 """
 
-from hexrig.judging.diagnosis.failure import explain_failure
+from hexrig.judging.diagnosis.failure import explain_failure, host_trouble
 from hexrig.judging.diagnosis.finding import to_diagnostics
 from hexrig.judging.diagnosis.lines import decode_log
 from hexrig.judging.diagnosis.ranking import rank
@@ -12,7 +12,7 @@ from hexrig.judging.diagnosis.scan import scan
 from hexrig.observation import Failure
 from hexrig.result import Diagnostic
 
-__all__ = ["decode_log", "diagnose", "diagnose_failure"]
+__all__ = ["decode_log", "diagnose", "diagnose_failure", "host_trouble"]
 
 
 def diagnose(log: str) -> list[Diagnostic]:

@@ -10,7 +10,7 @@ from hexrig.judging.diagnosis.ranking import Rejections
 from hexrig.judging.diagnosis.rule import Area, Role, Rule
 from hexrig.judging.diagnosis.rules import process
 from hexrig.judging.diagnosis.rules.compiler import RAISED_IN_STAGE
-from hexrig.judging.diagnosis.rules.host import DISK_FULL
+from hexrig.judging.diagnosis.rules.host import DISK_FULL, HOST_FAILURE
 from hexrig.judging.diagnosis.rules.validation import PRECISION_UNSUPPORTED
 from hexrig.judging.diagnosis.scan import is_exception
 from hexrig.observation import Cause, Failure, Stage
@@ -23,6 +23,11 @@ _SIGNAL_ECHOES = tuple(
 )
 _BACKEND_FRAME = re.compile(r'backends/qualcomm/(?:builders|_passes|quantizer)/(?:\w+/)*(\w+\.py)", line')
 _UNINDENTED = re.compile(r"^(?!Traceback )\S", re.MULTILINE)
+# A program's own faults raise other signals. hexrig's own kills have the causes of its limits.
+_OUTSIDE_KILL = re.compile(
+    r"(?:killed by |died with <Signals\.)SIG(?:KILL|TERM|INT|HUP|QUIT|USR[12]|XCPU|PWR)\b"
+    r"|is killed by signal: (?:Killed|Terminated)"
+)
 
 _UNLISTED = {
     Cause.EXCEPTION: process.EXCEPTION,
@@ -39,6 +44,8 @@ _LOGGED_FAULTS = set(Area) - {Area.REJECTION, Area.UNKNOWN}
 
 def explain_failure(failure: Failure, logged: list[Finding]) -> list[Finding]:
     """Orders an attempt's faults so that what made it fail comes first. `logged` are its log's, from `rank`."""
+    if trouble := host_trouble(failure):
+        failure = Failure(stage=failure.stage, cause=Cause.LAB, message=trouble)
     own = _own_finding(failure)
     if failure.cause is Cause.SIGNAL:
         logged = [finding for finding in logged if not finding.message.startswith(_SIGNAL_ECHOES)]
@@ -48,6 +55,21 @@ def explain_failure(failure: Failure, logged: list[Finding]) -> list[Finding]:
     if causes and own.rule.role is not Role.CAUSE and own.rule is not process.EXCEPTION:
         chain.remove(own)
     return list(dict.fromkeys((*chain, *logged)))
+
+
+def host_trouble(failure: Failure) -> str | None:
+    """Gives the line of a failure that shows a full disk, a kill from outside or the like, if it has one.
+
+    Phones and workers of release 0.1.0 report these as the program's. Libraries also wrap them in errors of their own.
+    """
+    if failure.cause not in (Cause.EXCEPTION, Cause.SIGNAL):
+        return None
+    raised = [line for line in (failure.traceback or "").splitlines() if is_exception(line)]
+    for text in map(_one_line, (failure.message, *raised)):
+        match = match_rule(text, Level.ERROR)
+        if _OUTSIDE_KILL.search(text) or (match and match.rule.kind in (DISK_FULL, HOST_FAILURE)):
+            return text
+    return None
 
 
 def _explains(finding: Finding, failure: Failure, own: Finding) -> bool:
@@ -92,10 +114,8 @@ def _can_stand_for(rule: Rule, failure: Failure) -> bool:
         return rule.kind.blame is Blame.LAB
     if failure.cause in _EXPLAINED_BY:
         return False
-    if failure.stage is Stage.CASE and failure.cause is Cause.EXCEPTION:
-        # A module that a case can't import is the case's mistake.
-        return rule.kind is DISK_FULL
-    return True
+    # A module that a case can't import is the case's mistake.
+    return not (failure.stage is Stage.CASE and failure.cause is Cause.EXCEPTION)
 
 
 def _unlisted_rule(failure: Failure) -> Rule:

@@ -1,6 +1,7 @@
 """The lease for proofs: a worker runs a tiny model with one build and some SDKs, before those pairs get work."""
 
 from hexrig.case import Expectation
+from hexrig.judging.diagnosis import host_trouble
 from hexrig.judging.judge import judge
 from hexrig.observation import Cause, Stage
 from hexrig.result import Judgement, Verdict
@@ -53,6 +54,8 @@ def _outcome(service: Service, proof: ProofReport) -> Judgement | str:
         failure.stage is Stage.SETUP or failure.cause in (Cause.LAB, Cause.TIMEOUT, Cause.MEMORY, Cause.LIMIT)
     ):
         return failure.message
+    if trouble := failure and host_trouble(failure):
+        return trouble
     return judge(PROOF_PRECISION, PROOF_SOC, Expectation(), proof.compiled, proof.executed, service.artifacts.read)
 
 

@@ -15,14 +15,17 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import IO, NoReturn, TypeVar, cast
 
 from hexrig_pipeline.messages.observations import Cause, Stage
+from hexrig_pipeline.process.trouble import CRASH_SIGNALS, outside_kill_in, signal_name, trouble
 
 WATCH_INTERVAL_S = 0.05
+WATCHES_BETWEEN_DISK_TRIALS = 10
 MAX_LOG_BYTES = 4 * 1024 * 1024
 PR_SET_PDEATHSIG = 1
 
@@ -99,6 +102,8 @@ class Family:
         self._active = _Active.from_buffer(mmap.mmap(-1, ctypes.sizeof(_Active)))
         self.stage: Stage = "setup"
         self._timings_s: dict[str, float] = {}
+        # As a KeyboardInterrupt, it would look like the case's own exception.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         self.log = Log(scratch, b"")
         self.log.capture()
         self._become_active()
@@ -140,15 +145,29 @@ class Family:
     def _do(self, work: Callable[[], object]) -> NoReturn:
         try:
             work()
-        except BaseException:  # noqa: BLE001 - the child must never return into its parent's code
+            self.finish()
+        except BaseException as error:  # noqa: BLE001 - the child must never return into its parent's code
+            self.look_into(error)
             traceback.print_exc()
+        finally:
             os._exit(1)
-        self.finish()
+
+    def look_into(self, error: BaseException) -> tuple[Cause, str] | None:
+        """Notes the host's part in an exception. Gives the limit for which the watchdog killed a program, if it did."""
+        trouble.note_error(error)
+        if kill := outside_kill_in(error):
+            if breach := self._breach_noted("*"):
+                return breach
+            trouble.note(kill)
+        return None
 
     def ask(self, question: Callable[[], T]) -> T | None:
         """Calls `question` in a child and gives its answer, which must fit JSON; or None if the child dies."""
         with tempfile.TemporaryFile(buffering=0, dir=self._scratch) as answer:
-            if self.run(lambda: answer.write(json.dumps(question()).encode())):
+            if death := self.run(lambda: answer.write(json.dumps(question()).encode())):
+                # The caller goes on without the answer, and may then miss a fault.
+                if death.cause == "lab":
+                    trouble.note(death.message)
                 return None
             answer.seek(0)
             return cast(T, json.load(answer))
@@ -157,7 +176,11 @@ class Family:
         """Forks. The child gets (True, None) at once, and the parent (False, its death) once it has ended."""
         self.enter(self.stage)
         log = Log(self._scratch, self.log.read())
-        pid = os.fork()
+        try:
+            pid = os.fork()
+        except OSError as error:
+            trouble.note(f"the worker's host can't start a process: {error.strerror}")
+            raise
         if pid == 0:
             die_with_parent()
             self.log = log
@@ -165,7 +188,9 @@ class Family:
             self._become_active()
             return True, None
         with log.file:
-            ending = self._watch(pid)
+            if ending := self._watch(pid):
+                # Closing the log frees its room.
+                trouble.try_disk()
             death = Death(self._active.stage.decode(), *ending, log.read()) if ending else None
         self._become_active()
         return False, death
@@ -184,22 +209,36 @@ class Family:
     def _watch(self, pid: int) -> tuple[Cause, str] | None:
         breach: tuple[Cause, str] | None = None
         exited = os.pidfd_open(pid)
-        while not select.select([exited], [], [], WATCH_INTERVAL_S)[0]:
+        for watches in count(1):
+            if select.select([exited], [], [], WATCH_INTERVAL_S)[0]:
+                break
+            if watches % WATCHES_BETWEEN_DISK_TRIALS == 0 and self._active.pid == pid:
+                trouble.try_disk()
             if self._active.pid == pid and time.monotonic() - self._active.since > self._timeout_s:
                 breach = "timeout", f"still running after the limit of {self._timeout_s:g} s"
+                state = os.waitid(os.P_PID, pid, os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
+                if state and state.si_code == os.CLD_STOPPED:
+                    breach = "lab", "the process was stopped from outside, and never continued"
                 os.kill(pid, signal.SIGKILL)
                 break
         os.close(exited)
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         if breach:
             return breach
-        if status == -signal.SIGKILL and (note := self._exchange / f"breach-{pid}.json").exists():
-            cause, message = json.loads(note.read_bytes())
-            return cause, message
+        if status == -signal.SIGKILL and (breach := self._breach_noted(str(pid))):
+            return breach
+        if -status in CRASH_SIGNALS:
+            return "signal", f"killed by {signal_name(-status)}"
         if status < 0:
-            return "signal", f"killed by {_signal_name(-status)}"
+            return "lab", f"the process was killed by {signal_name(-status)} from outside"
         return ("exit", f"exited with status {status}") if status or self._active.pid else None
 
-
-def _signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+    def _breach_noted(self, pid: str) -> tuple[Cause, str] | None:
+        """Takes the note that the worker's watchdog leaves before it kills a process. `pid` may be a glob."""
+        for note in self._exchange.glob(f"breach-{pid}.json"):
+            # On a full disk it is empty.
+            with suppress(ValueError):
+                cause, message = json.loads(note.read_bytes())
+                note.unlink()
+                return cause, message
+        return None

@@ -4,6 +4,12 @@ from hexrig.judging.diagnosis.rule import Area, Kind, Rule
 from hexrig.result import Blame
 
 DISK_FULL = Kind("disk_full", Blame.LAB, Area.SETUP, "Free space on the disk that the message names.")
+HOST_FAILURE = Kind(
+    "host_failure",
+    Blame.LAB,
+    Area.SETUP,
+    "Raise the host's limits on open files and processes, or check the disk that failed.",
+)
 MISSING_MODULE = Kind("module_missing", Blame.LAB, Area.SETUP, "Install the module into the environment that compiles.")
 HOST_MEMORY = Kind(
     "host_memory",
@@ -13,7 +19,26 @@ HOST_MEMORY = Kind(
 )
 
 RULES = (
-    Rule(DISK_FULL, ("No space left on device", "Disk quota exceeded")),
+    Rule(
+        DISK_FULL,
+        (
+            "No space left on device",
+            "Disk quota exceeded",
+            "No usable temporary directory found",
+            "database or disk is full",
+            "There is not enough space on the disk",
+        ),
+    ),
+    Rule(
+        HOST_FAILURE,
+        (
+            "Too many open files",
+            "[Errno 5] Input/output error",
+            "Stale file handle",
+            "fork: * Resource temporarily unavailable",
+            "fork: Resource temporarily unavailable",
+        ),
+    ),
     Rule(
         MISSING_MODULE,
         (

@@ -26,7 +26,7 @@ def verdicts(stage: Stage, cause: Cause, message: str, log: str = "") -> list[tu
             "lab",
         ),
         (Stage.LOWER, Cause.SIGNAL, "killed by SIGSEGV", "crash", "unknown"),
-        (Stage.LOWER, Cause.SIGNAL, "killed by SIGKILL", "killed", "unknown"),
+        (Stage.LOWER, Cause.SIGNAL, "killed by SIGKILL", "lab_failure", "lab"),
         (Stage.LOWER, Cause.MEMORY, "used more than 4096 MiB", "memory_limit", "program"),
         (Stage.LOWER, Cause.LIMIT, "it wrote more than the limit", "resource_limit", "program"),
         (Stage.EXECUTE, Cause.TIMEOUT, "did not finish within 60 s", "timeout", "unknown"),
