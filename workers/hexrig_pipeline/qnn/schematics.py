@@ -4,12 +4,15 @@ from pathlib import Path
 
 from hexrig_pipeline.messages.graphs import Graph, GraphNode
 from hexrig_pipeline.messages.requests import FusionRules
+from hexrig_pipeline.process.trouble import trouble
 
 SCHEMATIC_PATTERN = "*_schematic.bin"
 
 
 def take_schematic() -> bytes | None:
     """Reads and removes the last compile's schematic. Each partition writes the same file, so call it after each."""
+    # On a full disk QNN writes half of it, without an error.
+    trouble.try_disk()
     schematic = None
     for path in Path().glob(SCHEMATIC_PATTERN):
         schematic = path.read_bytes()
