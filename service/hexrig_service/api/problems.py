@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 from hexrig.errors import ConflictError, InputError, LeaseLostError, NotFoundError
 from hexrig.record import Record, field_errors
 from hexrig_service.access.tokens import ForbiddenError
+from hexrig_service.store.artifacts import UnreadableArtifactError
 
 MEDIA_TYPE = "application/problem+json"
 MAX_LISTED_ERRORS = 20
@@ -116,6 +117,10 @@ def _answer_callers_errors(app: FastAPI) -> None:
 def _answer_own_errors(app: FastAPI) -> None:
     for kind in DATABASE_AWAY:
         app.add_exception_handler(kind, lambda _, error: database_away(error))
+
+    @app.exception_handler(UnreadableArtifactError)
+    async def unreadable(_: Request, error: UnreadableArtifactError) -> JSONResponse:
+        return problem(HTTPStatus.NOT_FOUND, str(error))
 
     @app.exception_handler(OSError)
     async def disk_full(_: Request, error: OSError) -> JSONResponse:

@@ -77,7 +77,7 @@ def check_uploads(request: JobRequest, store: ArtifactStore) -> None:
             for name, blob in entry if isinstance(entry, ExportedCase | ProgramCase) else ():
                 if not isinstance(blob, Blob):
                     continue
-                if not store.has(blob):
+                if not store.has_sound(blob):
                     raise InputError(f"store this file first, with PUT /uploads/{blob.digest}", name)
                 check_upload(name, store.path(blob.digest))
 

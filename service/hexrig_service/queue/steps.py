@@ -4,6 +4,7 @@
        ▲────────┘                   a lab fault, a lost lease, or a release
     leased ─▶ waiting               a run on a phone failed, and `incidents` has yet to say whose fault it was
     waiting ─▶ done or queued
+    done ─▶ queued                  a compile step whose files were lost before its cell's run was judged
     any but done ─▶ cancelled       with its job
 
 Invariants: a cell has at most one open step, and none once it has a verdict. A verdict is written once,
@@ -16,7 +17,7 @@ import logging
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, exists, insert, literal, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, exists, insert, literal, select, update
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
@@ -134,6 +135,23 @@ def fail(
     else:
         _set(tx, step, state=StepState.DONE, faults=step.faults + 1)
         give_verdicts(tx, {step.cell_id: infra_error(fault, diagnostics)})
+
+
+def compile_again(
+    tx: Transaction, lease: LeaseRow, run: StepRow, fault: str, observation_id: int | None = None
+) -> None:
+    """Records a run that failed because its compile step's files are lost, and queues that step again in its place.
+
+    The fault uses an attempt of the compile step, so a store that damages every file ends in `infra_error`.
+    """
+    tx.run(_INSERT_ATTEMPT, _attempt(tx, lease, run, AttemptOutcome.LAB_FAULT, observation_id, fault))
+    events.tell(tx, "attempt failed", lease.job_id, logging.WARNING, cell=run.cell_id, lease=lease.id, fault=fault)
+    (compiled,) = tx.rows(StepRow, _STEPS.where(steps.c.cell_id == run.cell_id, steps.c.kind == "compile"))
+    if compiled.faults + 1 < MAX_ATTEMPTS:
+        tx.run(delete(steps).where(steps.c.cell_id == run.cell_id, steps.c.kind == "execute"))
+        _set(tx, compiled, state=StepState.QUEUED, lease_id=None, observation_id=None, faults=compiled.faults + 1)
+    else:
+        end_waiting(tx, run, infra_error(fault))
 
 
 def hold(tx: Transaction, step: StepRow, observation_id: int) -> None:

@@ -10,12 +10,13 @@ from sqlalchemy import bindparam, select
 
 from hexrig.case import Case, Expectation
 from hexrig.cell import CellKey
+from hexrig.errors import LabError
 from hexrig.judging.judge import judge
-from hexrig.judging.lab_faults import infra_error
+from hexrig.judging.lab_faults import diagnostics_of, infra_error, lab_fault
 from hexrig.observation import CompileObservation, ExecuteObservation
 from hexrig.recipe import Recipe
 from hexrig.result import Judgement
-from hexrig_service.store.artifacts import ArtifactStore
+from hexrig_service.store.artifacts import ArtifactStore, UnreadableArtifactError
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LABELLED_KEY
 from hexrig_service.store.schema import batches, cases, cells, observations, recipes, steps
@@ -111,10 +112,29 @@ def parsed_recipe(definition: str) -> Recipe:
 def judge_cell(
     store: ArtifactStore, cell: CellRow, compiled: CompileObservation, executed: ExecuteObservation | None
 ) -> Judgement:
-    """Judges a cell from its observations. If the rules raise, the verdict is `infra_error`."""
+    """Judges a cell from its stored observations.
+
+    The verdict is `infra_error` if they show a fault of the lab, as those of earlier rules may, or can't be judged.
+    """
+    last = executed or compiled
+    try:
+        # Such a run is stored as a cell's own only once the program has been convicted of it.
+        if not (executed and executed.lost_phone) and (fault := lab_fault(last, store.read)):
+            return infra_error(fault, diagnostics_of(last, store.read))
+        return judge_readable(store, cell, compiled, executed)
+    except LabError as error:
+        return infra_error(str(error))
+
+
+def judge_readable(
+    store: ArtifactStore, cell: CellRow, compiled: CompileObservation, executed: ExecuteObservation | None
+) -> Judgement:
+    """Judges observations that are free of lab faults. Raises UnreadableArtifactError, which a retry can mend."""
     expect = cell.case.expect or Expectation()
     try:
         return judge(cell.recipe.precision, cell.key.soc, expect, compiled, executed, store.read, cell.key.case)
+    except UnreadableArtifactError:
+        raise
     except Exception as error:
         # Observations come from other machines. The job must end whatever they hold.
         log.exception("a cell could not be judged", extra={"cell": cell.id})

@@ -1,12 +1,15 @@
 """The artifact store: files in a folder, named by their SHA-256. A file is whole and durable, or absent.
 
-Its time of modification is that of its last use, which is when anything last asked whether the store has it.
+Its time of modification is that of its last use, which is when anything last asked whether the store has it. What is
+read is checked against its digest. A damaged file is removed, so the work that made it is done again.
 """
 
 # Every cell names a dozen artifacts, and a Path costs more than the system call.
-# ruff: noqa: PTH103, PTH104, PTH108, PTH116, PTH120, PTH123
+# ruff: noqa: PTH103, PTH104, PTH108, PTH112, PTH116, PTH120, PTH123
 
+import errno
 import hashlib
+import logging
 import os
 import secrets
 import shutil
@@ -14,10 +17,11 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
+from io import FileIO
 from pathlib import Path
 from typing import IO
 
-from hexrig.errors import InputError
+from hexrig.errors import InputError, LabError
 from hexrig.observation import Blob
 
 MAX_CACHED_BYTES = 64 * 1024
@@ -25,6 +29,13 @@ CACHED_ARTIFACTS = 256
 FILES_AT_ONCE = 32
 # Far below the shortest retention, a day.
 USE_PRECISION_S = 3600
+MIN_FREE_INODES = 256
+
+log = logging.getLogger(__name__)
+
+
+class UnreadableArtifactError(LabError):
+    """An artifact is missing or damaged, or the host can't open it just now."""
 
 
 class ArtifactStore:
@@ -47,8 +58,31 @@ class ArtifactStore:
         return f"{self._folder}/{digest[:2]}/{digest}"
 
     def has(self, blob: Blob) -> bool:
-        """Tells whether an artifact is stored, with this size. Asking counts as a use."""
+        """Tells whether an artifact is stored, with this size, without reading it. Asking counts as a use."""
         return self._size(blob.digest) == blob.size
+
+    def has_sound(self, blob: Blob) -> bool:
+        """Tells whether an artifact is stored and undamaged. It reads the file, so call it outside a transaction."""
+        try:
+            self.sound_path(blob.digest)
+        except UnreadableArtifactError:
+            return False
+        return self.has(blob)
+
+    def sound_path(self, digest: str) -> Path:
+        """Gives the place of an artifact's file, after checking its content. Raises UnreadableArtifactError."""
+        with self._opened(digest) as file:
+            _refuse_damaged(file, digest, hashlib.file_digest(file, "sha256").hexdigest())
+        return self.path(digest)
+
+    @contextmanager
+    def _opened(self, digest: str) -> Iterator[FileIO]:
+        try:
+            with open(self._file_name(digest), "rb", buffering=0) as file:
+                yield file
+        except OSError as error:
+            why = "is missing" if error.errno == errno.ENOENT else f"can't be read: {error.strerror}"
+            raise UnreadableArtifactError(f"the stored artifact {digest} {why}") from error
 
     def _size(self, digest: str) -> int | None:
         try:
@@ -67,6 +101,10 @@ class ArtifactStore:
         """Says that the disk is too full for new work, or gives None if it has room."""
         if self.free_bytes() < self._min_free_mb * 2**20:
             return f"the artifacts' disk has less than {self._min_free_mb} MB free, so no work is given out"
+        status = os.statvfs(self._folder)
+        # A file system without a fixed number of inodes reports none.
+        if self._min_free_mb and status.f_files and status.f_favail < MIN_FREE_INODES:
+            return f"the artifacts' disk has fewer than {MIN_FREE_INODES} inodes free, so no work is given out"
         return None
 
     def unused_since(self, moment: float) -> Iterator[tuple[str, int]]:
@@ -102,19 +140,21 @@ class ArtifactStore:
                     path.unlink()
 
     def read(self, blob: Blob) -> bytes:
-        """Gives an artifact's bytes. Small ones are cached."""
+        """Gives an artifact's bytes, or raises UnreadableArtifactError. Small ones are cached."""
         return (self._read_small if blob.size <= MAX_CACHED_BYTES else self._read)(blob.check_readable().digest)
 
     def _read(self, digest: str) -> bytes:
-        with open(self._file_name(digest), "rb", buffering=0) as file:
-            return file.readall()
+        with self._opened(digest) as file:
+            data = file.readall()
+            _refuse_damaged(file, digest, hashlib.sha256(data).hexdigest())
+        return data
 
     def put(self, contents: Mapping[str, bytes]) -> None:
         """Stores these contents under their digests, which it checks.
 
         Together, they share the file system's commits.
         """
-        new = [digest for digest, data in contents.items() if self._size(digest) != len(data)]
+        new = [digest for digest, data in contents.items() if not self.has_sound(Blob(digest=digest, size=len(data)))]
         for start in range(0, len(new), FILES_AT_ONCE):
             with ExitStack() as stack:
                 files = {digest: stack.enter_context(self.incoming()) for digest in new[start : start + FILES_AT_ONCE]}
@@ -127,12 +167,14 @@ class ArtifactStore:
     @contextmanager
     def incoming(self) -> Iterator[IO[bytes]]:
         """Opens a temporary file to fill and pass to `keep`. Otherwise it is removed."""
+        os.makedirs(self._incoming, exist_ok=True)
         name = f"{self._incoming}/{secrets.token_hex(16)}"
         with open(name, "x+b") as file:
             try:
                 yield file
             finally:
-                os.unlink(name)
+                with suppress(FileNotFoundError):
+                    os.unlink(name)
 
     def keep(self, file: IO[bytes], digest: str) -> None:
         """Stores a file from `incoming` durably, or refuses it if it has another digest."""
@@ -144,16 +186,27 @@ class ArtifactStore:
         for file in files.values():
             os.fsync(file.fileno())
         folders = {os.path.dirname(self._file_name(digest)) for digest in files}
-        for folder in folders - self._durable_folders:
-            os.makedirs(folder, exist_ok=True)
-            _sync_folder(str(self._folder))
-            self._durable_folders.add(folder)
+        for folder in folders:
+            if folder not in self._durable_folders or not os.path.isdir(folder):
+                os.makedirs(folder, exist_ok=True)
+                _sync_folder(str(self._folder))
+                self._durable_folders.add(folder)
+        # It takes the place of any earlier copy, which may be damaged.
         for digest, file in files.items():
-            if self._size(digest) is None:
-                with suppress(FileExistsError):
-                    os.link(file.name, self._file_name(digest))
+            os.rename(file.name, self._file_name(digest))
         for folder in folders:
             _sync_folder(folder)
+
+
+def _refuse_damaged(file: FileIO, digest: str, actual: str) -> None:
+    if actual == digest:
+        return
+    log.error("the artifact %s is damaged, and is removed", digest)
+    with suppress(OSError):
+        # A good copy may have taken its place meanwhile.
+        if os.path.samestat(os.stat(file.name), os.fstat(file.fileno())):
+            os.unlink(file.name)
+    raise UnreadableArtifactError(f"the stored artifact {digest} was damaged")
 
 
 def _check(digest: str, actual: str) -> None:

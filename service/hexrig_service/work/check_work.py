@@ -55,7 +55,7 @@ def claim_remedy(applicant: Applicant, remedy: Remedy, last_tried: Pair) -> Gran
 
 def take_report(service: Service, fence: Fence, lease: LeaseRow, report: Report) -> None:
     """Judges the phone by its run, which also settles the incidents that waited for it."""
-    if (check := _open_check(lease)) is None:
+    if (check := open_check(lease)) is None:
         return
     run = next((step.observation for step in report.steps if step.cell == CHECK_CELL), None)
     if not isinstance(run, ExecuteObservation):
@@ -71,11 +71,12 @@ def give_back(tx: Transaction, lease: LeaseRow, ending: LeaseState, fault: str |
     """Counts a fault that the agent named as a failed check. A silent agent only makes the phone suspect."""
     if not fault:
         return
-    if (check := _open_check(lease)) and ending is LeaseState.RELEASED:
+    if (check := open_check(lease)) and ending is LeaseState.RELEASED:
         incidents.take_check(tx, lease.phone, check.kit, fault)
     else:
         phones.change_health(tx, lease.phone, lambda health: health.after_fault(None, fault))
 
 
-def _open_check(lease: LeaseRow) -> Check | None:
+def open_check(lease: LeaseRow) -> Check | None:
+    """Gives the check that a lease has yet to report, if it has one."""
     return Check.model_validate_json(lease.open_check) if lease.open_check else None

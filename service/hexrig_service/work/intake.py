@@ -9,12 +9,11 @@ from hexrig.observation import CompileObservation, ExecuteObservation, Executor
 from hexrig.result import Diagnostic, Judgement
 from hexrig_service.lab import phones, toolchains
 from hexrig_service.queue import incidents, steps
-from hexrig_service.results import cell_facts
-from hexrig_service.results.cell_facts import CellRow
-from hexrig_service.store.artifacts import ArtifactStore
+from hexrig_service.results.cell_facts import CellRow, judge_readable
+from hexrig_service.store.artifacts import ArtifactStore, UnreadableArtifactError
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LeaseRow, StepKind, StepRow
-from hexrig_service.work import reuse
+from hexrig_service.work import lost_files, reuse
 
 
 @dataclass
@@ -27,6 +26,8 @@ class Assessed:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     judgement: Judgement | None = None
     """None, without a fault, where the cell goes on to its execute step. With one, it is for `incidents`."""
+    needs_compile: bool = False
+    """With a fault: the files of the cell's compile step are lost, so another run would be of no use."""
 
 
 def assess(
@@ -37,13 +38,27 @@ def assess(
     compiled: dict[int, CompileObservation],
 ) -> Assessed:
     """Judges one observation. `compiled` has the cells' compile observations, and gets this one if it is one."""
+    try:
+        return _assess(store, lease, cell, observation, compiled)
+    except UnreadableArtifactError as error:
+        needs_compile = observation.step == "execute" and lost_files.are_lost(store, compiled[cell.id])
+        return Assessed(cell, observation, str(error), needs_compile=needs_compile)
+
+
+def _assess(
+    store: ArtifactStore,
+    lease: LeaseRow,
+    cell: CellRow,
+    observation: Observed,
+    compiled: dict[int, CompileObservation],
+) -> Assessed:
     if isinstance(observation, ExecuteObservation):
         # What a lease was claimed for is what its evidence counts as, whatever the report says.
         timed_run = observation.timed_run if lease.executor is Executor.DEVICE else None
         facts = {"executor": lease.executor, "serial": lease.serial, "timed_run": timed_run}
         observation = observation.model_copy(update=facts)
         if lease.serial and observation.lost_phone and observation.failure:
-            if_guilty = cell_facts.judge_cell(store, cell, compiled[cell.id], observation)
+            if_guilty = judge_readable(store, cell, compiled[cell.id], observation)
             return Assessed(cell, observation, observation.failure.message, judgement=if_guilty)
     else:
         compiled[cell.id] = observation
@@ -52,9 +67,9 @@ def assess(
     if fault := _incomplete(observation, compiled[cell.id]):
         return Assessed(cell, observation, fault)
     if isinstance(observation, ExecuteObservation):
-        return Assessed(cell, observation, judgement=cell_facts.judge_cell(store, cell, compiled[cell.id], observation))
+        return Assessed(cell, observation, judgement=judge_readable(store, cell, compiled[cell.id], observation))
     if observation.failure or cell.key.run_on is RunOn.NONE:
-        return Assessed(cell, observation, judgement=cell_facts.judge_cell(store, cell, observation, None))
+        return Assessed(cell, observation, judgement=judge_readable(store, cell, observation, None))
     return Assessed(cell, observation)
 
 
@@ -85,7 +100,9 @@ def _commit(tx: Transaction, lease: LeaseRow, kind: StepKind, assessed: list[Ass
         observation_id = steps.store_observation(tx, each.observation, key)
         if lease.serial and each.judgement:
             each.judgement = toolchains.flagged(tx, each.judgement, *cell.runtime_pair)
-        if each.fault:
+        if each.fault and each.needs_compile:
+            steps.compile_again(tx, lease, step, each.fault, observation_id)
+        elif each.fault:
             _commit_fault(tx, lease, step, observation_id, each.fault, each)
         elif lease.serial and each.judgement:
             incidents.take_verdict(tx, lease, cell, step, observation_id, each.judgement)

@@ -5,13 +5,13 @@ from typing import Protocol
 from hexrig.errors import InputError
 from hexrig.observation import blobs_in
 from hexrig.work import Report
-from hexrig_service.queue import leases
+from hexrig_service.queue import jobs, leases
 from hexrig_service.queue.leases import Fence
 from hexrig_service.service import Service
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LeaseRow
 from hexrig_service.store.states import LeaseKind, LeaseState
-from hexrig_service.work import check_work, known_good_work, proof_work, step_work, study_work
+from hexrig_service.work import check_work, known_good_work, lost_files, proof_work, step_work, study_work
 
 
 class Work(Protocol):
@@ -47,9 +47,17 @@ def take_report(service: Service, fence: Fence, report: Report) -> None:
     WORK[lease.kind].take_report(service, fence, lease, report)
 
 
-def release(tx: Transaction, fence: Fence, fault: str | None) -> None:
-    """Ends a lease at its holder's wish."""
-    _end(tx, leases.fenced(tx, fence), LeaseState.RELEASED, fault)
+def release(service: Service, fence: Fence, fault: str | None) -> None:
+    """Ends a lease at its holder's wish. If it failed for lack of stored files, those are made again."""
+    lost = lost_files.of_lease(service, fence) if fault else None
+    with service.database.write() as tx:
+        lease = leases.fenced(tx, fence)
+        if fault and lost:
+            lost_files.make_again(tx, lease, lost, fault)
+            fault = None
+        _end(tx, lease, LeaseState.RELEASED, fault)
+        if lost and lease.job_id:
+            jobs.finish_if_complete(tx, lease.job_id)
 
 
 def expire_overdue(tx: Transaction) -> None:

@@ -2,7 +2,8 @@
 
 The key is made here, when a worker has said what it would compile with, so it holds for a checkout as it
 is at that moment. Only workers' outcomes that would come again are kept under a key: never a lab fault,
-a crash, a breach of limits, a run on a phone, or a case whose weights come from outside its definition.
+a crash, a breach of limits, a run on a phone, or a case whose weights come from outside its definition. An
+observation is not reused if one of its files is missing or damaged.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from sqlalchemy import select
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
 from hexrig.judging.lab_faults import Observed
-from hexrig.observation import Cause, CompileObservation, ExecuteObservation, blobs_in
+from hexrig.observation import Cause, CompileObservation, ExecuteObservation
 from hexrig.record import digest_of
 from hexrig.result import Judgement, Verdict
 from hexrig.values.durations import DAY_S
@@ -25,6 +26,7 @@ from hexrig_service.service import Service
 from hexrig_service.store.database import AnyRow, Transaction
 from hexrig_service.store.rows import LeaseRow, StepRow
 from hexrig_service.store.schema import observations
+from hexrig_service.work import lost_files
 
 
 def is_reusable(observation: Observed) -> bool:
@@ -98,7 +100,10 @@ def _hit(service: Service, cell: CellRow, stored: AnyRow, runs: dict[str, AnyRow
     compiled = CompileObservation.model_validate_json(stored.facts)
     run = runs.get(emulator_key(stored.id))
     executed = ExecuteObservation.model_validate_json(run.facts) if run else None
-    if not all(map(service.artifacts.has, set(blobs_in([compiled, executed])))):
+    # A pipeline without `adjustments` is that of 0.1.0, which could not tell a full disk from a fault of the program.
+    if compiled.adjustments is None and (compiled.failure or (executed and executed.failure)):
+        return None
+    if lost_files.are_lost(service.artifacts, compiled, executed):
         return None
     if not (run or compiled.failure or cell.key.run_on is RunOn.NONE):
         return _Hit(cell, stored.id, None, None)

@@ -64,7 +64,7 @@ def test_another_environment_is_not_reused(bench, environment):
 )
 def test_only_a_failure_that_would_recur_is_reused(bench, cause, expected):
     bench.submit()
-    bench.work(compiled=bench.evidence.failed("lower", cause))
+    bench.work(compiled=bench.evidence.failed("lower", cause).model_copy(update={"adjustments": ()}))
     assert is_reused(bench) == expected
 
 

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 
 from hexrig.access import Scope
-from hexrig.errors import NotFoundError
 from hexrig.work import Claim, Environment, Heartbeat, Lease, Presence, Release, Remaining, Report, StudyReport
 from hexrig_service.api.auth import TheCaller, TheService, needs
 from hexrig_service.api.paging import Id
@@ -69,8 +68,7 @@ def report_study(service: TheService, caller: TheCaller, lease_id: Id, body: Stu
 @router.post("/leases/{lease_id}/release", status_code=HTTPStatus.NO_CONTENT)
 def release(service: TheService, caller: TheCaller, lease_id: Id, body: Release) -> None:
     """Ends a lease. Its unreported work is queued again."""
-    with service.database.write() as tx:
-        leasing.release(tx, Fence(lease_id, body.token, caller.name), body.fault)
+    leasing.release(service, Fence(lease_id, body.token, caller.name), body.fault)
 
 
 @router.put("/artifacts/{digest}", status_code=HTTPStatus.NO_CONTENT)
@@ -82,8 +80,7 @@ async def put_artifact(service: TheService, request: Request, digest: DigestInPa
 @router.get("/artifacts/{digest}", response_class=FileResponse)
 def get_artifact(service: TheService, digest: DigestInPath) -> Response:
     """Gives an artifact to a worker or agent. Readers may not, since an SDK's Android libraries are artifacts too."""
-    if not (path := service.artifacts.path(digest)).exists():
-        raise NotFoundError(f"there is no artifact {digest}")
+    path = service.artifacts.sound_path(digest)
     if path.stat().st_size <= MAX_UNSTREAMED_BYTES:
         return Response(path.read_bytes(), media_type="application/octet-stream")
     return FileResponse(path, media_type="application/octet-stream")
