@@ -17,7 +17,8 @@ from typing import Literal
 from sqlalchemy import ColumnElement, insert, select, update
 
 from hexrig.errors import InputError
-from hexrig.observation import ToolchainFacts
+from hexrig.judging.diagnosis import host_trouble
+from hexrig.observation import Cause, Failure, Stage, ToolchainFacts
 from hexrig.result import Blame, Diagnostic, Judgement
 from hexrig.toolchain import Build, Progress, Toolchain, ToolchainState
 from hexrig.values.sdks import SDK_WHEELS, resolve_sdk, version_order
@@ -115,9 +116,7 @@ def request(tx: Transaction, builds: Iterable[Build], sdks: list[str], again: bo
         toolchain = known.get((build_name, sdk))
         if toolchain is None:
             tx.run(insert(toolchains).values(build=build_name, sdk=sdk, state=ToolchainState.UNPROVEN))
-        elif toolchain.state is ToolchainState.UNAVAILABLE or (
-            again and toolchain.state is not ToolchainState.UNPROVEN
-        ):
+        elif _met_lab_fault(toolchain) or (again and toolchain.state is not ToolchainState.UNPROVEN):
             tx.run(
                 update(toolchains)
                 .where(_is(build_name, sdk))
@@ -126,6 +125,13 @@ def request(tx: Transaction, builds: Iterable[Build], sdks: list[str], again: bo
         elif toolchain.state is ToolchainState.REFUSED:
             raise InputError(toolchain.reason or "refused", "sdks")
     return listed(tx, pairs)
+
+
+def _met_lab_fault(toolchain: Toolchain) -> bool:
+    """Tells whether the lab kept a toolchain from its proof. Release 0.1.0 stored some of those as refusals."""
+    if toolchain.state is not ToolchainState.REFUSED:
+        return toolchain.state is ToolchainState.UNAVAILABLE
+    return bool(host_trouble(Failure(stage=Stage.SETUP, cause=Cause.EXCEPTION, message=toolchain.reason or "")))
 
 
 def runner_warnings(tx: Transaction) -> dict[str, str]:

@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from sqlalchemy import Integer, MetaData, Table, func, insert, inspect, select
 from hexrig.errors import InputError
 from hexrig.runtime.settings import Settings
 from hexrig.runtime.transport import blob_of
-from hexrig_service.store.artifacts import ArtifactStore
+from hexrig_service.store.artifacts import ArtifactStore, UnreadableArtifactError
 from hexrig_service.store.database import DATABASE_FILE, Database, Transaction, revision_of, upgrade
 
 ROWS_AT_ONCE = 2000
@@ -127,7 +127,9 @@ def _copy_artifacts(source_home: Path, target_home: Path) -> int:
     target = ArtifactStore(target_home / "artifacts")
     count = 0
     for path in _artifacts_in(source_home):
-        if target.path(path.name).exists():
+        # It removes a damaged copy.
+        with suppress(UnreadableArtifactError):
+            target.sound_path(path.name)
             continue
         with target.incoming() as file:
             try:

@@ -73,5 +73,5 @@ def _check_owner(tx: Transaction, caller: Caller, build: str) -> None:
 
 def _check_uploaded(service: Service, record: Build | Sdk) -> None:
     for blob in blobs_in(record):
-        if not service.artifacts.has(blob):
+        if not service.artifacts.has_sound(blob):
             raise InputError(f"the artifact {blob.digest} must be stored first, with PUT /uploads/{{digest}}")

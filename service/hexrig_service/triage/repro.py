@@ -71,7 +71,7 @@ def repro_archive(service: Service, result_id: int) -> IO[bytes]:
                 if isinstance(content, str):
                     archive.writestr(prefix + name, content)
                 else:
-                    archive.write(service.artifacts.path(content.digest), prefix + name)
+                    archive.write(service.artifacts.sound_path(content.digest), prefix + name)
     buffer.seek(0)
     return buffer
 

@@ -63,8 +63,8 @@ class Cell:
         return next((each for each in observations if isinstance(each, CompileObservation)), CompileObservation())
 
     def read(self, blob: Blob) -> bytes:
-        """Gives an artifact's bytes, or none if it is too large or has been freed: the rest of the page still holds."""
-        return self.store.read(blob) if blob.size <= MAX_READ_BYTES and self.store.has(blob) else b""
+        """Gives an artifact's bytes, or none if it is too large, damaged or freed: the rest of the page still holds."""
+        return self.store.read(blob) if blob.size <= MAX_READ_BYTES and self.store.has_sound(blob) else b""
 
     def log(self, number: int) -> Log:
         """Gives the log of an attempt, counted from 1, with the lines of the result's diagnostics marked."""

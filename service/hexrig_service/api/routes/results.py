@@ -103,6 +103,6 @@ def get_result_artifact(service: TheService, result_id: Id, digest: str) -> File
     """Gives a log, program, graph or tensor that one of the result's observations names."""
     with service.database.read() as tx:
         attempts = results.attempts_of(tx, result_id)
-    if digest not in {blob.digest for blob in blobs_in(attempts)} or not service.artifacts.path(digest).exists():
+    if digest not in {blob.digest for blob in blobs_in(attempts)}:
         raise NotFoundError(f"the result {result_id} has no artifact {digest}")
-    return FileResponse(service.artifacts.path(digest), media_type="application/octet-stream")
+    return FileResponse(service.artifacts.sound_path(digest), media_type="application/octet-stream")
