@@ -12,6 +12,7 @@ from hexrig.case import OpCase, TensorSpec
 from hexrig.errors import LabError
 from hexrig.observation import Cause, CompileObservation, ExecuteObservation, Failure, Stage, blobs_in
 from hexrig.recipe import Recipe
+from hexrig.runtime.cache import damage_in
 from hexrig.runtime.work_client import HeldLease
 from hexrig.toolchain import Progress, Sdk
 from hexrig.work import (
@@ -31,7 +32,7 @@ from hexrig_workers.processes.tasks import compile_task, execute_task
 from hexrig_workers.processes.warm import Interpreter, WarmPool
 from hexrig_workers.studying import Studying
 from hexrig_workers.toolchains import fingerprints
-from hexrig_workers.toolchains.builds import interpreter
+from hexrig_workers.toolchains.builds import cache_entry_of, interpreter
 from hexrig_workers.toolchains.sdks import folders_of, sdk_root
 
 if TYPE_CHECKING:
@@ -83,6 +84,7 @@ class _Work:
         self._artifacts = scratch.exchange
         self._roots: dict[str, Path] = {}
         self._python = python
+        self._cache_entries = set(filter(None, [cache_entry_of(python, host.cache)]))
         self._build_digest = fingerprints.build_digest(held.lease.batch.build, python)
 
     def compile(self, batch: CompileBatch) -> None:
@@ -146,7 +148,15 @@ class _Work:
 
     def _install(self, sdk: Sdk) -> Path:
         root = self._roots[sdk.version] = sdk_root(sdk, self._host.cache, self._held.show)
+        if sdk.root is None:
+            self._cache_entries.add(root)
         return root
+
+    def _check_toolchain(self) -> None:
+        """Raises LabError if the build or an SDK has been damaged since the batch began, which fails it in any way."""
+        for entry in self._cache_entries:
+            if damage := damage_in(entry):
+                raise LabError(damage)
 
     def _report_all(self, task: "Task", targets: Sequence[Target]) -> None:
         with closing(self._run(task, targets, self._scratch)) as batches_of_reports:
@@ -180,6 +190,8 @@ class _Work:
         unfinished = {target.cell: target for target in targets}
         with pool.process(self._interpreter(sdks)) as warm:
             for reports in run_batch(warm, request, allowance, scratch, self._should_stop):
+                if any(report.observation.failure for report in reports):
+                    self._check_toolchain()
                 yield [report for report in reports if _take(report, unfinished)]
         if unfinished:
             raise LabError(f"the batch's process died with {len(unfinished)} of its cells unreported")

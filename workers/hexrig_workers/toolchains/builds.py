@@ -20,6 +20,7 @@ from hexrig.runtime.transport import Transport
 from hexrig.toolchain import Build, Progress, executorch_wheel_version
 from hexrig.values.sdks import installed_release
 from hexrig_workers.toolchains.linked_environments import Packages, empty_environment, link_other_packages
+from hexrig_workers.toolchains.records import has_recorded_files
 
 # Releases before 1.6 accept any later torch, but work only with the one they were built against,
 # and their QNN backend imports packages that they do not ask for.
@@ -67,7 +68,20 @@ def interpreter(build: Build, cache: Path, service: Transport, on_progress: Call
         wheel.unlink(missing_ok=True)
 
     identity = f"wheel-{build.wheel.digest[:16]}-{_own_packages()}" if build.wheel else f"executorch-{build.source}"
-    return cached(cache / "builds" / f"{identity}-{sys.implementation.cache_tag}", install_into) / "env/bin/python"
+    entry = cache / "builds" / f"{identity}-{sys.implementation.cache_tag}"
+    return cached(entry, install_into, _looks_whole) / "env/bin/python"
+
+
+def cache_entry_of(python: Path, cache: Path) -> Path | None:
+    """Gives the entry of the cache that holds an interpreter, or None if it is installed elsewhere."""
+    return next((folder for folder in python.parents if folder.parent == cache / "builds"), None)
+
+
+def _looks_whole(entry: Path) -> bool:
+    folders = list(entry.glob("env/lib/*/site-packages"))
+    has_executorch = any(any(folder.glob("executorch-*.dist-info")) for folder in folders)
+    has_python = (entry / "env/bin/python").exists()
+    return has_python and has_executorch and all(has_recorded_files(folder, by_content=False) for folder in folders)
 
 
 @functools.cache

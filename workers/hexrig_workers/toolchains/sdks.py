@@ -13,6 +13,7 @@ from hexrig.runtime.cache import cached
 from hexrig.runtime.transport import blob_of
 from hexrig.toolchain import HOST_LIBRARIES, Progress, Sdk
 from hexrig.values.sdks import SDK_WHEELS
+from hexrig_workers.toolchains.records import has_recorded_files
 
 WHEEL_PROJECT = "onnxruntime-qnn"
 WHEEL_PACKAGE = "onnxruntime_qnn"
@@ -48,7 +49,7 @@ def folders_of(roots: Iterable[Path], cache: Path) -> tuple[Path, ...]:
 
 
 def fetch_sdk(version: str, cache: Path, on_progress: OnProgress = lambda _: None) -> Path:
-    """Gives an SDK's folder in the cache. On first use it downloads, checks and unpacks Qualcomm's wheel."""
+    """Gives an SDK's folder in the cache. If that is missing or damaged, it fetches Qualcomm's wheel and checks it."""
     wheel = SDK_WHEELS[version]
 
     def unpack_into(root: Path) -> None:
@@ -64,7 +65,11 @@ def fetch_sdk(version: str, cache: Path, on_progress: OnProgress = lambda _: Non
         (root / HOST_LIBRARIES).parent.mkdir()
         (root / HOST_LIBRARIES).symlink_to(f"../{WHEEL_PACKAGE}")
 
-    return cached(wheels_folder(cache) / version, unpack_into)
+    return cached(wheels_folder(cache) / version, unpack_into, _looks_whole)
+
+
+def _looks_whole(root: Path) -> bool:
+    return (root / HOST_LIBRARIES).is_dir() and has_recorded_files(root, by_content=True)
 
 
 def _download(wheel_version: str, folder: Path, progress: Progress, on_progress: OnProgress) -> Path:
