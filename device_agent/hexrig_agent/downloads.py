@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hexrig.observation import Blob
 from hexrig.runtime.cache import cached
-from hexrig.runtime.transport import Transport
+from hexrig.runtime.transport import Transport, blob_of
 from hexrig.work import ExecuteBatch, Execution
 from hexrig_agent import runner
 from hexrig_agent.attempt import Order
@@ -15,7 +15,11 @@ def fetch_order(client: Transport, batch: ExecuteBatch, execution: Execution, ca
     """Downloads an execution's files. The toolchain's stay in `cache`, and the cell's own go to `scratch`."""
 
     def for_good(blob: Blob) -> HostFile:
-        entry = cached(cache / "android" / blob.digest, lambda folder: client.download(blob, folder / "file"))
+        entry = cached(
+            cache / "android" / blob.digest,
+            lambda folder: client.download(blob, folder / "file"),
+            looks_whole=lambda folder: (folder / "file").is_file() and blob_of(folder / "file") == blob,
+        )
         return HostFile(blob, entry / "file")
 
     def for_now(blob: Blob) -> HostFile:
