@@ -56,9 +56,10 @@ class Lab:
 
 
 @contextmanager
-def running_lab(home, **environment):
+def running_lab(home, launcher=(), **environment):
     environment = os.environ | {"HEXRIG_HOME": str(home), "HEXRIG_TOKEN": TOKEN} | environment
-    with subprocess.Popen([*HEXRIG, "up", "--port", "0"], stdout=subprocess.PIPE, text=True, env=environment) as up:
+    command = [*launcher, *HEXRIG, "up", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as up:
         try:
             url = next(match[1] for line in up.stdout if (match := re.search(r"API +(\S+)", line)))
             lab = Lab(home, up, url)
