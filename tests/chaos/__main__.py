@@ -10,7 +10,7 @@ SERVICE_ROUNDS = 3
 parser = argparse.ArgumentParser(prog="python -m tests.chaos")
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--only", choices=("service", "phones", "host"))
-parser.add_argument("--fault", default="", help="Of the host's faults, only those whose name holds this text.")
+parser.add_argument("--fault", default="", help="Of the host's faults, only those whose name matches this pattern.")
 parser.add_argument("--keep", type=Path, help="A new folder for the logs.")
 arguments = parser.parse_args()
 

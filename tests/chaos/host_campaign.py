@@ -1,6 +1,7 @@
 """Strikes a real worker's host at every stage of a cell and of a study, and damages what is stored."""
 
 import random
+import re
 import signal
 import traceback
 from collections.abc import Callable, Iterator
@@ -71,7 +72,7 @@ def _problem(strike: Callable[[HostScene], None], scene: HostScene) -> str | Non
 
 def run_campaign(seed: int, folder: Path, only: str = "") -> Tally:
     chance = random.Random(seed)
-    strikes = [strike for strike in _strikes(chance) if only in _name(strike)]
+    strikes = [strike for strike in _strikes(chance) if re.search(only, _name(strike))]
     chance.shuffle(strikes)
     found = []
     with on_small_disks(folder, tmp=128, home=256, cache=2048) as scene:
@@ -79,8 +80,6 @@ def run_campaign(seed: int, folder: Path, only: str = "") -> Tally:
             result = scene.run(definition)
             assert result.verdict == "pass", result.summary
             scene.check_answer(result)
-        if any(strike.func is faults.study for strike in strikes):
-            faults.study(scene, None, "nothing")
         for strike in strikes:
             print(_name(strike), flush=True)
             if (problem := _problem(strike, scene)) is not None:

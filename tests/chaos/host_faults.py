@@ -16,7 +16,7 @@ from tests.end_to_end.fixtures import case
 from tests.waiting import wait_for
 
 PLAIN_CASE = convolution("plain")
-TOO_STRICT = 'expect = {"min_sqnr_db": 150}'
+TOO_STRICT = 'expect = {"min_sqnr_float_db": 120}'
 ZEROED_BYTES = 68
 STOPPED_TIMEOUT_S = 20
 
@@ -180,9 +180,21 @@ def fill_cache(scene: HostScene) -> None:
     scene.check_answer(scene.run(scene.gated()))
 
 
-def study(scene: HostScene, stage: str | None, strike: str) -> None:
-    """Triages a mismatch. Without a stage, nothing strikes."""
-    client, result = scene.lab.client, scene.run(scene.gated("too-strict", TOO_STRICT))
+def study(scene: HostScene, stage: str, strike: str) -> None:
+    """Triages a mismatch, after a triage without faults at the same precision."""
+    precision = "8a8w" if stage == "quantize" else "fp16"
+    if precision not in scene.answers:
+        scene.answers[precision] = _findings(_triage(scene, precision, None, strike))
+    triage = _triage(scene, precision, stage, strike)
+    if strike == "fill":
+        assert "The lab failed" in (triage.reason or ""), triage.reason
+        assert triage.reduced is None
+    else:
+        assert _findings(triage) == scene.answers[precision]
+
+
+def _triage(scene: HostScene, precision: str, stage: str | None, strike: str) -> Triage:
+    client, result = scene.lab.client, scene.run(scene.gated("too-strict", TOO_STRICT), precisions=[precision])
     with ExitStack() as full:
         with ExitStack() as gate:
             if stage:
@@ -197,11 +209,7 @@ def study(scene: HostScene, stage: str | None, strike: str) -> None:
     triage = client.triage(started.id)
     if not triage.state.has_ended:
         client.cancel_triage(started.id)
-    if stage and strike == "fill":
-        assert "The lab failed" in (triage.reason or ""), triage.reason
-        assert triage.reduced is None
-    else:
-        assert scene.answers.setdefault("study", _findings(triage)) == _findings(triage)
+    return triage
 
 
 def _is_studied(triage: Triage) -> bool:

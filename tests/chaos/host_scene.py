@@ -19,6 +19,7 @@ from tests.waiting import wait_for
 
 STAGES = ("case", "export", "quantize", "lower", "execute")
 OUTPUT_MB = 48
+GATE_PATIENCE_S = 240
 MOUNT = 'while [ "$1" != -- ]; do mount -t tmpfs -o "size=$2m,nr_inodes=20000" tmpfs "$1" || exit; shift 2; done; shift'
 SETTINGS = {"HEXRIG_SLOTS": "1", "HEXRIG_MIN_FREE_MB": "4", "HEXRIG_BATCH_OUTPUT_MB": str(OUTPUT_MB)}
 # Confined, a process can tell where it is only by its name.
@@ -88,7 +89,7 @@ class HostScene:
                         return process
             return None
 
-        process = wait_for(find, "the case at its gate")
+        process = wait_for(find, "the case at its gate", GATE_PATIENCE_S)
         assert process
         return process
 
