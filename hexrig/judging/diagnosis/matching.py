@@ -10,7 +10,7 @@ from hexrig.judging.diagnosis.rule import Phrase, Rule
 from hexrig.judging.diagnosis.rules import RULES
 
 _CODE = re.compile(
-    r"(?:\berr(?:or)?(?: ?code)?|status|\bfailed)[ :=,(]{1,4}(0x[0-9a-f]{1,8}|\d{1,10})\b(?![.:]\d)"
+    r"(?:\berr(?:or)?(?: ?code)?|status|\bresult|\bfailed)[ :=,(]{1,4}(0x[0-9a-f]{1,8}|\d{1,10})\b(?![.:]\d)"
     r"|(?:: |symbols )(\d{4,5}|0x[0-9a-f]{1,8})\.?$",
     re.IGNORECASE,
 )
@@ -38,9 +38,8 @@ def match_rule(text: str, level: Level) -> Match | None:
 
 
 def error_code(text: str) -> int | None:
-    """Reads the error code from a message, if it has one."""
-    match = _CODE.search(text)
-    return _integer(match[1] or match[2]) if match else None
+    """Reads the first error code from a message, if it has one. Zero is no error, so it is passed over."""
+    return next(filter(None, (_integer(match[1] or match[2]) for match in _CODE.finditer(text))), None)
 
 
 def _integer(number: str) -> int | None:

@@ -17,6 +17,7 @@ RULES = (
     *noise.RULES,
     *validation.RULES,
     *memory.RULES,
+    compiler.OP_PACKAGE_NOT_LOADED,
     *toolchain.RULES,
     *dsp.RULES,
     *compiler.RULES,

@@ -1,6 +1,7 @@
 """The log rules for export, lowering, and the HTP compiler's graph preparation."""
 
 from hexrig.judging.diagnosis.rule import Area, Kind, Role, Rule
+from hexrig.judging.diagnosis.rules.runtime import DELEGATE_INIT
 from hexrig.observation import Stage
 from hexrig.result import Blame
 
@@ -50,6 +51,17 @@ LOWERING_ERROR = Kind(
     "lowering_error", Blame.PROGRAM, Area.COMPILER, "The traceback shows the pass or builder that raised."
 )
 
+# Its reason may be a missing file, which elsewhere is the lab's fault. So it stands before the toolchain's rules.
+OP_PACKAGE_NOT_LOADED = Rule(
+    OP_PACKAGE,
+    (
+        "Error attempting to load dynamic library {package}",
+        "Unable to find the op package initialization function * in op package {package}",
+    ),
+    constraint="the op package {package} must load",
+    advice="The op package did not load. Check its path, and build it against the SDK that loads it.",
+)
+
 # For an attempt's exception that no phrase matches.
 RAISED_IN_STAGE = {
     Stage.CASE: Rule(CASE_ERROR, ()),
@@ -71,7 +83,13 @@ RULES = (
     Rule(OP_PACKAGE, ("Memory properties specified twice for operator {operator}",)),
     Rule(
         OP_PACKAGE,
-        ("Failed to register op package", "Op package * not found"),
+        (
+            "Failed to register op package",
+            "Op package * not found",
+            "Unable to load op pkg",
+            "registerOpPackage* failed",
+            "registerOpPackage failed",
+        ),
         Role.SYMPTOM,
         _EARLIER,
     ),
@@ -106,6 +124,8 @@ RULES = (
     ),
     Rule(GRAPH_PREPARE, ("has input with id 0",), Role.SYMPTOM, _EARLIER | _AFTER_REJECTION),
     Rule(GRAPH_PREPARE, ("Failed to add node",), Role.SYMPTOM, _EARLIER | _AFTER_REJECTION, codes=(3110, 6005)),
+    # Unlike the phrases below, it is printed when a binary is loaded.
+    Rule(DELEGATE_INIT, ("Failed to get context binary info",), Role.SYMPTOM, _EARLIER),
     Rule(
         CONTEXT_BINARY,
         (

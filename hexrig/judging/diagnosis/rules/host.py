@@ -30,6 +30,11 @@ RULES = (
         ),
     ),
     Rule(
+        DISK_FULL,
+        ("^Unable to generate binary for",),
+        advice="flatc could not write its output. Free space in the temporary folder (TMPDIR).",
+    ),
+    Rule(
         HOST_FAILURE,
         (
             "Too many open files",

@@ -33,6 +33,11 @@ RULES = (
     ),
     Rule(
         VTCM_EXCEEDED,
+        ("Operator named {htp_op:text} (*) not sufficiently tiled to fit in TCM. Requires {required_bytes:n} bytes",),
+        constraint="one op must fit in VTCM, but {htp_op} needs {required_bytes} bytes",
+    ),
+    Rule(
+        VTCM_EXCEEDED,
         (
             "greater than the TCM size",
             "bytes of TCM",
@@ -42,6 +47,17 @@ RULES = (
             "does not fit in VTCM",
         ),
         constraint="one op must fit in VTCM",
+    ),
+    Rule(
+        VTCM_EXCEEDED,
+        ("required TCM size {required_bytes:n} too big for hardware (only {available_bytes:n} bytes",),
+        constraint="the VTCM that the compiler's options ask for ({required_bytes} bytes) must be there",
+        advice="Lower the VTCM size in the compiler's options, or compile for the SoC that will run it.",
+    ),
+    Rule(
+        GRAPH_TOO_LARGE,
+        ("Overflow computing tensor byte size",),
+        constraint="one tensor must be smaller than 4 GB",
     ),
     Rule(
         GRAPH_TOO_LARGE,

@@ -1,5 +1,6 @@
 """The log rules for ExecuTorch's runtime: loading a program and executing it."""
 
+from hexrig.judging.diagnosis.lines import Level
 from hexrig.judging.diagnosis.rule import ANY_FAULT, Area, Kind, Role, Rule
 from hexrig.result import Blame
 
@@ -69,6 +70,9 @@ RULES = (
         INPUT_MISMATCH,
         (
             "has unexpected scalar type: expected {wanted} but was {found}",
+            "has dtype {found} but the method expects {wanted}",
+            "has rank {found:n}, but the method expects rank {wanted:n}",
+            "Method * takes {wanted:n} inputs, but got {found:n}",
             "size mismatch. file bytes: {file_bytes:n}, tensor bytes: {tensor_bytes:n}",
             "Number of inputs (*) mismatch with input",
             "Invalid number of inputs provided",
@@ -92,6 +96,7 @@ RULES = (
             "Check failed (*): Tensors do not match",
             "Check failed (tensor",
             "Check failed (check_",
+            "In function {kernel}_out(), assert failed",
         ),
         Role.SYMPTOM,
         _EARLIER | {Area.REJECTION},
@@ -115,8 +120,19 @@ RULES = (
     ),
     Rule(
         DELEGATE_INIT,
+        ("The context binary contains {graphs:n} graphs",),
+        level=Level.WARNING,
+        constraint="this runner takes one graph in a context binary, and it has {graphs}",
+        advice="Use a newer runner, or compile each method by itself.",
+    ),
+    Rule(
+        DELEGATE_INIT,
         (
             *CONTEXT_CREATION,
+            "exception in QnnContext_createFromBinary",
+            "Can't create dlc from binary",
+            "Failed to parse QNN Graph Info",
+            "Failed to retrieve QNN graph",
             "Failed to create QNN context",
             "QNN context cache is invalid",
             "Failed to retrieve backend binary info",
@@ -137,6 +153,7 @@ RULES = (
         EXECUTE_FAILED,
         (
             "qnn_graph_execute failed",
+            "QNN graph execute error",
             "Failed to execute graph",
             "Graph * failed in execution",
             "Graph Execution failure",

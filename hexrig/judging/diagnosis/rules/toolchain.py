@@ -1,5 +1,6 @@
 """The log rules for libraries that are missing, or don't fit each other, the program or the phone."""
 
+from hexrig.judging.diagnosis.lines import Level
 from hexrig.judging.diagnosis.rule import Area, Kind, Role, Rule
 from hexrig.judging.diagnosis.rules.runtime import CONTEXT_CREATION
 from hexrig.result import Blame
@@ -98,6 +99,14 @@ RULES = (
             "Skel * version mismatch",
         ),
     ),
+    # ExecuTorch only warns of it, and then fails with errors that give no reason.
+    Rule(
+        VERSION_MISMATCH,
+        ("Unknown QNN {part:text} version {version:n}",),
+        level=Level.WARNING,
+        constraint="the runner must know version {version} of the context binary's {part}",
+        advice="The runner is too old for this binary. Rebuild it with the SDK that compiled the program.",
+    ),
     Rule(VERSION_MISMATCH, CONTEXT_CREATION, Role.SYMPTOM, _EARLIER, codes=(5000,)),
     Rule(
         SOC_MISMATCH,
@@ -150,6 +159,18 @@ RULES = (
         advice="Set QNN_SDK_ROOT to the SDK's folder.",
     ),
     Rule(
+        LIBRARY_MISSING,
+        (
+            "sh: * ./*: inaccessible or not found",
+            "sh: ./*: inaccessible or not found",
+            "runner: inaccessible or not found",
+            "not executable: * ELF file",
+            "can't execute: Permission denied",
+            "Exec format error",
+        ),
+        advice="The shell could not start the program. Push it, make it executable, and build it for this CPU.",
+    ),
+    Rule(
         BACKEND_SETUP,
         (
             "Failed to create device",
@@ -168,6 +189,7 @@ RULES = (
             "Fail to setup Dlc environment",
             "Failed to load Qnn backend",
             "Failed to initialize QNN backend",
+            "QNN SetupBackend failed",
         ),
         Role.SYMPTOM,
         _EARLIER,
