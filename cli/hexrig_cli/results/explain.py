@@ -17,21 +17,26 @@ MAX_SHOWN = 20
 
 
 def explain(
-    logfile: Annotated[Path, typer.Argument(help="A QNN, ExecuTorch, logcat, adb or CI log; - reads stdin.")],
+    logfile: Annotated[
+        Path, typer.Argument(help="A QNN, ExecuTorch, logcat, adb or CI log, or an archive of logs; - reads stdin.")
+    ],
     json: Annotated[
         Path | None, typer.Option("--json", help="Also write the diagnostics to this file; - for stdout.")
     ] = None,
 ) -> None:
     """Say what went wrong in a log, root cause first."""
     # Imported here so that `hexrig --help` does not wait for Pydantic.
-    from hexrig.judging.diagnosis import decode_log, diagnose
+    from hexrig.inputs.log_file import read_logs
+    from hexrig.judging.diagnosis import diagnose
 
-    log = decode_log(_read(logfile))
-    if not log.strip():
-        typer.echo("The log is empty. Was stderr saved too?", err=True)
-    diagnostics = diagnose(log)
+    logs = read_logs(_read(logfile), "the input" if str(logfile) == "-" else str(logfile))
+    found = [(log.member if len(logs) > 1 else None, item) for log in logs for item in diagnose(log.text)]
+    # One log's warnings must not bury another's error.
+    failed = {member for member, item in found if item.severity == "error"}
+    diagnostics = sorted(found, key=lambda each: each[0] not in failed)
     if json is not None:
-        write_json(json, {"diagnostics": [item.model_dump(mode="json") for item in diagnostics]})
+        dumped = [item.model_dump(mode="json") | ({"file": member} if member else {}) for member, item in diagnostics]
+        write_json(json, {"diagnostics": dumped})
     if json != STDOUT:
         # A log may hold characters that the terminal's encoding lacks.
         encoding = sys.stdout.encoding or "utf-8"
@@ -45,15 +50,16 @@ def _read(logfile: Path) -> bytes:
         raise InputError(f"can't read {logfile}: {error.strerror}") from error
 
 
-def _report(diagnostics: Sequence["Diagnostic"]) -> Iterator[str]:
+def _report(diagnostics: Sequence[tuple[str | None, "Diagnostic"]]) -> Iterator[str]:
     if not diagnostics:
         yield "No faults found."
-    for number, diagnostic in enumerate(diagnostics[:MAX_SHOWN], start=1):
+    for number, (member, diagnostic) in enumerate(diagnostics[:MAX_SHOWN], start=1):
         if number > 1:
             yield ""
         colour = "red" if diagnostic.severity == "error" else "yellow"
         title = typer.style(f"{number}. {diagnostic.severity}: {diagnostic.kind}", fg=colour, bold=True)
-        yield f"{title} (blame: {diagnostic.blame}, line {diagnostic.line})"
+        place = f"line {diagnostic.line} of {member!r}" if member else f"line {diagnostic.line}"
+        yield f"{title} (blame: {diagnostic.blame}, {place})"
         yield f"   {diagnostic.message}"
         for name in ("op", "node", "code", "constraint", "advice"):
             if (value := getattr(diagnostic, name)) is not None:

@@ -1,4 +1,6 @@
+import gzip
 import json
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -39,10 +41,23 @@ def test_json_on_stdout_has_nothing_around_it() -> None:
     assert json.loads(run("-", "--json", "-", stdin="all is well\n")) == {"diagnostics": []}
 
 
-def test_empty_log_is_pointed_out() -> None:
-    result = CliRunner().invoke(app, ["-"], input="")
-    assert (result.exit_code, result.stdout) == (0, "No faults found.\n")
-    assert "empty" in result.stderr
+def test_empty_log_is_refused() -> None:
+    with pytest.raises(InputError, match="empty"):
+        run("-", stdin="")
+
+
+def test_gzipped_log_is_explained_as_the_plain_one(tmp_path: Path) -> None:
+    (tmp_path / "run.log.gz").write_bytes(gzip.compress(LOG.encode()))
+    assert run(tmp_path / "run.log.gz") == run("-", stdin=LOG)
+
+
+def test_archives_failed_log_comes_first_and_is_named(tmp_path: Path) -> None:
+    with zipfile.ZipFile(tmp_path / "logs.zip", "w") as archive:
+        archive.writestr("1_compile.txt", LOG)
+        archive.writestr("2_run.txt", "adb: device offline")
+    assert run(tmp_path / "logs.zip").startswith("1. error: device_lost (blame: lab, line 1 of '2_run.txt')")
+    found = json.loads(run(tmp_path / "logs.zip", "--json", "-"))["diagnostics"]
+    assert [each["file"] for each in found] == ["2_run.txt", "1_compile.txt"]
 
 
 def test_log_text_is_neither_markup_nor_control_codes() -> None:
