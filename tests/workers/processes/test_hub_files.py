@@ -43,3 +43,28 @@ def test_file_comes_into_an_empty_cache_and_one_that_the_hub_lacks_is_no_fault(t
         done = subprocess.run(command, env=os.environ | {"HF_HOME": str(tmp_path)}, capture_output=True, text=True)
         assert done.stdout.endswith("| lab: False\n"), done.stderr
     assert [path.name for path in tmp_path.glob("hub/*/snapshots/*/*")] == ["config.json"]
+
+
+DAMAGE = """
+import sys
+from pathlib import Path
+from hexrig_workers.processes.hub_files import HubFiles
+from tests.damage import zero_some_bytes
+hub, request = HubFiles(), sys.argv[1].encode()
+hub.fetch(request)
+(path,) = Path(sys.argv[2]).glob("hub/*/snapshots/*/*")
+whole = path.read_bytes()
+assert hub.remove_damaged() is None
+zero_some_bytes(path)
+assert hub.remove_damaged()
+hub.fetch(request)
+assert path.read_bytes() == whole
+"""
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_damaged_file_in_the_cache_is_the_labs_fault_and_is_fetched_again(tmp_path, name):
+    wanted = json.dumps({"repo_id": "timm/resnet18.a1_in1k", "filename": name})
+    environment = os.environ | {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
+    subprocess.run([sys.executable, "-c", DAMAGE, wanted, tmp_path], env=environment, check=True)

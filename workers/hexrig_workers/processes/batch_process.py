@@ -56,8 +56,9 @@ def run_batch(
             channel.sendall(json.dumps(request).encode() + b"\n")
             for reports in _gathered(_answering(_lines(channel, should_stop), channel, hub)):
                 failures = (report.observation.failure for report in reports)
-                if hub.fault and any(failure and failure.stage is Stage.CASE for failure in failures):
-                    raise hub.fault
+                is_invalid = any(failure and failure.stage is Stage.CASE for failure in failures)
+                if is_invalid and (fault := hub.fault or hub.remove_damaged()):
+                    raise fault
                 yield reports
 
 

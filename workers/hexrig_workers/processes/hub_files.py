@@ -1,14 +1,18 @@
-"""Fetches files of the Hugging Face Hub for a confined case. They are only stored here, never opened."""
+"""Fetches files of the Hugging Face Hub for a confined case. They are only stored and hashed here, never parsed."""
 
+import hashlib
 import re
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from hexrig.errors import LabError
 from hexrig.record import Record
+from hexrig_workers.processes.confinement import hub_cache
 
 MAX_BATCH_BYTES = 32 * 2**30
+GIT_ID_CHARS = 40
 REPOSITORY = re.compile(r"([\w.-]+/)?[\w.-]+", re.ASCII)
 
 
@@ -31,6 +35,17 @@ class HubFiles:
         self.fault: LabError | None = None
         """The Hub could not be reached, so a case that then fails to load is not to blame."""
         self._fetched_bytes = 0
+        self._folders: set[Path] = set()
+
+    def remove_damaged(self) -> LabError | None:
+        """Removes the damaged files of the repositories that the batch asked for, and gives a fault if there were any.
+
+        It reads them all, so call it only once a case has failed to load.
+        """
+        damaged = [path for folder in set(self._folders) for path in folder.glob("blobs/*") if _is_damaged(path)]
+        for path in damaged:
+            path.unlink(missing_ok=True)
+        return LabError(f"the cached file {damaged[0]} was damaged") if damaged else None
 
     def fetch(self, request: bytes) -> str | None:
         """Downloads what a request names into the Hub's cache. Gives None, or the reason why it did not."""
@@ -44,6 +59,7 @@ class HubFiles:
         leads_outside = any(".." in part.split("/") or part.startswith("/") for part in (name, wanted.revision or ""))
         if leads_outside or not REPOSITORY.fullmatch(wanted.repo_id):
             return f"{name} is no name of a file on the Hub"
+        self._folders.add(hub_cache() / f"{wanted.repo_type or 'model'}s--{wanted.repo_id.replace('/', '--')}")
         try:
             return self._fetch(wanted, name)
         except Exception as error:  # noqa: BLE001 - the Hub's client raises its HTTP library's errors too
@@ -76,3 +92,13 @@ class HubFiles:
         self._fetched_bytes += new_bytes
         download(**repository, **which)
         return None
+
+
+def _is_damaged(path: Path) -> bool:
+    """Checks a file of the Hub's cache against its name: its SHA-256, or for a small file its id in git."""
+    if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", path.name):
+        return False
+    is_gits = len(path.name) == GIT_ID_CHARS
+    start = hashlib.sha1(b"blob %d\0" % path.stat().st_size) if is_gits else hashlib.sha256()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: start).hexdigest() != path.name
