@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tests.chaos import host_faults as faults
 from tests.chaos.host_scene import STAGES, HostScene, on_small_disks
+from tests.damage import DAMAGES
 
 KB = 1024
 OTHER_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXCPU)
@@ -50,7 +51,7 @@ def _strikes(chance: random.Random) -> Iterator["partial[None]"]:
     for left_kb in (0, 220, *(chance.randint(1000, 3000) for _ in range(6))):
         yield partial(faults.leave_little_room, left_bytes=left_kb * KB)
     yield from (partial(faults.write_past_the_limit, files=files) for files in (1, 48))
-    for damage, library in zip(faults.DAMAGES, chance.sample(LIBRARIES, len(LIBRARIES)), strict=True):
+    for damage, library in zip(DAMAGES, chance.sample(LIBRARIES, len(LIBRARIES)), strict=True):
         yield from (partial(faults.damage_stored_files, damage=damage, fresh=fresh) for fresh in (False, True))
         yield partial(faults.damage_files_before_the_run, damage=damage)
         yield partial(faults.damage_sdk, damage=damage, library=library)
@@ -76,10 +77,7 @@ def run_campaign(seed: int, folder: Path, only: str = "") -> Tally:
     chance.shuffle(strikes)
     found = []
     with on_small_disks(folder, tmp=128, home=256, cache=2048) as scene:
-        for definition in (scene.gated(), faults.PLAIN_CASE):
-            result = scene.run(definition)
-            assert result.verdict == "pass", result.summary
-            scene.check_answer(result)
+        scene.check_baseline(scene.gated(), faults.PLAIN_CASE)
         for strike in strikes:
             print(_name(strike), flush=True)
             if (problem := _problem(strike, scene)) is not None:

@@ -2,7 +2,7 @@
 
 import shutil
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -12,33 +12,13 @@ from hexrig.findings import Triage
 from hexrig.toolchain import HOST_LIBRARIES
 from tests.adb_lab.fixtures import SDK_VERSION
 from tests.chaos.host_scene import OUTPUT_MB, HostScene, convolution
+from tests.damage import Damage
 from tests.end_to_end.fixtures import case
 from tests.waiting import wait_for
 
 PLAIN_CASE = convolution("plain")
 TOO_STRICT = 'expect = {"min_sqnr_float_db": 120}'
-ZEROED_BYTES = 68
 STOPPED_TIMEOUT_S = 20
-
-Damage = Callable[[Path], None]
-
-
-def zero_some_bytes(path: Path) -> None:
-    with path.open("r+b") as file:
-        file.seek(path.stat().st_size // 2)
-        file.write(bytes(ZEROED_BYTES))
-
-
-def truncate(path: Path) -> None:
-    with path.open("r+b") as file:
-        file.truncate(path.stat().st_size // 2)
-
-
-def remove(path: Path) -> None:
-    path.unlink()
-
-
-DAMAGES = (zero_some_bytes, truncate, remove)
 
 
 @contextmanager

@@ -118,8 +118,13 @@ class HostScene:
     def faults_of(self, result: Result) -> list[str]:
         return [attempt.fault for attempt in self.lab.attempts(result) if attempt.outcome == "lab_fault"]
 
+    def check_baseline(self, *definitions: object) -> None:
+        """Runs these cases without faults, which gives the answers that later runs must have."""
+        for result in map(self.run, definitions):
+            assert result.verdict == "pass", result.summary
+            self.check_answer(result)
+
     def check_answer(self, result: Result) -> None:
-        """The first result of each case is from a run without faults."""
         answer = (result.verdict, result.accuracy, result.delegation, result.fusions)
         assert self.answers.setdefault(result.case, answer) == answer, f"{result.verdict}: {result.summary}"
 

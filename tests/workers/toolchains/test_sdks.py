@@ -1,10 +1,16 @@
+import shutil
+
 import pytest
 
 from hexrig.errors import LabError
+from hexrig.runtime.cache import FILE_LIST
+from hexrig.runtime.transport import blob_of
 from hexrig.toolchain import Sdk
 from hexrig.values.sdks import SDK_WHEELS
 from hexrig_workers.processes.warm_environment import build_environment
 from hexrig_workers.toolchains.sdks import fetch_sdk, sdk_root
+from tests.damage import remove, zero_some_bytes
+from tests.servers.programs import CACHE
 
 
 @pytest.mark.real
@@ -16,6 +22,19 @@ def test_first_fetch_shows_progress_and_the_licence_and_the_second_nothing(tmp_p
     assert (first[-1].done_bytes, second) == (first[-1].total_bytes, [])
     assert first[-1].total_bytes > 50_000_000
     assert first[0].notice.endswith(str(next(root.glob("*/Qualcomm_LICENSE.pdf"))))
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("damage", [None, zero_some_bytes, remove])
+def test_sdk_that_release_0_1_0_cached_is_fetched_again_only_if_it_is_damaged(tmp_path, damage):
+    root = shutil.copytree(fetch_sdk("2.51.0", CACHE), tmp_path / "sdks/2.51.0", symlinks=True)
+    (root / FILE_LIST).unlink()
+    library = root / "lib/x86_64-linux-clang/libQnnHtp.so"
+    whole, progress = blob_of(library), []
+    if damage:
+        damage(library)
+    fetch_sdk("2.51.0", tmp_path, progress.append)
+    assert (blob_of(library), bool(progress)) == (whole, bool(damage))
 
 
 @pytest.mark.real
