@@ -130,10 +130,10 @@ def damage_files_before_the_run(scene: HostScene, damage: Damage) -> None:
     with scene.gate("execute"):
         job = scene.lab.submit(scene.gated())
         scene.waiting_process()
-        wait_for(lambda: scene.has_observed_compile(job), "the compile step's report")
+        wait_for(scene.has_tensors, "the compile step's report")
         for artifact in scene.artifacts():
             damage(artifact)
-    _check_recovery(scene, job, "stored artifact")
+    _check_recovery(scene, job, "artifact")
 
 
 def _sdk(scene: HostScene) -> Path:

@@ -3,9 +3,8 @@
 import os
 import secrets
 import shutil
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -19,6 +18,7 @@ from tests.waiting import wait_for
 
 STAGES = ("case", "export", "quantize", "lower", "execute")
 OUTPUT_MB = 48
+TENSOR_BYTES = 4 * 16 * 40 * 40
 GATE_PATIENCE_S = 240
 MOUNT = 'while [ "$1" != -- ]; do mount -t tmpfs -o "size=$2m,nr_inodes=20000" tmpfs "$1" || exit; shift 2; done; shift'
 SETTINGS = {"HEXRIG_SLOTS": "1", "HEXRIG_MIN_FREE_MB": "4", "HEXRIG_BATCH_OUTPUT_MB": str(OUTPUT_MB)}
@@ -109,11 +109,9 @@ class HostScene:
     def artifacts(self) -> list[Path]:
         return sorted(self.disk("home").glob("artifacts/??/*"))
 
-    def has_observed_compile(self, job: str) -> bool:
-        """The API shows no step before its cell has a verdict."""
-        query = "SELECT count(*) FROM steps WHERE job_id = ? AND kind = 'execute'"
-        with closing(sqlite3.connect(f"file:{self.disk('home')}/hexrig.db?mode=ro", uri=True)) as database:
-            return bool(database.execute(query, (job,)).fetchone()[0])
+    def has_tensors(self) -> bool:
+        """Whether the convolution's input and a reference are stored, which the compile step's report does."""
+        return sum(path.stat().st_size == TENSOR_BYTES for path in self.artifacts()) > 1
 
     def faults_of(self, result: Result) -> list[str]:
         return [attempt.fault for attempt in self.lab.attempts(result) if attempt.outcome == "lab_fault"]
