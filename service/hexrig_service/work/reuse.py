@@ -12,6 +12,7 @@ from sqlalchemy import select
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
+from hexrig.judging.diagnosis.rules.host import HOST_MEMORY
 from hexrig.judging.lab_faults import Observed
 from hexrig.observation import Cause, CompileObservation, ExecuteObservation
 from hexrig.record import digest_of
@@ -108,9 +109,10 @@ def _hit(service: Service, cell: CellRow, stored: AnyRow, runs: dict[str, AnyRow
     if not (run or compiled.failure or cell.key.run_on is RunOn.NONE):
         return _Hit(cell, stored.id, None, None)
     judgement = cell_facts.judge_cell(service.artifacts, cell, compiled, executed)
-    return (
-        None if judgement.verdict is Verdict.INFRA_ERROR else _Hit(cell, stored.id, run.id if run else None, judgement)
-    )
+    # A failed allocation may be the model's fault or the host's.
+    if judgement.verdict is Verdict.INFRA_ERROR or any(each.kind == HOST_MEMORY.name for each in judgement.diagnostics):
+        return None
+    return _Hit(cell, stored.id, run.id if run else None, judgement)
 
 
 def _commit(tx: Transaction, lease: LeaseRow, by_step: dict[StepRow, _Hit]) -> None:

@@ -68,6 +68,12 @@ def test_only_a_failure_that_would_recur_is_reused(bench, cause, expected):
     assert is_reused(bench) == expected
 
 
+def test_failed_allocation_is_not_reused(bench):
+    bench.submit()
+    bench.work(compiled=bench.evidence.failed("lower", message="MemoryError").model_copy(update={"adjustments": ()}))
+    assert not is_reused(bench)
+
+
 def test_lab_fault_is_not_reused(bench):
     job = bench.submit()
     bench.work(compiled=bench.evidence.failed("lower", message="OSError: [Errno 28] No space left on device"))

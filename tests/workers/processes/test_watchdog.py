@@ -64,3 +64,16 @@ def test_what_a_wheel_starts_outside_any_batch_is_held_too(tmp_path):
         guard = Watchdog(warm.pid, ALLOWANCE, Scratch.under(tmp_path))
         wait_for(lambda: not processes_of(warm.pid), "the session's end")
     assert "20 processes" in guard.reason
+
+
+WITHOUT_OPEN_FILES = """
+import pathlib, resource, sys
+from hexrig_workers.processes import watchdog
+ward = watchdog._Ward(watchdog.Allowance(60, 20, 8), watchdog.Scratch.under(pathlib.Path(sys.argv[1])))
+resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
+print(watchdog._breach(ward, []))
+"""
+
+
+def test_worker_without_open_files_does_not_blame_a_batch_for_its_output(tmp_path):
+    assert subprocess.check_output([sys.executable, "-c", WITHOUT_OPEN_FILES, tmp_path], text=True) == "None\n"

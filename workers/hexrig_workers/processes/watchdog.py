@@ -4,6 +4,7 @@ A warm process leads a session, and each of its batches a process group; confine
 watchdog kills, it leaves a note, from which the batch's surviving process makes the cells' result.
 """
 
+import errno
 import json
 import math
 import mmap
@@ -104,16 +105,22 @@ class Watchdog:
     def _run(self) -> None:
         while not self._is_closed:
             self._changed.clear()
-            wards, by_ward = dict(self._wards), defaultdict(list)
-            for process in processes_of(self._session):
-                by_ward[process.group if process.group in wards else None].append(process)
-            for group, ward in wards.items():
-                _hold(group, ward, by_ward[group])
-            # While batches run, their files are in its folders too.
-            if breach := _breach(self._own, by_ward[None], counts_files=not wards):
-                self.reason = breach[1]
-                self.end_session()
+            wards = dict(self._wards)
+            # The worker may be out of open files for a moment.
+            with suppress(OSError):
+                self._look(wards)
             self._changed.wait(BUSY_INTERVAL_S if wards else SLOW_INTERVAL_S)
+
+    def _look(self, wards: dict[int, _Ward]) -> None:
+        by_ward = defaultdict(list)
+        for process in processes_of(self._session):
+            by_ward[process.group if process.group in wards else None].append(process)
+        for group, ward in wards.items():
+            _hold(group, ward, by_ward[group])
+        # While batches run, their files are in its folders too.
+        if breach := _breach(self._own, by_ward[None], counts_files=not wards):
+            self.reason = breach[1]
+            self.end_session()
 
 
 def processes_of(session: int) -> list[Process]:
@@ -143,7 +150,7 @@ def _hold(group: int, ward: _Ward, processes: list[Process]) -> None:
         ward.breached_at = ward.breached_at or time.monotonic()
         # Stopped, they start no more, and the note is read by none but the first.
         _signal_group(group, signal.SIGSTOP)
-        with suppress(ProcessLookupError):
+        with suppress(OSError):
             for each in processes_of(os.getsid(group)):
                 if each.group == group != each.pid:
                     if each.parent == group:
@@ -181,8 +188,9 @@ def _share_mb(process: Process) -> int:
 def _output_mb(scratch: Scratch, processes: list[Process]) -> float:
     try:
         files = list(scratch.files())
-    except OSError:
-        return math.inf
+    except OSError as error:
+        # A case can make its folders unreadable, but it can't cause these in the worker.
+        return 0 if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO) else math.inf
     # Logs have no name.
     for process in processes:
         with suppress(OSError):
