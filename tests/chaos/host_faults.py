@@ -27,6 +27,13 @@ def _held_at(scene: HostScene, stage: str, **job: object) -> Iterator[tuple[str,
         yield scene.lab.submit(scene.gated(), **job), scene.waiting_process()
 
 
+def _has_ended(process: psutil.Process) -> bool:
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def _check_recovery(scene: HostScene, job: str, words: str | None) -> None:
     (result,) = scene.lab.results(job)
     scene.check_answer(result)
@@ -48,6 +55,7 @@ def kill_ancestor(scene: HostScene, stage: str, generations: int) -> None:
     with _held_at(scene, stage, plain=True) as (job, process):
         ancestors = [each for each in process.parents() if "warm" in each.cmdline()]
         ancestors[min(generations, len(ancestors)) - 1].kill()
+        wait_for(lambda: _has_ended(process), "its descendants' end")
     _check_recovery(scene, job, "")
 
 
@@ -109,7 +117,7 @@ def fill_home(scene: HostScene, stage: str, inodes: bool) -> None:
     with ExitStack() as full:
         with _held_at(scene, stage) as (job, process):
             full.enter_context(scene.filled("home", inodes=inodes))
-        wait_for(lambda: not process.is_running(), "the batch's end")
+        wait_for(lambda: _has_ended(process), "the batch's end")
     _check_recovery(scene, job, None)
 
 
