@@ -12,8 +12,10 @@ def has_recorded_files(folder: Path, by_content: bool) -> bool:
     records = list(folder.glob("*.dist-info/RECORD"))
     try:
         rows = [row for record in records for row in csv.reader(record.read_text(encoding="utf-8").splitlines())]
-        return bool(rows) and all(
-            _matches(folder / name, digest if by_content else "", int(size)) for name, digest, size in rows if size
+        # Scripts lie outside the folder, and are rewritten when an environment is moved.
+        listed = [(name, digest, int(size)) for name, digest, size in rows if size and not name.startswith("..")]
+        return bool(listed) and all(
+            _matches(folder / name, digest if by_content else "", size) for name, digest, size in listed
         )
     except (FileNotFoundError, NotADirectoryError, ValueError, csv.Error):
         return False
