@@ -89,7 +89,11 @@ def fill_temporary_folder(scene: HostScene, stage: str, left_bytes: int, inodes:
         with _held_at(scene, stage, plain=plain) as (job, _):
             full.enter_context(scene.filled("tmp", left_bytes, inodes))
         (result,) = scene.lab.results(job)
-    scene.check_labs_fault(result, "No space left on device")
+    # What the failed attempt frees can be enough for the next.
+    if result.verdict == "infra_error":
+        scene.check_labs_fault(result, "No space left on device")
+    else:
+        _check_recovery(scene, job, "No space left on device")
     scene.check_answer(scene.run(scene.gated()))
 
 
