@@ -12,13 +12,17 @@ def has_recorded_files(folder: Path, by_content: bool) -> bool:
     records = list(folder.glob("*.dist-info/RECORD"))
     try:
         rows = [row for record in records for row in csv.reader(record.read_text(encoding="utf-8").splitlines())]
-        # Scripts lie outside the folder, and are rewritten when an environment is moved.
-        listed = [(name, digest, int(size)) for name, digest, size in rows if size and not name.startswith("..")]
+        listed = [(name, digest, int(size)) for name, digest, size in rows if size and not _is_rewritten(name)]
         return bool(listed) and all(
             _matches(folder / name, digest if by_content else "", size) for name, digest, size in listed
         )
     except (FileNotFoundError, NotADirectoryError, ValueError, csv.Error):
         return False
+
+
+def _is_rewritten(name: str) -> bool:
+    """Tells whether installing may change a file: a script, which lies outside the folder, or the RECORD itself."""
+    return name.startswith("..") or name.endswith(".dist-info/RECORD")
 
 
 def _matches(path: Path, digest: str, size: int) -> bool:
