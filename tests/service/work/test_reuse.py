@@ -64,8 +64,14 @@ def test_another_environment_is_not_reused(bench, environment):
 )
 def test_only_a_failure_that_would_recur_is_reused(bench, cause, expected):
     bench.submit()
-    bench.work(compiled=bench.evidence.failed("lower", cause))
+    bench.work(compiled=bench.evidence.failed("lower", cause).model_copy(update={"adjustments": ()}))
     assert is_reused(bench) == expected
+
+
+def test_failed_allocation_is_not_reused(bench):
+    bench.submit()
+    bench.work(compiled=bench.evidence.failed("lower", message="MemoryError").model_copy(update={"adjustments": ()}))
+    assert not is_reused(bench)
 
 
 def test_lab_fault_is_not_reused(bench):
