@@ -10,7 +10,7 @@ from hexrig.graph import Graph
 from hexrig.judging.accuracy import Thresholds, measure_accuracy
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.judging.delegation import delegation_of
-from hexrig.judging.diagnosis import decode_log
+from hexrig.judging.diagnosis import decode_log, former_signature
 from hexrig.judging.etdump import op_cycles
 from hexrig.judging.form import MAX_DIAGNOSTICS, RULES_VERSION, sentence
 from hexrig.judging.fusion import fusions
@@ -182,7 +182,9 @@ class _Cell:
         root = self.diagnostics[0]
         reason = failure.message if verdict is Verdict.INVALID else root.message
         about = f" on {root.op}" if root.op else ""
-        return _Finding(verdict, f"{STAGE_NAMES[failure.stage]} failed{about}: {reason}", root.signature)
+        log = (self.executed if self.executed and not self.compiled.failure else self.compiled).log
+        former = former_signature(failure, decode_log(self.read(log)) if log else "")
+        return _Finding(verdict, f"{STAGE_NAMES[failure.stage]} failed{about}: {reason}", root.signature, (), former)
 
     def _missing_integer_op(self) -> Iterator[_Finding]:
         references = [reference for sample in self.compiled.samples for reference in sample.references]

@@ -12,7 +12,7 @@ from hexrig.judging.diagnosis.scan import scan
 from hexrig.observation import Failure
 from hexrig.result import Diagnostic
 
-__all__ = ["decode_log", "diagnose", "diagnose_failure", "host_trouble"]
+__all__ = ["decode_log", "diagnose", "diagnose_failure", "former_signature", "host_trouble"]
 
 
 def diagnose(log: str) -> list[Diagnostic]:
@@ -23,3 +23,8 @@ def diagnose(log: str) -> list[Diagnostic]:
 def diagnose_failure(failure: Failure, log: str) -> list[Diagnostic]:
     """Lists why an attempt failed, root cause first, then the rest of its log's faults. The list is never empty."""
     return to_diagnostics(explain_failure(failure, rank(scan(log))))
+
+
+def former_signature(failure: Failure, log: str) -> str:
+    """Gives the signature that release 0.1.0 gave to the root cause of a program's failure."""
+    return to_diagnostics(explain_failure(failure, rank(scan(log, as_formerly=True)), as_formerly=True))[0].signature

@@ -42,11 +42,11 @@ _EXPLAINED_BY = {Cause.TIMEOUT: {Area.DSP, Area.ADB, Area.SETUP}, Cause.MEMORY: 
 _LOGGED_FAULTS = set(Area) - {Area.REJECTION, Area.UNKNOWN}
 
 
-def explain_failure(failure: Failure, logged: list[Finding]) -> list[Finding]:
+def explain_failure(failure: Failure, logged: list[Finding], as_formerly: bool = False) -> list[Finding]:
     """Orders an attempt's faults so that what made it fail comes first. `logged` are its log's, from `rank`."""
     if trouble := host_trouble(failure):
         failure = Failure(stage=failure.stage, cause=Cause.LAB, message=trouble)
-    own = _own_finding(failure)
+    own = _own_finding(failure, as_formerly)
     if failure.cause is Cause.SIGNAL:
         logged = [finding for finding in logged if not finding.message.startswith(_SIGNAL_ECHOES)]
     causes = [finding for finding in logged if finding.fatal and _explains(finding, failure, own)]
@@ -94,11 +94,11 @@ def _is_labs(failure: Failure) -> bool:
     return failure.cause is Cause.LAB or failure.stage is Stage.SETUP
 
 
-def _own_finding(failure: Failure) -> Finding:
+def _own_finding(failure: Failure, as_formerly: bool) -> Finding:
     text = _one_line(failure.message) or f"The {failure.stage} stage failed ({failure.cause})."
     if original := _original_exception(failure.traceback):
         text = f"{original} Then: {text}"
-    match = match_rule(text, Level.ERROR)
+    match = match_rule(text, Level.ERROR, as_formerly)
     if match is None or not _can_stand_for(match.rule, failure):
         match = Match(_unlisted_rule(failure), {}, None)
         # "tuple index out of range" from two builders is two faults.

@@ -21,9 +21,9 @@ _FAILURE_START = re.compile(r"(?:Fail(?:ed)?|Unable) to |(?:ERROR|FATAL) |Error 
 _ABOUT_THE_RUN = re.compile("qnn|executorch|rpc|dsp|htp|skel|Fatal signal", re.IGNORECASE)
 
 
-def scan(log: str) -> list[Finding]:
+def scan(log: str, as_formerly: bool = False) -> list[Finding]:
     """Lists a log's faults in its order. Other Android processes' errors count only if it shows nothing of the run."""
-    scanner = _Scanner()
+    scanner = _Scanner(as_formerly)
     for line in read_lines(log):
         scanner.read(line)
     return scanner.finish()
@@ -35,7 +35,8 @@ def is_exception(text: str) -> bool:
 
 
 class _Scanner:
-    def __init__(self) -> None:
+    def __init__(self, as_formerly: bool) -> None:
+        self._as_formerly = as_formerly
         self._findings: list[Finding] = []
         self._bystanders: list[Finding] = []
         self._rejection = Rejection()
@@ -47,7 +48,7 @@ class _Scanner:
         self._saw_the_run |= line.origin in (Origin.QNN, Origin.EXECUTORCH)
         if line.level > Level.WARNING and (self._is_datatype(line) or self._is_source_code(line)):
             return
-        match = match_rule(line.text, line.level) or _match_unlisted(line)
+        match = match_rule(line.text, line.level, self._as_formerly) or _match_unlisted(line, self._as_formerly)
         if match is None:
             return
         self._in_requested_datatypes = match.rule is REQUESTED_DATATYPES
@@ -102,7 +103,7 @@ class _Scanner:
         self._rejection = Rejection()
 
 
-def _match_unlisted(line: Line) -> Match | None:
+def _match_unlisted(line: Line, as_formerly: bool) -> Match | None:
     if line.level <= Level.WARNING:
         return None
     if line.origin is not Origin.BYSTANDER and is_exception(line.text):
@@ -110,5 +111,5 @@ def _match_unlisted(line: Line) -> Match | None:
     failed = _FAILURE_START.match if line.origin is Origin.UNSTATED else _FAILURE_WORD.search
     if line.level is Level.ERROR or failed(line.text):
         rule = UNKNOWN_QNN_ERROR if line.origin is Origin.QNN else UNKNOWN_ERROR
-        return Match(rule, {}, error_code(line.text))
+        return Match(rule, {}, error_code(line.text, as_formerly))
     return None

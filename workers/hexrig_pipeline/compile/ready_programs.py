@@ -7,7 +7,7 @@ import torch
 from executorch.backends.qualcomm.serialization.qc_schema import QnnExecuTorchHtpPrecision
 from executorch.backends.qualcomm.serialization.qc_schema_serialize import flatbuffer_to_option
 from executorch.exir._serialize._program import deserialize_pte_binary
-from executorch.exir.schema import DelegateCall, KernelCall, Tensor
+from executorch.exir.schema import DelegateCall, KernelCall, Tensor, TensorShapeDynamism
 
 from hexrig_pipeline.case.arrays import Port, read_samples
 from hexrig_pipeline.case.cases import CaseError
@@ -30,8 +30,8 @@ def run_ready_program(batch: Batch, definition: ProgramCase, recipe: Recipe) -> 
     plan = _forward_plan(program)
     input_types, output_types = _types(plan, plan.inputs), _types(plan, plan.outputs)
     note = batch.note_adjustment
-    inputs = read_samples(artifacts / definition["inputs"]["digest"], _ports(input_types), "inputs", note)
-    outputs = read_samples(artifacts / definition["outputs"]["digest"], _ports(output_types), "outputs", note)
+    inputs = read_samples(artifacts / definition["inputs"]["digest"], _ports(plan, plan.inputs), "inputs", note)
+    outputs = read_samples(artifacts / definition["outputs"]["digest"], _ports(plan, plan.outputs), "outputs", note)
     if len(inputs) != len(outputs):
         raise CaseError(f"there are {len(inputs)} samples of inputs, but {len(outputs)} of outputs")
     facts: CompileObservation = {
@@ -79,8 +79,14 @@ def _types(plan: Any, indices: list[int]) -> list[TensorType]:
     return tensor_types(plan, indices)
 
 
-def _ports(types: list[TensorType]) -> list[Port]:
-    return [Port(None, getattr(torch, each["dtype"]), tuple(each["shape"]), each.get("dim_order")) for each in types]
+def _ports(plan: Any, indices: list[int]) -> list[Port]:
+    ports = []
+    for index, each in zip(indices, tensor_types(plan, indices), strict=True):
+        # A program holds only the largest sizes of a dynamic tensor, and not which of its dims may be smaller.
+        is_dynamic = plan.values[index].val.shape_dynamism != TensorShapeDynamism.STATIC
+        shape = tuple(range(size + 1) if is_dynamic else size for size in each["shape"])
+        ports.append(Port(None, getattr(torch, each["dtype"]), shape, each.get("dim_order")))
+    return ports
 
 
 def _lowering(plan: Any) -> Lowering:
