@@ -42,19 +42,24 @@ def save_dynamic(image):
     program = torch.export.export(padded, (image,), dynamic_shapes=({2: Dim("height", min=4, max=8)},))
     save("dynamic", program, image)
     save("too-tall", program, torch.randn(1, 3, 9, 8))
+    save_ready_relu("dynamic-ready", image, image[:, :, :5], ({2: Dim("height", min=4, max=8)},))
     dims = {"x": {0: Dim("batch", max=4)}, "gain": None}
     batched = torch.export.export(WithKeyword(), (torch.randn(4, 3, 8, 8),), {"gain": 2}, dynamic_shapes=dims)
     save("dynamic-keywords", batched, image)
 
 
+def save_ready_relu(name, example, sample, dims=None):
+    spec = qnn.generate_qnn_executorch_compiler_spec(QcomChipset.SM8650, qnn.generate_htp_compiler_spec(use_fp16=True))
+    program = qnn.to_edge_transform_and_lower_to_qnn(nn.ReLU(), (example,), spec, dynamic_shapes=dims).to_executorch()
+    Path(f"{name}.pte").write_bytes(program.buffer)
+    np.savez(f"{name}.inputs.npz", sample.numpy())
+    np.savez(f"{name}.outputs.npz", sample.relu().numpy())
+
+
 def save_channels_last(image):
     last = image.contiguous(memory_format=torch.channels_last)
     save("last", torch.export.export(nn.Conv2d(3, 4, 3), (last,)), image.double())
-    spec = qnn.generate_qnn_executorch_compiler_spec(QcomChipset.SM8650, qnn.generate_htp_compiler_spec(use_fp16=True))
-    program = qnn.to_edge_transform_and_lower_to_qnn(nn.ReLU(), (last,), spec).to_executorch()
-    Path("last-ready.pte").write_bytes(program.buffer)
-    np.savez("last-ready.inputs.npz", image.numpy())
-    np.savez("last-ready.outputs.npz", image.relu().numpy())
+    save_ready_relu("last-ready", last, image)
 
 
 def save_with_unknown_op(image):

@@ -229,6 +229,11 @@ def test_upload_keeps_its_dynamic_dims(lab, uploads, name, precision):
     assert compiled(lab, result).kept == ("dynamic_shapes",)
 
 
+def test_dynamic_ready_program_runs_below_its_largest_shape(uploads):
+    result = uploads["dynamic-ready", "fp16"]
+    assert (result.verdict, result.failed_checks, result.accuracy.sqnr_db > 60) == ("fallback", (), True)
+
+
 def test_upload_keeps_its_quantization_and_its_layout(uploads):
     assert uploads["prequantized", "8a8w"].verdict == "pass"
     assert uploads["prequantized", "8a8w"].accuracy.sqnr_db == pytest.approx(42, abs=0.5)
