@@ -142,7 +142,9 @@ class _Cell:
         of_compile = diagnostics_of(self.compiled, self.read)
         of_run = diagnostics_of(self.executed, self.read) if self.executed else []
         from_logs = of_run + of_compile if self.executed and self.executed.failure else of_compile + of_run
-        of_case = [*map(_slip, self.compiled.warnings), *map(clipping_warning, filter(None, [self.compiled.clipping]))]
+        of_case = [*map(_slip, self.compiled.warnings)]
+        if self.compiled.clipping and self.accuracy and any(each.failed_checks for each in self.accuracy.outputs):
+            of_case.append(clipping_warning(self.compiled.clipping))
         return (*from_logs, *of_case, *(scale_mismatches(self.lowered) if self.lowered else ()))
 
     @cached_property

@@ -93,7 +93,7 @@ class WrongNumbers:
 
 
 def clipping_warning(clipping: Clipping) -> Diagnostic:
-    """Gives the warning for a sample that the quantizer clips, whether or not that fails a check."""
+    """Gives the warning for a sample that the quantizer clips."""
     return Diagnostic(
         kind="clipped",
         blame=Blame.PROGRAM,

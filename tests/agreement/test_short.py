@@ -22,7 +22,8 @@ def test_hexrig_and_plain_executorch_agree_on_each_way_of_giving_a_case(compared
 
 
 def test_check_sees_a_false_pass_and_another_figure(compared):
-    passed = next(each for each in compared if each.outcome == "agree" and each.result["verdict"] == "pass")
+    passes = (each for each in compared if each.outcome == "agree" and each.result["verdict"] == "pass")
+    passed = next(each for each in passes if not each.plain["outputs"][0]["is_integer"])
     for figure, difference in ((5, "verdict"), (passed.result["accuracy"]["sqnr_float_db"] - 1, "sqnr_float_db")):
         outputs = [output | {"float_db": figure} for output in passed.plain["outputs"]]
         changed = replace(passed, plain=passed.plain | {"outputs": outputs})

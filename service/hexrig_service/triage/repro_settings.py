@@ -78,6 +78,9 @@ def repro_settings(origin: Origin, compiled: CompileObservation, failure: Failur
     """Gives the settings for a result, from its last compile step and its failure."""
     result, recipe, limits, case = origin.result, origin.recipe, origin.thresholds, origin.case
     is_blockwise, first = recipe.precision == "16a4w_block", compiled.samples[:1]
+    # Half precision alone may cost an output too much for the usual limit.
+    lowered = (each.min_sqnr_db for each in (result.accuracy.outputs if result.accuracy else ()))
+    min_sqnr_db = min((each for each in lowered if each is not None), default=limits.min_sqnr_db)
     cpu_nodes = result.delegation.cpu_nodes if result.delegation else ()
     separate_op = _separate_op(result)
     return ReproSettings(
@@ -97,7 +100,7 @@ def repro_settings(origin: Origin, compiled: CompileObservation, failure: Failur
         output_types=_types(each.float_value for sample in first for each in sample.references),
         program_outputs=list(compiled.program_outputs),
         limits=Limits(
-            min_sqnr_db=min(limits.min_sqnr_db, MAX_BLOCKWISE_SQNR_DB) if is_blockwise else limits.min_sqnr_db,
+            min_sqnr_db=min(min_sqnr_db, MAX_BLOCKWISE_SQNR_DB) if is_blockwise else min_sqnr_db,
             min_sqnr_float_db=limits.min_sqnr_float_db,
             max_rms_steps=limits.max_rms_steps,
             element_share=round(amplitude(limits.min_element_db), 3),
