@@ -95,7 +95,7 @@ def _run_plainly(cases, folder):
     (folder / "cases.json").write_text(json.dumps([asdict(case) for case in cases]))
     sdk = fetch_sdk(SDK, Settings().cache)
     environment = os.environ | {"QNN_SDK_ROOT": str(sdk), "LD_LIBRARY_PATH": str(sdk / "lib/x86_64-linux-clang")}
-    script, shares = Path(__file__).with_name("plain_executorch.py"), min(os.cpu_count(), 1 + len(cases) // 20)
+    script, shares = Path(__file__).with_name("users_script.py"), min(os.cpu_count(), 1 + len(cases) // 20)
     with (folder / "plain.log").open("w") as log:
         commands = ([sys.executable, "-P", script, str(share), str(shares)] for share in range(shares))
         running = [subprocess.Popen(each, cwd=folder, env=environment, stdout=log, stderr=log) for each in commands]

@@ -2,6 +2,9 @@
 
 For each case of `cases.json` in the current folder, it writes the files that hexrig is then given, and what it saw
 itself as `NAME.plain.json`.
+
+Its path must not hold the word "executorch": torch then leaves the guards out of an exported module, which changes
+how the quantizer calibrates a `cat`.
 """
 
 import copy
