@@ -11,6 +11,7 @@ import httpx
 import pytest
 from uv import find_uv_bin
 
+from hexrig_runner import SOURCE
 from tests.deployment.compose import ROOT
 from tests.servers.programs import CACHE
 from tests.waiting import PATIENCE_S
@@ -50,6 +51,8 @@ def test_installed_hexrig_runs_a_job_and_shows_it(source, tmp_path):
     run(find_uv_bin(), "pip", "install", "--python", python, "-c", ROOT / "constraints.txt", source(tmp_path))
     shutil.rmtree(tmp_path / "clone", ignore_errors=True)
     assert not list(tmp_path.glob("env/lib/*/site-packages/torch"))
+    shipped = tmp_path.glob("env/lib/*/site-packages/hexrig_runner/source/*")
+    assert {path.name for path in shipped} == {path.name for path in SOURCE.iterdir()}
     own = {"HEXRIG_CACHE": str(CACHE), "HEXRIG_TOKEN": TOKEN}
     there = {"cwd": tmp_path, "env": {name: os.environ[name] for name in os.environ if name != "PYTHONPATH"} | own}
 
