@@ -199,6 +199,21 @@ class Link:
             stream.sendall(struct.pack("<BIc", SHELL_STDIN, 1, b"\n"))
             stream.recv(1)
 
+    def reboot(self) -> None:
+        """Reboots the phone, and raises PhoneError unless adbd took the command. Its answer may well be cut off."""
+        is_taken = False
+        try:
+            with self._call("rebooting", 0.0) as call:
+                connection = call.device(self.serial).open_transport()
+                connection.send_command("shell,v2,raw:reboot")
+                connection.check_okay()
+                is_taken = True
+                # Hanging up sooner would end the command on the phone.
+                connection.read_until_close()
+        except PhoneError:
+            if not is_taken:
+                raise
+
     def push(self, files: Mapping[str, Path], folder: str) -> None:
         """Copies files, by name, into a folder on the phone.
 

@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from hexrig.errors import InputError
 from hexrig.work import Remedy
@@ -13,7 +13,7 @@ from hexrig_agent.identity import ONLINE
 
 # One failed probe may be another agent's reconnecting, which must not be answered in kind.
 FAILURES_BEFORE_REMEDY = 2
-# After these it is only ever reconnected: a phone must not be rebooted for ever.
+# These repeat until the phone has taken a reboot. Then it is only reconnected: it must not be rebooted for ever.
 LADDER = (Remedy.RECONNECT, Remedy.RECONNECT, Remedy.REBOOT)
 REMEDY_INTERVAL_S = 30.0
 DIAL_INTERVAL_S = 1.0
@@ -30,6 +30,7 @@ class Ladder:
         self._failures = 0
         self._remedies = 0
         self._due_at = 0.0
+        self._was_rebooted = False
 
     def after_failure(self, now: float) -> Remedy | None:
         """Counts a failure, and gives the remedy to try now, if one is due."""
@@ -38,7 +39,11 @@ class Ladder:
             return None
         self._remedies += 1
         self._due_at = now + REMEDY_INTERVAL_S
-        return LADDER[self._remedies - 1] if self._remedies <= len(LADDER) else Remedy.RECONNECT
+        return Remedy.RECONNECT if self._was_rebooted else LADDER[(self._remedies - 1) % len(LADDER)]
+
+    def after_reboot(self) -> None:
+        """Notes that the phone took a request to reboot, which an offline one can't."""
+        self._was_rebooted = True
 
 
 class Recovery:
@@ -64,32 +69,40 @@ class Recovery:
         self._ladders.pop(serial, None)
 
     def failed(self, serial: str) -> None:
-        """Notes that a phone has not answered, and tries the remedy that is due. A reboot needs the phone's lock."""
-        if (remedy := self._ladders.setdefault(serial, Ladder()).after_failure(time.monotonic())) is None:
+        """Notes that a phone has not answered, and tries the remedy that is due.
+
+        A phone is spared a reboot only if it says that another agent has its lock: a silent one can say nothing.
+        """
+        ladder = self._ladders.setdefault(serial, Ladder())
+        if (remedy := ladder.after_failure(time.monotonic())) is None:
             return
         link = Link(self._server, serial)
-        if remedy is Remedy.RECONNECT:
-            self.apply(link, remedy)
-            return
-        with suppress(PhoneError), link.hold() as hold:
-            if hold:
-                self.apply(link, remedy)
+        with ExitStack() as stack:
+            with suppress(PhoneError):
+                if remedy is Remedy.REBOOT and stack.enter_context(link.hold()) is None:
+                    return
+            if self.apply(link, remedy) and remedy is Remedy.REBOOT:
+                ladder.after_reboot()
 
-    def apply(self, link: Link, remedy: Remedy) -> None:
-        """Reconnects or reboots a phone.
+    def apply(self, link: Link, remedy: Remedy) -> bool:
+        """Reconnects or reboots a phone, and tells whether the request got through.
 
         Only the next probe or check can tell whether it helped, since a reboot cuts its own connection.
         """
         log.warning("%s: trying to %s it", link.serial, remedy)
-        with suppress(PhoneError):
+        try:
             if remedy is Remedy.REBOOT:
-                link.shell("rebooting", "reboot")
+                link.reboot()
             elif _ADDRESS.fullmatch(link.serial):
                 # `adb reconnect` would make the server forget a phone on the network.
                 self._server.disconnect(link.serial)
                 self._start_dialing(link.serial, for_ever=False)
             else:
                 self._server.reconnect(link.serial)
+        except PhoneError as error:
+            log.warning("%s: could not %s it: %s", link.serial, remedy, error)
+            return False
+        return True
 
     def _start_dialing(self, address: str, for_ever: bool) -> None:
         if not ((dialer := self._dialers.get(address)) and dialer.is_alive()):

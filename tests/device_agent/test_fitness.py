@@ -1,3 +1,5 @@
+from itertools import count, islice
+
 import pytest
 
 from hexrig.work import Phone, Remedy, Vitals
@@ -32,5 +34,9 @@ def test_phone_rests_until_it_is_well_inside_its_limits(
 def test_silent_phone_is_reconnected_then_rebooted_once() -> None:
     ladder = Ladder()
     assert [ladder.after_failure(now) for now in (0, 1, 2)] == [None, Remedy.RECONNECT, None]
-    later = [ladder.after_failure(1 + turn * REMEDY_INTERVAL_S) for turn in range(1, 5)]
-    assert later == [Remedy.RECONNECT, Remedy.REBOOT, Remedy.RECONNECT, Remedy.RECONNECT]
+    later = (ladder.after_failure(1 + turn * REMEDY_INTERVAL_S) for turn in count(1))
+    assert list(islice(later, 2)) == [Remedy.RECONNECT, Remedy.REBOOT]
+    # An offline phone does not get the request, so it is made again.
+    assert list(islice(later, 3)) == [Remedy.RECONNECT, Remedy.RECONNECT, Remedy.REBOOT]
+    ladder.after_reboot()
+    assert set(islice(later, 6)) == {Remedy.RECONNECT}
