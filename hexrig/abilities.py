@@ -1,8 +1,8 @@
 """What a worker or agent can do, and what a piece of work needs of it.
 
-An ability is a word: `users_code`, `dim_order`, a definition's field such as `Recipe.dlbc`, or a choice such as
-`Recipe.observer=minmax`. The last two are read off the types, so a new option needs no entry here. What release 0.1.0
-knew has no word, since every worker knows it.
+An ability is a word: `users_code`, `dim_order`, `own_runner`, a definition's field such as `Recipe.dlbc`, or a choice
+such as `Recipe.observer=minmax`. The last two are read off the types, so a new option needs no entry here. What release
+0.1.0 knew has no word, since every worker knows it.
 """
 
 from collections.abc import Iterable, Iterator
@@ -20,6 +20,8 @@ USERS_CODE = "users_code"
 """The worker has a sandbox, or was told to run users' code without one."""
 DIM_ORDER = "dim_order"
 """The worker or agent can run a program whose inputs or outputs are not row-major."""
+OWN_RUNNER = "own_runner"
+"""The agent can run programs with hexrig_runner. No worker needs this, whatever Android files a build has."""
 
 _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk, LatencyRequest)
 
@@ -27,7 +29,7 @@ _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk,
 @cache
 def all_abilities() -> frozenset[str]:
     """Gives every ability that this release has a word for."""
-    return frozenset([USERS_CODE, DIM_ORDER]).union(*map(_words_within, _IN_LEASES))
+    return frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER]).union(*map(_words_within, _IN_LEASES))
 
 
 @cache

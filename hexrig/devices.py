@@ -1,6 +1,7 @@
 """The lab's phones, as the API shows and changes them."""
 
 from datetime import datetime
+from shlex import quote
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, StringConstraints
@@ -108,5 +109,5 @@ def unknown_soc_advice(phone: Phone) -> str:
     """Says what a phone reports of its SoC, and how to name the SoC by hand."""
     return (
         f"its SoC is unknown (ro.soc.model is {phone.soc_model!r}, soc_id is {phone.soc_id!r}): "
-        f"if ExecuTorch supports it, name it with `hexrig devices set {phone.serial} --soc SOC`"
+        f"if ExecuTorch supports it, name it with `hexrig devices set {quote(phone.serial)} --soc SOC`"
     )

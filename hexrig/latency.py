@@ -48,3 +48,5 @@ class Latency(Record):
     temperature_before_c: float | None
     temperature_after_c: float | None
     ops: tuple[OpCycles, ...] = ()
+    peak_memory_bytes: int | None = None
+    """The most that the runner's process had resident. Only hexrig's runner tells it."""

@@ -280,6 +280,22 @@ class CompileObservation(_Observation):
     """Of the exported graph, weights and samples, so it changes with an edit to a package that the case imports."""
 
 
+class RunFigures(Record):
+    """What hexrig's runner says of itself and measured in one run."""
+
+    runner_version: str
+    executorch: str
+    """The version that it was built against."""
+    load_ms: float
+    """From the parsed program to the loaded method."""
+    times_ms: tuple[float, ...]
+    """Of each execution after the warm-up."""
+    peak_memory_bytes: int
+    """The most that its process had resident, which leaves out the DSP's own memory."""
+    shared_tensors: int = 0
+    """How many inputs and outputs lay in memory that is shared with the DSP."""
+
+
 class TimedRun(Record):
     """A further run on a phone, which repeats the first sample to time it."""
 
@@ -289,6 +305,8 @@ class TimedRun(Record):
     temperature_after_c: float | None = None
     etdump: Blob | None = None
     """From yet another run, since profiling slows one down."""
+    figures: RunFigures | None = None
+    """None with ExecuTorch's runner, whose times are in the log."""
 
 
 class ExecuteObservation(_Observation):
@@ -301,6 +319,9 @@ class ExecuteObservation(_Observation):
     """For each sample, all of the program's outputs."""
     lost_phone: bool = False
     """The phone stopped answering while the program ran."""
+    beyond_runner: bool = False
+    """The failure is that the build's runner can't run this program, which says nothing of it or of the phone."""
+    figures: RunFigures | None = None
     timed_run: TimedRun | None = None
 
     def incompleteness(self, compiled: CompileObservation) -> str | None:

@@ -1,5 +1,6 @@
 """Builds, SDKs, and the toolchains that pair them."""
 
+from collections.abc import Collection
 from typing import Annotated, Literal
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -14,8 +15,18 @@ SdkVersion = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,4}\.[0-9]{1,4}\
 Commit = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[0-9a-fA-F]{7,64}$")]
 
 HOST_LIBRARIES = "lib/x86_64-linux-clang"
+OWN_RUNNER = "hexrig_runner"
 RUNNER = "qnn_executor_runner"
-BUILD_ANDROID_FILES = (RUNNER, "libqnn_executorch_backend.so")
+"""ExecuTorch's runner."""
+RUNNERS = (OWN_RUNNER, RUNNER)
+BACKEND = "libqnn_executorch_backend.so"
+BUILD_ANDROID_FILES = (RUNNER, BACKEND)
+"""The Android files of a build that has ExecuTorch's runner."""
+
+
+def runner_among(names: Collection[str]) -> str | None:
+    """Names the runner that a phone uses of these files: hexrig's own, or else ExecuTorch's."""
+    return next((runner for runner in RUNNERS if runner in names), None)
 
 
 def sdk_android_files(htp_arch: int) -> dict[str, str]:
@@ -51,6 +62,11 @@ class Build(UserRecord):
         if (self.kind == "wheel") != (self.wheel is not None):
             raise InputError("a build of the kind `wheel`, and no other, names an uploaded wheel")
         return self
+
+    @property
+    def runner(self) -> str | None:
+        """Names the runner that phones use for it, or gives None if its Android files lack one or the backend."""
+        return runner_among(self.android_files) if BACKEND in self.android_files else None
 
     def runner_warning(self, facts: ToolchainFacts | None) -> str | None:
         """Warns if its Android runner is not from the commit of its ExecuTorch.

@@ -1,6 +1,6 @@
 """The messages between the service and those who work for it: workers and device agents."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Base64Bytes, Field, StringConstraints
 
@@ -138,6 +138,28 @@ class Execution(Record):
     samples: tuple[tuple[Tensor, ...], ...]
     outputs: tuple[TensorType, ...]
     shared_buffer: bool = False
+    expected_shapes: tuple[tuple[tuple[int, ...], ...], ...] = ()
+    """PyTorch's shape for each output of each sample, if any is not that in `outputs`, which is the largest."""
+
+    @classmethod
+    def of(cls, cell: int, case: str, soc: str, compiled: CompileObservation, shared_buffer: bool = False) -> Self:
+        """Describes the run of a compiled program: its file, its inputs and the types of its outputs."""
+        assert compiled.program
+        largest, shapes = tuple(output.shape for output in compiled.program_outputs), []
+        for sample in compiled.samples:
+            pairs = zip(compiled.outputs, sample.references, strict=False)
+            known = {output.position: reference.float_value.shape for output, reference in pairs}
+            shapes.append(tuple(known.get(position, shape) for position, shape in enumerate(largest)))
+        return cls(
+            cell=cell,
+            case=case,
+            soc=soc,
+            program=compiled.program,
+            samples=tuple(sample.inputs for sample in compiled.samples),
+            outputs=compiled.program_outputs,
+            shared_buffer=shared_buffer,
+            expected_shapes=() if set(shapes) <= {largest} else tuple(shapes),
+        )
 
 
 class Remedy(OpenEnum):

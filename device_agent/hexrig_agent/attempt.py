@@ -4,18 +4,32 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from hexrig.latency import LatencyRequest
 from hexrig.observation import Blob, Cause, ExecuteObservation, Executor, Failure, Stage, Tensor, TimedRun
 from hexrig.work import Execution, Phone
-from hexrig_agent import identity, runner, scripts, transfer
+from hexrig_agent import identity, scripts, transfer
 from hexrig_agent.adb import Link, PhoneError
-from hexrig_agent.toolchains import Toolchains, folder_of
+from hexrig_agent.toolchains import Toolchains, folder_of, runner_of
 from hexrig_agent.transfer import HostFile
+from hexrig_runner.driver import (
+    ETDUMP,
+    OUTPUT_FOLDER,
+    PROGRAM,
+    BeyondRunnerError,
+    Driver,
+    Run,
+    RunnerError,
+    output_name,
+)
+from hexrig_runner.endings import Ending
+from hexrig_runner.executorch_driver import ExecuTorchDriver
+from hexrig_runner.own_driver import OwnDriver
 
 log = logging.getLogger(__name__)
 
@@ -56,23 +70,26 @@ class Attempt:
         A failure of the phone or the runner goes into the observation. Only a cancelled link raises.
         """
         outputs: tuple[tuple[Tensor, ...], ...] = ()
-        run_log = timed_run = None
+        run_log = timed_run = figures = None
+        is_beyond_runner = False
         try:
             with self._timed("push"):
                 self._set_up()
             self._stage = Stage.EXECUTE
             with self._timed("execute"):
-                failure = self._execute(runner.arguments(self._order.execution))
+                ending = self._execute(Run.JUDGED)
+            failure, figures = self._driver.failure(ending), self._driver.figures(ending)
             with self._timed("pull"):
                 run_log = self._read_log("log", with_logcat=failure is not None)
-                outputs = () if failure else self._collect()
+                outputs = () if failure else self._collect(ending)
             if self._latency and not failure:
                 timed_run = self._time(self._latency)
-        except PhoneError as error:
+        except (PhoneError, RunnerError) as error:
             outputs, failure = (), Failure(stage=self._stage, cause=Cause.LAB, message=str(error))
+            is_beyond_runner = isinstance(error, BeyondRunnerError)
         finally:
             self._clean_up()
-        if failure:
+        if failure and not is_beyond_runner:
             self._toolchains.doubt()
         return ExecuteObservation(
             executor=self._phone.executor,
@@ -80,68 +97,82 @@ class Attempt:
             outputs=outputs,
             failure=failure,
             lost_phone=self._is_running,
+            beyond_runner=is_beyond_runner,
             log=run_log,
+            figures=figures,
             timed_run=timed_run,
             timings_s=self._timings_s,
         )
 
+    @cached_property
+    def _driver(self) -> Driver:
+        order = self._order
+        kind = OwnDriver if runner_of(order.android_files) == OwnDriver.runner else ExecuTorchDriver
+        return kind(order.execution, order.files[PROGRAM].path, self._latency, self._phone.executor is Executor.DEVICE)
+
+    @property
+    def _most_output_bytes(self) -> int:
+        execution = self._order.execution
+        return len(execution.samples) * sum(output.nbytes for output in execution.outputs)
+
     def _set_up(self) -> None:
-        order, execution = self._order, self._order.execution
-        if problem := runner.toolchain_problem(order.android_files) or runner.input_problem(execution):
-            raise PhoneError(problem)
-        files = dict(order.files)
-        for name, text in runner.input_lists(execution, self._latency).items():
+        self._driver.check()
+        files = dict(self._order.files)
+        for name, text in self._driver.texts().items():
             (self._scratch / name).write_bytes(text.encode())
             files[name] = HostFile.at(self._scratch / name)
-        cell_bytes = sum(file.blob.size for file in files.values()) + sum(runner.output_sizes(execution).values())
+        cell_bytes = sum(file.blob.size for file in files.values()) + self._most_output_bytes
         stock = self._link.shell("making the cell's folder", scripts.open_cell(self._cell, self._toolchain))
         free, present = scripts.parse_stock(stock)
-        self._toolchains.install(self._link, order.android_files, present, free, cell_bytes)
+        self._toolchains.install(self._link, self._order.android_files, present, free, cell_bytes)
         transfer.push_incoming(self._link, self._cell, files)
         self._link.shell("renaming the cell's files", scripts.accept_incoming(self._cell))
 
-    def _execute(self, arguments: Sequence[str]) -> Failure | None:
+    def _execute(self, run: Run) -> Ending:
         timeout_s = self._order.timeout_s
-        script = scripts.run(self._cell, self._toolchain, arguments, timeout_s)
+        script = scripts.run(self._cell, self._toolchain, self._driver.runner, self._driver.arguments(run), timeout_s)
         started, self._is_running = time.monotonic(), True
-        status = self._link.shell("running the program", script, timeout_s).strip()
+        status, results = scripts.parse_ending(self._link.shell("running the program", script, timeout_s))
         self._is_running = False
-        return runner.failure_of(int(status) if status.isdigit() else None, time.monotonic() - started, timeout_s)
+        return Ending(status, time.monotonic() - started, timeout_s, results)
 
     def _read_log(self, name: str, with_logcat: bool) -> Blob:
         return self._keep(name, self._link.shell("reading the log", scripts.read_log(self._cell, with_logcat)))
 
-    def _collect(self) -> tuple[tuple[Tensor, ...], ...]:
-        execution = self._order.execution
-        folder, wanted = f"{self._cell}/{runner.OUTPUT_FOLDER}", runner.output_sizes(execution)
-        sizes, digests = transfer.inspect(self._link, folder, sum(wanted.values()))
-        if problem := runner.output_problem(execution, sizes):
-            raise PhoneError(problem)
+    def _collect(self, ending: Ending) -> tuple[tuple[Tensor, ...], ...]:
+        folder = f"{self._cell}/{OUTPUT_FOLDER}"
+        sizes, digests = transfer.inspect(self._link, folder, self._most_output_bytes)
+        named = [
+            {output_name(sample, index): output for index, output in enumerate(outputs)}
+            for sample, outputs in enumerate(self._driver.output_types(ending, sizes))
+        ]
+        wanted = {name: output.nbytes for outputs in named for name, output in outputs.items()}
         files = transfer.collect(self._link, folder, wanted, digests, self._scratch)
         self.artifacts |= {file.blob.digest: file.path for file in files.values()}
-        # The runner writes an output's memory as it lies, so the file has the program's dim order.
         return tuple(
-            tuple(
-                Tensor(**output.model_dump(), data=files[runner.output_name(sample, index)].blob)
-                for index, output in enumerate(execution.outputs)
-            )
-            for sample in range(len(execution.samples))
+            tuple(Tensor(**output.model_dump(), data=files[name].blob) for name, output in outputs.items())
+            for outputs in named
         )
 
     def _time(self, request: LatencyRequest) -> TimedRun:
         """Times and profiles further runs. If one fails, the cell lacks those figures but keeps its verdict."""
-        execution = self._order.execution
         before_c = self._temperature_c()
-        self._execute(runner.timing_arguments(execution, request))
+        figures = self._driver.figures(self._execute(Run.TIMED))
         after_c = self._temperature_c()
         timing_log = self._read_log("timing.log", with_logcat=False)
-        if b" inference took " not in self.artifacts[timing_log.digest].read_bytes():
+        # Some builds of ExecuTorch's runner log their times to logcat alone.
+        if not figures and b" inference took " not in self.artifacts[timing_log.digest].read_bytes():
             timing_log = self._read_log("timing.logcat", with_logcat=True)
         etdump = None
-        if request.per_op and not self._execute(runner.profiling_arguments(execution, request)):
-            etdump = self._keep(runner.ETDUMP, self._link.shell("reading the ETDump", scripts.read_etdump(self._cell)))
+        if request.per_op and not self._driver.failure(self._execute(Run.PROFILED)):
+            etdump = self._keep(ETDUMP, self._link.shell("reading the ETDump", scripts.read_etdump(self._cell)))
         return TimedRun(
-            request=request, log=timing_log, temperature_before_c=before_c, temperature_after_c=after_c, etdump=etdump
+            request=request,
+            log=timing_log,
+            temperature_before_c=before_c,
+            temperature_after_c=after_c,
+            etdump=etdump,
+            figures=figures,
         )
 
     def _temperature_c(self) -> float | None:

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from shlex import quote
 
 from hexrig.client import Client
 from hexrig.devices import Device, DeviceState, unknown_soc_advice
 from hexrig.errors import AccessError, HexrigError, NotFoundError
 from hexrig.observation import Blob, Executor
 from hexrig.runtime.settings import Settings
-from hexrig.toolchain import BUILD_ANDROID_FILES, Inventory, sdk_android_files
+from hexrig.toolchain import Inventory, sdk_android_files
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig.work import Phone
 from hexrig_agent import identity, scripts, transfer
@@ -173,7 +174,7 @@ def _trial(link: Link) -> Step:
 
 def _toolchains(inventory: Inventory, soc: str) -> Step:
     libraries = sdk_android_files(HTP_ARCH_BY_SOC[soc]).keys()
-    builds = [build.name for build in inventory.builds if build.android_files.keys() >= set(BUILD_ANDROID_FILES)]
+    builds = [f"{build.name} ({build.runner})" for build in inventory.builds if build.runner]
     sdks = [sdk.version for sdk in inventory.sdks if sdk.android_files.keys() >= libraries]
     if not builds:
         return "toolchain", Outcome.FIX, "no build has an Android runner: `hexrig toolchain add --android-build DIR`"
@@ -187,5 +188,5 @@ def _health(device: Device | None) -> Step:
         return "health", Outcome.NOTE, "no agent is serving it: start `hexrig agent`"
     text = f"{device.state}: {device.reason}"
     if device.state is DeviceState.QUARANTINED:
-        return "health", Outcome.FIX, f"{text}; once it is mended, run `hexrig devices qualify {device.serial}`"
+        return "health", Outcome.FIX, f"{text}; once it is mended, run `hexrig devices qualify {quote(device.serial)}`"
     return "health", Outcome.OK if device.state is DeviceState.READY else Outcome.NOTE, text

@@ -6,9 +6,9 @@ from hexrig.observation import Blob
 from hexrig.runtime.cache import cached
 from hexrig.runtime.transport import Transport, blob_of
 from hexrig.work import ExecuteBatch, Execution
-from hexrig_agent import runner
 from hexrig_agent.attempt import Order
 from hexrig_agent.transfer import HostFile
+from hexrig_runner.driver import files
 
 
 def fetch_order(client: Transport, batch: ExecuteBatch, execution: Execution, cache: Path, scratch: Path) -> Order:
@@ -30,7 +30,7 @@ def fetch_order(client: Transport, batch: ExecuteBatch, execution: Execution, ca
 
     return Order(
         execution=execution,
-        files={name: for_now(blob) for name, blob in runner.files(execution).items()},
+        files={name: for_now(blob) for name, blob in files(execution).items()},
         android_files={name: for_good(blob) for name, blob in batch.android_files.items()},
         timeout_s=batch.limits.timeout_s,
         latency=batch.latency,

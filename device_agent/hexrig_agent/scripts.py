@@ -11,8 +11,7 @@ import re
 from collections.abc import Sequence
 from shlex import join, quote
 
-from hexrig.toolchain import RUNNER
-from hexrig_agent.runner import ETDUMP, OUTPUT_FOLDER
+from hexrig_runner.driver import DSP_LOG_LEVELS, ETDUMP, OUTPUT_FOLDER, RESULTS
 
 ROOT = "/data/local/tmp/hexrig"
 TOOLCHAINS = f"{ROOT}/toolchains"
@@ -20,6 +19,8 @@ CELLS = f"{ROOT}/cells"
 # Files wait in this subfolder until their hashes have been checked.
 INCOMING = ".incoming"
 MAX_LOG_BYTES = 4 * 1024 * 1024
+# The daemon that logs the DSP's crashes has a pid of its own. Other processes' errors could be taken for the run's.
+DSP_LOG_TAGS = "adsprpc cdsprpcd"
 COMMANDS = "cat date flock ls mkdir mv readlink rm rmdir sha256sum stat tail timeout touch"
 
 FREE_SPACE = "stat -f -c 'free blocks: %a of %S' /data/local/tmp"
@@ -100,28 +101,38 @@ def accept_incoming(folder: str) -> str:
     return f"cd {quote(folder)} && mv -f {INCOMING}/* . && rmdir {INCOMING}"
 
 
-def run(cell: str, toolchain: str, arguments: Sequence[str], timeout_s: float) -> str:
-    """Gives a script that starts the runner and prints its exit status, or nothing if it had to be stopped."""
-    command = join(["sh", "-c", _SUPERVISE, "sh", f"{toolchain}/{RUNNER}", *arguments])
+def run(cell: str, toolchain: str, runner: str, arguments: Sequence[str], timeout_s: float) -> str:
+    """Gives a script that starts the runner and prints what `parse_ending` reads."""
+    farf = quote(f"{toolchain}/{runner}.farf")
+    command = join(["sh", "-c", _SUPERVISE, "sh", f"{toolchain}/{runner}", *arguments])
     return f"""
 cd {quote(cell)} || exit 0
-[ -f pid ] && rm -f pid status
+[ -f pid ] && rm -f pid status {RESULTS}
+[ -s {farf} ] || echo {DSP_LOG_LEVELS} >{farf}
 date +%s >started
 export LD_LIBRARY_PATH={quote(toolchain)} ADSP_LIBRARY_PATH={quote(toolchain)}
 timeout -s KILL {timeout_s:.3f} {command} </dev/null >log 2>&1
-if [ -f status ]; then cat status; else kill -9 "$(cat pid)"; true; fi
+if [ -f status ]; then cat status {RESULTS} 2>/dev/null; else kill -9 "$(cat pid)"; fi
+true
 """
 
 
+def parse_ending(output: bytes) -> tuple[int | None, bytes]:
+    """Reads a runner's exit status, which is None if it had to be stopped, and its manifest of results, if any."""
+    status, _, results = output.partition(b"\n")
+    return int(status) if status.isdigit() else None, results
+
+
 def read_log(cell: str, with_logcat: bool) -> str:
-    """Gives a script that prints the end of the runner's log and, if asked, of its logcat.
+    """Gives a script that prints the end of the runner's log and, if asked, of its logcat and the DSP's.
 
     Some builds of the runner log to logcat alone, and FastRPC always does.
     """
     script = f"cd {quote(cell)} && tail -c {MAX_LOG_BYTES} log || exit 1\n"
     if with_logcat:
-        logcat = 'logcat -d -v threadtime --pid="$(cat pid)" -t "$(cat started).000"'
-        script += f"if command -v logcat >/dev/null; then {logcat} | tail -c {MAX_LOG_BYTES}; fi\n"
+        script += "command -v logcat >/dev/null || exit 0\n"
+        for which in ('--pid="$(cat pid)"', f"-s {DSP_LOG_TAGS}"):
+            script += f'logcat -d -v threadtime -t "$(cat started).000" {which} | tail -c {MAX_LOG_BYTES}\n'
     return script
 
 

@@ -137,12 +137,13 @@ class Station(threading.Thread):
         with rack.spool.scratch() as scratch:
             order = self._patiently(partial(fetch_order, rack.client, batch, execution, rack.cache, scratch))
             attempt = Attempt(self._link.until(held.lost), phone, self._toolchains, order, scratch)
-            step = StepReport(cell=execution.cell, observation=attempt.run())
+            observation = attempt.run()
+            step = StepReport(cell=execution.cell, observation=observation)
             result = rack.spool.keep(scratch, held.lease, step, attempt.artifacts)
         self._patiently(partial(spool.send, rack.client, result))
-        failure = step.observation.failure
+        failure = observation.failure
         log.info("%s: %s: %s", phone.serial, execution.case, failure.message if failure else "ran")
-        return failure is None
+        return failure is None or observation.beyond_runner
 
     def _patiently(self, call: Callable[[], T]) -> T:
         """Repeats a call for as long as the service is away. The service renews its leases when it is back."""

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Collection, Mapping
 
 from hexrig.record import digest_of
+from hexrig.toolchain import runner_among
 from hexrig_agent import scripts, transfer
 from hexrig_agent.adb import Link, PhoneError
 from hexrig_agent.fitness import MB
@@ -21,6 +22,16 @@ def folder_of(files: Mapping[str, HostFile]) -> str:
     """Names the folder on the phone for a toolchain, after its files' names and digests."""
     key = digest_of({name: file.blob.digest for name, file in files.items()})[:KEY_CHARS]
     return f"{scripts.TOOLCHAINS}/{key}"
+
+
+def runner_of(names: Collection[str]) -> str:
+    """Names the runner of a toolchain with these files. It raises PhoneError if there is none, or a name is unsafe."""
+    if (runner := runner_among(names)) is None:
+        raise PhoneError("the build has no runner: register one with `hexrig toolchain add --android-build DIR`")
+    for name in names:
+        if not name or name.startswith(".") or not name.isprintable() or {"/", "\\"} & set(name):
+            raise PhoneError(f"the toolchain's file name {name!r} is not a plain one")
+    return runner
 
 
 class Toolchains:

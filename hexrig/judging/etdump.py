@@ -15,6 +15,8 @@ IDENTIFIER = b"ED00"
 RUN_DATA, EVENTS, PROFILE_EVENT = 1, 3, 0
 DELEGATE_NAME, START, END = 4, 6, 7
 CYCLES_SUFFIX = " (cycles)"
+# Each partition's first event, which is the sum of its ops.
+TOTAL = "Accelerator (execute) time"
 
 
 def op_cycles(data: bytes) -> list[OpCycles]:
@@ -28,6 +30,7 @@ def op_cycles(data: bytes) -> list[OpCycles]:
                 cycles[name.removesuffix(CYCLES_SUFFIX)] += count
     except (struct.error, TypeError):
         return []
+    del cycles[TOTAL]
     return [OpCycles(name=name, cycles=count) for name, count in cycles.most_common()]
 
 

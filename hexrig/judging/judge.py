@@ -10,13 +10,12 @@ from hexrig.graph import Graph
 from hexrig.judging.accuracy import Thresholds, measure_accuracy
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.judging.delegation import delegation_of
-from hexrig.judging.diagnosis import decode_log, former_signature
-from hexrig.judging.etdump import op_cycles
+from hexrig.judging.diagnosis import former_signature
 from hexrig.judging.form import MAX_DIAGNOSTICS, RULES_VERSION, sentence
 from hexrig.judging.fusion import fusions
 from hexrig.judging.graph_checks import broken_rules, scale_mismatches
 from hexrig.judging.lab_faults import diagnostics_of
-from hexrig.judging.timed_runs import latency_in
+from hexrig.judging.timed_runs import latency_of
 from hexrig.judging.wrong_numbers import Wording, WrongNumbers, clipping_warning
 from hexrig.latency import Latency
 from hexrig.observation import Blob, CompileObservation, ExecuteObservation, Executor, Failure, Stage
@@ -247,10 +246,7 @@ class _Cell:
 
 def _latency(executed: ExecuteObservation, read: Read) -> Latency | None:
     run = executed.timed_run
-    if run is None or executed.executor is not Executor.DEVICE:
-        return None
-    ops = op_cycles(read(run.etdump)) if run.etdump else []
-    return latency_in(decode_log(read(run.log)), run.request, (run.temperature_before_c, run.temperature_after_c), ops)
+    return latency_of(run, read) if run and executed.executor is Executor.DEVICE else None
 
 
 # The cells of a batch share their graphs.

@@ -1,4 +1,4 @@
-"""Holds the C++ source of hexrig's own runner, which is built for each phone's ExecuTorch."""
+"""Holds the C++ source of hexrig's own runner, and the drivers that say how to use it and ExecuTorch's."""
 
 from pathlib import Path
 

@@ -1,35 +1,48 @@
-"""Folders shaped like ExecuTorch's Android build and a full QNN SDK, whose files work on a virtual phone."""
+"""Folders shaped like an Android build and a full QNN SDK, whose files work on a virtual phone."""
 
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 from shlex import join
 
-from hexrig.toolchain import HOST_LIBRARIES, RUNNER, sdk_android_files
+from hexrig.toolchain import BACKEND, HOST_LIBRARIES, OWN_RUNNER, RUNNER, sdk_android_files
 from hexrig.values.socs import HTP_ARCH_BY_SOC
+from tests.runner.building import host_runner
 
-RUNNER_PATH = f"examples/qualcomm/executor_runner/{RUNNER}"
-BACKEND_PATH = "backends/qualcomm/libqnn_executorch_backend.so"
-PLACEHOLDER = "A placeholder for tests."
-# While a phone has this file its runner waits, so that a test can strike in the middle of a run.
+PLACEHOLDER = "A placeholder for a virtual phone."
+# While a phone has this file its runner waits as it loads its method, so that a test can strike in the middle of a run.
 TRAP = "/vendor/trap"
 CAUGHT = "caught"
-WAIT_IN_TRAP = f"while [ -f {TRAP} ]; do : >{CAUGHT}; sleep 0.02; done"
+# The emulator has 106 MB, so a phone gets small libraries that take all their symbols from the host's.
+SOURCE_BY_LIBRARY = {"libQnnHtp.so": Path(__file__).with_name("phone_library.cpp"), "libQnnSystem.so": "/dev/null"}
 
 
 def make_android_build(folder: Path) -> Path:
-    sources = [Path(__file__).with_name(name).read_text() for name in ("warm_start.py", "emulator_runner.py")]
-    command = join([sys.executable, "-I", "-S", "-c", *sources])
-    _write(folder / RUNNER_PATH, f'#!/system/bin/sh\n{WAIT_IN_TRAP}\nexec {command} "$@"\n').chmod(0o755)
-    _write(folder / BACKEND_PATH, PLACEHOLDER)
+    """Holds hexrig's own runner, built for this machine. Its backend is in the installed wheel."""
+    _write(folder / BACKEND, PLACEHOLDER)
+    shutil.copy(host_runner(), folder / OWN_RUNNER)
+    return folder
+
+
+def make_executorch_build(folder: Path) -> Path:
+    """Holds the imitation of ExecuTorch's runner, laid out as in build-android."""
+    source = Path(__file__).with_name("executorch_imitation.py").read_text()
+    script = f'#!/system/bin/sh\nexec {join([sys.executable, "-I", "-W", "ignore", "-c", source])} "$@"\n'
+    _write(folder / "examples/qualcomm/executor_runner" / RUNNER, script).chmod(0o755)
+    _write(folder / "backends/qualcomm" / BACKEND, PLACEHOLDER)
     return folder
 
 
 def make_full_sdk(folder: Path, wheel_root: Path, version: str) -> Path:
     """`wheel_root` is a fetched SDK of that version. It must be visible to the phones that use this one."""
     _write(folder / "sdk.yaml", f"version: {version}\n")
-    for arch in set(HTP_ARCH_BY_SOC.values()):
-        for name, path in sdk_android_files(arch).items():
-            _write(folder / path, f"{PLACEHOLDER} It stands for {name} of the SDK in\n{wheel_root}\n")
+    paths = {name: path for arch in HTP_ARCH_BY_SOC.values() for name, path in sdk_android_files(arch).items()}
+    for name, path in paths.items():
+        _write(folder / path, f"{PLACEHOLDER} It stands for {name}.")
+    for name, source in SOURCE_BY_LIBRARY.items():
+        flags = [f'-DTRAP="{TRAP}"', f'-DCAUGHT="{CAUGHT}"', f"-Wl,--filter={wheel_root / HOST_LIBRARIES / name}"]
+        subprocess.run(["g++", "-shared", "-fPIC", *flags, "-o", folder / paths[name], "-x", "c++", source], check=True)
     (folder / HOST_LIBRARIES).symlink_to((wheel_root / HOST_LIBRARIES).resolve())
     return folder
 

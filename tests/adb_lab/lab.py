@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from shlex import join, quote
 from typing import Self
 
 from hexrig_agent.adb import AdbServer
@@ -63,6 +64,13 @@ class AdbLab:
         command = [self._packages / ADB, "-L", f"localfilesystem:{self._socket}", *arguments]
         environment = {"HOME": str(self._folder), "LD_LIBRARY_PATH": library_path(self._packages)}
         subprocess.run(command, env=environment, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+
+    def write_command(self, folder: Path) -> None:
+        """Write a command `adb` into a folder, which reaches this lab's server and no other."""
+        command = join([str(self._packages / ADB), "-L", f"localfilesystem:{self._socket}"])
+        environment = f"HOME={quote(str(self._folder))} LD_LIBRARY_PATH={quote(library_path(self._packages))}"
+        (folder / "adb").write_text(f'#!/bin/sh\n{environment} exec {command} "$@"\n')
+        (folder / "adb").chmod(0o755)
 
     def start_server(self) -> None:
         self._socket.unlink(missing_ok=True)

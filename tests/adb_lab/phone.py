@@ -14,7 +14,7 @@ from hexrig_agent.identity import soc_of
 from tests.adb_lab.namespace import Namespace
 from tests.adb_lab.packages import ADBD, MKSH, TOYBOX, library_path
 
-# The test runner needs this Python, and everything needs the host's C library.
+# The runners need this environment's ExecuTorch, and everything needs the host's C library.
 HOST_FOLDERS = ("/usr", "/lib", "/lib64", sys.base_prefix, sys.prefix)
 
 STORAGE = "/data/local/tmp"
@@ -87,7 +87,7 @@ class VirtualPhone:
     def set_soc(self, soc: str) -> None:
         android = {"ro.build.version.release": "15", "ro.build.fingerprint": "virtual/1", "sys.boot_completed": "1"}
         self.set_properties({"ro.soc.model": soc, "ro.product.model": "Virtual"} | android)
-        # The test runner asks for the stub and skel of this arch, as QNN does for the chip's.
+        # The phone's libQnnHtp.so asks for the stub and skel of this arch, as QNN does for the chip's.
         self.path("vendor/htp_arch").write_text(str(HTP_ARCH_BY_SOC.get(soc_of(soc, "") or "", 0)))
 
     def boot(self) -> None:

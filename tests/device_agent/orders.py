@@ -9,9 +9,9 @@ import numpy as np
 from hexrig.observation import Tensor, TensorType
 from hexrig.toolchain import RUNNER
 from hexrig.work import Execution
-from hexrig_agent import runner
 from hexrig_agent.attempt import Order
 from hexrig_agent.transfer import HostFile
+from hexrig_runner import driver
 
 SAMPLES = ([np.arange(4, dtype="float32")], [np.ones(4, dtype="float32")])
 OUTPUTS = (TensorType(dtype="float32", shape=(4,)),)
@@ -44,8 +44,8 @@ class Store:
         path.write_bytes(data)
         return HostFile.at(path)
 
-    def toolchain(self, script: str) -> dict[str, HostFile]:
-        return {RUNNER: self.put(f"#!/system/bin/sh\n{script}\n".encode()), "libQnnHtp.so": self.put(b"htp")}
+    def toolchain(self, script: str, runner: str = RUNNER) -> dict[str, HostFile]:
+        return {runner: self.put(f"#!/system/bin/sh\n{script}\n".encode()), "libQnnHtp.so": self.put(b"htp")}
 
     def execution(
         self,
@@ -71,5 +71,5 @@ class Store:
         self, toolchain: Mapping[str, HostFile], execution: Execution | None = None, timeout_s: float = 600
     ) -> Order:
         execution = execution or self.execution()
-        files = {name: HostFile(blob, self.folder / blob.digest) for name, blob in runner.files(execution).items()}
+        files = {name: HostFile(blob, self.folder / blob.digest) for name, blob in driver.files(execution).items()}
         return Order(execution, files, toolchain, timeout_s)

@@ -1,6 +1,7 @@
 """Attempts through a real adb server and adbd, with shell scripts for runners."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -9,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from hexrig.errors import LeaseLostError
+from hexrig.judging.lab_faults import diagnostics_of
 from hexrig.latency import LatencyRequest
 from hexrig.observation import Cause, Executor, Stage
-from hexrig.toolchain import RUNNER
+from hexrig.toolchain import OWN_RUNNER, RUNNER
 from hexrig_agent.adb import PhoneError
 from hexrig_agent.scripts import CELLS, TOOLCHAINS
 from hexrig_agent.station import survey
@@ -58,7 +60,8 @@ def blame(outcome: Outcome) -> tuple[Stage, Cause]:
 
 def installed(bench: Bench) -> dict[str, int]:
     """When each toolchain file was last written or renamed."""
-    return {path.name: path.stat().st_ctime_ns for path in bench.phone.path(TOOLCHAINS).glob("*/[!.]*")}
+    paths = bench.phone.path(TOOLCHAINS).glob("*/[!.]*")
+    return {path.name: path.stat().st_ctime_ns for path in paths if path.suffix != ".farf"}
 
 
 def test_outputs_come_back_in_order_from_a_virtual_target(bench: Bench) -> None:
@@ -162,8 +165,26 @@ def test_failed_run_has_its_cause_and_its_log(bench: Bench, script: str, cause: 
 def test_logcat_is_added_only_on_failure(bench: Bench) -> None:
     bench.phone.set_command("logcat", 'echo "logcat $*"')
     assert "logcat" not in bench.run_script(ECHO).log
-    pid, logcat = bench.run_script("echo $$; exit 1").log.splitlines()
-    assert logcat.startswith(f"logcat -d -v threadtime --pid={pid} -t ")
+    pid, own, of_dsp = bench.run_script("echo $$; exit 1").log.splitlines()
+    assert re.fullmatch(rf"logcat -d -v threadtime -t \d+\.000 --pid={pid}", own)
+    assert re.fullmatch(r"logcat -d -v threadtime -t \d+\.000 -s adsprpc cdsprpcd", of_dsp)
+
+
+def test_crash_that_the_dsps_daemon_logs_explains_a_failure(bench: Bench) -> None:
+    line = "01-02 03:04:05.678   900   901 V adsprpc : ######## Process on cDSP CRASHED!!!!!!! ########"
+    bench.phone.set_command("logcat", f'case "$*" in *--pid=*) ;; *adsprpc*) echo "{line}";; esac')
+    outcome = bench.run_script("kill -ABRT $$")
+    assert diagnostics_of(outcome.observation, outcome.read)[0].kind == "dsp_restart"
+
+
+def test_dsps_logs_are_turned_on_beside_the_runner(bench: Bench) -> None:
+    assert bench.run_script(f'cat "$0.farf"; {ECHO}').log.startswith("0x0C\n")
+
+
+def test_own_runner_is_taken_where_a_build_has_both(bench: Bench) -> None:
+    toolchain = bench.store.toolchain(ECHO) | bench.store.toolchain('echo "own $*"', OWN_RUNNER)
+    outcome = bench.run(bench.store.order(toolchain))
+    assert (outcome.log, blame(outcome)) == ("own manifest.json results.json\n", (Stage.EXECUTE, Cause.LAB))
 
 
 def test_virtual_target_is_not_timed(bench: Bench) -> None:
@@ -174,7 +195,7 @@ def test_virtual_target_is_not_timed(bench: Bench) -> None:
 
 def test_times_are_read_from_logcat_where_the_runner_prints_none(bench: Bench) -> None:
     bench.identity = bench.identity.model_copy(update={"executor": Executor.DEVICE})
-    bench.phone.set_command("logcat", "echo 1 inference took 2.0 ms")
+    bench.phone.set_command("logcat", 'case "$*" in *--pid=*) echo 1 inference took 2.0 ms;; esac')
     request = LatencyRequest(performance_mode="balanced")
     outcome = bench.run(replace(bench.store.order(bench.store.toolchain(ECHO)), latency=request))
     flags, logcat = outcome.read(outcome.observation.timed_run.log).decode().splitlines()

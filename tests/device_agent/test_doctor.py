@@ -1,8 +1,11 @@
+import shlex
 from pathlib import Path
 
 import pytest
 
+from hexrig.devices import unknown_soc_advice
 from hexrig.runtime.settings import Settings
+from hexrig.work import Phone
 from hexrig_agent.adb import AdbServer
 from hexrig_agent.doctor import Outcome, examine
 from tests.adb_lab.lab import AdbLab
@@ -30,6 +33,11 @@ def test_each_phones_fault_is_found_at_its_step(adb_lab: AdbLab, tmp_path: Path)
     }
     assert found.keys() == expected.keys()
     assert [step for step, words in expected.items() if words not in found[step]] == []
+
+
+def test_advice_quotes_a_wireless_serial() -> None:
+    serial = "adb-R5CX1-a1b2C3 (2)._adb-tls-connect._tcp"
+    assert shlex.split(unknown_soc_advice(Phone(serial=serial)).split("`")[1])[3] == serial
 
 
 def test_host_without_phones_a_server_or_a_folder_is_told_so(adb_lab: AdbLab, tmp_path: Path) -> None:

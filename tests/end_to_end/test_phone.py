@@ -24,7 +24,7 @@ def use_the_lab(lab, adb_lab, serial, results):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    assert "SDKs 2.51.0" in printed("doctor", "--adb-port", adb_lab.port)
+    assert "(hexrig_runner); SDKs 2.51.0" in printed("doctor", "--adb-port", adb_lab.port)
     printed("devices", "set", serial, "--tag", "cooled", "--pool", "perf")
     assert "is drained" in printed("devices", "drain", serial)
     printed("devices", "release", serial)

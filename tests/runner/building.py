@@ -13,7 +13,7 @@ from hexrig_runner import SOURCE
 from tests.servers.programs import CACHE, from_conda_forge, program
 
 _INSTALLED = distribution("executorch")
-WHEEL = Path(str(_INSTALLED.locate_file("executorch"))).resolve()
+WHEEL = Path(str(_INSTALLED.locate_file("executorch")))
 
 
 @cache

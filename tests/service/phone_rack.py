@@ -21,8 +21,8 @@ class Rack:
         assert self.bench.http.put(f"/artifacts/{blob.digest}", content=content).is_success
         return dict.fromkeys(names, blob.model_dump())
 
-    def add_build(self, version, runner=b"a runner"):
-        files = self._stored(BUILD_ANDROID_FILES, runner)
+    def add_build(self, version, runner=b"a runner", names=BUILD_ANDROID_FILES):
+        files = self._stored(names, runner)
         self.bench.post("/builds", {"name": version, "kind": "release", "source": version, "android_files": files})
 
     def add_sdk(self, version):

@@ -14,7 +14,7 @@ def add(
     sdk_root: Annotated[Path | None, typer.Option(help="A full QNN SDK folder.")] = None,
     executorch: Annotated[str | None, typer.Option(help="An ExecuTorch release's version, or a wheel.")] = None,
     python: Annotated[Path | None, typer.Option(help="An environment, or interpreter, that has ExecuTorch.")] = None,
-    android_build: Annotated[Path | None, typer.Option(help="ExecuTorch's build-android folder.")] = None,
+    android_build: Annotated[Path | None, typer.Option(help="A folder with a runner and the QNN backend.")] = None,
     android_commit: Annotated[str | None, typer.Option(help="The commit that it was built from.")] = None,
     build: Annotated[str | None, typer.Option("--build", "--name", help="The build's name.")] = None,
 ) -> None:

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hexrig.errors import InputError
-from hexrig.toolchain import BUILD_ANDROID_FILES, HOST_LIBRARIES, RUNNER, executorch_wheel_version, sdk_android_files
+from hexrig.toolchain import (
+    BACKEND,
+    HOST_LIBRARIES,
+    OWN_RUNNER,
+    RUNNER,
+    executorch_wheel_version,
+    runner_among,
+    sdk_android_files,
+)
 from hexrig.values.sdks import RELEASE
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig_cli.lab.checkouts import Checkout
@@ -15,11 +23,9 @@ from hexrig_cli.lab.checkouts import Checkout
 # Where an SDK folder states its version: Qualcomm's full SDK, and an unpacked wheel.
 VERSION_FILES = ("sdk.yaml", "onnxruntime_qnn/build_and_package_info.py")
 STATED_VERSION = re.compile(rf"^(?:qnn_)?version\s*[:=]\s*['\"]?({RELEASE.pattern})", re.MULTILINE)
-CMAKE_SOURCE = re.compile(r"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)$", re.MULTILINE)
-ANDROID_BUILD_FOLDERS = {
-    RUNNER: "examples/qualcomm/executor_runner",
-    BUILD_ANDROID_FILES[1]: "backends/qualcomm",
-}
+# A build of hexrig's runner names ExecuTorch's checkout, and does so before its own source.
+CMAKE_SOURCE = re.compile(r"^(?:EXECUTORCH_CHECKOUT:\w+|CMAKE_HOME_DIRECTORY:INTERNAL)=(.*)$", re.MULTILINE)
+ANDROID_BUILD_FOLDERS = {OWN_RUNNER: ".", RUNNER: "examples/qualcomm/executor_runner", BACKEND: "backends/qualcomm"}
 
 
 @dataclass(frozen=True)
@@ -76,19 +82,24 @@ def wheel_version(path: Path, option: str) -> str:
 
 
 def android_build_files(folder: Path) -> dict[str, Path]:
-    """Finds the runner and its backend in ExecuTorch's build-android, or in a folder that holds just these files."""
-    files = {}
-    for name, subfolder in ANDROID_BUILD_FOLDERS.items():
-        places = [folder.expanduser() / subfolder / name, folder.expanduser() / name]
-        if (found := next((place for place in places if place.is_file()), None)) is None:
-            raise InputError(f"{folder} has no {subfolder}/{name}", "--android-build")
-        files[name] = found
-    return files
+    """Finds a runner and the backend in ExecuTorch's build-android, or in a folder that holds just these files.
+
+    Where there are both runners, it takes hexrig's.
+    """
+    root = folder.expanduser()
+    places = ((name, root / each / name) for name, usual in ANDROID_BUILD_FOLDERS.items() for each in (".", usual))
+    found = {name: place for name, place in places if place.is_file()}
+    if (runner := runner_among(found)) is None:
+        usual = f"{ANDROID_BUILD_FOLDERS[RUNNER]}/{RUNNER}"
+        raise InputError(f"{folder} has neither {OWN_RUNNER} nor {usual}", "--android-build")
+    if BACKEND not in found:
+        raise InputError(f"{folder} has no {ANDROID_BUILD_FOLDERS[BACKEND]}/{BACKEND}", "--android-build")
+    return {name: found[name] for name in (runner, BACKEND)}
 
 
 def runner_commit(folder: Path) -> str | None:
     """Gives the commit that a build-android's sources are at, unless they have moved since the runner was built."""
     cache = folder.expanduser() / "CMakeCache.txt"
     source = CMAKE_SOURCE.search(cache.read_text(errors="replace")) if cache.is_file() else None
-    built_at = android_build_files(folder)[RUNNER].stat().st_mtime
-    return Checkout(Path(source[1])).commit_since(built_at) if source else None
+    runner, _ = android_build_files(folder).values()
+    return Checkout(Path(source[1])).commit_since(runner.stat().st_mtime) if source and source[1] else None

@@ -50,6 +50,14 @@ LATER_PHRASES = frozenset(
         "Failed to parse QNN Graph Info",
         "Failed to retrieve QNN graph",
         "QNN graph execute error",
+        "input * of * is *, which does not fit",
+        "setting input * failed with error",
+        "loading the program failed",
+        "mapping the program failed",
+        "the program has no method",
+        "loading the method * failed",
+        "executing the method * failed",
+        "^qnn_executor_runner can't",
     }
 )
 """The rules' phrases that it lacked."""

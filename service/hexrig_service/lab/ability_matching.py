@@ -5,7 +5,8 @@ from functools import cached_property
 
 from sqlalchemy import ColumnElement, Table, and_, exists, or_, true
 
-from hexrig.abilities import DIM_ORDER, USERS_CODE, all_abilities, needs_of
+from hexrig import toolchain
+from hexrig.abilities import DIM_ORDER, OWN_RUNNER, USERS_CODE, all_abilities, needs_of
 from hexrig.record import UserRecord
 from hexrig.work import Holder, Presence
 from hexrig_service.lab import builds_and_sdks
@@ -34,6 +35,10 @@ class Able:
     def knows(self, *definitions: UserRecord | None) -> bool:
         """Tells whether it has all that these definitions need."""
         return not self.lacking or self.lacking.isdisjoint(needs_of(*definitions))
+
+    def drives(self, build: toolchain.Build) -> bool:
+        """Tells whether an agent knows a build, and can use its runner."""
+        return self.knows(build) and not (build.runner == toolchain.OWN_RUNNER and OWN_RUNNER in self.lacking)
 
     def takes_toolchain(self, build: ColumnElement[str], sdk: ColumnElement[str]) -> ColumnElement[bool]:
         """Gives the condition that it can work with the build and the SDK that these columns name."""

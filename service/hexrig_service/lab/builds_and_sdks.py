@@ -5,7 +5,7 @@ from sqlalchemy import insert, select, update
 from hexrig.errors import InputError, unknown_value
 from hexrig.observation import Blob
 from hexrig.record import digest_of
-from hexrig.toolchain import BUILD_ANDROID_FILES, Build, Inventory, Sdk, sdk_android_files
+from hexrig.toolchain import Build, Inventory, Sdk, sdk_android_files
 from hexrig.values.sdks import RELEASE, SDK_WHEELS, version_order
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig_service.lab.phone_health import Kit
@@ -93,7 +93,7 @@ def kit(build: Build, sdk: Sdk, soc: str) -> Kit:
 def missing_android_files(build: Build, sdk: Sdk, soc: str) -> list[str]:
     """Lists the files that a toolchain lacks to run on a phone with this SoC, as messages that say how to add them."""
     reasons = []
-    if not build.android_files.keys() >= set(BUILD_ANDROID_FILES):
+    if build.runner is None:
         command = f"hexrig toolchain add --build {build.name} --android-build DIR"
         reasons.append(f"The build {build.name} has no Android runner: add it with `{command}`.")
     if missing := [name for name in sdk_android_files(HTP_ARCH_BY_SOC[soc]) if name not in sdk.android_files]:

@@ -7,7 +7,7 @@ from hexrig.access import Scope
 from hexrig.errors import InputError
 from hexrig.inputs.upload_checks import check_upload
 from hexrig.observation import blobs_in
-from hexrig.toolchain import BUILD_ANDROID_FILES, Build, ProofRequest, Sdk, Toolchain, executorch_wheel_version
+from hexrig.toolchain import BACKEND, RUNNERS, Build, ProofRequest, Sdk, Toolchain, executorch_wheel_version
 from hexrig_service.access.tokens import Caller
 from hexrig_service.lab import builds_and_sdks, toolchains
 from hexrig_service.queue import jobs
@@ -29,8 +29,8 @@ def add_build(service: Service, caller: Caller, build: Build) -> None:
             _check_owner(tx, caller, build.name)
         if build.kind == "wheel" and executorch_wheel_version(build.source) is None:
             raise InputError(f"{build.source!r} is not the file name of a wheel of ExecuTorch", "source")
-        if not is_admin and (others := sorted(build.android_files.keys() - set(BUILD_ANDROID_FILES))):
-            raise InputError(f"{others[0]!r} is neither {' nor '.join(BUILD_ANDROID_FILES)}", "android_files")
+        if not is_admin and (others := sorted(build.android_files.keys() - {*RUNNERS, BACKEND})):
+            raise InputError(f"{others[0]!r} is neither {' nor '.join(RUNNERS)} nor {BACKEND}", "android_files")
         if builds_and_sdks.put_build(tx, build):
             toolchains.forget_proofs(tx, "build", build.name)
         is_replaced = before is not None and (before.source, before.wheel) != (build.source, build.wheel)

@@ -123,14 +123,15 @@ def fail(
     fault: str,
     observation_id: int | None = None,
     diagnostics: list[Diagnostic] | None = None,
+    is_final: bool = False,
 ) -> None:
     """Records an attempt that failed through the lab's fault, and queues the step again.
 
-    After the last attempt, its cell gets `infra_error` instead.
+    After the last attempt, or one that `is_final` since another would end alike, its cell gets `infra_error` instead.
     """
     tx.run(_INSERT_ATTEMPT, _attempt(tx, lease, step, outcome, observation_id, fault))
     events.tell(tx, "attempt failed", lease.job_id, logging.WARNING, cell=step.cell_id, lease=lease.id, fault=fault)
-    if step.faults + 1 < MAX_ATTEMPTS:
+    if step.faults + 1 < MAX_ATTEMPTS and not is_final:
         _set(tx, step, state=StepState.QUEUED, lease_id=None, faults=step.faults + 1)
     else:
         _set(tx, step, state=StepState.DONE, faults=step.faults + 1)

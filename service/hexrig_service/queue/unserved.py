@@ -60,7 +60,8 @@ def _for_phones(tx: Transaction, job: JobRow, plan: jobs.Plan) -> Iterator[Lane]
         build, sdk = builds[name], sdks[version]
         kit = builds_and_sdks.kit(build, sdk, soc)
         no_phone = _no_phone(soc, plan.phones, kit, lab, tx.now)
-        if not no_phone and (unable := [a for a in agents if not Able(tx, a).knows(build, sdk, plan.latency)]):
+        unable = [a for a in agents if not ((able := Able(tx, a)).drives(build) and able.knows(sdk, plan.latency))]
+        if unable and not no_phone:
             of_others = [phone for phone in lab if all(phone.agent != agent.name for agent in unable)]
             no_phone = [nobody_able(unable)] if _no_phone(soc, plan.phones, kit, of_others, tx.now) else []
         missing = builds_and_sdks.missing_android_files(build, sdk, soc)

@@ -9,6 +9,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from shlex import quote
 from typing import IO, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,19 +19,22 @@ from hexrig.attempt import Attempt
 from hexrig.case import ExportedCase, OpCase, ProgramCase, SourceCase
 from hexrig.errors import NotFoundError
 from hexrig.findings import Triage
-from hexrig.observation import Blob, CompileObservation, ExecuteObservation, blobs_in
+from hexrig.observation import Blob, CompileObservation, ExecuteObservation, Executor, blobs_in
 from hexrig.reports import markdown
 from hexrig.toolchain import sdk_android_files
 from hexrig.triage.op_case_text import op_case_text
 from hexrig.triage.plot import sqnr_svg
 from hexrig.values.sdks import RELEASE, SDK_WHEELS
 from hexrig.values.socs import HTP_ARCH_BY_SOC
+from hexrig.work import Execution
+from hexrig_runner.driver import DSP_LOG_LEVELS, input_name, output_name
 from hexrig_service.results import results
 from hexrig_service.service import Service
 from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
 from hexrig_service.triage import view
 from hexrig_service.triage.origin import Origin
+from hexrig_service.triage.phone_script import PhoneScript
 from hexrig_service.triage.repro_settings import ReproSettings, repro_settings
 
 # It is copied and never imported, since it needs torch.
@@ -53,7 +57,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters |= {"escape": markdown.escape, "code": markdown.code, "block": _block}
+_TEMPLATES.filters |= {"escape": markdown.escape, "code": markdown.code, "block": _block, "quote": quote}
 
 
 def repro_archive(service: Service, result_id: int) -> IO[bytes]:
@@ -85,6 +89,14 @@ class _Folder:
         self._executed = next((o for o in newest_first if isinstance(o, ExecuteObservation)), None)
         if not all(map(store.has, blobs_in([self._origin.case, self._compiled, self._executed]))):
             raise NotFoundError(f"the files of the result {result_id} have been freed as old; run its cell again")
+        self._script = self._phone_script(store)
+
+    def _phone_script(self, store: ArtifactStore) -> PhoneScript | None:
+        result, compiled = self._origin.result, self._compiled
+        if not (compiled.program and compiled.samples):
+            return None
+        execution = Execution.of(result.id, result.case, result.soc, compiled, self._origin.recipe.shared_buffer)
+        return PhoneScript.of(execution, store.path(compiled.program.digest), result.executor is not Executor.VIRTUAL)
 
     def files(self) -> Files:
         of_case = dict(self._case_files())
@@ -98,7 +110,7 @@ class _Folder:
         )
         facts = self._facts(of_case.get("case.py"), settings)
         yield "versions.json", json.dumps(facts["versions"], indent=2) + "\n"
-        for name in ("REPORT.md", *["phone.sh"] * facts["has_phone_script"]):
+        for name in ("REPORT.md", *["phone.sh"] * bool(self._script)):
             yield name, _TEMPLATES.get_template(f"{name}.jinja").render(facts)
         if self._triage and self._triage.location:
             yield "sqnr.svg", sqnr_svg(self._triage.location)
@@ -116,20 +128,17 @@ class _Folder:
             yield "program.pte", program
 
     def _evidence(self) -> Files:
-        """Yields the run's tensors and logs. Tensors are named as qnn_executor_runner reads and writes them."""
+        """Yields the run's tensors and logs. Tensors are named as the runners read and write them."""
         compiled, executed = self._compiled, self._executed
-        lines = []
         for number, sample in enumerate(compiled.samples):
-            names = [f"input_{number}_{at}.raw" for at in range(len(sample.inputs))]
-            lines.append(" ".join(names) + "\n")
-            yield from ((f"inputs/{name}", each.data) for name, each in zip(names, sample.inputs, strict=True))
+            yield from ((f"inputs/{input_name(number, at)}", each.data) for at, each in enumerate(sample.inputs))
             for output, reference in zip(compiled.outputs, sample.references, strict=False):
                 expected = reference.quantized_value or reference.float_value
-                yield f"expected/output_{number}_{output.position}.raw", expected.data
-        if lines:
-            yield "inputs/input_list.txt", "".join(lines)
+                yield f"expected/{output_name(number, output.position)}", expected.data
+        if self._script:
+            yield from ((f"inputs/{name}", text) for name, text in self._script.texts.items())
         for number, outputs in enumerate(executed.outputs if executed else ()):
-            yield from ((f"observed/output_{number}_{at}.raw", each.data) for at, each in enumerate(outputs))
+            yield from ((f"observed/{output_name(number, at)}", each.data) for at, each in enumerate(outputs))
         for observation in (compiled, executed):
             if observation and observation.log:
                 yield f"logs/{observation.step}.log", observation.log
@@ -159,7 +168,8 @@ class _Folder:
                 f"{w.version} is SDK {sdk}" for sdk, w in SDK_WHEELS.items() if w.works_with == result.executorch
             ]
             or ["see onnxruntime-qnn's releases"],
-            "has_phone_script": bool(compiled.program and compiled.samples),
+            "script": self._script,
+            "dsp_log_levels": DSP_LOG_LEVELS,
             "sdk_files": sdk_android_files(HTP_ARCH_BY_SOC[result.soc]).values(),
         }
 

@@ -4,7 +4,7 @@ from hexrig.errors import InputError
 from hexrig.observation import CompileObservation, ExecuteObservation
 from hexrig.record import Record
 from hexrig.toolchain import ToolchainState
-from hexrig.work import CHECK_CELL, ExecuteBatch, Remedy, Report
+from hexrig.work import CHECK_CELL, ExecuteBatch, Execution, Remedy, Report
 from hexrig_service.lab import builds_and_sdks, known_good, phones
 from hexrig_service.lab.phone_health import Health, Kit, Pair
 from hexrig_service.queue import incidents, leases
@@ -13,7 +13,6 @@ from hexrig_service.service import Service
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LeaseRow
 from hexrig_service.store.states import LeaseKind, LeaseState
-from hexrig_service.work import offers
 from hexrig_service.work.applicant import Applicant, Granted
 
 # A tiny model that takes longer than this has hung.
@@ -39,7 +38,7 @@ def claim(applicant: Applicant, kit: Kit, soc: str) -> Granted | None:
     return applicant.grant(LeaseKind.CHECK, open_check=check.model_dump_json(exclude_none=True)), ExecuteBatch(
         build=build,
         sdk=sdk,
-        executions=(offers.execution(CHECK_CELL, known_good.CASE_NAME, soc, check.program),),
+        executions=(Execution.of(CHECK_CELL, known_good.CASE_NAME, soc, check.program),),
         limits=applicant.limits.model_copy(update={"timeout_s": CHECK_TIMEOUT_S}),
         android_files=builds_and_sdks.android_files(build, sdk, soc),
     )

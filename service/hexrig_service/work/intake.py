@@ -118,9 +118,11 @@ def _commit(tx: Transaction, lease: LeaseRow, kind: StepKind, assessed: list[Ass
 
 
 def _commit_fault(tx: Transaction, lease: LeaseRow, step: StepRow, run: int, fault: str, each: Assessed) -> None:
-    if lease.serial:
+    observed = each.observation
+    is_beyond_runner = bool(lease.serial) and isinstance(observed, ExecuteObservation) and observed.beyond_runner
+    if lease.serial and not is_beyond_runner:
         phones.change_health(tx, lease.serial, lambda health: health.after_fault(each.cell.runtime_pair, fault))
     if each.judgement:
         incidents.take_kill(tx, lease, step, run, fault, each.judgement)
     else:
-        steps.fail(tx, lease, step, AttemptOutcome.LAB_FAULT, fault, run, each.diagnostics)
+        steps.fail(tx, lease, step, AttemptOutcome.LAB_FAULT, fault, run, each.diagnostics, is_final=is_beyond_runner)

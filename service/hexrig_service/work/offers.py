@@ -6,7 +6,6 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, select
 
 from hexrig.cell import RunOn
-from hexrig.observation import CompileObservation
 from hexrig.work import Batch, CompileBatch, ExecuteBatch, Execution, Target
 from hexrig_service.lab import builds_and_sdks, presence
 from hexrig_service.lab.phone_health import Pair
@@ -64,26 +63,12 @@ def batch_of(tx: Transaction, offer: Offer) -> Batch:
     return _compile_batch(tx, plan, its_cells) if offer.kind == "compile" else _execute_batch(tx, plan, its_cells)
 
 
-def execution(cell: int, case: str, soc: str, compiled: CompileObservation, shared_buffer: bool = False) -> Execution:
-    """Describes the run of a compiled program: its file, its inputs and the types of its outputs."""
-    assert compiled.program
-    return Execution(
-        cell=cell,
-        case=case,
-        soc=soc,
-        program=compiled.program,
-        samples=tuple(sample.inputs for sample in compiled.samples),
-        outputs=compiled.program_outputs,
-        shared_buffer=shared_buffer,
-    )
-
-
 def _execute_batch(tx: Transaction, plan: jobs.Plan, its_cells: list[CellRow]) -> ExecuteBatch:
     first = its_cells[0].key
     build, sdk = builds_and_sdks.build_named(tx, first.build), builds_and_sdks.all_sdks(tx)[first.runtime_sdk]
     compiled = cell_facts.compile_observations(tx, (cell.id for cell in its_cells))
     executions = [
-        execution(cell.id, cell.key.case, cell.key.soc, compiled[cell.id], cell.recipe.shared_buffer)
+        Execution.of(cell.id, cell.key.case, cell.key.soc, compiled[cell.id], cell.recipe.shared_buffer)
         for cell in its_cells
     ]
     return ExecuteBatch(

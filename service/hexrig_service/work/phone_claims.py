@@ -7,7 +7,9 @@ from sqlalchemy import ColumnElement, exists, false, func, or_, select
 
 from hexrig.cell import RunOn
 from hexrig.toolchain import Build, Sdk
-from hexrig_service.lab import builds_and_sdks, known_good, phones, toolchains
+from hexrig.work import Presence
+from hexrig_service.lab import builds_and_sdks, known_good, phones, presence, toolchains
+from hexrig_service.lab.ability_matching import Able
 from hexrig_service.lab.phone_health import Kit, Pair
 from hexrig_service.lab.phone_matching import LabPhone
 from hexrig_service.queue import jobs, turns
@@ -65,10 +67,12 @@ class PhoneClaim:
 
         A step that failed on this phone is left to the others, while there is one that it has not tried.
         """
+        unable = {agent.name for agent in self._agents if not Able(self.tx, agent).drives(self._builds[kit.build])}
         others = [
             phone.serial
             for phone in self._lab
             if phone.serial != self.phone.serial
+            and phone.agent not in unable
             and phone.fits(self.soc, plan.phones)
             and phone.can_take_over(kit, job.submitter, self.tx.now)
         ]
@@ -86,7 +90,8 @@ class PhoneClaim:
         is_unusable = builds_and_sdks.missing_android_files(build, sdk, self.soc) or self.phone.health.bars(
             kit, self.tx.now
         )
-        return None if is_refused or is_unusable or not self.applicant.able.knows(build, sdk) else kit
+        able = self.applicant.able
+        return None if is_refused or is_unusable or not (able.drives(build) and able.knows(sdk)) else kit
 
     @cached_property
     def _builds(self) -> dict[str, Build]:
@@ -95,6 +100,10 @@ class PhoneClaim:
     @cached_property
     def _sdks(self) -> dict[str, Sdk]:
         return builds_and_sdks.all_sdks(self.tx)
+
+    @cached_property
+    def _agents(self) -> list[Presence]:
+        return presence.live(self.tx, "agent")
 
     @cached_property
     def _lab(self) -> list[LabPhone]:

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from hexrig.errors import InputError
-from hexrig.toolchain import BUILD_ANDROID_FILES, RUNNER
-from hexrig_cli.lab.toolchain_files import runner_commit
+from hexrig.toolchain import BACKEND, BUILD_ANDROID_FILES, OWN_RUNNER, RUNNER, RUNNERS
+from hexrig_cli.lab.toolchain_files import android_build_files, runner_commit
 from hexrig_cli.patches.builds import sides_of
 from hexrig_workers.toolchains.linked_environments import empty_environment
 from tests.cli.patches.repositories import commit, repository, write
@@ -64,4 +64,15 @@ def test_runner_has_its_sources_commit_only_if_they_have_not_moved_since(tmp_pat
     built_at = (tmp_path / "build" / RUNNER).stat().st_mtime
     for offset_s, expected in ((60, head), (-60, None)):
         os.utime(tmp_path / "build" / RUNNER, (0, built_at + offset_s))
+        assert runner_commit(tmp_path / "build") == expected
+
+
+def test_own_runner_is_preferred_and_has_the_commit_of_executorch_not_of_hexrig(tmp_path):
+    head = commit(repository(tmp_path / "source", FILES), {"README": ""})
+    commit(repository(tmp_path / "hexrig", FILES), {"README": "another"})
+    for checkout, expected in ((tmp_path / "source", head), ("", None)):
+        cache = f"EXECUTORCH_CHECKOUT:PATH={checkout}\nCMAKE_HOME_DIRECTORY:INTERNAL={tmp_path / 'hexrig'}\n"
+        write(tmp_path / "build", dict.fromkeys((*RUNNERS, BACKEND), "") | {"CMakeCache.txt": cache})
+        os.utime(runner := tmp_path / "build" / OWN_RUNNER, (0, runner.stat().st_mtime + 60))
+        assert list(android_build_files(tmp_path / "build")) == [OWN_RUNNER, BACKEND]
         assert runner_commit(tmp_path / "build") == expected

@@ -204,9 +204,11 @@ def test_repro_holds_the_evidence_and_no_library_or_token(bench):
     assert files.keys() == {
         *("repro.py", "repro.json"),
         *("case.py", "REPORT.md", "versions.json", "phone.sh", "program.pte", "logs/compile.log"),
-        *("inputs/input_0_0.raw", "inputs/input_list.txt", "expected/output_0_0.raw", "observed/output_0_0.raw"),
+        *("inputs/input_0_0.raw", "inputs/input_list.txt", "inputs/manifest.json"),
+        *("expected/output_0_0.raw", "observed/output_0_0.raw"),
     }
     assert not [name for name, data in files.items() if data in (b"library", b"a runner") or b"admin-secret" in data]
+    assert b"export ANDROID_SERIAL=A\n" in files["phone.sh"]
     assert b"$(x)" not in files["phone.sh"] + files["repro.py"] + files["repro.json"]
     nodes = list(ast.walk(ast.parse(files["repro.py"])))
     imports = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}

@@ -4,6 +4,8 @@ import hashlib
 
 from hexrig.abilities import USERS_CODE, all_abilities
 from hexrig.observation import TensorType
+from hexrig.toolchain import BACKEND, OWN_RUNNER
+from hexrig.work import Lease
 from tests.archives import wheel
 from tests.end_to_end.fixtures import case
 from tests.evidence import SIGNAL
@@ -64,6 +66,35 @@ def test_program_that_is_not_row_major_is_kept_from_an_agent_of_the_first_releas
     assert "rack runs hexrig 0.1.0, which does not know" in bench.job(job)["waiting"][0]
     lease = bench.post("/leases", {"holder": "rack", "phone": rack.phones["one"], **NO_SANDBOX})
     assert lease["batch"]["executions"][0]["outputs"][0]["dim_order"] == [1, 0]
+
+
+def test_build_with_hexrigs_runner_is_kept_from_an_agent_of_the_first_release_but_not_from_its_worker(bench):
+    rack = Rack(bench, "one")
+    rack.add_build("1.6.0", names=(OWN_RUNNER, BACKEND))
+    job = rack.submit()
+    assert rack.claim("one") is None
+    (reason,) = bench.job(job)["waiting"]
+    assert ("rack runs hexrig 0.1.0" in reason, "own_runner" in reason) == (True, True)
+    todays = {"holder": "rack", "phone": rack.phones["one"], **NO_SANDBOX}
+    assert bench.post("/leases", todays) is None
+    bench.prove(bench.claim())
+    assert OWN_RUNNER in bench.post("/leases", todays)["batch"]["android_files"]
+
+
+def test_cell_that_failed_on_a_phone_does_not_wait_for_one_whose_agent_lacks_its_runner(bench):
+    rack = Rack(bench, "old")
+    rack.add_build("1.6.0", names=(OWN_RUNNER, BACKEND))
+    job, phone = rack.submit(), {"serial": "new", "soc": "SM8650"}
+
+    def claim():
+        answer = bench.post("/leases", {"holder": "upgraded", "phone": phone, **NO_SANDBOX})
+        return answer and Lease.model_validate(answer)
+
+    assert claim() is None
+    bench.prove(bench.claim())
+    for observation in (rack.ran(), rack.fault(), rack.ran(), rack.ran()):
+        rack.end(claim(), observation)
+    assert rack.verdicts(job) == ["pass"]
 
 
 def test_one_able_worker_is_enough(bench):

@@ -42,10 +42,17 @@ BACKEND_SETUP = Kind(
     Area.SETUP,
     "QNN did not start, so the model was never tried. Check the toolchain or phone with a one-op case.",
 )
+RUNNER_LIMIT = Kind(
+    "runner_limit",
+    Blame.LAB,
+    Area.SETUP,
+    "ExecuTorch's runner can't run this program on any phone. Add hexrig's runner to the build, or use the emulator.",
+)
 
 _EARLIER = frozenset({Area.SETUP, Area.DSP, Area.MEMORY})
 
 RULES = (
+    Rule(RUNNER_LIMIT, ("^qnn_executor_runner can't",)),
     Rule(
         TOOLCHAIN_MISMATCH,
         ("unknown custom config socModel 0$",),
