@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
 
-.PHONY: install demo test quick lint benchmark chaos agreement constraints
+.PHONY: install demo test quick lint benchmark chaos agreement virtual-phone constraints
 
 install: $(INSTALLED)
 
@@ -44,6 +44,9 @@ chaos: $(INSTALLED)
 
 agreement: $(INSTALLED)
 	$(BIN)/python -m tests.agreement --seed $(or $(SEED),1)
+
+virtual-phone: $(INSTALLED)
+	exec $(BIN)/python -m tests.adb_lab
 
 # Pins what pyproject.toml needs, keeping the versions that are pinned already.
 constraints: $(INSTALLED)

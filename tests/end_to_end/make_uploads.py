@@ -62,6 +62,17 @@ def save_channels_last(image):
     save_ready_relu("last-ready", last, image)
 
 
+def save_forward_second(rows):
+    """A program holds its methods in the order of their names, so `forward` is its second."""
+    modules = {"forward": nn.ReLU(), "decode": nn.Sigmoid()}
+    htp = qnn.generate_htp_compiler_spec(use_fp16=True)
+    specs = {name: qnn.generate_qnn_executorch_compiler_spec(QcomChipset.SM8650, htp) for name in modules}
+    program = qnn.to_edge_transform_and_lower_to_qnn(modules, dict.fromkeys(modules, (rows,)), specs).to_executorch()
+    Path("forward-second.pte").write_bytes(program.buffer)
+    np.savez("forward-second.inputs.npz", rows.numpy())
+    np.savez("forward-second.outputs.npz", rows.relu().numpy())
+
+
 def save_with_unknown_op(image):
     with zipfile.ZipFile("dynamic.pt2") as whole, zipfile.ZipFile("unknown-op.pt2", "w") as archive:
         for name in whole.namelist():
