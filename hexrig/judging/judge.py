@@ -10,7 +10,7 @@ from hexrig.graph import Graph
 from hexrig.judging.accuracy import Thresholds, measure_accuracy
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.judging.delegation import delegation_of
-from hexrig.judging.diagnosis import former_signature
+from hexrig.judging.diagnosis import decode_log, former_signature
 from hexrig.judging.form import MAX_DIAGNOSTICS, RULES_VERSION, sentence
 from hexrig.judging.fusion import fusions
 from hexrig.judging.graph_checks import broken_rules, scale_mismatches
