@@ -3,7 +3,7 @@
 It is told nothing by name and tells nothing of its outputs, so their types are read from the program.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sized
 from functools import cached_property
 from typing import get_args
 
@@ -35,6 +35,11 @@ NO_FOLDER = "nowhere"
 DETAILED_PROFILE = 2
 
 
+def input_lines(samples: Iterable[Sized]) -> list[str]:
+    """Gives the lines of a list of inputs: one of file names for each sample."""
+    return [" ".join(input_name(n, at) for at in range(len(inputs))) + "\n" for n, inputs in enumerate(samples)]
+
+
 class ExecuTorchDriver(Driver):
     """The driver of qnn_executor_runner."""
 
@@ -47,14 +52,11 @@ class ExecuTorchDriver(Driver):
             raise self._beyond(limit)
 
     def texts(self) -> dict[str, str]:
-        """Gives the lists of inputs, which have a line of file names for each sample, and their shapes if needed.
+        """Gives the lists of inputs, and their shapes if needed.
 
         The runner logs only a mean for each line, and would warm up before each, so the timing list repeats one line.
         """
-        lines = [
-            " ".join(input_name(sample, index) for index in range(len(tensors))) + "\n"
-            for sample, tensors in enumerate(self.execution.samples)
-        ]
+        lines = input_lines(self.execution.samples)
         texts = {LISTS[Run.JUDGED]: "".join(lines)}
         if request := self.latency:
             texts |= {LISTS[Run.TIMED]: lines[0] * (request.warm_up + request.samples), LISTS[Run.PROFILED]: lines[0]}

@@ -21,8 +21,8 @@ DAY_S = 86_400
 PASSING_FIELDS = {"waiting", "next_times"}
 # The time of an upgrade report, and the version that wrote a bug report.
 PASSING_TEXT = re.compile(r"(Made by hexrig on )[-\d]+ at [:\d]+|(hexrig\W+)\d+\.\d+\.\d+")
-# A repro's script and report are the present release's own writing. All other files of a repro are stored data.
-WRITTEN_ANEW = ("/repro.py", "/REPORT.md")
+# A repro's scripts and report are the present release's own writing. All other files of a repro are stored data.
+WRITTEN_ANEW = ("/repro.py", "/phone.sh", "/REPORT.md")
 TEXT_SUFFIXES = (".md", ".py", ".sh", ".json", ".txt", ".svg")
 
 

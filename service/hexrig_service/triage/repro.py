@@ -27,7 +27,8 @@ from hexrig.triage.plot import sqnr_svg
 from hexrig.values.sdks import RELEASE, SDK_WHEELS
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig.work import Execution
-from hexrig_runner.driver import DSP_LOG_LEVELS, input_name, output_name
+from hexrig_runner.driver import DSP_LOG_LEVELS, Run, input_name, output_name
+from hexrig_runner.executorch_driver import LISTS, input_lines
 from hexrig_service.results import results
 from hexrig_service.service import Service
 from hexrig_service.store.artifacts import ArtifactStore
@@ -137,6 +138,8 @@ class _Folder:
                 yield f"expected/{output_name(number, output.position)}", expected.data
         if self._script:
             yield from ((f"inputs/{name}", text) for name, text in self._script.texts.items())
+        elif compiled.samples:
+            yield f"inputs/{LISTS[Run.JUDGED]}", "".join(input_lines(sample.inputs for sample in compiled.samples))
         for number, outputs in enumerate(executed.outputs if executed else ()):
             yield from ((f"observed/{output_name(number, at)}", each.data) for at, each in enumerate(outputs))
         for observation in (compiled, executed):
