@@ -1,7 +1,9 @@
-"""Builds hexrig's runner for this machine, against the installed wheel of ExecuTorch."""
+"""Builds hexrig's runner against wheels of ExecuTorch. Each build is made once for each state of its source."""
 
 import hashlib
 import subprocess
+import sys
+import zipfile
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -10,20 +12,55 @@ from hexrig import __version__
 from hexrig.record import digest_of
 from hexrig.runtime.cache import cached
 from hexrig_runner import SOURCE
-from tests.servers.programs import CACHE, from_conda_forge, program
+from tests.servers.programs import CACHE, debian_program, from_conda_forge, program
 
 _INSTALLED = distribution("executorch")
 WHEEL = Path(str(_INSTALLED.locate_file("executorch")))
+EXECUTORCH_VERSION = _INSTALLED.version
+# One unit without optimization compiles several times faster.
+QUICKLY = {"CMAKE_BUILD_TYPE": "None", "CMAKE_UNITY_BUILD": "ON", "CMAKE_UNITY_BUILD_BATCH_SIZE": "0"}
+AARCH64_LIBRARIES = "/usr/aarch64-linux-gnu"
 
 
 @cache
 def host_runner() -> Path:
-    """Gives the runner for x86-64, which is built once for each state of its source."""
+    """Gives the runner for x86-64."""
+    return _built(WHEEL, {"CMAKE_BUILD_TYPE": "Release"})
+
+
+@cache
+def sanitized_runner() -> Path:
+    """Gives the runner for x86-64 with AddressSanitizer and UBSan, either of which ends it at its first finding."""
+    # ExecuTorch's libraries have no type information for the check of vptr.
+    flags = "-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+    return _built(WHEEL, QUICKLY | {"CMAKE_CXX_FLAGS": flags})
+
+
+@cache
+def aarch64_runner() -> Path:
+    """Gives the runner for aarch64 Linux, whose wheel has no QNN backend."""
+    compiler = debian_program("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu")
+    target = {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": "aarch64", "CMAKE_CXX_COMPILER": str(compiler)}
+    wheel = cached(CACHE / "runners" / f"executorch-{EXECUTORCH_VERSION}-aarch64", _fetch_aarch64_wheel)
+    return _built(wheel / "executorch", QUICKLY | target)
+
+
+def _fetch_aarch64_wheel(entry: Path) -> None:
+    wanted = f"executorch=={EXECUTORCH_VERSION.partition('+')[0]}"
+    platform = ("--only-binary=:all:", "--python-version=3.11", "--platform=manylinux_2_28_aarch64")
+    _run(sys.executable, "-m", "pip", "download", wanted, "--no-deps", "--dest", entry, *platform)
+    (wheel,) = entry.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        folders = ("executorch/include/", "executorch/lib/")
+        archive.extractall(entry, [name for name in archive.namelist() if name.startswith(folders)])
+    wheel.unlink()
+
+
+def _built(wheel: Path, own_options: dict[str, str]) -> Path:
     # The binary finds ExecuTorch's libraries by the wheel's path, so that is part of the key too.
-    options = {
-        "CMAKE_BUILD_TYPE": "Release",
-        "EXECUTORCH_WHEEL": str(WHEEL),
-        "HEXRIG_EXECUTORCH_VERSION": _INSTALLED.version,
+    options = own_options | {
+        "EXECUTORCH_WHEEL": str(wheel),
+        "HEXRIG_EXECUTORCH_VERSION": EXECUTORCH_VERSION,
         "HEXRIG_VERSION": __version__,
         "HEXRIG_WARNINGS_ARE_ERRORS": "ON",
     }

@@ -23,6 +23,13 @@ def program(name: str) -> Path:
     return Path(shutil.which(name) or name)
 
 
+def debian_program(name: str, package: str) -> Path:
+    """For one that comes only from the machine or from apt."""
+    if not shutil.which(name):
+        from_apt(package)
+    return Path(shutil.which(name) or name)
+
+
 def from_conda_forge(package: str) -> Path:
     """The folder of its programs."""
 
@@ -34,7 +41,7 @@ def from_conda_forge(package: str) -> Path:
 
 def from_apt(package: str) -> None:
     if os.geteuid() != 0 or not shutil.which("apt-get"):
-        raise RuntimeError(f"the tests need {package} on the PATH, or micromamba to install it with")
+        raise RuntimeError(f"the tests need {package}: install it, or run them where micromamba or apt can")
 
     # apt fails where another test process is using it.
     (CACHE / "programs").mkdir(parents=True, exist_ok=True)

@@ -43,6 +43,8 @@ if(EXECUTORCH_WHEEL)
     endif()
   endforeach()
 elseif(EXECUTORCH_CHECKOUT)
+  # ExecuTorch's package does not look for what its own targets depend on.
+  find_package(Threads REQUIRED)
   find_package(executorch CONFIG REQUIRED NO_CMAKE_FIND_ROOT_PATH)
   # Some of the headers are not installed. A checkout's folder is named executorch, as ExecuTorch's build demands.
   target_include_directories(
@@ -51,7 +53,8 @@ elseif(EXECUTORCH_CHECKOUT)
   )
   target_link_libraries(
     hexrig_runner
-    PRIVATE executorch extension_data_loader portable_ops_lib quantized_ops_lib etdump flatccrt qnn_executorch_backend
+    PRIVATE executorch executorch_core extension_data_loader portable_ops_lib quantized_ops_lib etdump flatccrt
+            qnn_executorch_backend
   )
   target_link_options(hexrig_runner PRIVATE "LINKER:--no-as-needed")
   set_target_properties(hexrig_runner PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")

@@ -17,8 +17,21 @@ constexpr size_t kAlignment = 64;
 template <typename Function>
 Function* of_backend(const char* name) {
   void* found = dlsym(RTLD_DEFAULT, name);
-  if (!found) throw Fault(Stage::LoadMethod, "shared buffers need the QNN backend, which this runner lacks");
+  if (!found) throw Fault(Stage::Manifest, "shared buffers need the QNN backend, which this runner lacks");
   return reinterpret_cast<Function*>(found);
+}
+
+// Tries the smallest allocation. If even that fails, the host is at fault and not the program.
+void require_shared_memory(void* (*allocate)(size_t, size_t), void (*release)(void*)) {
+#ifdef __ANDROID__
+  constexpr bool kCanHaveDsp = true;
+#else
+  // Elsewhere the backend loads no allocator, and would call a null pointer.
+  constexpr bool kCanHaveDsp = false;
+#endif
+  void* probe = kCanHaveDsp ? allocate(kAlignment, kAlignment) : nullptr;
+  if (!probe) throw Fault(Stage::Manifest, "shared buffers need a DSP that shares memory, which this host lacks");
+  release(probe);
 }
 
 }  // namespace
@@ -27,7 +40,9 @@ Buffer::Buffer(size_t size, bool is_shared) : size_(size) {
   const size_t allocated = std::max(size, kAlignment);
   if (is_shared) {
     auto* allocate = of_backend<void*(size_t, size_t)>("QnnExecuTorchAllocCustomMem");
-    memory_ = {allocate(allocated, kAlignment), of_backend<void(void*)>("QnnExecuTorchFreeCustomMem")};
+    auto* release = of_backend<void(void*)>("QnnExecuTorchFreeCustomMem");
+    require_shared_memory(allocate, release);
+    memory_ = {allocate(allocated, kAlignment), release};
   } else if (void* own = nullptr; posix_memalign(&own, kAlignment, allocated) == 0) {
     memory_ = {own, std::free};
   }

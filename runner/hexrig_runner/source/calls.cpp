@@ -150,9 +150,12 @@ void make_calls(const Manifest& manifest, Results& results) {
   if (mkdir(manifest.folder.c_str(), 0777) != 0 && errno != EEXIST) {
     throw Fault(Stage::Write, manifest.folder + ": " + std::strerror(errno));
   }
-  if (access(manifest.program.c_str(), R_OK) != 0) {
+  // ExecuTorch's own errors would not tell a missing file from a damaged program.
+  struct stat status{};
+  if (access(manifest.program.c_str(), R_OK) != 0 || stat(manifest.program.c_str(), &status) != 0) {
     throw Fault(Stage::Read, manifest.program + ": " + std::strerror(errno));
   }
+  if (!S_ISREG(status.st_mode)) throw Fault(Stage::Read, manifest.program + " is not a file");
 
   results.enter(Stage::LoadProgram);
   et::runtime_init();

@@ -17,7 +17,9 @@ std::string method_names(const et::Program& program) {
 }
 
 TensorType type_of(const et::TensorInfo& info) {
-  return {info.scalar_type(), {info.sizes().begin(), info.sizes().end()}, {info.dim_order().begin(), info.dim_order().end()}};
+  return {info.scalar_type(),
+          {info.sizes().begin(), info.sizes().end()},
+          {info.dim_order().begin(), info.dim_order().end()}};
 }
 
 std::vector<int32_t> strides_of(const std::vector<int32_t>& sizes, const std::vector<uint8_t>& dim_order) {

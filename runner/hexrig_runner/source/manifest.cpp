@@ -35,7 +35,8 @@ class Field {
   void allow_only(std::initializer_list<const char*> names) const {
     if (!value_.is_object()) refuse("must be an object");
     for (const auto& item : value_.items()) {
-      if (std::find(names.begin(), names.end(), item.key()) == names.end()) refuse("has the unknown field " + item.key());
+      if (std::find(names.begin(), names.end(), item.key()) == names.end())
+        refuse("has the unknown field " + item.key());
     }
   }
 
@@ -81,7 +82,8 @@ TensorType type_of(const Field& field) {
   const auto dtype = dtype_named(field["dtype"].text());
   if (!dtype) field["dtype"].refuse("is no dtype that the runner knows");
   type.dtype = *dtype;
-  for (const Field& size : field["sizes"].items()) type.sizes.push_back(static_cast<int32_t>(size.number(0, kMaxIndex)));
+  for (const Field& size : field["sizes"].items())
+    type.sizes.push_back(static_cast<int32_t>(size.number(0, kMaxIndex)));
   if (type.sizes.size() > kMaxRank) field["sizes"].refuse("has over " + std::to_string(kMaxRank) + " dims");
   if (!type.bytes()) field["sizes"].refuse("is too large for any memory");
 
@@ -147,7 +149,8 @@ Json parse(const std::string& path) {
 Manifest read_manifest(const std::string& path) {
   const Json json = parse(path);
   const Field root(json, "");
-  if (root["format"].number(1, kMaxIndex) != kFormat) root["format"].refuse("is newer than this runner; build it again");
+  if (root["format"].number(1, kMaxIndex) != kFormat)
+    root["format"].refuse("is newer than this runner; build it again");
   root.allow_only(
       {"format", "program", "folder", "performance_mode", "profile", "intermediate_bytes", "shared_buffers", "calls"});
   Manifest manifest;

@@ -14,7 +14,8 @@
 namespace hexrig {
 namespace {
 
-constexpr int kCrashes[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+// On aarch64, the traps that a compiler inserts raise SIGTRAP.
+constexpr int kCrashes[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 
 // A signal handler may not allocate, so all that it writes lies ready.
 const char* crash_path = nullptr;
@@ -47,7 +48,7 @@ Results::Results(std::string path) : path_(std::move(path)), facts_(versions()) 
   std::remove(path_.c_str());
   crash_path = path_.c_str();
   enter(Stage::Manifest);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = on_crash;
   action.sa_flags = SA_ONSTACK;
   for (int signal : kCrashes) sigaction(signal, &action, &earlier_handlers[signal]);

@@ -39,7 +39,8 @@ constexpr Dtype kDtypes[] = {
 constexpr size_t kMaxBytes = size_t{1} << 62;
 
 const Dtype* find(ScalarType type) {
-  const auto* found = std::find_if(std::begin(kDtypes), std::end(kDtypes), [&](auto& each) { return each.type == type; });
+  const auto* found =
+      std::find_if(std::begin(kDtypes), std::end(kDtypes), [&](auto& each) { return each.type == type; });
   return found == std::end(kDtypes) ? nullptr : found;
 }
 
@@ -80,7 +81,8 @@ std::optional<size_t> TensorType::bytes() const {
 
 bool TensorType::lies_like(const std::vector<uint8_t>& other_order) const {
   auto that_matter = [&](std::vector<uint8_t> order) {
-    order.erase(std::remove_if(order.begin(), order.end(), [&](uint8_t dim) { return sizes.at(dim) == 1; }), order.end());
+    order.erase(std::remove_if(order.begin(), order.end(), [&](uint8_t dim) { return sizes.at(dim) == 1; }),
+                order.end());
     return order;
   };
   return other_order.size() == sizes.size() && (bytes() == 0u || that_matter(dim_order) == that_matter(other_order));
@@ -93,11 +95,12 @@ std::string TensorType::describe() const {
 
 Tensor read_tensor(const std::string& path, const TensorType& type) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
-  struct stat status {};
+  struct stat status{};
   if (!file || fstat(fileno(file.get()), &status) != 0) throw file_fault(Stage::Read, path);
   const size_t size = type.bytes().value();
   if (!S_ISREG(status.st_mode) || static_cast<size_t>(status.st_size) != size) {
-    throw Fault(Stage::Read, path + " is not a file of " + std::to_string(size) + " bytes, as " + type.describe() + " takes");
+    throw Fault(Stage::Read,
+                path + " is not a file of " + std::to_string(size) + " bytes, as " + type.describe() + " takes");
   }
   Tensor tensor{type, std::vector<uint8_t>(size)};
   if (size && std::fread(tensor.data.data(), 1, size, file.get()) != size) throw file_fault(Stage::Read, path);

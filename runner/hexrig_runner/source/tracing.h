@@ -11,6 +11,22 @@
 
 namespace hexrig {
 
+// Holds intermediate tensors. ExecuTorch's own sink aborts when it is full, which would be blamed on the program.
+class Intermediates : public executorch::etdump::DataSinkBase {
+ public:
+  explicit Intermediates(size_t bytes) : buffer_(bytes, false) {}
+
+  // A tensor that does not fit is only counted.
+  executorch::runtime::Result<size_t> write(const void* data, size_t size) override;
+  size_t get_used_bytes() const override { return needed_bytes_; }
+  // Throws a Fault if any tensor did not fit.
+  void save(const std::string& path) const;
+
+ private:
+  Buffer buffer_;
+  size_t needed_bytes_ = 0;
+};
+
 class Tracing {
  public:
   // With no bytes for them, intermediate tensors are not recorded.
@@ -21,7 +37,7 @@ class Tracing {
   void save(const std::string& folder, nlohmann::json& results);
 
  private:
-  std::optional<Buffer> intermediates_;
+  std::optional<Intermediates> intermediates_;
   executorch::etdump::ETDumpGen dump_;
 };
 
