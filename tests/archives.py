@@ -1,9 +1,12 @@
 """Small archives of the kinds that users upload."""
 
 import io
+import stat
 import zipfile
 
 import numpy as np
+
+from hexrig.toolchain import sdk_android_files
 
 
 def zipped(members):
@@ -31,3 +34,23 @@ def wheel(members=None, requirements=()):
         }
         | (members or {})
     )
+
+
+def elf(machine):
+    """The start of a binary for the CPU with this number."""
+    return b"\x7fELF\2\1\1".ljust(16, b"\0") + b"\3\0" + machine.to_bytes(2, "little") + bytes(44)
+
+
+X86_64, AARCH64, HEXAGON = elf(62), elf(183), elf(164)
+ANDROID_LIBRARIES = {name: HEXAGON if "Skel" in name else AARCH64 for name in sdk_android_files(75)}
+
+
+def runtime_archive(libraries=ANDROID_LIBRARIES):
+    """Laid out as Qualcomm's qnn-runtime is."""
+    return zipped({"AndroidManifest.xml": ""} | {f"jni/arm64-v8a/{name}": libraries[name] for name in libraries})
+
+
+def add_link(archive, name, target):
+    member = zipfile.ZipInfo(name)
+    member.external_attr = (stat.S_IFLNK | 0o777) << 16
+    archive.writestr(member, target)

@@ -1,9 +1,11 @@
-"""Registers an engineer's own SDK folder or build, and waits for the pair's proof."""
+"""Registers an engineer's own SDK, build or runner, and waits for the pair's proof."""
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from hexrig.client import Client
@@ -14,7 +16,10 @@ from hexrig.toolchain import Build, ProofRequest, Sdk, Toolchain, ToolchainState
 from hexrig.values.sdks import RELEASE
 from hexrig_cli.embedded.connection import connect
 from hexrig_cli.jobs.job_arguments import validated
-from hexrig_cli.lab import toolchain_files
+from hexrig_cli.lab import sdk_archives, toolchain_files
+from hexrig_cli.lab.binaries import check_for_phones
+from hexrig_cli.lab.checkouts import Checkout
+from hexrig_cli.lab.runner_build import RunnerBuild
 from hexrig_cli.output.progress import ProgressDisplay, polling_delays
 from hexrig_cli.output.terminal import print_table, say
 
@@ -56,29 +61,81 @@ class BuildArguments:
         return toolchain_files.android_build_files(self.android_build) if self.android_build else {}
 
 
-def add_toolchain(version: str | None, sdk_root: Path | None, arguments: BuildArguments) -> ExitStatus:
-    """Registers an SDK, a build or both, has the pair tried on a tiny model, and gives the exit status."""
-    if not (version or sdk_root or arguments.source() or arguments.name or arguments.android_build):
-        raise InputError("say what to add: --sdk, --sdk-root, --executorch, --python or --android-build")
-    folder = sdk_root and toolchain_files.SdkFolder.at(sdk_root, version)
-    arguments.runner_files()
+@dataclass(frozen=True)
+class SdkArguments:
+    """The options that describe an SDK, as they were typed."""
 
-    with connect() as connection:
-        client = connection.client
+    version: str | None = None
+    root: str | None = None
+    android_libraries: str | None = None
+    unpack_to: Path | None = None
+
+    def folder(self) -> toolchain_files.SdkFolder | None:
+        """Finds the full SDK, if one was given, after unpacking it if need be."""
+        if self.root and self.android_libraries:
+            raise InputError("Android libraries come from --sdk-root or from --android-libraries, not both")
+        if self.root is None:
+            return None
+        return toolchain_files.SdkFolder.at(sdk_archives.sdk_folder(self.root, self.unpack_to), self.version)
+
+
+def add_toolchain(sdk: SdkArguments, arguments: BuildArguments) -> ExitStatus:
+    """Registers an SDK, a build or both, has the pair tried on a tiny model, and gives the exit status."""
+    names_build = arguments.source() or arguments.name or arguments.android_build
+    if not (sdk.version or sdk.root or sdk.android_libraries or names_build):
+        options = "--sdk, --sdk-root, --android-libraries, --executorch, --python or --android-build"
+        raise InputError(f"say what to add: {options}")
+    _warn(check_for_phones(arguments.runner_files(), "--android-build"))
+    folder = sdk.folder()
+
+    with ExitStack() as stack:
+        libraries = folder.android_files if folder else {}
+        if sdk.android_libraries:
+            scratch = Path(stack.enter_context(TemporaryDirectory()))
+            libraries = sdk_archives.runtime_libraries(sdk.android_libraries, scratch)
+        _warn(check_for_phones(libraries, "--sdk-root" if folder else "--android-libraries"))
+
+        client = stack.enter_context(connect()).client
+        added = _sdk_to_add(client, sdk, folder)
         build_name = add_build(client, arguments)
-        if folder:
-            version = folder.version
-            client.add_sdk(
-                Sdk(
-                    version=version,
-                    root=str(folder.root),
-                    android_files=_uploaded(client, folder.android_files),
-                )
-            )
+        if added:
+            client.add_sdk(added.model_copy(update={"android_files": _uploaded(client, libraries)}))
+        version = added.version if added else sdk.version
         request = validated(ProofRequest, {"builds": [build_name], "sdks": [version] if version else []})
         toolchains = proven(client, client.prove(request))
     print_toolchains(toolchains)
     return worst(STATUS_BY_STATE.get(toolchain.state, ExitStatus.LAB_FAILED) for toolchain in toolchains)
+
+
+def _sdk_to_add(client: Client, sdk: SdkArguments, folder: toolchain_files.SdkFolder | None) -> Sdk | None:
+    """Gives the SDK that is to get the Android libraries: a new folder, or a known SDK, which stays where it is."""
+    if folder:
+        return Sdk(version=folder.version, root=str(folder.root))
+    if not sdk.android_libraries:
+        return None
+    roots = {known.version: known.root for known in client.inventory().sdks}
+    version, warning = toolchain_files.sdk_for_runtime(sdk.android_libraries, sdk.version, roots)
+    _warn(warning)
+    return Sdk(version=version, root=roots[version])
+
+
+def _warn(warning: str | None) -> None:
+    if warning:
+        say(warning, "yellow", stderr=True)
+
+
+def add_built_runner(build: RunnerBuild, name: str | None) -> ExitStatus:
+    """Builds hexrig's runner for Android, and registers it with a known build as `add_toolchain` does."""
+    build.check()
+    # The build takes long, so a wrong name, address or token must show first.
+    with connect() as connection:
+        known = [each.name for each in connection.client.inventory().builds]
+    if name and name not in known:
+        raise InputError(f"{unknown_value('build', name, known)}; `hexrig toolchain add` adds one", "--build")
+    commit = Checkout(build.checkout).commit()
+    build.run()
+    say(f"The runner is in {build.result}, which `hexrig toolchain add --android-build` also takes.", stderr=True)
+    return add_toolchain(SdkArguments(), BuildArguments(name, android_build=build.result, android_commit=commit))
 
 
 def add_build(client: Client, arguments: BuildArguments) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 import zipfile
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +17,9 @@ from hexrig.toolchain import (
     runner_among,
     sdk_android_files,
 )
-from hexrig.values.sdks import RELEASE
+from hexrig.values.sdks import RELEASE, resolve_sdk
 from hexrig.values.socs import HTP_ARCH_BY_SOC
+from hexrig_cli.lab.binaries import X86_64, cpu_of
 from hexrig_cli.lab.checkouts import Checkout
 
 # Where an SDK folder states its version: Qualcomm's full SDK, and an unpacked wheel.
@@ -26,6 +28,8 @@ STATED_VERSION = re.compile(rf"^(?:qnn_)?version\s*[:=]\s*['\"]?({RELEASE.patter
 # A build of hexrig's runner names ExecuTorch's checkout, and does so before its own source.
 CMAKE_SOURCE = re.compile(r"^(?:EXECUTORCH_CHECKOUT:\w+|CMAKE_HOME_DIRECTORY:INTERNAL)=(.*)$", re.MULTILINE)
 ANDROID_BUILD_FOLDERS = {OWN_RUNNER: ".", RUNNER: "examples/qualcomm/executor_runner", BACKEND: "backends/qualcomm"}
+SDK_ANDROID_FILES = {name: path for arch in HTP_ARCH_BY_SOC.values() for name, path in sdk_android_files(arch).items()}
+RUNTIME_VERSION = re.compile(rf"qnn-runtime-({RELEASE.pattern})")
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,11 @@ class SdkFolder:
         root = folder.expanduser().absolute()
         if not (root / HOST_LIBRARIES / "libQnnHtp.so").is_file():
             raise InputError(f"{root} is no QNN SDK: it lacks {HOST_LIBRARIES}/libQnnHtp.so", "--sdk-root")
-        wanted = {
-            name: root / path
-            for arch in set(HTP_ARCH_BY_SOC.values())
-            for name, path in sdk_android_files(arch).items()
-        }
+        if (cpu := cpu_of(root / HOST_LIBRARIES / "libQnnHtp.so")) not in (X86_64, None):
+            raise InputError(
+                f"{HOST_LIBRARIES}/libQnnHtp.so is built for {cpu}, but workers need {X86_64}", "--sdk-root"
+            )
+        wanted = {name: root / path for name, path in SDK_ANDROID_FILES.items()}
         return cls(root, _sdk_version(root, given_version), {n: path for n, path in wanted.items() if path.is_file()})
 
 
@@ -60,6 +64,27 @@ def _sdk_version(root: Path, given: str | None) -> str:
     if match := RELEASE.search(stated or given or root.name):
         return match[0]
     raise InputError(f"{root} has no sdk.yaml to tell its version; give it in full, as in --sdk 2.37.0")
+
+
+def sdk_for_runtime(archive: str, given: str | None, known: Collection[str]) -> tuple[str, str | None]:
+    """Picks the known SDK that a `qnn-runtime` archive goes with. It adds a warning unless their versions are equal."""
+    stated = next(reversed(RUNTIME_VERSION.findall(archive)), None)
+    if stated is None:
+        if given is None:
+            raise InputError(
+                "its name is not qnn-runtime-VERSION.aar, so name its SDK with --sdk", "--android-libraries"
+            )
+        version = resolve_sdk(given, known)
+        return (
+            version,
+            f"The archive's name states no version, so its libraries are taken to be those of SDK {version}.",
+        )
+    series = stated.rpartition(".")[0]
+    version = resolve_sdk(given or (stated if stated in known else series), known)
+    if version.rpartition(".")[0] != series:
+        raise InputError(f"the libraries of qnn-runtime {stated} do not go with SDK {version}", "--android-libraries")
+    warning = f"Phones will run the libraries of qnn-runtime {stated}, and their results will name SDK {version}."
+    return version, None if version == stated else warning
 
 
 def interpreter_in(path: Path, option: str) -> Path:
