@@ -9,12 +9,15 @@ RUN --mount=target=/source pip install --no-cache-dir -c /source/constraints.txt
 USER hexrig
 
 FROM base AS worker
-# The QNN SDK needs it.
-RUN apt-get update && apt-get install --yes --no-install-recommends libatomic1 && rm -r /var/lib/apt/lists/*
+# Every QNN SDK needs libatomic1, and a full one also needs libc++1.
+RUN apt-get update && apt-get install --yes --no-install-recommends libatomic1 libc++1 && rm -r /var/lib/apt/lists/*
 RUN --mount=target=/source pip install --no-cache-dir -c /source/constraints.txt '/source[production,worker,models]'
 USER hexrig
 
 FROM service AS agent
 USER root
-RUN apt-get update && apt-get install --yes --no-install-recommends adb && rm -r /var/lib/apt/lists/*
+# Debian 12's own adb is too old for `adb pair`.
+RUN sed -i 's/^Suites: bookworm bookworm-updates$/& bookworm-backports/' /etc/apt/sources.list.d/debian.sources \
+    && apt-get update && apt-get install --yes --no-install-recommends --target-release bookworm-backports adb \
+    && rm -r /var/lib/apt/lists/*
 USER hexrig

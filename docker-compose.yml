@@ -155,7 +155,8 @@ services:
       HEXRIG_ALIVE_FILE: /tmp/alive
     volumes: ["agent:/data"]
     networks: [work, phones]
-    stop_grace_period: 2m
+    # The agent finishes its running cells, and a run may take 10 minutes.
+    stop_grace_period: 12m
     depends_on:
       adb: {condition: service_healthy}
       api: {condition: service_healthy}

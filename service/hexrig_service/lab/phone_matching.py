@@ -4,6 +4,7 @@ from typing import Any
 
 from hexrig.devices import DEFAULT_POOL, DeviceState, Reservation, unknown_soc_advice
 from hexrig.record import Record
+from hexrig.values.socs import soc_of_alias
 from hexrig.work import PRESENCE_INTERVAL_S, Phone
 from hexrig_service.lab.phone_health import Health, Kit
 
@@ -44,8 +45,8 @@ class LabPhone(Record):
 
     @property
     def soc(self) -> str | None:
-        """Gives the SoC that an admin has set, or else the one that the agent found."""
-        return self.given_soc or self.seen.soc
+        """Gives the SoC that an admin has set, or else the one that the agent found, or else the same chip's."""
+        return self.given_soc or self.seen.soc or soc_of_alias(self.seen.soc_model)
 
     def changed(self, **changes: Any) -> "LabPhone":
         """Gives a copy with these fields changed."""

@@ -8,6 +8,17 @@ from hexrig_cli.output.result_tables import print_results
 from tests.service.phone_rack import Rack
 
 
+@pytest.mark.parametrize(
+    ("model", "soc"), [("QCS6490", "QCM6490"), ("SM7325-AE", "QCM6490"), ("QCS8550", "SM8550"), ("QCM8550", "SM8550")]
+)
+def test_other_name_of_a_known_chip_means_that_soc(bench, model, soc):
+    rack = Rack(bench, "A", "B")
+    rack.phones = {"A": {"serial": "A", "soc_model": model}, "B": {"serial": "B", "soc_model": f"{model[:6]}00"}}
+    rack.announce()
+    assert (rack.device("A")["soc"], rack.device("B")["soc"]) == (soc, None)
+    assert bench.http.patch("/devices/B", json={"soc": model.partition("-")[0].lower()}).json()["soc"] == soc
+
+
 def test_unknown_soc_says_what_to_do_and_works_once_it_is_set(bench):
     rack = Rack(bench, "A")
     rack.phones["A"] = {"serial": "A", "soc_model": "QCS8650", "soc_id": "999"}
