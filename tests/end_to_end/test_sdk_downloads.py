@@ -7,7 +7,7 @@ import pytest
 
 from hexrig.toolchain import BACKEND, HOST_LIBRARIES, OWN_RUNNER, sdk_android_files
 from tests.adb_lab.fixtures import SDK_VERSION
-from tests.archives import AARCH64, ANDROID_LIBRARIES, add_link, runtime_archive
+from tests.archives import AARCH64, ANDROID_LIBRARIES, runtime_archive
 from tests.end_to_end.fixtures import running_lab
 from tests.servers.files import serving
 
@@ -20,9 +20,12 @@ def write_full_sdk(path, wheel_sdk):
     """Its compiler and emulator are the wheel's."""
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(f"{TOP}/sdk.yaml", f"version: {SDK_VERSION}\n")
-        for library in wheel_sdk.glob("onnxruntime_qnn*/*.so*"):
-            archive.write(library, f"{TOP}/{library.relative_to(wheel_sdk)}")
-        add_link(archive, f"{TOP}/{HOST_LIBRARIES}", "../onnxruntime_qnn")
+        for folder, place in {
+            HOST_LIBRARIES: HOST_LIBRARIES,
+            "onnxruntime_qnn.libs": "lib/onnxruntime_qnn.libs",
+        }.items():
+            for library in (wheel_sdk / folder).glob("*.so*"):
+                archive.write(library, f"{TOP}/{place}/{library.name}")
         for name, place in sdk_android_files(75).items():
             archive.writestr(f"{TOP}/{place}", ANDROID_LIBRARIES[name] + b"of the full SDK")
 

@@ -71,7 +71,8 @@ def _opened(source: str, option: str, scratch: Path) -> Iterator[tuple[Path, zip
             path = _download(source, Path(folder, "archive"), option) if _is_address(source) else Path(source)
             with zipfile.ZipFile(path := path.expanduser()) as archive:
                 yield path, archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    # zipfile raises RuntimeError for a password, and for a compression that it lacks.
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"{_name(source)} is no readable zip archive: {error}", option) from error
     except OSError as error:
         raise LabError(f"{_name(source)} could not be unpacked in {scratch}: {error}") from error

@@ -73,6 +73,11 @@ def test_folders_of_other_things_are_refused(toolchain):
     assert (status, "is no checkout of ExecuTorch" in printed, "is no Android NDK" in printed) == (2, True, True)
 
 
+def test_unknown_build_is_refused_before_the_long_part(toolchain, tmp_path):
+    status, printed = toolchain(*ARGUMENTS, "--build", "mine")
+    assert (status, "unknown build 'mine'" in printed, (tmp_path / "build-hexrig").exists()) == (2, True, False)
+
+
 def test_build_stops_at_the_first_command_that_fails(tmp_path):
     (tmp_path / "ndk" / NDK_TOOLCHAIN).write_text('message(FATAL_ERROR "This is no NDK.")')
     build = RunnerBuild(tmp_path / "executorch", tmp_path / "ndk", tmp_path / "sdk", Path(sys.executable), tmp_path)
