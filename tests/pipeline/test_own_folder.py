@@ -25,8 +25,8 @@ from hexrig_pipeline.study.outline import outline
 folder, cases = sys.argv[1], json.loads(sys.argv[2])
 ours, theirs = socket.socketpair()
 target = {"cell": 0, "soc": "", "sdk": "", "sdk_root": "", "emulate": False}
-plan = {"work": folder, "exchange": folder}
-batch = Batch({"plan": plan, "targets": [target], "is_confined": False, "timeout_s": 600}, theirs)
+plan, limits = {"work": folder, "exchange": folder}, {"timeout_s": 600, "output_mb": 100}
+batch = Batch({"plan": plan, "targets": [target], "is_confined": False} | limits, theirs)
 
 def source_files(definition):
     case = load_case(definition)
