@@ -18,6 +18,8 @@ SUFFIXES = {"op": "json", "file": "py", "pt2": "pt2", "quantized-pt2": "pt2", "p
 # The limits of docs/verdicts.md, written out so that a change to hexrig's own shows here.
 LIMITS_DB = {"fp16": 35, "8a8w": 30, "16a8w": 45}
 FLOAT_LIMIT_DB = 10
+ELEMENT_LIMIT_DB = 12
+SLICE_ALLOWANCE_DB = 10
 SAME_DB = 0.1
 CELLS_AT_ONCE = 20
 ERRORS = {"load": "invalid", "compile": "compile_error", "run": "run_error"}
@@ -49,7 +51,9 @@ class Compared:
     def _is_wrong(self, output):
         if output["is_integer"]:
             return output["sqnr_db"] < 200
-        is_off = output["sqnr_db"] < LIMITS_DB[self.case.precision] and not 0 < output["steps"] <= 1.001
+        limit_db = LIMITS_DB[self.case.precision]
+        is_off = output["sqnr_db"] < limit_db and not 0 < output["steps"] <= 1.001
+        is_off |= output["element_db"] < ELEMENT_LIMIT_DB or output["slice_db"] < limit_db - SLICE_ALLOWANCE_DB
         return (is_off and self._has_sound_graph) or output["float_db"] < FLOAT_LIMIT_DB
 
     @property

@@ -75,6 +75,22 @@ def decibels(wanted, got):
     return 10 * math.log10(signal / noise) if signal and math.isfinite(noise) else -200.0
 
 
+def local_decibels(wanted, got, step):
+    """The lowest SQNR of an element that is off by over 8 steps, and of a slice that is off by over 3."""
+    signal, noise = wanted.double().square(), (got.double() - wanted.double()).square()
+
+    def lowest(signals, noises, steps):
+        ratios = (signals.clamp(min=signal.mean()) / noises)[noises > (steps * step) ** 2]
+        return 10 * ratios.min().log10().clamp(-200, 200).item() if ratios.numel() else 200.0
+
+    def by_slice(squares, dim):
+        return squares.movedim(dim, 0).flatten(1).mean(1)
+
+    dims = [dim for dim, size in enumerate(wanted.shape) if size > 1 and wanted.numel() // size >= 16]
+    slices = [lowest(by_slice(signal, dim), by_slice(noise, dim), 3) for dim in dims]
+    return {"element_db": lowest(signal, noise, 8.5), "slice_db": min(slices, default=200.0)}
+
+
 def steps_of(graph):
     """The distance between two quantized values of each output, or 0 for one that is not quantized."""
     outputs = torch.utils._pytree.tree_leaves(graph.graph.output_node().args)
@@ -124,6 +140,7 @@ def try_case(case, tell):
             "float_db": decibels(exact, actual),
             "steps": step and (actual.double() - reference.double()).square().mean().sqrt().item() / step,
             "is_integer": not reference.is_floating_point(),
+            **local_decibels(reference, actual, step),
         }
         for sample in zip(floats, wanted, got, strict=True)
         for exact, reference, actual, step in zip(*sample, steps, strict=True)
