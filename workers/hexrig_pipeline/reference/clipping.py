@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.fx import GraphModule, Interpreter, Node
-from torch.utils import _pytree as pytree
 
-from hexrig_pipeline.case.cases import Case, Sample, copied
+from hexrig_pipeline.case.cases import Case
 from hexrig_pipeline.case.graphs import arguments
 from hexrig_pipeline.messages.observations import Clipping
 from hexrig_pipeline.reference.distance import sqnr_db
+from hexrig_pipeline.reference.interpreting import tensor_outputs
 from hexrig_pipeline.reference.output_origins import short_name
 
 # Looking takes several runs, and a sample that is nearer to float than this needs no explanation.
@@ -51,11 +51,6 @@ class _Unclipped(Interpreter):
             self.excesses[n.name] = _Excess(sqnr_db(steps - zero, clipped - zero), seen, calibrated)
         return clipped if n.name in self._clipping else steps
 
-    def answer(self, sample: Sample, position: int) -> torch.Tensor:
-        with torch.no_grad():
-            outputs = self.run(*copied(sample), enable_io_processing=False)
-        return [leaf for leaf in pytree.tree_leaves(outputs) if isinstance(leaf, torch.Tensor)][position]
-
 
 def find_clipping(case: Case, graph: GraphModule, number: int, position: int, loss_db: float) -> Clipping | None:
     """Names the value whose clipping explains why one output of one sample is only `loss_db` from float, if any."""
@@ -64,13 +59,13 @@ def find_clipping(case: Case, graph: GraphModule, number: int, position: int, lo
     sample, nodes = case.samples[number], {node.name: node for node in graph.graph.nodes}
     free = _Unclipped(graph, ())
     try:
-        unclipped = free.answer(sample, position)
+        unclipped = tensor_outputs(free, sample)[position]
     except (RuntimeError, IndexError, AssertionError):
         # A graph may use its quantized integers as they are.
         return None
 
     def cost_db(clipping: Container[str]) -> float:
-        return sqnr_db(unclipped, _Unclipped(graph, clipping).answer(sample, position))
+        return sqnr_db(unclipped, tensor_outputs(_Unclipped(graph, clipping), sample)[position])
 
     if not free.excesses or cost_db(nodes) > loss_db + NEAR_DB:
         return None

@@ -11,10 +11,11 @@ import torch
 from torch.fx import GraphModule, Interpreter, Node
 from torch.utils import _pytree as pytree
 
-from hexrig_pipeline.case.cases import Sample, copied
+from hexrig_pipeline.case.cases import Sample
 from hexrig_pipeline.case.graphs import op_name
 from hexrig_pipeline.messages.observations import HalfLoss
 from hexrig_pipeline.reference.distance import sqnr_db
+from hexrig_pipeline.reference.interpreting import tensor_outputs
 
 
 class Answer(NamedTuple):
@@ -54,9 +55,9 @@ def half_losses(graph: GraphModule, samples: list[Sample], dtype: torch.dtype) -
     exact, rounding = Interpreter(copy.deepcopy(graph)), _Rounding(copy.deepcopy(graph), dtype)
     for sample in samples:
         rounding.overflow = None
-        wanted = _outputs(exact, sample)
+        wanted = tensor_outputs(exact, sample)
         try:
-            rounded = _outputs(rounding, sample)
+            rounded = tensor_outputs(rounding, sample)
         except (RuntimeError, IndexError, AssertionError):
             # Rounding can break what the graph asserts of its values. Without a figure, the usual limit holds.
             return
@@ -66,9 +67,3 @@ def half_losses(graph: GraphModule, samples: list[Sample], dtype: torch.dtype) -
             else Answer(one, None)
             for one, other in zip(wanted, rounded, strict=True)
         ]
-
-
-def _outputs(interpreter: Interpreter, sample: Sample) -> list[torch.Tensor]:
-    with torch.no_grad():
-        answer = interpreter.run(*copied(sample), enable_io_processing=False)
-    return [leaf for leaf in pytree.tree_leaves(answer) if isinstance(leaf, torch.Tensor)]

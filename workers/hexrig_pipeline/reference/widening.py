@@ -16,7 +16,7 @@ NARROW_FLOATS = (torch.float16, torch.bfloat16)
 def narrow_dtype(graph: GraphModule) -> torch.dtype | None:
     """Gives half or bfloat16 if a graph has an input or a weight of that dtype, and else None."""
     sources = (_value(node) for node in graph.graph.nodes if node.op in ("placeholder", "get_attr"))
-    return next((value.dtype for value in sources if _is_narrow(value)), None)
+    return next((value.dtype for value in sources if is_narrow(value)), None)
 
 
 def widened(graph: GraphModule) -> GraphModule:
@@ -30,13 +30,14 @@ def widened(graph: GraphModule) -> GraphModule:
     for node in list(wide.graph.nodes):
         if node.op == "call_function":
             node.args, node.kwargs = pytree.tree_map_only(torch.dtype, _wide_dtype, (node.args, node.kwargs))
-        elif node.op in ("placeholder", "get_attr") and _is_narrow(_value(node)):
+        elif node.op in ("placeholder", "get_attr") and is_narrow(_value(node)):
             _cast_for_readers(wide, node)
     wide.recompile()
     return wide
 
 
-def _is_narrow(value: Any) -> bool:
+def is_narrow(value: Any) -> bool:
+    """Tells whether a value is a tensor of half or bfloat16."""
     return isinstance(value, torch.Tensor) and value.dtype in NARROW_FLOATS
 
 

@@ -12,14 +12,14 @@ import torch
 from torch.fx import GraphModule
 from torch.utils import _pytree as pytree
 
-from hexrig_pipeline.reference.widening import NARROW_FLOATS
+from hexrig_pipeline.reference.widening import NARROW_FLOATS, is_narrow
 
 T = TypeVar("T")
 
 
 def needs_twin(graph: GraphModule) -> bool:
     """Tells whether any node of a graph gives a half or bfloat16 tensor."""
-    return any(map(_is_narrow, pytree.tree_leaves([node.meta.get("val") for node in graph.graph.nodes])))
+    return any(map(is_narrow, pytree.tree_leaves([node.meta.get("val") for node in graph.graph.nodes])))
 
 
 def float32_twin(graph: GraphModule) -> GraphModule:
@@ -27,7 +27,7 @@ def float32_twin(graph: GraphModule) -> GraphModule:
     twin = copy.deepcopy(graph)
     for node in twin.graph.nodes:
         node.args, node.kwargs = in_float32((node.args, node.kwargs))
-        if node.op == "get_attr" and _is_narrow(held := attrgetter(node.target)(twin)):
+        if node.op == "get_attr" and is_narrow(held := attrgetter(node.target)(twin)):
             held.data = held.data.float()
     twin.recompile()
     return twin
@@ -39,11 +39,7 @@ def in_float32(values: T) -> T:
     def wide(value: Any) -> Any:
         if isinstance(value, torch.dtype) and value in NARROW_FLOATS:
             return torch.float32
-        return value.float() if _is_narrow(value) else value
+        return value.float() if is_narrow(value) else value
 
     widened: T = pytree.tree_map(wide, values)
     return widened
-
-
-def _is_narrow(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.dtype in NARROW_FLOATS

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule, Interpreter, Node
-from torch.utils import _pytree as pytree
 
-from hexrig_pipeline.case.cases import Sample, copied
+from hexrig_pipeline.case.cases import Sample
 from hexrig_pipeline.messages.studies import Clipping, Distance, NodeError
 from hexrig_pipeline.messages.tensors import Quantization
+from hexrig_pipeline.reference.interpreting import tensor_outputs
 from hexrig_pipeline.study.counterparts import Counterparts
 from hexrig_pipeline.study.distances import FP16_MAX, as_stored, distance, noise_share
 from hexrig_pipeline.study.recording import Recorder, Studied, Values, values_of
@@ -119,9 +119,7 @@ def _costs(graph: GraphModule, studied: Studied, exact: Values, stored: Values) 
 def _outputs(runner: Any, sample: Sample) -> list[torch.Tensor]:
     """Runs a graph or an interpreter of one, and gives its float outputs, since only those are held to a limit."""
     interpreter = runner if isinstance(runner, Interpreter) else Interpreter(runner)
-    with torch.no_grad():
-        given = interpreter.run(*copied(sample), enable_io_processing=False)
-    return [each for each in pytree.tree_leaves(given) if torch.is_tensor(each) and each.is_floating_point()]
+    return [each for each in tensor_outputs(interpreter, sample) if each.is_floating_point()]
 
 
 def _worst(wanted: list[torch.Tensor], actual: list[torch.Tensor]) -> Distance:
