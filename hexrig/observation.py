@@ -309,6 +309,14 @@ class TimedRun(Record):
     """None with ExecuTorch's runner, whose times are in the log."""
 
 
+class TensorDump(Record):
+    """The tensors inside a program, as a run on a phone left them."""
+
+    etdump: Blob
+    """It names each tensor, and says where that lies in `intermediates`."""
+    intermediates: Blob
+
+
 class ExecuteObservation(_Observation):
     """The raw facts of running a cell's program: where it ran, and its outputs."""
 
@@ -323,6 +331,7 @@ class ExecuteObservation(_Observation):
     """The failure is that the build's runner can't run this program, which says nothing of it or of the phone."""
     figures: RunFigures | None = None
     timed_run: TimedRun | None = None
+    dump: TensorDump | None = None
 
     def incompleteness(self, compiled: CompileObservation) -> str | None:
         """Says what a run that reported no failure lacks of the program's outputs, or None if it has all."""

@@ -140,6 +140,8 @@ class Execution(Record):
     shared_buffer: bool = False
     expected_shapes: tuple[tuple[tuple[int, ...], ...], ...] = ()
     """PyTorch's shape for each output of each sample, if any is not that in `outputs`, which is the largest."""
+    intermediate_bytes: int = 0
+    """The size of a buffer for the tensors inside the program. With one, the run leaves a `TensorDump`."""
 
     @classmethod
     def of(cls, cell: int, case: str, soc: str, compiled: CompileObservation, shared_buffer: bool = False) -> Self:

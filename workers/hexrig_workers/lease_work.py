@@ -143,8 +143,7 @@ class _Work:
             with closing(self._run(task, targets, scratch)) as batches_of_reports:
                 yield from chain.from_iterable(batches_of_reports)
 
-        held = self._held
-        Studying(batch, self._scratch, run, held.report_study, lambda task: held.show(Progress(task=task))).run()
+        Studying(batch, self._scratch, run, self._held).run()
 
     def _install(self, sdk: Sdk) -> Path:
         root = self._roots[sdk.version] = sdk_root(sdk, self._host.cache, self._held.show)

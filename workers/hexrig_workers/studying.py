@@ -17,7 +17,9 @@ from hexrig.judging.lab_faults import lab_fault
 from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation, ExecuteObservation, Executor, Failure
 from hexrig.record import Record
 from hexrig.result import Verdict
+from hexrig.runtime.work_client import HeldLease
 from hexrig.study import Study
+from hexrig.toolchain import Progress
 from hexrig.triage import trials
 from hexrig.triage.case_text import case_text
 from hexrig.triage.cut import Cut
@@ -49,20 +51,12 @@ R = TypeVar("R", bound=Record)
 class Studying:
     """One study in progress. It reports each finding as it comes, and skips those that the batch already knows."""
 
-    def __init__(
-        self,
-        batch: StudyBatch,
-        scratch: Scratch,
-        run: Run,
-        report: Callable[[Study], None],
-        show: Callable[[str], None],
-    ) -> None:
+    def __init__(self, batch: StudyBatch, scratch: Scratch, run: Run, held: HeldLease) -> None:
         self._batch = batch
         self._failed = batch.failed
         self._scratch = scratch
         self._run = run
-        self._send = report
-        self._show = show
+        self._held = held
         self._known = batch.known
         self._expect = batch.case.expect or Expectation()
         self._limits = Thresholds.of(batch.recipe.precision, self._expect)
@@ -83,8 +77,11 @@ class Studying:
         else:
             self._reduce(outline)
 
+    def _show(self, task: str) -> None:
+        self._held.show(Progress(task=task))
+
     def _report(self, **news: Any) -> None:
-        self._send(study := Study(**news))
+        self._held.report_study(study := Study(**news))
         self._known = self._known.with_news(study)
 
     def _written(self, name: str, kind: type[R]) -> R | None:

@@ -43,8 +43,8 @@ WITHOUT_A_RECORD = {
 ONLY_IN_THE_RECORD = {
     **{kind: {"expect"} for kind in get_args(definitions.Definition)},
     # Only a phone needs or gives these.
-    requests.Execution: {"cell", "case", "soc", "outputs", "shared_buffer", "expected_shapes"},
-    observations.ExecuteObservation: {"serial", "lost_phone", "beyond_runner", "figures", "timed_run"},
+    requests.Execution: {"cell", "case", "soc", "outputs", "shared_buffer", "expected_shapes", "intermediate_bytes"},
+    observations.ExecuteObservation: {"serial", "lost_phone", "beyond_runner", "figures", "timed_run", "dump"},
 }
 ONLY_IN_THE_DICT = {requests.Target: {"sdk_root"}}
 # The pipeline takes any of torch's dtypes, and is only one of the executors.
