@@ -19,6 +19,7 @@ PerPrecision = Annotated[
     Annotated[float, Tag("<number>")] | Annotated[dict[Precision, float], Tag("<table>")],
     Discriminator(lambda value: "<table>" if isinstance(value, dict) else "<number>"),
 ]
+CaseFiles = Annotated[Blob | None, Field(description="The uploaded manifest of the files that lie beside the case.")]
 
 
 def _with_lists(value: Any) -> Any:
@@ -132,6 +133,7 @@ class SourceCase(UserRecord):
 
     id: CaseId
     source: str
+    files: CaseFiles = None
     expect: Expectation | None = None
 
 
@@ -153,6 +155,7 @@ class ExportedCase(UserRecord):
     pt2: Blob
     inputs: Blob
     calibration: Blob | None = None
+    files: CaseFiles = None
     expect: Expectation = Expectation()
 
 

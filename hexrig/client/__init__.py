@@ -22,6 +22,7 @@ from hexrig.client.lab import LabCalls
 from hexrig.client.nightly import NightlyCalls
 from hexrig.client.results import ResultCalls
 from hexrig.client.triage import TriageCalls
+from hexrig.client.uploads import UploadCalls, Uploads
 from hexrig.comparison import ChangedCell, ChangeGroup, Comparison
 from hexrig.devices import (
     Device,
@@ -237,6 +238,7 @@ __all__ = [
     "TriageRequest",
     "TriageState",
     "Trigger",
+    "Uploads",
     "Varied",
     "Verdict",
     "Vitals",
@@ -246,5 +248,5 @@ __all__ = [
 ]
 
 
-class Client(JobCalls, ResultCalls, NightlyCalls, TriageCalls, LabCalls):
+class Client(JobCalls, ResultCalls, NightlyCalls, TriageCalls, LabCalls, UploadCalls):
     """Talks to a hexrig service. Make one with `Client(url, token)`, best in a `with` statement."""

@@ -1,5 +1,7 @@
 """The client's calls for triage."""
 
+from typing import IO
+
 from hexrig.client.listing import Listing
 from hexrig.findings import Triage, TriageRequest
 
@@ -23,3 +25,7 @@ class TriageCalls(Listing):
     def repro(self, result_id: int) -> bytes:
         """Downloads a zip archive of the folder that reproduces a result without hexrig."""
         return self._request("GET", f"/results/{result_id}/repro.zip").content
+
+    def save_repro(self, result_id: int, file: IO[bytes]) -> None:
+        """Streams a result's repro into a file that can seek, for one that holds large weights."""
+        self._save(f"/results/{result_id}/repro.zip", file)

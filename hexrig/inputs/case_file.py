@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -13,6 +14,7 @@ from hexrig.judging.fusion import PATTERNS
 from hexrig.record import digest_of, field_errors
 
 EXPECT = "expect"
+FILES = "files"
 # Its syntax tree can take several hundred times as much memory.
 MAX_SOURCE_CHARS = 2**20
 
@@ -37,16 +39,44 @@ def check_case(case: Case) -> CheckedCase:
     else:
         source = clean_source(case.source)
         if len(source) > MAX_SOURCE_CHARS:
-            advice = "send large weights as a .pt2"
+            advice = "put large weights in a file, and name it in `files`"
             raise InputError(f"it has more than the limit of {MAX_SOURCE_CHARS:,} characters; {advice}", "source")
         program, expect_in_file = _split_off_expectation(source, f"{case.id}.py")
         expect = case.expect or expect_in_file
-        case = SourceCase(id=case.id, source=source, expect=expect)
+        program = [program, case.files.digest] if case.files else program
+        case = case.model_copy(update={"source": source, "expect": expect})
     for pattern in expect.fusions:
         if pattern not in (names := [known.name for known in PATTERNS]):
             raise InputError(unknown_value("fusion pattern", pattern, names), "expect.fusions")
     expected = expect.model_dump(mode="json", exclude_defaults=True)
     return CheckedCase(case, expect, digest_of([program, expected]), digest_of(program))
+
+
+@dataclass(frozen=True)
+class DeclaredFiles:
+    """What a case file's `files` lists."""
+
+    entries: tuple[str, ...] = ()
+    is_read: bool = False
+    """The file's own code reads the name, so it may be an ordinary variable that names no file of the project."""
+
+
+def declared_files(source: str, file_name: str) -> DeclaredFiles:
+    """Reads a case file's `files` without running the file. A variable that it computes and reads is its own."""
+    tree = _parse(clean_source(source), file_name)
+    if not (line := next((node.lineno for node in reversed(tree.body) if _assigns(node, FILES)), None)):
+        return DeclaredFiles()
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    is_read = any(node.id == FILES and isinstance(node.ctx, ast.Load) for node in names)
+    statement = _last_assignment(tree, FILES)
+    with suppress(ValueError, TypeError):
+        value = ast.literal_eval(statement.value) if statement and statement.value else None
+        entries = [value] if isinstance(value, str) else value
+        if isinstance(entries, list | tuple | set) and all(isinstance(entry, str) for entry in entries):
+            return DeclaredFiles(tuple(entries), is_read)
+    if is_read:
+        return DeclaredFiles()
+    raise InputError(f'{file_name}, line {line}: must be one plain list, such as ["mynet", "weights/*.pt"]', FILES)
 
 
 def clean_source(text: str) -> str:
@@ -60,8 +90,8 @@ def clean_source(text: str) -> str:
 def _split_off_expectation(source: str, file_name: str) -> tuple[str, Expectation]:
     tree = _parse(source, file_name)
     source = _without_trailing_spaces(source, tree)
-    statement = next((node for node in reversed(tree.body) if _assigns_expect(node)), None)
-    if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
+    statement = _last_assignment(tree, EXPECT)
+    if statement is None or statement.value is None:
         return source, Expectation()
     try:
         expect = Expectation.model_validate(ast.literal_eval(statement.value))
@@ -89,9 +119,15 @@ def _without_trailing_spaces(source: str, tree: ast.Module) -> str:
     return "\n".join(line if at in kept else line.rstrip(" \t") for at, line in enumerate(source.split("\n"), 1))
 
 
-def _assigns_expect(node: ast.stmt) -> bool:
+def _last_assignment(tree: ast.Module, name: str) -> ast.Assign | ast.AnnAssign | None:
+    """Finds the last top-level statement that sets a name. Gives None if there is none, or it is no assignment."""
+    statement = next((node for node in reversed(tree.body) if _assigns(node, name)), None)
+    return statement if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+
+
+def _assigns(node: ast.stmt, name: str) -> bool:
     targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", None)]
-    return any(isinstance(target, ast.Name) and target.id == EXPECT for target in targets)
+    return any(isinstance(target, ast.Name) and target.id == name for target in targets)
 
 
 def _parse(source: str, file_name: str) -> ast.Module:

@@ -1,15 +1,17 @@
 """The HTTP client of workers and agents: claim, heartbeat, report."""
 
 import hashlib
+import io
 import logging
 import threading
 from base64 import b64encode
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from hexrig.errors import HexrigError, LabError, LeaseLostError
-from hexrig.observation import blobs_in
+from hexrig.files import BlobList, in_parcels
+from hexrig.observation import Blob, blobs_in
 from hexrig.record import Record
 from hexrig.runtime.transport import Transport
 from hexrig.study import Study
@@ -47,6 +49,18 @@ class WorkClient(Transport):
         """Asks for work, and gives its lease, or None if there is none."""
         response = self._request("POST", "/leases", claim, repeatable=False)
         return Lease.model_validate_json(response.content) if response.content else None
+
+    def download_all(self, blobs: Iterable[Blob], folder: Path) -> None:
+        """Fetches artifacts into a folder, under their digests. Small ones share a request."""
+        for group in in_parcels(blobs):
+            if len(group) == 1:
+                self.download(group[0], folder / group[0].digest)
+                continue
+            answer = io.BytesIO(self._request("POST", "/artifacts/parcel", BlobList(blobs=group)).content)
+            for blob in group:
+                if hashlib.sha256(data := answer.read(blob.size)).hexdigest() != blob.digest:
+                    raise LabError(f"the artifact {blob.digest} arrived damaged from {self.url}")
+                (folder / blob.digest).write_bytes(data)
 
     def post_to_lease(self, lease: Lease, action: str, body: Record, repeatable: bool = True) -> bytes:
         """Posts to one of a lease's routes, such as `heartbeat`, and gives the answer's body."""

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
+from pathlib import Path
 
 import executorch.version
 import torch
@@ -22,6 +23,7 @@ from hexrig_pipeline.compile.traits import note_kept
 from hexrig_pipeline.fast.known_builds import is_audited
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
 from hexrig_pipeline.messages.requests import CompileTask, Execution, Request, StudyTask, TrialTask
+from hexrig_pipeline.process.case_files import case_files
 from hexrig_pipeline.process.hub import hub
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
@@ -76,10 +78,11 @@ def _with_case(batch: Batch, work: Callable[[list[Target]], None]) -> None:
 
 
 def _move_in(request: Request, channel: socket.socket) -> None:
-    """Makes the batch's folder the working and temporary one, sets the limits on files, and enters the sandbox."""
+    """Moves into the batch's folder, lays the case's files out, sets the limits on files, and enters the sandbox."""
     plan = request["plan"]
     work = plan["work"]
     os.chdir(work)
+    case_files.lay_out(request["files"], Path(plan["exchange"]), Path(work))
     os.environ["TMPDIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.tempdir = work
     for limit, size in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, request["output_mb"] * 2**20)):
         with suppress(ValueError):

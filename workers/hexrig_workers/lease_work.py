@@ -166,11 +166,14 @@ class _Work:
         self, task: "Task", targets: Sequence[Target], scratch: Scratch
     ) -> Generator[list[StepReport], None, None]:
         pool, limits = self._host.warm, self._held.lease.batch.limits
+        files = pool.case_files.provide(task, scratch, self._held)
         time_s = limits.timeout_s * (SHARED_STAGES + STAGES_OF_CELL * len(targets))
-        allowance = pool.allowance._replace(memory_mb=limits.memory_mb, time_s=time_s)
+        output_mb = pool.allowance.output_mb + files.disk_mb
+        allowance = pool.allowance._replace(memory_mb=limits.memory_mb, time_s=time_s, output_mb=output_mb)
         sdks = folders_of(self._roots.values(), self._host.cache)
         request: Request = {
             "task": task,
+            "files": {"paths": list(files.files), "modules": files.modules()},
             "plan": pool.confinement.plan(sdks, scratch),
             "is_confined": pool.confinement.is_on,
             "timeout_s": limits.timeout_s,

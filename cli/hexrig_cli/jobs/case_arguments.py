@@ -1,20 +1,38 @@
 """Turns the cases that were typed, and the files among them, into a job's entries."""
 
 import glob
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from hexrig.case import case_kind
+from hexrig.client import Client, Uploads
 from hexrig.errors import InputError
+from hexrig.inputs.case_file import FILES, DeclaredFiles, declared_files
 from hexrig.inputs.text import decode_case_file
 from hexrig.inputs.upload_checks import check_upload
-from hexrig.runtime.transport import blob_of
+from hexrig.values.counts import counted
 from hexrig_cli.jobs import job_files
+from hexrig_cli.jobs.included_files import Include, files_of_case, includes
+from hexrig_cli.output.progress import MB
+from hexrig_cli.output.terminal import say
 
 # For each kind of model file: the arrays that it needs, and those that it may have.
 ARRAYS = {"pt2": (("inputs",), ("calibration",)), "pte": (("inputs", "outputs"), ())}
 FILE_SUFFIXES = (".py", ".pt2", ".pte", *job_files.SUFFIXES)
+INCLUDE = "include"
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where an argument stands."""
+
+    folder: Path = Path()
+    """Its paths start here."""
+    within: tuple[Path, ...] = ()
+    """The job files that are being read, so that a loop is found."""
+    included: tuple[Include, ...] = ()
 
 
 @dataclass
@@ -24,41 +42,74 @@ class CaseArguments:
     entries: list[Any] = field(default_factory=list)
     job_fields: dict[str, Any] = field(default_factory=dict)
     """What job files give besides their cases."""
-    uploads: list[Path] = field(default_factory=list)
+    uploads: Uploads = field(default_factory=Uploads)
 
-    def add(self, argument: Any, folder: Path = Path(), within: tuple[Path, ...] = ()) -> None:
-        """Adds one argument, and reads the files that it names.
+    def add_all(self, arguments: Iterable[Any], place: _Place, included: tuple[Include, ...], option: str) -> None:
+        """Adds arguments, and reads the files that they name. `included` goes with each case file and .pt2."""
+        start = len(self.entries)
+        for argument in arguments:
+            self._add(argument, replace(place, included=(*place.included, *included)))
+        if included and not any(case_kind(entry) in ("<source>", "<pt2>") for entry in self.entries[start:]):
+            raise InputError("it adds files to a case file or a .pt2, and there is none among the cases", option)
 
-        Paths start at `folder`. `within` are the job files that are being read, so that a loop is found.
-        """
+    def upload(self, client: Client) -> None:
+        """Sends the files that the service lacks, and says how many those were."""
+        if total := len(self.uploads.contents):
+            sent = client.upload_all(self.uploads)
+            size_mb = sum(blob.size for blob in sent) / MB
+            say(f"Uploaded {len(sent):,} of {counted(total, 'file')} ({size_mb:,.1f} MB)", stderr=True)
+
+    def _add(self, argument: Any, place: _Place) -> None:
+        folder = place.folder
         if isinstance(argument, dict) and (kinds := ARRAYS.keys() & argument.keys()):
-            self._add_model(min(kinds), argument, folder)
+            self._add_model(min(kinds), argument, place)
+        elif isinstance(argument, dict) and isinstance(argument.get("source"), str):
+            self._add_source(argument, place)
         elif isinstance(argument, str) and (argument.lower().endswith(FILE_SUFFIXES) or _is_file(folder / argument)):
             for path in _matching_files(folder, argument):
-                self._add_file(path, within)
+                self._add_file(path, place)
         else:
             self.entries.append(argument)
 
-    def _add_file(self, path: Path, within: tuple[Path, ...]) -> None:
+    def _add_file(self, path: Path, place: _Place) -> None:
         suffix = path.suffix.lower()
         if suffix in job_files.SUFFIXES:
-            self._add_job_file(path, within)
+            self._add_job_file(path, place)
         elif suffix[1:] in ARRAYS:
-            self._add_model(suffix[1:], {suffix[1:]: str(path)}, Path())
+            self._add_model(suffix[1:], {suffix[1:]: str(path)}, replace(place, folder=Path()))
         else:
-            self.entries.append({"id": path.stem, "source": _source(path)})
+            self._add_source({"id": path.stem, "source": _source(path)}, replace(place, folder=path.parent), path)
 
-    def _add_job_file(self, path: Path, within: tuple[Path, ...]) -> None:
-        if path.resolve() in within:
+    def _add_job_file(self, path: Path, place: _Place) -> None:
+        if path.resolve() in place.within:
             raise InputError(f"{path} includes itself")
         fields = job_files.read_job_file(path)
-        for entry in fields.pop("cases"):
-            self.add(entry, path.parent, (*within, path.resolve()))
+        inner = replace(place, folder=path.parent, within=(*place.within, path.resolve()))
+        self.add_all(fields.pop("cases"), inner, includes(fields.pop(INCLUDE, None), path.parent, INCLUDE), INCLUDE)
         for name, value in fields.items():
             if self.job_fields.setdefault(name, value) != value:
                 raise InputError(f"{path} and another job file give different values; run them one by one", name)
 
-    def _add_model(self, kind: str, entry: dict[str, Any], folder: Path) -> None:
+    def _add_source(self, entry: dict[str, Any], place: _Place, *own: Path) -> None:
+        declared = declared_files(entry["source"], f"{entry.get('id')}.py")
+        self.entries.append(self._with_files(entry, place, place.folder, declared, own))
+
+    def _with_files(
+        self, entry: dict[str, Any], place: _Place, folder: Path, declared: DeclaredFiles, own: Iterable[Path]
+    ) -> dict[str, Any]:
+        """Gives the entry with the manifest of its files, which lie in `folder`, if it has any."""
+        if isinstance(entry.get(FILES), dict):
+            return entry
+        included = (*place.included, *includes(entry.get(FILES), place.folder, FILES))
+        try:
+            files = files_of_case(folder, declared, included, own)
+        except InputError as error:
+            raise InputError(f"the files of {entry.get('id')}: {error.message}") from error
+        rest = {name: value for name, value in entry.items() if name != FILES}
+        return rest | {FILES: self.uploads.add_case_files(files)} if files else rest
+
+    def _add_model(self, kind: str, entry: dict[str, Any], place: _Place) -> None:
+        folder = place.folder
         needed, optional = ARRAYS[kind]
         paths = {name: folder / str(entry[name]) for name in (kind, *needed, *optional) if entry.get(name)}
         model = paths.setdefault(kind, folder)
@@ -75,15 +126,16 @@ class CaseArguments:
                 raise InputError(f"{path}: {error.message}") from error
             except OSError as error:
                 raise InputError(f"can't read {path}: {error.strerror}") from error
-        self.entries.append({"id": model.stem} | entry | {name: blob_of(path) for name, path in paths.items()})
-        self.uploads += paths.values()
+        entry = {"id": model.stem} | entry | {name: self.uploads.add_file(path) for name, path in paths.items()}
+        if kind == "pt2":
+            entry = self._with_files(entry, place, model.parent, DeclaredFiles(), paths.values())
+        self.entries.append(entry)
 
 
-def case_arguments(arguments: Iterable[str]) -> CaseArguments:
+def case_arguments(arguments: Iterable[str], include: Sequence[str] | None = None) -> CaseArguments:
     """Reads a command's case arguments: ids, globs, suites, case files, models and job files."""
     found = CaseArguments()
-    for argument in arguments:
-        found.add(argument)
+    found.add_all(arguments, _Place(), includes(include, Path(), "--include"), "--include")
     return found
 
 

@@ -10,7 +10,7 @@ SUFFIXES = (".yaml", ".yml", ".json")
 # A place for YAML anchors.
 SHARED = "shared"
 LISTS = ("cases", "precisions", "recipes", "socs", "sdks", "builds")
-TEXTS = ("name", "labels", "sdks", "builds", "concurrency_group")
+TEXTS = ("name", "labels", "sdks", "builds", "concurrency_group", "include")
 
 
 def read_job_file(path: Path) -> dict[str, Any]:

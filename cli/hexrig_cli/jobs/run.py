@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hexrig_cli.output.report_options import Csv, FailOnDrift, Json, Junit, Markdown, NoWait, Repeated
+from hexrig_cli.output.report_options import Csv, FailOnDrift, Included, Json, Junit, Markdown, NoWait, Repeated
 
 
 def run(
@@ -16,6 +16,7 @@ def run(
     precision: Annotated[Repeated, typer.Option(help="[default: fp16 and 8a8w]")] = None,
     build: Annotated[Repeated, typer.Option(help="A build's name, or an ExecuTorch release's version.")] = None,
     option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
+    include: Included = None,
     run_on: Annotated[str | None, typer.Option(help="emulator, device or none. [default: emulator]")] = None,
     baseline: Annotated[str | None, typer.Option(help="A selector. Fail only on what is worse than there.")] = None,
     fill_baseline: Annotated[bool, typer.Option("--fill-baseline", help="Run the cells that it lacks.")] = False,
@@ -47,8 +48,8 @@ def run(
 ) -> None:
     """Run cases and wait for their verdicts.
 
-    Repeat --sdk, --soc, --precision, --build, --option, --label, --tag, --known-issues or --latency-option to give
-    several.
+    Repeat --sdk, --soc, --precision, --build, --option, --include, --label, --tag, --known-issues or --latency-option
+    to give several.
 
     Exit status: 0 all is well, 1 a failure, 2 bad input or an invalid case, 3 the lab failed.
     """
@@ -58,7 +59,7 @@ def run(
     from hexrig_cli.jobs.job_arguments import job_request, key_values, listed
     from hexrig_cli.jobs.job_run import job_files, run_job
 
-    given = case_arguments(cases)
+    given = case_arguments(cases, include)
     fields = {
         "name": name,
         "labels": key_values(label, "--label"),
@@ -90,10 +91,8 @@ def run(
     request = job_request(defaults, fields, key_values(option, "--option"))
     files = job_files(json, junit, csv, markdown, no_wait)
     with ExitStack() as stack:
-        if given.uploads:
+        if given.uploads.contents:
             # Held until the job ends, so that an embedded service starts only once.
-            client = stack.enter_context(connect()).client
-            for path in given.uploads:
-                client.upload(path, "uploads")
+            given.upload(stack.enter_context(connect()).client)
         status = run_job(request, files, no_wait, idempotency_key)
     raise typer.Exit(status)

@@ -67,8 +67,7 @@ def put_schedule(name: str, arguments: ScheduleArguments, is_new: bool) -> None:
             definition = arguments.definition(given, before)
         elif name.strip().lower() in {schedule.name for schedule in client.schedules()}:
             raise InputError(f"the schedule {name} exists; `hexrig schedule edit` changes it")
-        for path in given.uploads:
-            client.upload(path, "uploads")
+        given.upload(client)
         print_schedule(client.put_schedule(name, definition))
         if connection.is_transient:
             say("\nIt fires only while `hexrig up` or `hexrig scheduler` runs, and neither does now.", "bold")

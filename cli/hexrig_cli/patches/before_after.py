@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hexrig_cli.output.report_options import Repeated
+from hexrig_cli.output.report_options import Included, Repeated
 
 app = typer.Typer()
 
@@ -28,6 +28,7 @@ def before_after(
     soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
     precision: Annotated[Repeated, typer.Option(help="[default: fp16 and 8a8w]")] = None,
     option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
+    include: Included = None,
     run_on: Annotated[str | None, typer.Option(help="emulator, device or none. [default: emulator]")] = None,
 ) -> None:
     """Run cases on a patched ExecuTorch and on its base, and print Markdown for the pull request.
@@ -39,7 +40,7 @@ def before_after(
     from hexrig_cli.patches.before_after_run import run_before_after
     from hexrig_cli.patches.builds import sides_of
 
-    given = case_arguments(cases)
+    given = case_arguments(cases, include)
     fields = {
         "cases": given.entries,
         "sdks": listed(sdk),
@@ -49,5 +50,5 @@ def before_after(
     }
     request = job_request(given.job_fields, fields, key_values(option, "--option"))
     with sides_of(patched, base, python) as sides:
-        status = run_before_after(request, given.uploads, sides)
+        status = run_before_after(request, given, sides)
     raise typer.Exit(status)

@@ -1,7 +1,6 @@
 """Runs one job on both sides of a patch, and compares its halves."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from hexrig.client import Client
 from hexrig.errors import InputError, LabError
@@ -10,6 +9,7 @@ from hexrig.job import JobRequest, JobState
 from hexrig.reports.before_after import BuildUnderTest, before_after_markdown
 from hexrig.toolchain import ProofRequest, Toolchain, ToolchainState
 from hexrig_cli.embedded.connection import connect
+from hexrig_cli.jobs.case_arguments import CaseArguments
 from hexrig_cli.jobs.job_arguments import validated
 from hexrig_cli.jobs.job_run import follow_or_cancel
 from hexrig_cli.lab.toolchain_add import add_build, proven
@@ -17,7 +17,7 @@ from hexrig_cli.output.files import STDOUT, write_text
 from hexrig_cli.patches.builds import Side, Sides
 
 
-def run_before_after(request: JobRequest, uploads: Sequence[Path], sides: Sides) -> ExitStatus:
+def run_before_after(request: JobRequest, given: CaseArguments, sides: Sides) -> ExitStatus:
     """Runs the job on both builds, prints the comparison as Markdown, and gives the exit status."""
     with connect() as connection:
         client = connection.client
@@ -27,8 +27,7 @@ def run_before_after(request: JobRequest, uploads: Sequence[Path], sides: Sides)
         # The base says what `latest` is: a patch that breaks the tiny model must not be given an older SDK.
         sdks = [each.sdk for each in _prove(client, sides.before, base, request.sdks)] or request.sdks
         _prove(client, sides.after, patched, sdks)
-        for path in uploads:
-            client.upload(path, "uploads")
+        given.upload(client)
         changed = {"builds": [base, patched], "sdks": sdks, "baseline": None, "name": request.name or "before-after"}
         job = follow_or_cancel(client, client.submit(request.model_copy(update=changed)))
         if job.state is JobState.CANCELLED:

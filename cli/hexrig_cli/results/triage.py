@@ -86,7 +86,8 @@ def repro(
     ] = None,
 ) -> None:
     """Write a folder that reproduces a result without hexrig, with a report that is ready to file."""
-    import io
+    import shutil
+    import tempfile
     import zipfile
 
     from hexrig_cli.embedded.connection import connect
@@ -95,14 +96,15 @@ def repro(
     path = output or Path(f"repro-{result}")
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists already; name another place with --output")
-    with connect() as connection:
-        archive = connection.client.repro(result)
-    try:
-        if path.suffix.lower() == ".zip":
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(archive)
-        else:
-            zipfile.ZipFile(io.BytesIO(archive)).extractall(path)
-    except OSError as error:
-        raise InputError(f"can't write {path}: {error.strerror}") from error
+    with connect() as connection, tempfile.TemporaryFile() as archive:
+        try:
+            connection.client.save_repro(result, archive)
+            if path.suffix.lower() == ".zip":
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as file:
+                    shutil.copyfileobj(archive, file)
+            else:
+                zipfile.ZipFile(archive).extractall(path)
+        except OSError as error:
+            raise InputError(f"can't write {path}: {error.strerror}") from error
     say(f"Wrote {path}. Its REPORT.md says how to run it.")

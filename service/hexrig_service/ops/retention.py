@@ -8,6 +8,7 @@ import logging
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sqlalchemy import CompoundSelect, Select, select, union
@@ -15,6 +16,7 @@ from sqlalchemy import CompoundSelect, Select, select, union
 from hexrig.sweep import SweepState
 from hexrig.values.durations import DAY_S
 from hexrig_service.service import Service
+from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.schema import (
     attempts,
@@ -37,6 +39,7 @@ from hexrig_service.triage.lifecycle import IS_OPEN
 ROWS_AT_ONCE = 1000
 # Wider than parsing each record: what looks like a digest is kept.
 _DIGEST = re.compile(r'"([0-9a-f]{64})"')
+_MANIFEST = re.compile(r'"files": ?\{"digest": ?"([0-9a-f]{64})"')
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +57,7 @@ def free_old_artifacts(service: Service, days: float, dry_run: bool = False) -> 
     unused = dict(store.unused_since(before))
     if unused:
         with service.database.read() as tx:
-            for digest in _needed(tx):
+            for digest in _needed(tx, store):
                 unused.pop(digest, None)
     if not dry_run:
         unused = {digest: size for digest, size in unused.items() if store.remove_if_unused_since(digest, before)}
@@ -63,10 +66,16 @@ def free_old_artifacts(service: Service, days: float, dry_run: bool = False) -> 
     return Freed(len(unused), sum(unused.values()))
 
 
-def _needed(tx: Transaction) -> Iterator[str]:
+def _needed(tx: Transaction, store: ArtifactStore) -> Iterator[str]:
+    manifests: set[str] = set()
     for query in _naming_texts():
         for text in tx.run(query.execution_options(yield_per=ROWS_AT_ONCE)).scalars():
             yield from _DIGEST.findall(text or "")
+            manifests.update(_MANIFEST.findall(text or ""))
+    for digest in manifests:
+        # Without its manifest, a case can't use its files.
+        with suppress(FileNotFoundError):
+            yield from _DIGEST.findall(store.path(digest).read_text(errors="replace"))
 
 
 def _naming_texts() -> list[Select[Any]]:

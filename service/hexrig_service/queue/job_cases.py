@@ -12,7 +12,7 @@ from hexrig.inputs.case_file import CheckedCase, check_case
 from hexrig.inputs.grid import expand, expanded_chars, grid_size
 from hexrig.inputs.upload_checks import check_upload
 from hexrig.job import MAX_CELLS, JobRequest
-from hexrig.observation import Blob, blobs_in
+from hexrig.observation import Blob
 from hexrig.record import field_errors
 from hexrig_catalogue.catalogue import SUITE_PREFIX, find_cases, is_built_in
 from hexrig_service.lab.ability_matching import needs_text
@@ -74,17 +74,27 @@ def check_uploads(request: JobRequest, store: ArtifactStore) -> None:
     """Refuses a request whose cases name a file that has not been uploaded, or that is not valid."""
     for index, entry in enumerate(request.cases):
         with in_field(f"cases[{index}]"):
-            for name, blob in entry if isinstance(entry, ExportedCase | ProgramCase) else ():
+            for name, blob in entry if isinstance(entry, CASES_WITH_CODE) else ():
                 if not isinstance(blob, Blob):
                     continue
                 if not store.has_sound(blob):
                     raise InputError(f"store this file first, with PUT /uploads/{blob.digest}", name)
-                check_upload(name, store.path(blob.digest))
+                if name == "files":
+                    _check_case_files(store, blob)
+                else:
+                    check_upload(name, store.path(blob.digest))
+
+
+def _check_case_files(store: ArtifactStore, manifest: Blob) -> None:
+    with in_field("files"):
+        for path, blob in store.manifest(manifest).files.items():
+            if not store.has(blob):
+                raise InputError(f"store {path!r}, of {blob.size:,} bytes, first, with PUT /uploads/{blob.digest}")
 
 
 def check_files_kept(store: ArtifactStore, case: Case) -> None:
     """Refuses to run a stored case again if its files have been freed as old."""
-    if not all(map(store.has, blobs_in(case))):
+    if not store.has_files_of(case):
         raise InputError(f"the files of the case {case.id} have been freed as old; submit it again")
 
 

@@ -14,15 +14,17 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from io import FileIO
 from pathlib import Path
 from typing import IO
 
+from hexrig.case import Case
 from hexrig.errors import InputError, LabError
-from hexrig.observation import Blob
+from hexrig.files import MAX_PARCEL_BYTES, Manifest, manifest_of, read_manifest
+from hexrig.observation import Blob, blobs_in
 
 MAX_CACHED_BYTES = 64 * 1024
 CACHED_ARTIFACTS = 256
@@ -142,6 +144,25 @@ class ArtifactStore:
     def read(self, blob: Blob) -> bytes:
         """Gives an artifact's bytes, or raises UnreadableArtifactError. Small ones are cached."""
         return (self._read_small if blob.size <= MAX_CACHED_BYTES else self._read)(blob.check_readable().digest)
+
+    def read_parcel(self, blobs: Sequence[Blob]) -> bytes:
+        """Gives the bytes of several small artifacts, one after another. Raises UnreadableArtifactError."""
+        if sum(self._size(blob.digest) or 0 for blob in blobs) > MAX_PARCEL_BYTES:
+            raise InputError(f"a parcel holds {MAX_PARCEL_BYTES // 2**20} MB at most; fetch large files one by one")
+        return b"".join(self._read(blob.digest) for blob in blobs)
+
+    def manifest(self, blob: Blob) -> Manifest:
+        """Reads and checks the manifest of a case's files. Raises InputError or UnreadableArtifactError."""
+        return read_manifest(self.sound_path(blob.digest))
+
+    def has_files_of(self, case: Case) -> bool:
+        """Tells whether all of a case's uploads are stored, with those that its manifest lists. It counts as a use."""
+        if not all(map(self.has, blobs_in(case))):
+            return False
+        try:
+            return not (blob := manifest_of(case)) or all(map(self.has, self.manifest(blob).files.values()))
+        except UnreadableArtifactError:
+            return False
 
     def _read(self, digest: str) -> bytes:
         with self._opened(digest) as file:

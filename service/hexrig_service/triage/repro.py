@@ -18,6 +18,7 @@ from hexrig import __version__
 from hexrig.attempt import Attempt
 from hexrig.case import ExportedCase, OpCase, ProgramCase, SourceCase
 from hexrig.errors import NotFoundError
+from hexrig.files import Manifest, manifest_of
 from hexrig.findings import Triage
 from hexrig.observation import Blob, CompileObservation, ExecuteObservation, Executor, blobs_in
 from hexrig.reports import markdown
@@ -88,8 +89,10 @@ class _Folder:
         newest_first = [attempt.observation for attempt in reversed(attempts)]
         self._compiled = next((o for o in newest_first if isinstance(o, CompileObservation)), CompileObservation())
         self._executed = next((o for o in newest_first if isinstance(o, ExecuteObservation)), None)
-        if not all(map(store.has, blobs_in([self._origin.case, self._compiled, self._executed]))):
+        case = self._origin.case
+        if not (store.has_files_of(case) and all(map(store.has, blobs_in([self._compiled, self._executed])))):
             raise NotFoundError(f"the files of the result {result_id} have been freed as old; run its cell again")
+        self._manifest = store.manifest(blob) if (blob := manifest_of(case)) else Manifest(files={})
         self._script = self._phone_script(store)
 
     def _phone_script(self, store: ArtifactStore) -> PhoneScript | None:
@@ -125,6 +128,7 @@ class _Folder:
         elif isinstance(case, ExportedCase):
             named = {"model.pt2": case.pt2, "inputs.npz": case.inputs, "calibration.npz": case.calibration}
             yield from ((name, blob) for name, blob in named.items() if blob)
+        yield from ((f"files/{path}", blob) for path, blob in self._manifest.files.items())
         if program := case.pte if isinstance(case, ProgramCase) else self._compiled.program:
             yield "program.pte", program
 
@@ -148,7 +152,7 @@ class _Folder:
 
     def _settings(self) -> ReproSettings:
         failure = self._compiled.failure or (self._executed.failure if self._executed else None)
-        return repro_settings(self._origin, self._compiled, failure)
+        return repro_settings(self._origin, self._compiled, failure, self._manifest)
 
     def _facts(self, source: str | Blob | None, settings: ReproSettings) -> dict[str, Any]:
         origin, compiled, triage = self._origin, self._compiled, self._triage
@@ -159,6 +163,7 @@ class _Folder:
             "result": result,
             "recipe": origin.recipe,
             "triage": triage,
+            "has_files": bool(self._manifest.files),
             "blind_spot": settings.blind_spot,
             "adjustments": settings.adjustments,
             "versions": self._versions(),

@@ -8,6 +8,7 @@ from math import prod
 from typing import Literal
 
 from hexrig.case import ExportedCase, ProgramCase
+from hexrig.files import Manifest
 from hexrig.judging.accuracy.metrics import amplitude
 from hexrig.observation import Cause, CompileObservation, Failure, TensorType
 from hexrig.recipe import Recipe
@@ -48,6 +49,8 @@ class ReproSettings(Record):
 
     kind: Literal["source", "pt2", "pte"]
     """An op case is written out as a case file, so its kind is `source`."""
+    modules: dict[str, str]
+    """For each of the case's own top-level modules, the folder under `files/` that it is imported from."""
     soc: str
     recipe: Recipe
     adjustments: list[str]
@@ -74,7 +77,9 @@ class ReproSettings(Record):
     failed_on_phone: bool
 
 
-def repro_settings(origin: Origin, compiled: CompileObservation, failure: Failure | None) -> ReproSettings:
+def repro_settings(
+    origin: Origin, compiled: CompileObservation, failure: Failure | None, files: Manifest
+) -> ReproSettings:
     """Gives the settings for a result, from its last compile step and its failure."""
     result, recipe, limits, case = origin.result, origin.recipe, origin.thresholds, origin.case
     is_blockwise, first = recipe.precision == "16a4w_block", compiled.samples[:1]
@@ -85,6 +90,7 @@ def repro_settings(origin: Origin, compiled: CompileObservation, failure: Failur
     separate_op = _separate_op(result)
     return ReproSettings(
         kind="pte" if isinstance(case, ProgramCase) else "pt2" if isinstance(case, ExportedCase) else "source",
+        modules=files.modules(),
         soc=result.soc,
         recipe=recipe,
         adjustments=list(compiled.adjustments or ()),

@@ -88,5 +88,5 @@ def test_a_job_file_names_a_programs_arrays(tmp_path):
     np.savez(tmp_path / "x.npz", np.ones(2))
     np.savez(tmp_path / "net.outputs.npz", np.ones(3))
     given = case_arguments([str(written(tmp_path / "job.yaml", "- {pte: net.pte, inputs: x.npz}\n"))])
-    assert [path.name for path in given.uploads] == ["net.pte", "x.npz", "net.outputs.npz"]
+    assert [path.name for path in given.uploads.contents.values()] == ["net.pte", "x.npz", "net.outputs.npz"]
     assert (given.entries[0]["id"], given.entries[0]["pte"].size) == ("net", 8)

@@ -35,6 +35,8 @@ ALLOWED = {
     "DELETE /known-issues/1": SUBMITTERS,
     "POST /builds|/toolchains": CODERS,
     "PUT /uploads/1": CODERS,
+    "POST /uploads/(missing|parcel)": CODERS,
+    "POST /artifacts/parcel": HOLDERS,
     "POST /(sdks|tokens|devices/1/(qualify|drain))": ADMINS,
     "POST /(schedules/1/(pause|resume)|webhooks/1/test)": ADMINS,
     "PUT /(schedules|webhooks)/1": ADMINS,

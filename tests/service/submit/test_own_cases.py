@@ -72,7 +72,7 @@ def test_a_case_must_be_uploaded_first_and_be_what_it_says(bench):
 
 @pytest.mark.parametrize("body", [lambda: PROGRAM, lambda: iter([PROGRAM[:9], PROGRAM[9:]])], ids=["sized", "chunked"])
 def test_an_upload_past_the_limit_is_refused(bench, monkeypatch, body):
-    monkeypatch.setattr(uploads, "MAX_UPLOAD_BYTES", 10)
+    monkeypatch.setattr(uploads, "MAX_BYTES", 10)
     assert bench.http.put(f"/uploads/{blob(PROGRAM)['digest']}", content=body()).status_code == 413
     assert not bench.service.artifacts.path(blob(PROGRAM)["digest"]).exists()
 

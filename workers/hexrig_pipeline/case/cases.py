@@ -16,6 +16,7 @@ from torch.utils import _pytree as pytree
 
 from hexrig_pipeline.case.inference_mode import for_inference
 from hexrig_pipeline.case.op_cases import op_case
+from hexrig_pipeline.case.own_modules import make_importable, place_of
 from hexrig_pipeline.messages.definitions import OpCase, SourceCase
 from hexrig_pipeline.process.layouts import is_dense
 
@@ -141,7 +142,8 @@ def _import(source: str, file_name: str) -> types.ModuleType:
     # Tracebacks and torch.export both look the source up by its file's name.
     linecache.cache[file_name] = (len(source), None, source.splitlines(keepends=True), file_name)
     file = sys.modules[CASE_MODULE] = types.ModuleType(CASE_MODULE)
-    file.__file__ = file_name
+    file.__file__ = place_of(file_name)
+    make_importable()
     exec(compile(source, file_name, "exec", dont_inherit=True), vars(file))
     return file
 

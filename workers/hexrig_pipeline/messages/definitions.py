@@ -70,6 +70,7 @@ class SourceCase(TypedDict):
 
     id: str
     source: str
+    files: Blob | None
 
 
 @final
@@ -80,6 +81,7 @@ class ExportedCase(TypedDict):
     pt2: Blob
     inputs: Blob
     calibration: Blob | None
+    files: Blob | None
 
 
 @final

@@ -87,11 +87,21 @@ class Plan(TypedDict):
     """It takes only plain files, so the worker can read there without following a link or opening a pipe."""
 
 
+class Files(TypedDict):
+    """The files that come with the case, if any."""
+
+    paths: list[str]
+    """Each file is in the exchange folder, under its number in this list."""
+    modules: dict[str, str]
+    """For each top-level module among them, the folder that it is imported from."""
+
+
 class Request(TypedDict):
     """All that a batch's process is told."""
 
     task: Task
     targets: list[Target]
+    files: Files
     plan: Plan
     is_confined: bool
     timeout_s: float

@@ -14,6 +14,7 @@ from executorch.backends.qualcomm.utils.utils import (
 )
 
 from hexrig_pipeline.messages.definitions import Recipe
+from hexrig_pipeline.process.case_files import case_files
 from hexrig_pipeline.process.state import SetupError
 
 OPTRACE_PROFILE_LEVEL = 3
@@ -56,6 +57,7 @@ def load_sdk(root: str, scratch: Path) -> str:
         return str(get_sdk_build_id())
     os.chdir(tempfile.mkdtemp(dir=scratch))
     Path(link).symlink_to(root)
+    case_files.link_here()
     os.environ["QNN_SDK_ROOT"] = root
     try:
         # Holding them keeps ExecuTorch from unloading and loading them again for each use.

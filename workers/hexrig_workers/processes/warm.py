@@ -13,6 +13,7 @@ from typing import NamedTuple
 from hexrig.errors import LabError
 from hexrig.record import digest_of
 from hexrig.runtime.settings import Settings
+from hexrig_workers.processes.case_file_cache import CaseFileCache
 from hexrig_workers.processes.confinement import Confinement
 from hexrig_workers.processes.scratch import Scratch
 from hexrig_workers.processes.warm_environment import build_environment
@@ -108,6 +109,7 @@ class WarmPool:
         self._folder = tempfile.TemporaryDirectory(prefix="hexrig-worker-", ignore_cleanup_errors=True)
         self.allowance = Allowance(OWN_MEMORY_MB, settings.batch_processes, settings.batch_output_mb)
         self.confinement = Confinement.of(settings, self.scratch_of(Path()))
+        self.case_files = CaseFileCache(Path(self._folder.name, "case-files"))
 
     def scratch_of(self, python: Path) -> Scratch:
         """Gives a build's scratch. Each has its own, since an uploaded wheel's code reaches all of it."""

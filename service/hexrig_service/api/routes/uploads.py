@@ -1,4 +1,4 @@
-"""Receives files for the artifact store, and has the route for users' own: models, arrays and wheels."""
+"""Receives files for the artifact store, and has the routes for users' own: models, wheels and cases' files."""
 
 from http import HTTPStatus
 from typing import Annotated
@@ -7,7 +7,8 @@ from fastapi import APIRouter, HTTPException, Path, Request
 from starlette.concurrency import run_in_threadpool
 
 from hexrig.access import Scope
-from hexrig.inputs.upload_checks import MAX_UPLOAD_BYTES, in_gigabytes
+from hexrig.files import MAX_BYTES, BlobList, Parcel
+from hexrig.inputs.upload_checks import in_gigabytes
 from hexrig_service.api.auth import TheService, needs
 from hexrig_service.store.artifacts import ArtifactStore
 
@@ -17,8 +18,20 @@ DigestInPath = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 
 @router.put("/uploads/{digest}", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.SUBMIT_CODE))
 async def put_upload(service: TheService, request: Request, digest: DigestInPath) -> None:
-    """Stores a .pt2, .pte, .npz or wheel under its SHA-256, for a job or a build to name. The body is the file."""
-    await receive_file(service.artifacts, request, digest, MAX_UPLOAD_BYTES)
+    """Stores a file under its SHA-256, for a job, a manifest or a build to name. The body is the file."""
+    await receive_file(service.artifacts, request, digest, MAX_BYTES)
+
+
+@router.post("/uploads/missing", dependencies=needs(Scope.SUBMIT_CODE))
+def missing_uploads(service: TheService, body: BlobList) -> BlobList:
+    """Picks the files that the service lacks, or holds only damaged."""
+    return BlobList(blobs=[blob for blob in dict.fromkeys(body.blobs) if not service.artifacts.has_sound(blob)])
+
+
+@router.post("/uploads/parcel", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.SUBMIT_CODE))
+def post_parcel(service: TheService, body: Parcel) -> None:
+    """Stores several small files, each in Base64 under its SHA-256."""
+    service.artifacts.put(body.contents)
 
 
 async def receive_file(store: ArtifactStore, request: Request, digest: str, limit: int) -> None:

@@ -6,12 +6,13 @@ With a folder as its argument, it judges the outputs that phone.sh left there in
 
 import copy
 import faulthandler
-import importlib
+import importlib.util
 import json
 import os
 import random
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -35,7 +36,8 @@ from torch.utils import _pytree as pytree
 from torchao.quantization import pt2e
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
+FILES = HERE / "files"
 CANNOT_TELL = 2
 DELEGATE_CALL = "executorch_call_delegate"
 ALWAYS_TOLERATED = (DELEGATE_CALL, "getitem", "quantized_decomposed.", "torchao.")
@@ -99,6 +101,7 @@ class Settings(TypedDict):
     """The content of repro.json."""
 
     kind: Literal["source", "pt2", "pte"]
+    modules: dict[str, str]
     soc: str
     recipe: Recipe
     adjustments: list[str]
@@ -201,6 +204,28 @@ def for_inference(model: torch.nn.Module) -> torch.nn.Module:
     return model
 
 
+def move_among_files(settings: Settings) -> None:
+    """Works in the folder of the case's own files, and puts their modules before any others of the same names."""
+    os.environ["QNN_SDK_ROOT"] = str(Path(os.environ["QNN_SDK_ROOT"]).resolve())
+    os.chdir(FILES)
+    sys.path[:0] = [str(FILES / folder) for folder in dict.fromkeys(settings["modules"].values())]
+    specs = filter(None, map(PathFinder.find_spec, settings["modules"].keys() - sys.stdlib_module_names))
+    own = {spec.name for spec in specs if spec.origin and Path(spec.origin).is_relative_to(FILES)}
+    for name in [name for name in sys.modules if name.partition(".")[0] in own]:
+        del sys.modules[name]
+
+
+def import_case() -> Any:
+    """Runs case.py, as if it lay among the case's own files where it has any."""
+    spec = importlib.util.spec_from_file_location("hexrig_case", HERE / "case.py")
+    assert spec
+    assert spec.loader
+    file = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    file.__file__ = str((FILES if FILES.is_dir() else HERE) / "case.py")
+    spec.loader.exec_module(file)
+    return file
+
+
 def case_from_file(settings: Settings) -> Case:
     """Loads case.py, with the random generators seeded before each of its functions."""
 
@@ -217,7 +242,7 @@ def case_from_file(settings: Settings) -> Case:
     def as_run(sample: object) -> Tensors:
         return tuple(each if "layout" in settings["kept"] else laid_out(each, None) for each in tensors(sample))
 
-    file = seeded(lambda: importlib.import_module("case"))
+    file = seeded(import_case)
     model = for_inference(seeded(file.Model))
     given, calibration = samples_of(file.inputs), samples_of(getattr(file, "calibration", file.inputs))
     if not all(map(torch.is_tensor, given[0])):
@@ -518,6 +543,8 @@ def main(phone_folder: Path | None) -> None:
     if settings["timeout_s"]:
         faulthandler.dump_traceback_later(settings["timeout_s"], exit=True)
 
+    if FILES.is_dir():
+        move_among_files(settings)
     for sentence in settings["adjustments"]:
         print("ADJUSTMENT:", sentence, flush=True)
     if settings["kind"] == "pte":
@@ -542,4 +569,4 @@ def main(phone_folder: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else None)
+    main(Path(sys.argv[1]).resolve() if sys.argv[1:] else None)

@@ -1,0 +1,5 @@
+import torch
+
+
+class Detector(torch.nn.Conv2d):
+    pass
