@@ -1,10 +1,11 @@
 """What a worker or agent can do, and what a piece of work needs of it.
 
-An ability is a word: `users_code`, `dim_order`, `own_runner`, a definition's field such as `Recipe.dlbc`, or a choice
-such as `Recipe.observer=minmax`. The last two are read off the types, so a new option needs no entry here. What release
-0.1.0 knew has no word, since every worker knows it.
+An ability is a word: `users_code`, `dim_order`, `own_runner`, `own_metric`, a definition's field such as `Recipe.dlbc`,
+or a choice such as `Recipe.observer=minmax`. The last two are read off the types, so a new option needs no entry here.
+What release 0.1.0 knew has no word, since every worker knows it.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, Literal, get_args, get_origin
@@ -22,14 +23,17 @@ DIM_ORDER = "dim_order"
 """The worker or agent can run a program whose inputs or outputs are not row-major."""
 OWN_RUNNER = "own_runner"
 """The agent can run programs with hexrig_runner. No worker needs this, whatever Android files a build has."""
+OWN_METRIC = "own_metric"
+"""The worker calls a case file's `metric()`, and takes score steps."""
 
+_DEFINES_METRIC = re.compile(r"^(def metric\(|metric *=|from .* import .*\bmetric\b)", re.MULTILINE)
 _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk, LatencyRequest)
 
 
 @cache
 def all_abilities() -> frozenset[str]:
     """Gives every ability that this release has a word for."""
-    return frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER]).union(*map(_words_within, _IN_LEASES))
+    return frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER, OWN_METRIC]).union(*map(_words_within, _IN_LEASES))
 
 
 @cache
@@ -44,7 +48,8 @@ def needs_of(*definitions: UserRecord | None) -> frozenset[str]:
     has_wheel = any(isinstance(each, Build) and each.kind == "wheel" for each in definitions)
     # Walking thousands of cases would find nothing while all their fields are those of the first release.
     used = _used_by([each for each in definitions if each and _words_within(type(each))])
-    return frozenset([*used, *([USERS_CODE] if has_wheel else [])])
+    has_metric = any(isinstance(each, SourceCase) and _DEFINES_METRIC.search(each.source) for each in definitions)
+    return frozenset([*used, *([USERS_CODE] if has_wheel else []), *([OWN_METRIC] if has_metric else [])])
 
 
 def _used_by(value: Any) -> Iterator[str]:

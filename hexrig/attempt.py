@@ -19,9 +19,9 @@ class AttemptOutcome(OpenEnum):
 
 
 class Attempt(Record):
-    """One try at compiling or running a cell: who made it, and what was observed."""
+    """One try at compiling, running or scoring a cell: who made it, and what was observed."""
 
-    step: Annotated[Literal["compile", "execute"], OPEN]
+    step: Annotated[Literal["compile", "execute", "score"], OPEN]
     outcome: AttemptOutcome
     holder: str
     executor: Executor

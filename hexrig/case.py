@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, StringConstraints, Tag, model_validator
 
 from hexrig.errors import InputError
-from hexrig.observation import Blob
+from hexrig.observation import METRIC_NAME, Blob
 from hexrig.recipe import Precision
 from hexrig.record import OPEN, Record, UserRecord
 
@@ -39,6 +39,21 @@ class GraphRule(UserRecord):
     count: int | None = Field(None, ge=0, description="How many there must be; 0 forbids the op.")
 
 
+MetricName = Annotated[str, StringConstraints(pattern=METRIC_NAME)]
+
+
+class MetricLimits(UserRecord):
+    """What the program's figure for one metric must meet."""
+
+    min: PerPrecision | None = None
+    max: PerPrecision | None = None
+    max_drop: PerPrecision | None = Field(None, description="How much worse than the float module's it may be.")
+    lower_is_better: bool = False
+    tolerance: float | None = Field(
+        None, ge=0, description="How much worse than the baseline's it may be. The default is 1% of that figure."
+    )
+
+
 class Expectation(UserRecord):
     """What a case must meet to pass. A threshold that is left out has its precision's default."""
 
@@ -51,6 +66,7 @@ class Expectation(UserRecord):
     graph: tuple[GraphRule, ...] = ()
     checks: tuple[Annotated[Literal["integer_reference", "matching_scales"], OPEN], ...] = ()
     task: Task | None = Field(None, description="What the first output is, for a task-level figure.")
+    metrics: dict[MetricName, MetricLimits] = Field({}, description="For the case's metrics and its task's figures.")
 
 
 class TensorSpec(UserRecord):
@@ -156,6 +172,7 @@ class ExportedCase(UserRecord):
     inputs: Blob
     calibration: Blob | None = None
     files: CaseFiles = None
+    hooks: str | None = Field(None, description="Python source that defines labels(), metric() or quantizer().")
     expect: Expectation = Expectation()
 
 

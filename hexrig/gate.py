@@ -8,6 +8,7 @@ from hexrig.exit_status import ExitStatus
 from hexrig.known_issue import StoredIssue
 from hexrig.record import OpenEnum, Record
 from hexrig.result import EXACT_DB, Verdict, quoted_db
+from hexrig.values.figures import spell_figures
 
 
 class Topic(OpenEnum):
@@ -51,8 +52,13 @@ class Side(Record):
     sqnr_db: float | None
     failed_float_db: float | None = None
     """The SQNR against float, where that alone fails."""
+    metrics: dict[str, float] = {}
+    """The program's figures."""
 
     def __str__(self) -> str:
+        return ", ".join(filter(None, [self._verdict_with_sqnr(), spell_figures(self.metrics)]))
+
+    def _verdict_with_sqnr(self) -> str:
         figure = quoted_db(self.sqnr_db, self.failed_float_db)
         if figure is None or self.verdict not in (Verdict.PASS, Verdict.MISMATCH):
             return self.verdict.value

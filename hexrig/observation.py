@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
 
 from hexrig.errors import LabError
 from hexrig.graph import Quantization
@@ -15,6 +15,8 @@ from hexrig.latency import LatencyRequest
 from hexrig.record import OPEN, Digest, OpenEnum, Record
 
 MAX_READ_BYTES = 2**30
+MAX_METRICS = 32
+METRIC_NAME = r"^[^\x00-\x1f\x7f]{1,64}$"
 
 ITEM_BYTES = {
     "bool": 1,
@@ -201,6 +203,24 @@ class Output(Record):
     """The encoding of the program's output, where it gives integers in the place of the module's floats."""
 
 
+class Scores(Record):
+    """What a case's `metric()` gave for one set of outputs."""
+
+    figures: dict[Annotated[str, Field(pattern=METRIC_NAME)], FiniteFloat | None] = Field({}, max_length=MAX_METRICS)
+    """None stands for a figure that is not a finite number."""
+    error: str | None = None
+    """What it raised instead."""
+
+
+class ReferenceScores(Record):
+    """What a case's `metric()` gave for PyTorch's outputs."""
+
+    of_float: Scores
+    of_quantized: Scores | None = None
+    labels_digest: Digest
+    """A later load of the case must give the same labels, or its figures could not be set beside these."""
+
+
 class Refusal(Record):
     """A node that the partitioner left out. `log` is all that was printed while it decided."""
 
@@ -271,6 +291,7 @@ class CompileObservation(_Observation):
     """The case's weights and inputs came from its definition alone, and were the same twice."""
     shared_lowering: bool = False
     clipping: Clipping | None = None
+    scores: ReferenceScores | None = None
     adjustments: tuple[str, ...] | None = None
     """A sentence for each way in which the pipeline departed from plain ExecuTorch. None from a worker of 0.1.0."""
     kept: tuple[Kept, ...] = ()
@@ -332,6 +353,13 @@ class ExecuteObservation(_Observation):
     figures: RunFigures | None = None
     timed_run: TimedRun | None = None
     dump: TensorDump | None = None
+    scores: Scores | None = None
+    """From the worker that compiled and ran the program. Any other run gets them from its cell's score step."""
+
+    def scored_by(self, scored: "ScoreObservation") -> Self:
+        """Gives this run together with what its score step found."""
+        found = {"failure": scored.failure, "log": scored.log} if scored.failure else {"scores": scored.scores}
+        return self.model_copy(update=found)
 
     def incompleteness(self, compiled: CompileObservation) -> str | None:
         """Says what a run that reported no failure lacks of the program's outputs, or None if it has all."""
@@ -344,7 +372,14 @@ class ExecuteObservation(_Observation):
         return None
 
 
-Observation = Annotated[CompileObservation | ExecuteObservation, Field(discriminator="step")]
+class ScoreObservation(_Observation):
+    """The raw facts of calling a case's `metric()` on the outputs of a run that took place elsewhere."""
+
+    step: Literal["score"] = "score"
+    scores: Scores | None = None
+
+
+Observation = Annotated[CompileObservation | ExecuteObservation | ScoreObservation, Field(discriminator="step")]
 
 
 def blobs_in(value: object) -> Iterator[Blob]:

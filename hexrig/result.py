@@ -4,6 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
+from hexrig.case import MetricLimits
 from hexrig.cell import CellKey, CellMention
 from hexrig.cell import RunOn as RunOn
 from hexrig.known_issue import StoredIssue
@@ -14,6 +15,8 @@ from hexrig.record import OPEN, OpenEnum, Record
 EXACT_DB = 200.0
 SCALE_MISMATCH = "scale_mismatch"
 CASE_WARNING = "case_warning"
+
+Figure = float | None
 
 
 class Verdict(OpenEnum):
@@ -78,7 +81,7 @@ class Diagnostic(Record):
     """The same for one fault in any case: node numbers are masked, error codes kept."""
     line: int | None = None
     """Where it is in the log, from 1."""
-    step: Annotated[Literal["compile", "execute"], OPEN] | None = None
+    step: Annotated[Literal["compile", "execute", "score"], OPEN] | None = None
     """Whose log that is."""
 
 
@@ -160,6 +163,16 @@ class OutputAccuracy(Record):
         return min(self.failed_checks, key=lambda check: check == "sqnr_float", default=None)
 
 
+class Metric(Record):
+    """One metric's figure for the float module, the quantized graph and the program."""
+
+    float: Figure
+    quantized: Figure
+    """None at fp16."""
+    program: Figure
+    """None where `metric()` gave no number for the program's outputs."""
+
+
 class Accuracy(Record):
     """How near a program's outputs are to PyTorch's, at their worst over outputs and samples."""
 
@@ -173,6 +186,22 @@ class Accuracy(Record):
     outputs: tuple[OutputAccuracy, ...] = ()
     task: dict[str, float] = {}
     """Agreement with the float module's answers, where the case names its task."""
+    metrics: dict[str, Metric] = {}
+    """The case's own metrics, and those of its task's figures that it has limits for."""
+    metric_limits: dict[str, MetricLimits] = {}
+    failed_metrics: dict[str, str] = {}
+    """Why each metric that fails does."""
+
+    @property
+    def awaits_score(self) -> bool:
+        """Tells whether the case's `metric()` has yet to see the program's outputs."""
+        return any(each.program is None and name not in self.failed_metrics for name, each in self.metrics.items())
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """Gives the program's figure for each metric, and then for each of the task's."""
+        own = {name: each.program for name, each in self.metrics.items()}
+        return own | {name: figure for name, figure in self.task.items() if name not in own}
 
     @property
     def failed_float_db(self) -> float | None:

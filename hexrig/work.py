@@ -14,6 +14,7 @@ from hexrig.observation import (
     ExecuteObservation,
     Executor,
     Observation,
+    Output,
     Tensor,
     TensorType,
 )
@@ -186,6 +187,35 @@ class ExecuteBatch(Record):
     """Instead of executions, for a phone that failed a check. The next check tells whether it helped."""
 
 
+class Scoring(Record):
+    """One run whose outputs are to be scored."""
+
+    cell: int
+    soc: str
+    outputs: tuple[Output, ...]
+    results: tuple[tuple[Tensor, ...], ...]
+    """For each sample, all of the program's outputs."""
+    labels_digest: Digest
+
+    @classmethod
+    def of(cls, cell: int, soc: str, compiled: CompileObservation, executed: ExecuteObservation) -> Self:
+        """Describes the scoring of a run whose case has a metric."""
+        assert compiled.scores
+        digest = compiled.scores.labels_digest
+        return cls(cell=cell, soc=soc, outputs=compiled.outputs, results=executed.outputs, labels_digest=digest)
+
+
+class ScoreBatch(Record):
+    """Asks a worker to call a case's `metric()` on the outputs of runs. The SDK is for a case that needs it to load."""
+
+    kind: Literal["score"] = "score"
+    case: Case
+    build: Build
+    sdk: Sdk
+    scorings: tuple[Scoring, ...]
+    limits: Limits
+
+
 class ProofBatch(Record):
     """Asks a worker to compile and run a tiny model with each SDK, before the toolchain gets work."""
 
@@ -210,7 +240,7 @@ class StudyBatch(Record):
     known: Study
 
 
-Batch = CompileBatch | ExecuteBatch | ProofBatch | StudyBatch
+Batch = CompileBatch | ExecuteBatch | ScoreBatch | ProofBatch | StudyBatch
 
 
 class Lease(Record):

@@ -20,6 +20,7 @@ RANKS = {verdict: WORST_RANK for verdict in Verdict if verdict.is_conclusive} | 
     Verdict.UNFUSED: 1,
     Verdict.FALLBACK: 2,
 }
+NO_OUTPUTS = (Verdict.UNSUPPORTED, Verdict.COMPILE_ERROR, Verdict.RUN_ERROR, Verdict.COMPILED)
 WEIGHTS = ("loss", "drift", "note")
 EDITED = "case_edited"
 TESTED_AS_SHIPPED = "tested_as_shipped"
@@ -98,6 +99,10 @@ def _by_results(base: Standing | None, candidate: Standing | None, issues: Issue
     if not issue and losses and not fails_anew:
         covers = [issues.covering(candidate, loss) for loss in losses]
         issue = covers[0] if all(covers) else None
+    falls = [each.cause for each in differences if each.is_of_metric and each.weight == "loss"]
+    if not all(issues.covering(candidate, fall) for fall in falls):
+        # An issue for another fault of the cell, such as a fallback, says nothing of its metric.
+        issue = None
     resolves = (base.known_issue or issues.covering(base)) if base and _proves_fixed(base, candidate) else None
     return Pair(base, candidate, kind, cause, differences, (fails_anew or bool(losses)) and not issue, issue, resolves)
 
@@ -113,15 +118,16 @@ def _classify(base: Standing | None, candidate: Standing | None) -> tuple[Change
             return ChangeKind.INCONCLUSIVE, side.signature, ()
     if base is None or candidate is None:
         return (ChangeKind.ADDED, candidate.signature, ()) if candidate else (ChangeKind.REMOVED, None, ())
-    if base.case_digest != candidate.case_digest:
-        return ChangeKind.CHANGED, candidate.signature or EDITED, ()
     before, after = RANKS[base.verdict], RANKS[candidate.verdict]
-    if after != before:
-        return (
-            (ChangeKind.REGRESSED, candidate.signature, ())
-            if after > before
-            else (ChangeKind.FIXED, base.signature, ())
-        )
+    is_edited, in_metrics = base.case_digest != candidate.case_digest, _metric_differences(base, candidate)
+    if after > before and not is_edited:
+        return ChangeKind.REGRESSED, candidate.signature, in_metrics
+    if in_metrics and in_metrics[0].weight == "loss" and (is_edited or after < before):
+        return ChangeKind.REGRESSED, in_metrics[0].cause, in_metrics
+    if is_edited:
+        return ChangeKind.CHANGED, candidate.signature or EDITED, in_metrics
+    if after < before:
+        return ChangeKind.FIXED, base.signature, in_metrics
     differences = _differences(base, candidate) if base.verdict is candidate.verdict or after == 0 else ()
     if differences and differences[0].weight == "loss":
         return ChangeKind.REGRESSED, differences[0].cause, differences
@@ -134,6 +140,14 @@ def _classify(base: Standing | None, candidate: Standing | None) -> tuple[Change
         differences[0].cause,
         differences,
     )
+
+
+def _metric_differences(base: Standing, candidate: Standing) -> list[Difference]:
+    """Lists how the metrics differ, weightiest first. A candidate that did not run has lost none."""
+    if base.traits == candidate.traits or candidate.verdict in NO_OUTPUTS:
+        return []
+    found = (each for each in trait_differences(base.traits, candidate.traits) if each.is_of_metric)
+    return sorted(found, key=lambda each: WEIGHTS.index(each.weight))
 
 
 def _differences(base: Standing, candidate: Standing) -> list[Difference]:
@@ -161,7 +175,8 @@ def in_words(pair: Pair, base: Result | None, candidate: Result | None) -> Chang
         f"{each.text}: {messages[each.cause].rstrip('.')}." if each.cause in messages else f"{each.text}."
         for each in pair.differences
     ]
-    has_own_reason = bool(sentences) and pair.change in (ChangeKind.REGRESSED, ChangeKind.DRIFTED)
+    is_own_cause = bool(sentences) and pair.cause == pair.differences[0].cause
+    has_own_reason = is_own_cause and pair.change in (ChangeKind.REGRESSED, ChangeKind.DRIFTED)
     for name, side, stored in (("base", pair.base, base), ("candidate", pair.candidate, candidate)):
         if side and stored and side.verdict != stored.verdict:
             sentences.append(f"The {name} is stored as {stored.verdict}, and is {side.verdict} by today's rules.")

@@ -10,7 +10,7 @@ from hexrig.compare.change_rules import TESTED_AS_SHIPPED, Pair, fails_alike
 from hexrig.compare.grouping import Group, by_cause
 from hexrig.compare.notices import names_in_brief, told_once
 from hexrig.compare.standing import Standing
-from hexrig.compare.traits import notices_in
+from hexrig.compare.traits import metrics_in, notices_in
 from hexrig.exit_status import ExitStatus, worst
 from hexrig.gate import Finding, Gate, Side, ToldCell, Topic
 from hexrig.known_issue import StoredIssue
@@ -202,7 +202,13 @@ def _told(entry: Entry) -> ToldCell:
 def _side(cell: Standing | None) -> Side | None:
     if cell is None:
         return None
-    return Side(result=cell.id, verdict=cell.verdict, sqnr_db=cell.sqnr_db, failed_float_db=cell.failed_float_db)
+    return Side(
+        result=cell.id,
+        verdict=cell.verdict,
+        sqnr_db=cell.sqnr_db,
+        failed_float_db=cell.failed_float_db,
+        metrics=metrics_in(cell.traits),
+    )
 
 
 def _headline(gate: Gate) -> str:

@@ -1,4 +1,4 @@
-"""Finds how two results differ in fusions, delegation, diagnostics and latency, which are called their traits."""
+"""Finds how two results differ in metrics, fusions, delegation, diagnostics and latency; these are their traits."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,8 +6,12 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from hexrig.compare.latency_shifts import Timings, latency_shift
+from hexrig.compare.metric_shifts import Standard, has_fallen, standards_of
 from hexrig.record import Record
 from hexrig.result import SCALE_MISMATCH, Judgement
+from hexrig.values.figures import spell_figure
+
+METRIC_CAUSE = "metric"
 
 
 class Traits(Record):
@@ -23,6 +27,7 @@ class Traits(Record):
     """The others' signatures."""
     timings: Timings | None = None
     notices: tuple[str, ...] = ()
+    metrics: dict[str, Standard] = {}
 
 
 class Difference(NamedTuple):
@@ -32,6 +37,11 @@ class Difference(NamedTuple):
     cause: str
     """The same for one difference in any case."""
     text: str
+
+    @property
+    def is_of_metric(self) -> bool:
+        """Tells whether it is about a metric, which counts also between two different models."""
+        return self.cause.startswith(METRIC_CAUSE)
 
 
 def traits_of(judgement: Judgement, phone_model: str | None) -> str:
@@ -49,6 +59,7 @@ def traits_of(judgement: Judgement, phone_model: str | None) -> str:
         diagnostics=tuple(sorted({each.signature for each in judgement.diagnostics if each.kind != SCALE_MISMATCH})),
         timings=timings,
         notices=judgement.notices,
+        metrics=standards_of(judgement.accuracy),
     ).model_dump_json(exclude_defaults=True)
 
 
@@ -58,13 +69,32 @@ def notices_in(traits: str) -> tuple[str, ...]:
     return Traits.model_validate_json(traits).notices
 
 
+@lru_cache(maxsize=1024)
+def metrics_in(traits: str) -> dict[str, float]:
+    """Gives the program's figure for each metric from the text of a result's traits."""
+    return {name: each.figure for name, each in Traits.model_validate_json(traits).metrics.items()}
+
+
 # One change in an SDK gives many cells the same pair.
 @lru_cache(maxsize=1024)
 def trait_differences(base: str, candidate: str) -> tuple[Difference, ...]:
     """Lists the differences between two texts from `traits_of`."""
     before, after = Traits.model_validate_json(base), Traits.model_validate_json(candidate)
-    finders = (_in_fusions, _in_delegation, _in_diagnostics, _in_latency)
+    finders = (_in_metrics, _in_fusions, _in_delegation, _in_diagnostics, _in_latency)
     return tuple(dict.fromkeys(found for finder in finders for found in finder(before, after)))
+
+
+def _in_metrics(before: Traits, after: Traits) -> Iterator[Difference]:
+    for name, old in before.metrics.items():
+        new = after.metrics.get(name)
+        if new is None:
+            yield Difference("note", f"{METRIC_CAUSE}_gone:{name}", f"{name} is no longer measured")
+        elif has_fallen(old, new) or has_fallen(new, old):
+            text = f"{name} went from {spell_figure(old.figure)} to {spell_figure(new.figure)}"
+            if has_fallen(old, new):
+                yield Difference("loss", f"{METRIC_CAUSE}_worse:{name}", text)
+            else:
+                yield Difference("note", f"{METRIC_CAUSE}_better:{name}", text)
 
 
 def _in_fusions(before: Traits, after: Traits) -> Iterator[Difference]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from hexrig.case import Expectation
 from hexrig.graph import Graph
-from hexrig.judging.accuracy import Thresholds, measure_accuracy
+from hexrig.judging.accuracy import Thresholds, measure_accuracy, unmeasured_limit, with_metrics
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.judging.delegation import delegation_of
 from hexrig.judging.diagnosis import decode_log, former_signature
@@ -31,9 +31,10 @@ from hexrig.result import (
     Verdict,
 )
 from hexrig.values.counts import counted
+from hexrig.values.figures import spell_figure
 from hexrig.values.socs import HTP_ARCH_BY_SOC, SOCS_WITHOUT_FP16
 
-MAX_CPU_OPS_TOLD = 3
+MAX_CPU_OPS_TOLD = MAX_METRICS_TOLD = 3
 STAGE_NAMES = {
     Stage.SETUP: "Setting up",
     Stage.CASE: "Loading the case or running it in PyTorch",
@@ -112,6 +113,8 @@ class _Cell:
         if self.failure:
             yield self._error(Verdict.COMPILE_ERROR if self.compiled.failure else Verdict.RUN_ERROR, self.failure)
         yield from self._missing_integer_op()
+        if unmeasured := unmeasured_limit(self.expect, self.compiled):
+            yield _Finding(Verdict.INVALID, unmeasured, "metrics")
         assert self.delegation
         # Wrong numbers from the CPU alone say nothing of the HTP, but are still never a pass.
         if self.delegation.partitions:
@@ -119,6 +122,8 @@ class _Cell:
         yield from self._fallback(self.delegation)
         yield from self._mismatch()
         yield from self._unfused()
+        if self.accuracy and self.accuracy.awaits_score:
+            yield _Finding(Verdict.INFRA_ERROR, "The case's metric() has not seen the program's outputs", "unscored")
         yield self._good(self.delegation)
 
     @property
@@ -157,7 +162,8 @@ class _Cell:
             return None
         thresholds = Thresholds.of(self.precision, self.expect)
         compiled = self.compiled
-        return measure_accuracy(compiled.outputs, compiled.samples, self.executed.outputs, thresholds, self.read)
+        accuracy = measure_accuracy(compiled.outputs, compiled.samples, self.executed.outputs, thresholds, self.read)
+        return with_metrics(accuracy, self.precision, self.expect, compiled, self.executed.scores, self.read)
 
     @cached_property
     def fusions(self) -> tuple[Fusion, ...]:
@@ -200,6 +206,10 @@ class _Cell:
             numbers = WrongNumbers(self.accuracy, self.compiled, self.exported, self.lowered, self.case)
             wording = numbers.wording() if numbers.outputs else None
             problems += [(output.failed_checks, wording) for output in numbers.outputs if wording]
+            for name, reason in self.accuracy.failed_metrics.items():
+                problems.append(
+                    (("metric",), Wording(f"The metric fails: {reason}", f"model({self.case}):metric:{name}"))
+                )
         for op, reason in broken_rules(self.lowered, self.expect.graph) if self.lowered else ():
             problems.append((("graph",), Wording(f"The lowered graph is wrong: {reason}", f"{op}:graph")))
         for warning in self.diagnostics if "matching_scales" in self.expect.checks else ():
@@ -241,7 +251,8 @@ class _Cell:
         summary = f"It ran in {where}, " + ("and is right" if sqnr_db is None else f"at {sqnr_db:.1f} dB")
         if any(output.min_sqnr_db is not None for output in self.accuracy.outputs):
             summary += f"; half precision alone gives {self.accuracy.half_sqnr_db:.1f} dB in PyTorch"
-        return _Finding(Verdict.PASS, summary)
+        figures = [f"{name} is {spell_figure(each.program)}" for name, each in self.accuracy.metrics.items()]
+        return _Finding(Verdict.PASS, "; ".join([summary, *figures[:MAX_METRICS_TOLD]]))
 
 
 def _latency(executed: ExecuteObservation, read: Read) -> Latency | None:

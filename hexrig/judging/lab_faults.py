@@ -3,12 +3,12 @@
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.judging.diagnosis import decode_log, diagnose, diagnose_failure
 from hexrig.judging.form import MAX_DIAGNOSTICS, RULES_VERSION, sentence
-from hexrig.observation import Cause, CompileObservation, ExecuteObservation, Failure, Stage
+from hexrig.observation import Cause, CompileObservation, ExecuteObservation, Failure, ScoreObservation, Stage
 from hexrig.result import Blame, Diagnostic, Judgement, Verdict
 
 KILLS_PHONE = "kills_phone"
 
-Observed = CompileObservation | ExecuteObservation
+Observed = CompileObservation | ExecuteObservation | ScoreObservation
 
 
 def diagnostics_of(observation: Observed, read: Read) -> list[Diagnostic]:

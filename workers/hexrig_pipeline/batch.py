@@ -18,6 +18,7 @@ import torch
 import torchao
 
 from hexrig_pipeline.compile.plain import compile_plainly
+from hexrig_pipeline.compile.score_step import score_runs
 from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.compile.traits import note_kept
 from hexrig_pipeline.fast.known_builds import is_audited
@@ -41,6 +42,11 @@ def run(request: Request, channel: socket.socket) -> None:
         for target, execution in zip(batch.targets, task["executions"], strict=True):
             batch.mark_compiled(target)
             batch.isolated([target], partial(_execute, batch, target, execution))
+        return
+    if task["kind"] == "score":
+        for target in batch.targets:
+            batch.mark_ran(target)
+        _with_case(batch, partial(score_runs, batch, task))
         return
     batch.facts["toolchain"] = {
         "executorch": executorch.version.__version__.partition("+")[0],

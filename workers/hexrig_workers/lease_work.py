@@ -1,4 +1,4 @@
-"""Does the work of one lease: a compile batch, runs on the emulator, a toolchain's proof, or a triage's study."""
+"""Does the work of one lease: a compile batch, runs on the emulator, scoring, a proof, or a triage's study."""
 
 import threading
 from collections.abc import Generator, Iterator, Sequence
@@ -22,13 +22,14 @@ from hexrig.work import (
     ExecuteBatch,
     ProofBatch,
     ProofReport,
+    ScoreBatch,
     StepReport,
     StudyBatch,
     Target,
 )
 from hexrig_workers.processes.batch_process import StoppedError, files_of, run_batch
 from hexrig_workers.processes.scratch import Scratch
-from hexrig_workers.processes.tasks import compile_task, execute_task
+from hexrig_workers.processes.tasks import compile_task, execute_task, score_task
 from hexrig_workers.processes.warm import Interpreter, WarmPool
 from hexrig_workers.studying import Studying
 from hexrig_workers.toolchains import fingerprints
@@ -55,7 +56,7 @@ class Host:
 def work_on(held: HeldLease, host: Host) -> None:
     """Installs what a lease's batch needs, runs it and reports it. Raises LabError or OSError if the lab fails."""
     batch = held.lease.batch
-    host.warm.confinement.admit(batch.build, batch.case if isinstance(batch, CompileBatch | StudyBatch) else None)
+    host.warm.confinement.admit(batch.build, None if isinstance(batch, ExecuteBatch | ProofBatch) else batch.case)
     try:
         python = interpreter(batch.build, host.cache, held.client, held.show)
         with host.warm.scratch_of(python).part() as scratch:
@@ -64,6 +65,8 @@ def work_on(held: HeldLease, host: Host) -> None:
                 work.compile(batch)
             elif isinstance(batch, ExecuteBatch):
                 work.execute(batch)
+            elif isinstance(batch, ScoreBatch):
+                work.score(batch)
             elif isinstance(batch, StudyBatch):
                 work.study(batch)
             else:
@@ -110,6 +113,15 @@ class _Work:
         ]
         self._report_all(execute_task(batch.executions), targets)
 
+    def score(self, batch: ScoreBatch) -> None:
+        self._install(batch.sdk)
+        for blob in set(blobs_in((batch.case, batch.scorings))):
+            self._held.client.download(blob, self._artifacts / blob.digest)
+        targets = [
+            Target(cell=each.cell, soc=each.soc, sdk=batch.sdk.version, emulate=False) for each in batch.scorings
+        ]
+        self._report_all(score_task(batch.case, batch.scorings), targets)
+
     def prove(self, batch: ProofBatch) -> None:
         compiled: dict[str, CompileObservation] = {}
         executed: dict[str, ExecuteObservation] = {}
@@ -126,7 +138,7 @@ class _Work:
             for report in reports:
                 if isinstance(report.observation, CompileObservation):
                     compiled[targets[report.cell].sdk] = report.observation
-                else:
+                elif isinstance(report.observation, ExecuteObservation):
                     executed[targets[report.cell].sdk] = report.observation
         proofs = [ProofReport(sdk=sdk, compiled=each, executed=executed.get(sdk)) for sdk, each in compiled.items()]
         self._held.report(files_of(proofs, self._artifacts), proofs=proofs)

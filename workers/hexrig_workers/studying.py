@@ -213,4 +213,6 @@ def _reader(scratch: Scratch) -> Read:
 def _sound(report: StepReport, read: Read) -> CompileObservation | ExecuteObservation:
     if fault := lab_fault(report.observation, read):
         raise LabError(fault)
+    if report.observation.step == "score":
+        raise LabError("a study's batch reported a score step")
     return report.observation

@@ -94,11 +94,15 @@ def cosine(reference: Array, actual: Array) -> float | None:
     return _clipped(float(np.vdot(reference / reference_rms, actual / actual_rms)) / reference.size, 1.0)
 
 
-def histogram(errors: Array, step: float | None) -> Histogram:
+def bin_counts(errors: Array, step: float | None) -> Array:
     """Counts absolute errors in bins: by quantization steps if there is a step, and else by powers of ten."""
-    unit: Literal["steps", "absolute"] = "steps" if step else "absolute"
     edges = STEP_EDGES if step else ABSOLUTE_EDGES
-    scaled = errors.ravel() / (step or 1.0)
-    counts = np.trim_zeros(np.bincount(np.searchsorted(edges, scaled)), "b").tolist()
-    all_edges = (*edges, float(scaled.max(initial=0)))
-    return Histogram(unit=unit, edges=all_edges[: len(counts)], counts=tuple(counts))
+    return np.bincount(np.searchsorted(edges, errors.ravel() / (step or 1.0)), minlength=len(edges) + 1)
+
+
+def histogram(counts: Array, largest: float, step: float | None) -> Histogram:
+    """Makes a histogram from what `bin_counts` gave, and the largest error, at which the last bin ends."""
+    unit: Literal["steps", "absolute"] = "steps" if step else "absolute"
+    edges = (*(STEP_EDGES if step else ABSOLUTE_EDGES), largest / (step or 1.0))
+    used = np.trim_zeros(counts, "b").tolist()
+    return Histogram(unit=unit, edges=edges[: len(used)], counts=tuple(used))

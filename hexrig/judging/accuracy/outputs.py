@@ -34,8 +34,8 @@ def measure_accuracy(
     summaries = tuple(_summary(output, each) for output, each in zip(outputs, measured, strict=True))
     task = {}
     if thresholds.task:
-        floats = [metrics.load(sample.references[0].float_value, read) for sample in samples]
-        given = [metrics.load_output(outputs[0], result[outputs[0].position], read) for result in results]
+        floats = (metrics.load(sample.references[0].float_value, read) for sample in samples)
+        given = (metrics.load_output(outputs[0], result[outputs[0].position], read) for result in results)
         task = task_figures(thresholds.task, floats, given)
     return Accuracy(
         sqnr_db=_least(summary.sqnr_db for summary in summaries),
@@ -73,7 +73,7 @@ def _summary(output: Output, samples: list[Measured]) -> OutputAccuracy:
             "half_sqnr_db": _least(sample.half_sqnr_db for sample in samples),
             "min_sqnr_db": _least(sample.lowered_limit_db for sample in samples),
             "cosine": _least((sample.cosine for sample in samples), digits=8),
-            "wrong_elements": sum(int(sample.wrong.sum()) for sample in samples if sample.wrong is not None),
+            "wrong_elements": sum(sample.wrong_elements for sample in samples),
             "excused_elements": sum(sample.excused for sample in samples),
         }
         | _error_figures(samples, output.quantization.scale if output.quantization else None)
@@ -86,24 +86,23 @@ def _worst_at(check: str, samples: list[Measured]) -> int:
     def merit(number: int) -> tuple[float, int]:
         sample = samples[number]
         sqnr_db = sample.sqnr_float_db if check == "sqnr_float" else sample.sqnr_db
-        return np.inf if sqnr_db is None else sqnr_db, 0 if sample.wrong is None else -int(sample.wrong.sum())
+        return np.inf if sqnr_db is None else sqnr_db, -sample.wrong_elements
 
     return min((number for number, sample in enumerate(samples) if check in sample.failures), key=merit)
 
 
 def _error_figures(samples: list[Measured], step: float | None) -> dict[str, object]:
-    errors = {at: sample.error for at, sample in enumerate(samples) if sample.error is not None and sample.error.size}
+    errors = {at: sample.errors for at, sample in enumerate(samples) if sample.errors}
     if not errors:
         return {}
-    worst_sample = max(errors, key=lambda number: errors[number].max())
-    worst = errors[worst_sample]
-    largest = float(worst.max())
+    worst_sample = max(errors, key=lambda number: errors[number].largest)
+    largest, counts = errors[worst_sample].largest, np.sum([each.bin_counts for each in errors.values()], axis=0)
     return {
         "max_abs_error": largest,
-        "mean_abs_error": max(float(error.mean()) for error in errors.values()),
+        "mean_abs_error": max(each.mean for each in errors.values()),
         "max_error_steps": step and round(largest / step, 2),
-        "rms_error_steps": step and round(max(map(metrics.rms, errors.values())) / step, 3),
+        "rms_error_steps": step and round(max(each.rms for each in errors.values()) / step, 3),
         "worst_sample": worst_sample,
-        "worst_index": tuple(int(at) for at in np.unravel_index(worst.argmax(), worst.shape)),
-        "histogram": metrics.histogram(np.concatenate([error.ravel() for error in errors.values()]), step),
+        "worst_index": errors[worst_sample].largest_at,
+        "histogram": metrics.histogram(counts, largest, step),
     }

@@ -1,6 +1,7 @@
 """Checks one output of one sample against PyTorch's."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,29 +20,50 @@ FP16_MAX = 65504.0
 ZERO_TOLERANCE = 2.0**-10
 
 
+class Errors(NamedTuple):
+    """The absolute errors of one output of one sample, without those of elements that are excused or not finite."""
+
+    largest: float
+    largest_at: tuple[int, ...]
+    mean: float
+    rms: float
+    bin_counts: Array
+
+    @classmethod
+    def of(cls, error: Array, step: float | None) -> "Errors":
+        """Sums up an array of errors that is not empty."""
+        at = tuple(int(index) for index in np.unravel_index(error.argmax(), error.shape))
+        return cls(float(error.max()), at, float(error.mean()), metrics.rms(error), metrics.bin_counts(error, step))
+
+
 @dataclass
 class Measured:
-    """The figures and failed checks of one output of one sample."""
+    """The figures and failed checks of one output of one sample. It keeps no tensor, as there may be many."""
 
     failures: dict[str, str] = field(default_factory=dict)
     """Each failed check, with its reason, which is empty if another check's says it all."""
-    error: Array | None = None
-    """Absolute, and zero where an element is excused or not finite. None for indices."""
+    errors: Errors | None = None
+    """None for indices, and for an empty output."""
     sqnr_db: float | None = None
     sqnr_float_db: float | None = None
     quantizer_sqnr_db: float | None = None
     half_sqnr_db: float | None = None
     lowered_limit_db: float | None = None
     cosine: float | None = None
-    wrong: Array | None = None
+    wrong_elements: int = 0
     excused: int = 0
+    _wrong: Array | None = None
 
     def fail_where(self, check: str, places: Array, what: str) -> None:
         """Fails a check if any element is marked in `places`, and says how many are and where the first is."""
         if places.any():
-            self.wrong = places if self.wrong is None else self.wrong | places
+            self._wrong = places if self._wrong is None else self._wrong | places
             first = np.argwhere(places)[0].tolist()
             self.failures[check] = f"{places.sum()} of {places.size} elements {what}, first at {first}"
+
+    def finish(self) -> None:
+        """Counts the wrong elements, and forgets where they are."""
+        self.wrong_elements, self._wrong = 0 if self._wrong is None else int(self._wrong.sum()), None
 
 
 def measure_sample(output: Output, reference: Reference, tensor: Tensor, limits: Thresholds, read: Read) -> Measured:
@@ -65,6 +87,7 @@ def measure_sample(output: Output, reference: Reference, tensor: Tensor, limits:
             measured.half_sqnr_db = reference.half_loss.sqnr_db if reference.half_loss else None
             measured.lowered_limit_db = None if own is limits else own.min_sqnr_db
             _Values(measured, output, reference, own, read).check(actual, wanted)
+    measured.finish()
     return measured
 
 
@@ -99,7 +122,8 @@ class _Values:
         differs = raw_actual != raw_wanted if is_integer else error > metrics.rms(finite) * self._allowed
         excused = self._near_ties(np.asarray(differs))
         measured.excused += int(excused.sum())
-        measured.error = error = np.where(excused, 0, error)
+        error = np.where(excused, 0, error)
+        measured.errors = Errors.of(error, self.step) if error.size else None
         judged = judged & ~excused
         measured.sqnr_db = metrics.sqnr_db(finite, error)
         measured.cosine = metrics.cosine(finite, np.where(judged, actual, finite))
@@ -116,7 +140,8 @@ class _Values:
             measured.fail_where("integers", differs & ~excused, "differ")
         else:
             self._check_sqnr(finite, error)
-            self._check_against_float()
+            if floats is None or overflowed.any() or not self.limits.metrics_judge_quantizer:
+                self._check_against_float()
             self._check_integer_reference(actual)
 
     @property

@@ -1,6 +1,6 @@
 """Task-level figures: how far a model's answers, not its numbers, agree with the float module's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -8,35 +8,39 @@ from hexrig.case import Task
 from hexrig.judging.accuracy.metrics import Array
 
 TOP_CLASSES = 5
+FIGURES_OF_TASK = {
+    "classification": ("top1_agreement", "top5_agreement"),
+    "embedding": ("embedding_cosine", "min_embedding_cosine"),
+}
 
 
-def task_figures(task: Task, floats: Sequence[Array], actuals: Sequence[Array]) -> dict[str, float]:
+def task_figures(task: Task, floats: Iterable[Array], actuals: Iterable[Array]) -> dict[str, float]:
     """Measures how far a classifier's or an embedding's answers agree with the float module's.
 
     The arrays are one output's, for each sample. Each row of the last dim is one answer.
     """
-    if any(a.shape != f.shape or not f.size or not f.ndim for f, a in zip(floats, actuals, strict=True)):
-        return {}
-    wanted, given = (
-        np.nan_to_num(np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays]).astype(np.float32))
-        for arrays in (floats, actuals)
-    )
-    figures = _agreement(wanted, given) if task == "classification" else _cosines(wanted, given)
-    return {name: round(float(value), 6) for name, value in figures.items()}
+    of_samples = []
+    for pair in zip(floats, actuals, strict=True):
+        if pair[0].shape != pair[1].shape or not pair[0].size or not pair[0].ndim:
+            return {}
+        wanted, given = (np.nan_to_num(array.reshape(-1, array.shape[-1]).astype(np.float32)) for array in pair)
+        of_samples.append(_agreements(wanted, given) if task == "classification" else _cosines(wanted, given))
+    of_rows = np.concatenate(of_samples)
+    figures = of_rows.mean(axis=0) if task == "classification" else (of_rows.mean(), of_rows.min())
+    return {name: round(float(value), 6) for name, value in zip(FIGURES_OF_TASK[task], figures, strict=True)}
 
 
-def _agreement(wanted: Array, given: Array) -> dict[str, float]:
+def _agreements(wanted: Array, given: Array) -> Array:
+    """Gives two figures for each row: whether the best class is the same, and the share of the best five that are."""
     # A stable sort, so that a constant output agrees only by chance.
     best, chosen = (np.argsort(-rows, axis=1, kind="stable")[:, :TOP_CLASSES] for rows in (wanted, given))
-    return {
-        "top1_agreement": np.mean(best[:, 0] == chosen[:, 0]),
-        "top5_agreement": float(np.mean((best[:, :, None] == chosen[:, None, :]).any(axis=2))),
-    }
+    shared = (best[:, :, None] == chosen[:, None, :]).any(axis=2).mean(axis=1)
+    return np.stack([best[:, 0] == chosen[:, 0], shared], axis=1)
 
 
-def _cosines(wanted: Array, given: Array) -> dict[str, float]:
+def _cosines(wanted: Array, given: Array) -> Array:
     wanted, given = wanted.astype(np.float64), given.astype(np.float64)
     norms = np.linalg.norm(wanted, axis=1) * np.linalg.norm(given, axis=1)
     both_zero = (wanted == given).all(axis=1).astype(np.float64)
-    cosines = np.divide((wanted * given).sum(axis=1), norms, out=both_zero, where=norms > 0)
-    return {"embedding_cosine": cosines.mean(), "min_embedding_cosine": cosines.min()}
+    cosines: Array = np.divide((wanted * given).sum(axis=1), norms, out=both_zero, where=norms > 0)
+    return cosines

@@ -1,6 +1,7 @@
 """The limits beyond which an output counts as wrong."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hexrig.case import Expectation, Task
 from hexrig.observation import Reference
@@ -15,6 +16,11 @@ MIN_ELEMENT_DB = 12.0
 HALF_ALLOWANCE_DB = 6.0
 
 
+def at_precision(precision: str, limit: float | dict[str, float] | None) -> float | None:
+    """Gives a limit that a case states once, or for each precision. It is None if there is none for this one."""
+    return limit.get(precision) if isinstance(limit, dict) else limit
+
+
 @dataclass(frozen=True)
 class Thresholds:
     """The limits and extra checks that one cell is held to."""
@@ -27,13 +33,16 @@ class Thresholds:
     task: Task | None = None
     is_cases_own: bool = False
     """Whether the case set `min_sqnr_db`, which then holds whatever half precision costs."""
+    metrics_judge_quantizer: bool = False
+    """Whether limits on metrics take the place of `min_sqnr_float_db`, which the case has not set."""
 
     @classmethod
     def of(cls, precision: str, expect: Expectation) -> "Thresholds":
         """Takes the case's own limits, and the precision's defaults for the rest."""
 
-        def own(given: float | dict[str, float] | None) -> float | None:
-            return given.get(precision) if isinstance(given, dict) else given
+        own = partial(at_precision, precision)
+        limits = [limit for each in expect.metrics.values() for limit in (each.min, each.max, each.max_drop)]
+        has_metric_limits = any(own(limit) is not None for limit in limits)
 
         def chosen(given: float | dict[str, float] | None, default: float) -> float:
             return default if (value := own(given)) is None else value
@@ -46,6 +55,7 @@ class Thresholds:
             integer_reference="integer_reference" in expect.checks,
             task=expect.task,
             is_cases_own=own(expect.min_sqnr_db) is not None,
+            metrics_judge_quantizer=has_metric_limits and own(expect.min_sqnr_float_db) is None,
         )
 
     def for_reference(self, reference: Reference) -> "Thresholds":

@@ -175,7 +175,7 @@ def _has_two_phones(tx: Transaction, cell_id: int) -> bool:
 
 def _give(tx: Transaction, lease: LeaseRow, step: StepRow, run: int, judgement: Judgement) -> None:
     steps.complete(tx, lease, {step: run}, AttemptOutcome.OBSERVED)
-    steps.give_verdicts(tx, {step.cell_id: judgement})
+    steps.conclude(tx, lease, {step.cell_id: judgement})
     if judgement.verdict is Verdict.RUN_ERROR:
         return
     phones.change_health(tx, lease.phone, lambda health: health.after_good_run(tx.now))

@@ -7,6 +7,8 @@
     done ─▶ queued                  a compile step whose files were lost before its cell's run was judged
     any but done ─▶ cancelled       with its job
 
+A cell's steps are compile, execute and, if its case has a metric that the run's holder could not call, score.
+
 Invariants: a cell has at most one open step, and none once it has a verdict. A verdict is written once,
 with its step and its row of `outcomes`. Attempts are only appended.
 A step that has had a fault is leased by itself.
@@ -21,8 +23,8 @@ from sqlalchemy import ColumnElement, bindparam, delete, exists, insert, literal
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
-from hexrig.judging.lab_faults import infra_error
-from hexrig.observation import CompileObservation, ExecuteObservation, Executor
+from hexrig.judging.lab_faults import Observed, infra_error
+from hexrig.observation import Executor
 from hexrig.result import Diagnostic, Judgement
 from hexrig_service.results import outcomes
 from hexrig_service.results.cell_facts import CellRow
@@ -68,9 +70,7 @@ def set_reuse_keys(tx: Transaction, keys: Mapping[StepRow, str]) -> None:
     tx.run_each(_UPDATE_STEP, [_key(step) | {"reuse_key": key} for step, key in keys.items()])
 
 
-def store_observation(
-    tx: Transaction, observation: CompileObservation | ExecuteObservation, reuse_key: str | None
-) -> int:
+def store_observation(tx: Transaction, observation: Observed, reuse_key: str | None) -> int:
     """Stores an observation, and gives its id. With a key, later jobs can reuse it."""
     facts = observation.model_dump_json(exclude_none=True)
     return int(tx.value(_INSERT_OBSERVATION, {"facts": facts, "reuse_key": reuse_key}))
@@ -101,6 +101,14 @@ def open_execute_steps(tx: Transaction, lease: LeaseRow, openings: Iterable[Open
         for cell, reuse_key, joins_lease in openings
     ]
     tx.run_each(_INSERT_STEP, rows)
+
+
+def conclude(tx: Transaction, lease: LeaseRow, judgements: Mapping[int, Judgement]) -> None:
+    """Gives a lease's cells these verdicts, but queues the score step of each whose metric has yet to see its run."""
+    unscored = {cell for cell, each in judgements.items() if each.accuracy and each.accuracy.awaits_score}
+    step = {"kind": "score", "job_id": lease.job_id, "queue": WORKER_QUEUE, "state": StepState.QUEUED}
+    tx.run_each(_INSERT_STEP, [step | {"cell_id": cell} for cell in sorted(unscored)])
+    give_verdicts(tx, {cell: each for cell, each in judgements.items() if cell not in unscored})
 
 
 def give_verdicts(tx: Transaction, judgements: Mapping[int, Judgement], reused: bool = False) -> None:
@@ -149,7 +157,7 @@ def compile_again(
     events.tell(tx, "attempt failed", lease.job_id, logging.WARNING, cell=run.cell_id, lease=lease.id, fault=fault)
     (compiled,) = tx.rows(StepRow, _STEPS.where(steps.c.cell_id == run.cell_id, steps.c.kind == "compile"))
     if compiled.faults + 1 < MAX_ATTEMPTS:
-        tx.run(delete(steps).where(steps.c.cell_id == run.cell_id, steps.c.kind == "execute"))
+        tx.run(delete(steps).where(steps.c.cell_id == run.cell_id, steps.c.kind != "compile"))
         _set(tx, compiled, state=StepState.QUEUED, lease_id=None, observation_id=None, faults=compiled.faults + 1)
     else:
         end_waiting(tx, run, infra_error(fault))

@@ -13,7 +13,7 @@ from hexrig.cell import CellKey
 from hexrig.errors import LabError
 from hexrig.judging.judge import judge
 from hexrig.judging.lab_faults import diagnostics_of, infra_error, lab_fault
-from hexrig.observation import CompileObservation, ExecuteObservation
+from hexrig.observation import CompileObservation, ExecuteObservation, ScoreObservation
 from hexrig.recipe import Recipe
 from hexrig.result import Judgement
 from hexrig_service.store.artifacts import ArtifactStore, UnreadableArtifactError
@@ -92,9 +92,12 @@ def compile_observations(tx: Transaction, cell_ids: Iterable[int]) -> dict[int, 
 
 
 def execute_observations(tx: Transaction, cell_ids: Iterable[int]) -> dict[int, ExecuteObservation]:
-    """Gives the execute observations of those of these cells that have one, by the cell's id."""
+    """Gives the execute observations of those of these cells that have one, by the cell's id, with their scores."""
     rows = tx.all(_OBSERVED, {"kind": "execute", "cells": list(cell_ids)})
-    return {row.cell_id: ExecuteObservation.model_validate_json(row.facts) for row in rows}
+    runs = {row.cell_id: ExecuteObservation.model_validate_json(row.facts) for row in rows}
+    for row in tx.all(_OBSERVED, {"kind": "score", "cells": list(runs)}) if runs else ():
+        runs[row.cell_id] = runs[row.cell_id].scored_by(ScoreObservation.model_validate_json(row.facts))
+    return runs
 
 
 @lru_cache(maxsize=64)

@@ -10,7 +10,7 @@ from hexrig.observation import Executor
 from hexrig_service.store.schema import batches, cases, cells
 from hexrig_service.store.states import LeaseKind, LeaseState
 
-StepKind = Literal["compile", "execute"]
+StepKind = Literal["compile", "execute", "score"]
 
 _OUTSIDE_CELLS = {"case": cases.c.name, "recipe": batches.c.recipe, "build": batches.c.build}
 KEY_COLUMNS = {name: (dict(cells.c.items()) | _OUTSIDE_CELLS)[name] for name in CellKey._fields}

@@ -1,11 +1,12 @@
 """Takes in what was reported of steps: `assess` judges each outside any transaction, and `commit` writes them."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple, get_args
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
 from hexrig.judging.lab_faults import Observed, diagnostics_of, lab_fault
-from hexrig.observation import CompileObservation, ExecuteObservation, Executor
+from hexrig.observation import CompileObservation, ExecuteObservation, Executor, ScoreObservation
 from hexrig.result import Diagnostic, Judgement
 from hexrig_service.lab import phones, toolchains
 from hexrig_service.queue import incidents, steps
@@ -30,44 +31,46 @@ class Assessed:
     """With a fault: the files of the cell's compile step are lost, so another run would be of no use."""
 
 
-def assess(
-    store: ArtifactStore,
-    lease: LeaseRow,
-    cell: CellRow,
-    observation: Observed,
-    compiled: dict[int, CompileObservation],
-) -> Assessed:
-    """Judges one observation. `compiled` has the cells' compile observations, and gets this one if it is one."""
+class Earlier(NamedTuple):
+    """What the earlier steps of a report's cells observed, by the cell's id. Only score steps need `executed`."""
+
+    compiled: dict[int, CompileObservation]
+    executed: dict[int, ExecuteObservation]
+
+
+def assess(store: ArtifactStore, lease: LeaseRow, cell: CellRow, observation: Observed, earlier: Earlier) -> Assessed:
+    """Judges one observation. `earlier` gets it if it is of a compile step."""
     try:
-        return _assess(store, lease, cell, observation, compiled)
+        return _assess(store, lease, cell, observation, earlier)
     except UnreadableArtifactError as error:
-        needs_compile = observation.step == "execute" and lost_files.are_lost(store, compiled[cell.id])
-        return Assessed(cell, observation, str(error), needs_compile=needs_compile)
+        are_lost = observation.step != "compile" and lost_files.are_lost(
+            store, earlier.compiled[cell.id], earlier.executed.get(cell.id)
+        )
+        return Assessed(cell, observation, str(error), needs_compile=are_lost)
 
 
-def _assess(
-    store: ArtifactStore,
-    lease: LeaseRow,
-    cell: CellRow,
-    observation: Observed,
-    compiled: dict[int, CompileObservation],
-) -> Assessed:
+def _assess(store: ArtifactStore, lease: LeaseRow, cell: CellRow, observation: Observed, earlier: Earlier) -> Assessed:
+    if isinstance(observation, CompileObservation):
+        earlier.compiled[cell.id] = observation
+    compiled = earlier.compiled[cell.id]
     if isinstance(observation, ExecuteObservation):
         # What a lease was claimed for is what its evidence counts as, whatever the report says.
         timed_run = observation.timed_run if lease.executor is Executor.DEVICE else None
-        facts = {"executor": lease.executor, "serial": lease.serial, "timed_run": timed_run}
+        scores = None if lease.serial else observation.scores
+        facts = {"executor": lease.executor, "serial": lease.serial, "timed_run": timed_run, "scores": scores}
         observation = observation.model_copy(update=facts)
         if lease.serial and observation.lost_phone and observation.failure:
-            if_guilty = judge_readable(store, cell, compiled[cell.id], observation)
+            if_guilty = judge_readable(store, cell, compiled, observation)
             return Assessed(cell, observation, observation.failure.message, judgement=if_guilty)
-    else:
-        compiled[cell.id] = observation
     if fault := lab_fault(observation, store.read):
         return Assessed(cell, observation, fault, diagnostics_of(observation, store.read))
-    if fault := _incomplete(observation, compiled[cell.id]):
+    if fault := _incomplete(observation, compiled):
         return Assessed(cell, observation, fault)
+    if isinstance(observation, ScoreObservation):
+        scored = earlier.executed[cell.id].scored_by(observation)
+        return Assessed(cell, observation, judgement=judge_readable(store, cell, compiled, scored))
     if isinstance(observation, ExecuteObservation):
-        return Assessed(cell, observation, judgement=judge_readable(store, cell, compiled[cell.id], observation))
+        return Assessed(cell, observation, judgement=judge_readable(store, cell, compiled, observation))
     if observation.failure or cell.key.run_on is RunOn.NONE:
         return Assessed(cell, observation, judgement=judge_readable(store, cell, observation, None))
     return Assessed(cell, observation)
@@ -79,18 +82,22 @@ def _incomplete(observation: Observed, compiled: CompileObservation) -> str | No
     if isinstance(observation, CompileObservation):
         is_whole = observation.program and observation.lowering and observation.samples and observation.outputs
         return None if is_whole else "the compile step reported neither a failure nor a program with its references"
+    if isinstance(observation, ScoreObservation):
+        return None if observation.scores else "the score step reported neither a failure nor scores"
     return observation.incompleteness(compiled)
 
 
 def commit(tx: Transaction, lease: LeaseRow, assessed: list[Assessed]) -> None:
     """Writes the steps that the lease still holds. Compile steps go first, since they open execute steps."""
-    _commit(tx, lease, "compile", assessed)
-    _commit(tx, lease, "execute", assessed)
+    for kind in get_args(StepKind):
+        _commit(tx, lease, kind, assessed)
 
 
 def _commit(tx: Transaction, lease: LeaseRow, kind: StepKind, assessed: list[Assessed]) -> None:
     of_kind = [each for each in assessed if each.observation.step == kind]
-    held = steps.held_by(tx, lease.id) if of_kind else {}
+    if not of_kind:
+        return
+    held = steps.held_by(tx, lease.id)
     observed, judgements, openings = {}, {}, []
     for each in of_kind:
         cell, step = each.cell, held.get(each.cell.id)
@@ -98,7 +105,7 @@ def _commit(tx: Transaction, lease: LeaseRow, kind: StepKind, assessed: list[Ass
             continue
         key = step.reuse_key if not each.fault and reuse.is_reusable(each.observation) else None
         observation_id = steps.store_observation(tx, each.observation, key)
-        if lease.serial and each.judgement:
+        if each.judgement and (lease.serial or each.judgement.serial):
             each.judgement = toolchains.flagged(tx, each.judgement, *cell.runtime_pair)
         if each.fault and each.needs_compile:
             steps.compile_again(tx, lease, step, each.fault, observation_id)
@@ -113,7 +120,7 @@ def _commit(tx: Transaction, lease: LeaseRow, kind: StepKind, assessed: list[Ass
             run_key = reuse.emulator_key(observation_id) if key and joins_lease else None
             openings.append(steps.Opening(cell, run_key, joins_lease))
     steps.complete(tx, lease, observed, AttemptOutcome.OBSERVED)
-    steps.give_verdicts(tx, judgements)
+    steps.conclude(tx, lease, judgements)
     steps.open_execute_steps(tx, lease, openings)
 
 

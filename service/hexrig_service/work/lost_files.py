@@ -28,12 +28,13 @@ def are_lost(store: ArtifactStore, *observed: CompileObservation | ExecuteObserv
 
 
 def of_lease(service: Service, fence: Fence) -> Lost | None:
-    """Checks the files of the programs that a lease has yet to run. Gives None if all are sound."""
+    """Checks the files of the programs that a lease has yet to run or score. Gives None if all are sound."""
     with service.database.read() as tx:
         check = check_work.open_check(leases.fenced(tx, fence))
-        runs = [cell for cell, step in steps.held_by(tx, fence.lease_id).items() if step.kind == "execute"]
+        runs = [cell for cell, step in steps.held_by(tx, fence.lease_id).items() if step.kind != "compile"]
         compiled = cell_facts.compile_observations(tx, runs)
-    cell_ids = [cell for cell, observation in compiled.items() if are_lost(service.artifacts, observation)]
+        executed = cell_facts.execute_observations(tx, runs)
+    cell_ids = [cell for cell, each in compiled.items() if are_lost(service.artifacts, each, executed.get(cell))]
     lost_check = check if check and are_lost(service.artifacts, check.program) else None
     return Lost(cell_ids, lost_check) if cell_ids or lost_check else None
 

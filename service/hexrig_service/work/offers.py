@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, select
 
 from hexrig.cell import RunOn
-from hexrig.work import Batch, CompileBatch, ExecuteBatch, Execution, Target
+from hexrig.work import Batch, CompileBatch, ExecuteBatch, Execution, ScoreBatch, Scoring, Target
 from hexrig_service.lab import builds_and_sdks, presence
 from hexrig_service.lab.phone_health import Pair
 from hexrig_service.queue import jobs
@@ -50,6 +50,9 @@ def choose(tx: Transaction, job: JobRow, queue: str, which: ColumnElement[bool])
         chosen = [first]
     elif first.kind == "execute":
         chosen = [step for step in alike if (step.build, step.runtime_sdk) == pair][:MAX_EXECUTIONS_IN_LEASE]
+    elif first.kind == "score":
+        chosen = [step for step in alike if (step.batch_id, step.runtime_sdk) == (first.batch_id, first.runtime_sdk)]
+        chosen = chosen[:MAX_EXECUTIONS_IN_LEASE]
     else:
         # A job with fewer batches than there are slots is cut finer, so that it still uses them all.
         pieces = max(1, presence.worker_slots(tx) // plan.batches)
@@ -60,7 +63,21 @@ def choose(tx: Transaction, job: JobRow, queue: str, which: ColumnElement[bool])
 def batch_of(tx: Transaction, offer: Offer) -> Batch:
     """Describes the offered steps to their holder."""
     plan, its_cells = jobs.plan_of(offer.job), list(cell_facts.cells_by_id(tx, offer.cell_ids).values())
+    if offer.kind == "score":
+        return _score_batch(tx, plan, its_cells)
     return _compile_batch(tx, plan, its_cells) if offer.kind == "compile" else _execute_batch(tx, plan, its_cells)
+
+
+def _score_batch(tx: Transaction, plan: jobs.Plan, its_cells: list[CellRow]) -> ScoreBatch:
+    first, ids = its_cells[0], [cell.id for cell in its_cells]
+    compiled, executed = cell_facts.compile_observations(tx, ids), cell_facts.execute_observations(tx, ids)
+    return ScoreBatch(
+        case=first.case,
+        build=builds_and_sdks.build_named(tx, first.key.build),
+        sdk=builds_and_sdks.all_sdks(tx)[first.key.sdk],
+        scorings=tuple(Scoring.of(cell.id, cell.key.soc, compiled[cell.id], executed[cell.id]) for cell in its_cells),
+        limits=plan.limits,
+    )
 
 
 def _execute_batch(tx: Transaction, plan: jobs.Plan, its_cells: list[CellRow]) -> ExecuteBatch:

@@ -33,7 +33,7 @@ from hexrig_service.work import lost_files
 def is_reusable(observation: Observed) -> bool:
     """Tells whether the same work would give this observation again, so that it may be kept under a key."""
     would_recur = observation.failure is None or observation.failure.cause is Cause.EXCEPTION
-    return would_recur and (isinstance(observation, ExecuteObservation) or observation.self_contained)
+    return would_recur and (not isinstance(observation, CompileObservation) or observation.self_contained)
 
 
 def compile_key(cell: CellRow, environment: Environment, plain: bool) -> str:
@@ -101,6 +101,9 @@ def _hit(service: Service, cell: CellRow, stored: AnyRow, runs: dict[str, AnyRow
     compiled = CompileObservation.model_validate_json(stored.facts)
     run = runs.get(emulator_key(stored.id))
     executed = ExecuteObservation.model_validate_json(run.facts) if run else None
+    if executed and compiled.scores and not (executed.failure or executed.scores):
+        # Its scores stand in a step of another cell.
+        run = executed = None
     # A pipeline without `adjustments` is that of 0.1.0, which could not tell a full disk from a fault of the program.
     if compiled.adjustments is None and (compiled.failure or (executed and executed.failure)):
         return None

@@ -1,4 +1,4 @@
-"""The lease for a job's steps: a worker compiles and emulates cells, or a phone runs their programs.
+"""The lease for a job's steps: a worker compiles, emulates or scores cells, or a phone runs their programs.
 
 `offers` picks the steps and makes their batch, and `intake` judges what is reported of them.
 """
@@ -44,10 +44,14 @@ def take_report(service: Service, fence: Fence, lease: LeaseRow, report: Report)
     with service.database.read() as tx:
         news = _unheard(tx, fence, report)
         cells = cell_facts.cells_by_id(tx, {step.cell for step in news})
-        compiled = cell_facts.compile_observations(tx, cells)
+        to_score = [step.cell for step in news if step.observation.step == "score"]
+        earlier = intake.Earlier(
+            cell_facts.compile_observations(tx, cells),
+            cell_facts.execute_observations(tx, to_score) if to_score else {},
+        )
     if not news:
         return
-    assessed = [intake.assess(service.artifacts, lease, cells[step.cell], step.observation, compiled) for step in news]
+    assessed = [intake.assess(service.artifacts, lease, cells[step.cell], step.observation, earlier) for step in news]
     with service.database.write() as tx:
         intake.commit(tx, leases.fenced(tx, fence), assessed)
         jobs.finish_if_complete(tx, assessed[0].cell.job_id)

@@ -57,7 +57,7 @@ def test_archive_gives_each_log_by_name_and_passes_over_other_files():
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b" \r\n\n", "".encode("utf-16"), b"\xef\xbb\xbf", gzip.compress(b""), zipped({})]
+    "data", [b"", b" \r\n\n", "".encode("utf-16"), b"\xef\xbb\xbf", gzip.compress(b"", mtime=0), zipped({})]
 )
 def test_empty_file_is_refused(data):
     with pytest.raises(InputError, match="log is empty"):

@@ -22,10 +22,12 @@ def namesakes(typed_dicts, records, names):
 MIRRORS = {
     **namesakes(tensors, observation, "Blob TensorType Tensor"),
     **namesakes(definitions, case, "TensorSpec OpCall OpCase SourceCase ExportedCase ProgramCase"),
-    **namesakes(requests, work, "Execution Target"),
+    **namesakes(requests, work, "Execution Scoring Target"),
     **namesakes(observations, observation, "Failure Operand Selection Comparison IntegerOp Reference Sample Output"),
     **namesakes(observations, observation, "HalfLoss Clipping Refusal CpuNode Lowering ToolchainFacts"),
-    **namesakes(observations, observation, "CompileObservation ExecuteObservation"),
+    **namesakes(
+        observations, observation, "Scores ReferenceScores CompileObservation ExecuteObservation ScoreObservation"
+    ),
     **namesakes(studies, outline, "Spread Value OutlineNode Outline"),
     **namesakes(studies, measurements, "Distance Clipping NodeError NodeErrors"),
     tensors.Quantization: graph.Quantization,
@@ -38,10 +40,18 @@ MIRRORS = {
 # The worker writes these itself, so mypy checks both ends. The last is only a base of mirrors.
 WITHOUT_A_RECORD = {
     *(requests.CaseTask, requests.CompileTask, requests.TrialTask, requests.StudyTask, requests.ExecuteTask),
-    *(requests.FusionRules, requests.Plan, requests.Request, observations._Observation),
+    *(
+        requests.ScoreTask,
+        requests.Files,
+        requests.FusionRules,
+        requests.Plan,
+        requests.Request,
+        observations._Observation,
+    ),
 }
 ONLY_IN_THE_RECORD = {
     **{kind: {"expect"} for kind in get_args(definitions.Definition)},
+    requests.Scoring: {"cell", "soc"},
     # Only a phone needs or gives these.
     requests.Execution: {"cell", "case", "soc", "outputs", "shared_buffer", "expected_shapes", "intermediate_bytes"},
     observations.ExecuteObservation: {"serial", "lost_phone", "beyond_runner", "figures", "timed_run", "dump"},

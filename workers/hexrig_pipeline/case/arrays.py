@@ -2,6 +2,8 @@
 
 import re
 import sys
+import tempfile
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
+from hexrig_pipeline.case.spool import Spool
 from hexrig_pipeline.process.layouts import laid_out
 from hexrig_pipeline.process.outbox import dtype_name
 
@@ -34,14 +37,13 @@ class Port:
 
 def read_samples(
     path: Path, ports: list[Port], field: str, note: Callable[[str], None]
-) -> list[tuple[torch.Tensor, ...]]:
+) -> Spool[tuple[torch.Tensor, ...]]:
     """Reads an archive with an array for each port, which holds one sample, or several along an extra first dim.
 
     Each tensor gets its port's dtype and dim order. `field` names the archive, and `note` is told of each new dtype.
     """
     try:
-        with np.load(path, allow_pickle=False) as archive:
-            arrays = {name: archive[name] for name in archive.files}
+        arrays = _mapped_arrays(path)
     except Exception as error:
         raise ArraysError(f"{field}: the archive can't be read: {error}") from error
     if len(arrays) != len(ports):
@@ -55,28 +57,41 @@ def read_samples(
     columns = []
     for name, port in zip(names, ports, strict=True):
         array, dtype = arrays[str(name)], dtype_name(port.dtype)
-        columns.append([laid_out(tensor, port.dim_order) for tensor in _column(array, port, f"{field}: {name}")])
+        columns.append(_column(array, port, f"{field}: {name}"))
         if array.dtype.name != dtype:
             note(f"The array {name} of the {field} is {array.dtype.name}, so hexrig converted it to {dtype}.")
     if len(counts := {len(column) for column in columns}) > 1 or 0 in counts:
         raise ArraysError(f"{field}: the arrays must hold equally many samples, at least one, not {sorted(counts)}")
-    return list(zip(*columns, strict=True))
+    places = [f"{field}: {name}" for name in names]
+    return Spool(tuple(map(_tensor, row, ports, places)) for row in zip(*columns, strict=True))
 
 
-def _column(array: np.ndarray, port: Port, place: str) -> list[torch.Tensor]:
-    if array.dtype.kind not in "biuf":
-        raise ArraysError(f"{place} holds {array.dtype}, not numbers")
-    given = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+def _mapped_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Unpacks an archive's arrays into files and maps those, so that a large one is never read whole."""
+    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
+        files = {name.removesuffix(".npy"): archive.extract(name, folder) for name in archive.namelist()}
+        return {name: np.load(file, mmap_mode="r", allow_pickle=False) for name, file in files.items()}
+
+
+def _tensor(array: np.ndarray, port: Port, place: str) -> torch.Tensor:
+    given = torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
     tensor = given.to(port.dtype)
     # NumPy's defaults are float64 and int64, so only a change of kind or of value is a mistake.
     if given.is_floating_point() != tensor.is_floating_point() or not (
         given.is_floating_point() or torch.equal(tensor.to(given.dtype), given)
     ):
         raise ArraysError(f"{place} is {array.dtype}, but the model's is {dtype_name(port.dtype)}")
+    return laid_out(tensor, port.dim_order)
+
+
+def _column(array: np.ndarray, port: Port, place: str) -> np.ndarray:
+    """Gives an array with its samples along the first dim."""
+    if array.dtype.kind not in "biuf":
+        raise ArraysError(f"{place} holds {array.dtype}, not numbers")
     if _fits(array.shape, port):
-        return [tensor]
+        return array[None]
     if array.ndim and _fits(array.shape[1:], port):
-        return list(tensor)
+        return array
     raise ArraysError(
         f"{place} has the shape {list(array.shape)}, but the model's is [{', '.join(map(_spelt, port.shape))}]; "
         "several samples go along an extra first dim"

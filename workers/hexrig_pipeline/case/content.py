@@ -2,18 +2,28 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
 from hexrig_pipeline.case.cases import Case
+from hexrig_pipeline.case.metric import Metric
 from hexrig_pipeline.process.outbox import raw
 
 
 def tensors_digest(case: Case) -> str:
-    """Digests the module's weights and the case's samples."""
-    return _digest([], [*case.module.parameters(), *case.module.buffers(), *_samples(case)])
+    """Digests the module's weights, the case's samples and labels, and what its metric makes of one answer."""
+    labels = [case.metric.labels_digest(), _trial_of(case.metric, case)] if case.metric else []
+    return _digest(labels, chain(case.module.parameters(), case.module.buffers(), _samples(case)))
+
+
+def _trial_of(metric: Metric, case: Case) -> str:
+    try:
+        return repr(metric.figures([case.first_answer()] * len(case.samples)))
+    except Exception as error:  # noqa: BLE001 - it need not work on outputs that are all alike
+        return type(error).__name__
 
 
 def content_digest(case: Case, exported: ExportedProgram) -> str:
@@ -22,11 +32,11 @@ def content_digest(case: Case, exported: ExportedProgram) -> str:
     ranges = sorted(map(str, exported.range_constraints.values()))
     held = {**exported.state_dict, **exported.constants}
     weights = [held[name] for name in sorted(held) if isinstance(held[name], torch.Tensor)]
-    return _digest([*graphs, *ranges], [*weights, *_samples(case)])
+    return _digest([*graphs, *ranges], chain(weights, _samples(case)))
 
 
-def _samples(case: Case) -> list[torch.Tensor]:
-    return [tensor for sample in (*case.samples, *case.calibration) for tensor in sample]
+def _samples(case: Case) -> Iterator[torch.Tensor]:
+    return (tensor for sample in chain(case.samples, case.calibration) for tensor in sample)
 
 
 def _digest(texts: list[str], tensors: Iterable[torch.Tensor]) -> str:

@@ -1,4 +1,4 @@
-"""Loads a case from an uploaded `torch.export` archive and its arrays."""
+"""Loads a case from an uploaded `torch.export` archive, its arrays and its hooks."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,10 @@ from torch.export import Dim, ExportedProgram
 from torch.utils import _pytree as pytree
 
 from hexrig_pipeline.case.arrays import Port, read_samples
-from hexrig_pipeline.case.cases import Case, CaseError, Sample, fixed_arguments_sentence
+from hexrig_pipeline.case.case_file import CaseError, import_source, optional_function_of
+from hexrig_pipeline.case.cases import Case
+from hexrig_pipeline.case.metric import metric_of
+from hexrig_pipeline.case.samples import Sample, fixed_arguments_sentence
 from hexrig_pipeline.messages.definitions import ExportedCase
 from hexrig_pipeline.process.layouts import laid_out
 
@@ -35,6 +38,9 @@ class _FlatInputs(torch.nn.Module):
 
 def load_exported(definition: ExportedCase, artifacts: Path) -> Case:
     """Loads the exported program, and reads its samples from the archives in the folder `artifacts`."""
+    # The hooks come first, since they may register the dataclasses that the program names.
+    source = definition["hooks"] or ""
+    hooks = import_source(source, f"{definition['id']}.py")
     program = _load(artifacts / definition["pt2"]["digest"])
     placeholders = program.graph.find_nodes(op="placeholder")
     kinds = [spec.kind.name for spec in program.graph_signature.input_specs]
@@ -55,6 +61,8 @@ def load_exported(definition: ExportedCase, artifacts: Path) -> Case:
         _FlatInputs(program, fixed, len(values)),
         samples,
         calibration,
+        quantizer=optional_function_of(hooks, "quantizer"),
+        metric=metric_of(hooks, source, len(samples)),
         dynamic_shapes=dims if any(dims) else None,
         program=program if is_flat else None,
         traced_with=_example(list(tensors.values()), ports) if any(dims) else None,

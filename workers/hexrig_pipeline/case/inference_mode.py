@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch.fx import GraphModule
@@ -10,13 +9,15 @@ from torch.utils import _pytree as pytree
 from torchao.quantization.pt2e import FakeQuantizeBase, ObserverBase, move_exported_model_to_eval
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
 
+from hexrig_pipeline.case.samples import Call
+from hexrig_pipeline.case.structures import tensors_in
 from hexrig_pipeline.process.outbox import raw
 
 EVALUATED = "The module was in training mode, where it gives other outputs, so hexrig called eval() on it."
 CONVERTED = "The module was prepared for quantization but not converted, so hexrig called convert_pt2e on it."
 
 
-def for_inference(module: torch.nn.Module, arguments: tuple[Any, ...], note: Callable[[str], None]) -> torch.nn.Module:
+def for_inference(module: torch.nn.Module, call: Call, note: Callable[[str], None]) -> torch.nn.Module:
     """Gives the module in eval mode, and converted if it still has observers. `note` is told of what that changed."""
     if isinstance(module, GraphModule) and any(
         isinstance(child, FakeQuantizeBase | ObserverBase) for child in module.children()
@@ -25,9 +26,9 @@ def for_inference(module: torch.nn.Module, arguments: tuple[Any, ...], note: Cal
         converted: torch.nn.Module = move_exported_model_to_eval(convert_pt2e(module))
         return converted
     modes = [each.training for each in module.modules()]
-    in_training = _outputs(module, arguments) if any(modes) and _reads_its_mode(module) else None
+    in_training = _outputs(module, call) if any(modes) and _reads_its_mode(module) else None
     _evaluate(module)
-    if in_training is not None and in_training != _outputs(module, arguments):
+    if in_training is not None and in_training != _outputs(module, call):
         note(EVALUATED)
     return module
 
@@ -49,11 +50,12 @@ def _reads_its_mode(module: torch.nn.Module) -> bool:
     return any("training" in each.__code__.co_names for each in functions if hasattr(each, "__code__"))
 
 
-def _outputs(module: torch.nn.Module, arguments: tuple[Any, ...]) -> list[str | bytes]:
+def _outputs(module: torch.nn.Module, call: Call) -> list[str | bytes]:
     """Runs a copy of the module, and gives its outputs' bytes, or its error."""
     try:
+        args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, call)
         with torch.no_grad():
-            result = copy.deepcopy(module)(*pytree.tree_map_only(torch.Tensor, torch.clone, arguments))
+            result = copy.deepcopy(module)(*args, **kwargs)
     except Exception as error:  # noqa: BLE001 - a batch norm may fail only in training; else the reference will fail too
         return [repr(error)]
-    return [raw(leaf) for leaf in pytree.tree_leaves(result) if torch.is_tensor(leaf)]
+    return [raw(tensor) for tensor in tensors_in(result)]

@@ -20,7 +20,7 @@ from hexrig_pipeline.process.case_files import case_files
 from hexrig_pipeline.process.children import Family
 
 # Other packages may read files from native code, where no audit hook sees it.
-TRANSPARENT_PACKAGES = {"executorch", "numpy", "torch", "torchao", *sys.stdlib_module_names}
+TRANSPARENT_PACKAGES = {"executorch", "hexrig_pipeline", "numpy", "torch", "torchao", *sys.stdlib_module_names}
 OPAQUE_NAMES = {"__import__", "ctypes", "datetime", "from_file", "importlib", "sqlite3", "time"}
 # These are part of the key of reuse. Seeding torch reads hexrig's own source, to note who called it.
 INSTALLED_FOLDERS = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", f"{FOLDER}/")
@@ -31,6 +31,8 @@ def is_self_contained(definition: ModuleDefinition, case: Case, probe: str | Non
     """Tells whether the loaded case follows from its definition alone. `probe` is what `probe_case` gave."""
     if case.quantizer or case.lowering_options:
         # The probe never calls these, so it cannot see what they read.
+        return False
+    if case.metric and "source" not in definition:
         return False
     return "source" not in definition or (probe is not None and probe == tensors_digest(case))
 

@@ -4,7 +4,17 @@ import ast
 import difflib
 from collections.abc import Iterator
 
-HOOKS = ("Model", "inputs", "calibration", "expect", "quantizer", "lowering_options", "dynamic_shapes")
+HOOKS = (
+    "Model",
+    "inputs",
+    "calibration",
+    "expect",
+    "quantizer",
+    "lowering_options",
+    "dynamic_shapes",
+    "labels",
+    "metric",
+)
 MIN_LIKENESS = 0.75
 
 

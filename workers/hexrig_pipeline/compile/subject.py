@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +16,9 @@ from hexrig_pipeline.case.exported_cases import load_exported
 from hexrig_pipeline.case.graphs import graph_data
 from hexrig_pipeline.case.self_contained import is_self_contained, probe_case
 from hexrig_pipeline.case.slips import misspelt_hooks
+from hexrig_pipeline.case.structures import dataclass_sentence
 from hexrig_pipeline.compile.traits import note_kept, note_traits
+from hexrig_pipeline.messages.definitions import ModuleDefinition
 from hexrig_pipeline.messages.observations import CompileObservation
 from hexrig_pipeline.messages.requests import CaseTask
 from hexrig_pipeline.messages.tensors import Blob
@@ -30,11 +33,17 @@ from hexrig_pipeline.qnn.sdk_at_load import noticing_use_of_sdk
 from hexrig_pipeline.qnn.targets import load_sdk
 from hexrig_pipeline.reference.float_module import FloatReference, TwoAnswersError
 from hexrig_pipeline.reference.references import TensorOutputs, reference_facts, reference_graph
+from hexrig_pipeline.reference.scoring import Scorer
 
 DROPPED_OUTPUTS = (
     "The outputs that are not tensors were left out of the program, since a phone's runner aborts on them."
 )
 QUANTIZED_ON_TOP = "The model has quantize or dequantize ops of its own, and the quantizer was run on top of them."
+
+
+def load_module_case(definition: ModuleDefinition, batch: Batch) -> Case:
+    """Loads a case of any kind that has a module."""
+    return load_exported(definition, batch.exchange) if "pt2" in definition else load_case(definition)
 
 
 class Subject:
@@ -53,7 +62,7 @@ class Subject:
             batch.facts["warnings"] += misspelt_hooks(definition["source"])
         with noticing_use_of_sdk():
             probe = probe_case(definition, batch.family)
-            case = load_exported(definition, batch.exchange) if "pt2" in definition else load_case(definition)
+            case = load_module_case(definition, batch)
         batch.facts["adjustments"] += case.adjustments
         batch.facts["self_contained"] = is_self_contained(definition, case, probe)
         try:
@@ -61,6 +70,10 @@ class Subject:
         except TwoAnswersError:
             note_kept(batch, "two_answers")
             raise
+        batch.facts["adjustments"] += map(dataclass_sentence, self._floats.dataclasses)
+        self._scorer = Scorer(case, case.metric, batch.outbox) if case.metric else None
+        if self._scorer:
+            batch.facts["scores"] = self._scorer.of_float(self._floats.samples)
         if not self._floats.has_only_tensors:
             if case.dynamic_shapes and "pt2" not in definition:
                 raise CaseError("with dynamic_shapes(), the module must return only tensors")
@@ -103,6 +116,9 @@ class Subject:
         precision, outbox = self.recipe["precision"], self.batch.outbox
         reference = reference_graph(self.exported.module() if graph is None else graph, precision)
         self.batch.facts |= reference_facts(self.case, self._floats, reference, is_quantized, precision, outbox)
+        if self._scorer and is_quantized:
+            with self.batch.family.in_stage("case"):
+                self.batch.facts["scores"]["of_quantized"] = self._scorer.of_quantized(self.batch.facts["samples"])
         return graph
 
     def _own_quantizer(self, standard: Any) -> Any:
@@ -188,7 +204,8 @@ class Subject:
             ]
         batch.report_compile(target, facts)
         if target.emulate:
-            emulate(batch, target, program, map(lowering.taken, self.case.samples))
+            score = partial(self._scorer.of_program, facts["outputs"]) if self._scorer else None
+            emulate(batch, target, program, map(lowering.taken, self.case.samples), score)
 
     def schematics_from(self, collect: Callable[[], list[bytes | None]]) -> list[Blob | None]:
         """Runs a profiled compile in a child, and stores its schematics.

@@ -82,6 +82,7 @@ class ExportedCase(TypedDict):
     inputs: Blob
     calibration: Blob | None
     files: Blob | None
+    hooks: str | None
 
 
 @final

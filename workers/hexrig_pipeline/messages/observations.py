@@ -97,6 +97,21 @@ class Output(TypedDict):
     stored_as: NotRequired[Quantization]
 
 
+class Scores(TypedDict, total=False):
+    """What a case's `metric()` gave for one set of outputs, or what it raised."""
+
+    figures: dict[str, float | None]
+    error: str
+
+
+class ReferenceScores(TypedDict):
+    """What a case's `metric()` gave for PyTorch's outputs."""
+
+    of_float: Scores
+    of_quantized: NotRequired[Scores]
+    labels_digest: str
+
+
 class Refusal(TypedDict):
     """A node that the partitioner left out, with all that was printed while it decided."""
 
@@ -154,6 +169,7 @@ class CompileObservation(_Observation, total=False):
     self_contained: bool
     shared_lowering: bool
     clipping: Clipping
+    scores: ReferenceScores
     adjustments: list[str]
     kept: list[Kept]
     warnings: list[str]
@@ -166,10 +182,18 @@ class ExecuteObservation(_Observation, total=False):
     step: Literal["execute"]
     executor: Literal["emulator"]
     outputs: list[list[Tensor]]
+    scores: Scores
+
+
+class ScoreObservation(_Observation, total=False):
+    """The facts of scoring a run that took place elsewhere."""
+
+    step: Literal["score"]
+    scores: Scores
 
 
 class StepReport(TypedDict):
     """One line on the batch's socket: the observation of a cell's step."""
 
     cell: int
-    observation: CompileObservation | ExecuteObservation
+    observation: CompileObservation | ExecuteObservation | ScoreObservation

@@ -1,8 +1,9 @@
-"""The request that starts a batch: a task of one of four kinds, its targets, and its sandbox."""
+"""The request that starts a batch: a task of one of several kinds, its targets, and its sandbox."""
 
 from typing import Literal, TypeAlias, TypedDict
 
 from hexrig_pipeline.messages.definitions import Definition, Recipe
+from hexrig_pipeline.messages.observations import Output
 from hexrig_pipeline.messages.tensors import Blob, Tensor
 
 StudyPart: TypeAlias = Literal["outline", "errors", "portable"]
@@ -63,7 +64,23 @@ class ExecuteTask(TypedDict):
     executions: list[Execution]
 
 
-Task: TypeAlias = CompileTask | TrialTask | StudyTask | ExecuteTask
+class Scoring(TypedDict):
+    """A run's outputs, which are all of the program's for each sample, and which of them are the module's."""
+
+    outputs: list[Output]
+    results: list[list[Tensor]]
+    labels_digest: str
+
+
+class ScoreTask(TypedDict):
+    """Call a case's metric on the outputs of runs. The batch has one target for each."""
+
+    kind: Literal["score"]
+    case: Definition
+    scorings: list[Scoring]
+
+
+Task: TypeAlias = CompileTask | TrialTask | StudyTask | ExecuteTask | ScoreTask
 
 
 class Target(TypedDict):

@@ -12,6 +12,9 @@ import torch
 from hexrig_pipeline.messages.observations import StepReport
 from hexrig_pipeline.messages.tensors import Blob, Tensor
 
+# A process can have only some 65,000 mappings.
+MAPPED_FROM_BYTES = 2**16
+
 
 class Outbox:
     """Writes reports to the batch's socket, and reads and writes artifacts in its exchange folder."""
@@ -56,11 +59,16 @@ class Outbox:
         return (self._folder / blob["digest"]).read_bytes()
 
     def read_tensor(self, tensor: Tensor) -> torch.Tensor:
-        """Reads a tensor that the worker has put in the folder, and keeps its dim order."""
+        """Reads a tensor from the folder, and keeps its dim order. A large one is mapped, so it costs no memory."""
         dtype, shape = getattr(torch, tensor["dtype"]), tensor["shape"]
         empty = torch.empty_permuted(shape, tensor.get("dim_order") or [*range(len(shape))], dtype=dtype)
         if empty.numel() == 0:
             return empty
+        if empty.nbytes >= MAPPED_FROM_BYTES:
+            path = str(self._folder / tensor["data"]["digest"])
+            return torch.from_file(path, shared=False, size=empty.numel(), dtype=dtype).as_strided(
+                shape, empty.stride()
+            )
         return torch.frombuffer(bytearray(self.read(tensor["data"])), dtype=dtype).as_strided(shape, empty.stride())
 
 

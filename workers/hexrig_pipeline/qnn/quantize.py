@@ -1,6 +1,6 @@
 """Quantizes an exported program after training, as a recipe says."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -27,7 +27,7 @@ BLOCK_QUANTIZED_OPS = {"aten.conv2d.default", "aten.linear.default"}
 
 def quantize(
     exported: ExportedProgram,
-    calibration: list[Sample],
+    calibration: Sequence[Sample],
     recipe: Recipe,
     soc: str,
     adapt: Callable[[Any], Any] = lambda standard: standard,

@@ -9,6 +9,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from hexrig_pipeline.case.cases import Case, CaseError, copied
+from hexrig_pipeline.case.structures import register_dataclasses
 from hexrig_pipeline.messages.observations import Sample
 from hexrig_pipeline.process.outbox import Outbox
 from hexrig_pipeline.reference.distance import sqnr_db
@@ -28,11 +29,13 @@ class FloatReference:
     def __init__(self, case: Case, outbox: Outbox) -> None:
         self.names: list[str] = []
         self.samples: list[Sample] = []
+        self.dataclasses: list[str] = []
+        """The names of those among the outputs that torch had to be told of."""
         first_answers: list[dict[str, torch.Tensor]] = []
-        for sample, leaves in zip(case.samples, _answers(case), strict=True):
+        for sample, leaves in zip(case.samples, _answers(case, self.dataclasses), strict=True):
             tensors = _tensors(leaves)
             if not tensors:
-                raise CaseError("the module must return a tensor, or tuples, lists and dicts of tensors")
+                raise CaseError("the module must return a tensor, or tuples, lists, dicts and dataclasses of tensors")
             self.names = list(tensors)
             self.has_only_tensors = len(leaves) == len(tensors)
             self.samples.append(
@@ -44,16 +47,17 @@ class FloatReference:
             if len(first_answers) < REPEATED_SAMPLES:
                 # An output may be a view of a buffer, which the next sample changes.
                 first_answers.append({name: tensor.clone() for name, tensor in tensors.items()})
-        for first, leaves in zip(first_answers, islice(_answers(case), REPEATED_SAMPLES), strict=True):
+        for first, leaves in zip(first_answers, islice(_answers(case, []), REPEATED_SAMPLES), strict=True):
             _check_same(first, _tensors(leaves))
 
 
-def _answers(case: Case) -> Iterator[dict[str, Any]]:
+def _answers(case: Case, registered: list[str]) -> Iterator[dict[str, Any]]:
     """Yields each sample's outputs by their names, from one fresh copy of the module."""
     module = copy.deepcopy(case.module)
     for sample in case.samples:
         with torch.no_grad():
             answer = module(*copied(sample))
+        registered += register_dataclasses(answer)
         yield {f"output{pytree.keystr(at)}": leaf for at, leaf in pytree.tree_leaves_with_path(answer)}
 
 

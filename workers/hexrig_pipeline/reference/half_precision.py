@@ -4,7 +4,7 @@ Each op still computes in float32, so this is the best that a backend can do whi
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -50,7 +50,7 @@ class _Rounding(Interpreter):
             tensor.copy_(rounded.where(finite, tensor))
 
 
-def half_losses(graph: GraphModule, samples: list[Sample], dtype: torch.dtype) -> Iterator[list[Answer]]:
+def half_losses(graph: GraphModule, samples: Iterable[Sample], dtype: torch.dtype) -> Iterator[list[Answer]]:
     """Yields, for each sample in turn, each output with what rounding to `dtype` costs it."""
     exact, rounding = Interpreter(copy.deepcopy(graph)), _Rounding(copy.deepcopy(graph), dtype)
     for sample in samples:

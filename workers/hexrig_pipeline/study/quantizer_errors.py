@@ -5,6 +5,7 @@ float model's outputs move when that one loss is added to it. A large loss may c
 """
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -24,7 +25,7 @@ MAX_COSTING_S = 45.0
 MIN_NOISE_SHARE = 1e-5
 
 
-def costliest_sample(counterparts: Counterparts, samples: list[Sample]) -> int:
+def costliest_sample(counterparts: Counterparts, samples: Sequence[Sample]) -> int:
     """Gives the number of the sample in which the quantized graph is furthest from the float one."""
     floats, references = Recorder(counterparts.floats), Recorder(counterparts.reference)
     costs = [_worst(_outputs(floats.module, each), _outputs(references.module, each)) for each in samples]

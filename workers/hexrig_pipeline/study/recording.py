@@ -1,6 +1,7 @@
 """Runs a graph in PyTorch on the sample that a study is about, and keeps the value of each node."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +22,7 @@ class Studied:
     earlier: tuple[Sample, ...]
 
     @classmethod
-    def of(cls, graph: GraphModule, samples: list[Sample], number: int) -> "Studied":
+    def of(cls, graph: GraphModule, samples: Sequence[Sample], number: int) -> "Studied":
         """Picks a sample. The earlier ones matter only if the graph updates a tensor that it holds."""
         return cls(number, samples[number], tuple(samples[:number]) if number and _has_state(graph, samples[0]) else ())
 

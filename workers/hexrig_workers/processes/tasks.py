@@ -9,11 +9,19 @@ from typing import TYPE_CHECKING, Any
 from hexrig.case import Case
 from hexrig.recipe import Recipe
 from hexrig.record import Record, UserRecord
-from hexrig.work import Execution
+from hexrig.work import Execution, Scoring
 from hexrig_workers.toolchains.fusion_rules import FUSION_RULES
 
 if TYPE_CHECKING:
-    from hexrig_pipeline.messages.requests import CaseTask, CompileTask, ExecuteTask, StudyPart, StudyTask, TrialTask
+    from hexrig_pipeline.messages.requests import (
+        CaseTask,
+        CompileTask,
+        ExecuteTask,
+        ScoreTask,
+        StudyPart,
+        StudyTask,
+        TrialTask,
+    )
 
 
 def compile_task(case: Case, recipe: Recipe, plain: bool) -> "CompileTask":
@@ -42,10 +50,20 @@ def execute_task(executions: Iterable[Execution]) -> "ExecuteTask":
     }
 
 
-def _case_task(case: Case, recipe: Recipe) -> "CaseTask":
+def score_task(case: Case, scorings: Iterable[Scoring]) -> "ScoreTask":
+    """Asks for the case's metric to be called on the outputs of runs."""
+    dumps: list[Any] = [each.model_dump(mode="json", exclude={"cell", "soc"}) for each in scorings]
+    return {"kind": "score", "case": _definition(case), "scorings": dumps}
+
+
+def _definition(case: Case) -> Any:
     definition = _json(case)
     del definition["expect"]
-    return {"case": definition, "recipe": _json(recipe), "fusion_rules": FUSION_RULES}
+    return definition
+
+
+def _case_task(case: Case, recipe: Recipe) -> "CaseTask":
+    return {"case": _definition(case), "recipe": _json(recipe), "fusion_rules": FUSION_RULES}
 
 
 def _json(record: Record) -> Any:

@@ -1,0 +1,96 @@
+"""Holds a case's own metrics, and its task's figures, to the limits that the case sets for them."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from hexrig.case import Expectation, MetricLimits
+from hexrig.errors import unknown_value
+from hexrig.judging.accuracy.metrics import Read, load
+from hexrig.judging.accuracy.task import FIGURES_OF_TASK, task_figures
+from hexrig.judging.accuracy.thresholds import at_precision
+from hexrig.observation import CompileObservation, Scores
+from hexrig.result import Accuracy, Metric
+from hexrig.values.figures import exceeds, spell_figure
+
+
+def unmeasured_limit(expect: Expectation, compiled: CompileObservation) -> str | None:
+    """Says which metric the case has limits for and does not measure, if any. Such limits could never fail."""
+    measured = [*(compiled.scores.of_float.figures if compiled.scores else ()), *_task_names(expect)]
+    for name in expect.metrics:
+        if not measured:
+            return f"The case has limits for the metric {name!r}, but defines no metric(outputs, labels)"
+        if name not in measured:
+            return f"expect.metrics: {unknown_value('metric', name, measured)}"
+    return None
+
+
+def with_metrics(
+    accuracy: Accuracy,
+    precision: str,
+    expect: Expectation,
+    compiled: CompileObservation,
+    run: Scores | None,
+    read: Read,
+) -> Accuracy:
+    """Adds the metrics' figures, and the reasons of those that fail. `run` is None until the run has been scored."""
+    found: dict[str, Metric] = {}
+    failures: dict[str, str] = {}
+    if scores := compiled.scores:
+        quantized = scores.of_quantized.figures if scores.of_quantized else {}
+        for name, figure in scores.of_float.figures.items():
+            found[name] = Metric(float=figure, quantized=quantized.get(name), program=run and run.figures.get(name))
+            if run and found[name].program is None:
+                failures[name] = f"metric() gives no {name} for the program's outputs: {run.error or 'it is no number'}"
+    if limited := [name for name in _task_names(expect) if name in expect.metrics and name not in found]:
+        quantized = _task_of_quantized(expect, compiled, read)
+        for name in limited:
+            found[name] = Metric(float=1.0, quantized=quantized.get(name), program=accuracy.task.get(name))
+            if name not in accuracy.task:
+                failures[name] = f"{name} can't be measured, since the first output has no rows of the right shape"
+    for name, limits in expect.metrics.items():
+        if name in found and (reason := _failure(name, found[name], limits, precision)):
+            failures[name] = reason
+    return accuracy.model_copy(update={"metrics": found, "metric_limits": expect.metrics, "failed_metrics": failures})
+
+
+def _task_names(expect: Expectation) -> tuple[str, ...]:
+    return FIGURES_OF_TASK[expect.task] if expect.task else ()
+
+
+def _task_of_quantized(expect: Expectation, compiled: CompileObservation, read: Read) -> dict[str, float | None]:
+    firsts = [sample.references[0] for sample in compiled.samples]
+    quantized = [first.quantized_value for first in firsts if first.quantized_value]
+    if not (expect.task and quantized):
+        return {}
+    floats = (load(first.float_value, read) for first in firsts)
+    return {**task_figures(expect.task, floats, (load(tensor, read) for tensor in quantized))}
+
+
+def _failure(name: str, metric: Metric, limits: MetricLimits, precision: str) -> str | None:
+    """Words a figure that breaks its limits, with the earliest of the three stages at which it does."""
+
+    def breach(figure: float | None) -> str | None:
+        return None if figure is None else next(_breaches(figure, metric.float, limits, precision), None)
+
+    if metric.program is None or not (broken := breach(metric.program)):
+        return None
+    reason = f"{name} is {spell_figure(metric.program)}, {broken}"
+    if breach(metric.float):
+        return f"{reason}; the float module itself gives {spell_figure(metric.float)}"
+    if breach(metric.quantized):
+        return f"{reason}; the quantizer alone gives {spell_figure(metric.quantized)} in PyTorch"
+    if metric.quantized is None:
+        return f"{reason}; PyTorch gives {spell_figure(metric.float)}"
+    return f"{reason}; the quantized graph gives {spell_figure(metric.quantized)} in PyTorch, which is within the limit"
+
+
+def _breaches(figure: float, of_float: float | None, limits: MetricLimits, precision: str) -> Iterator[str]:
+    least, most, max_drop = map(partial(at_precision, precision), (limits.min, limits.max, limits.max_drop))
+    if least is not None and exceeds(least, figure):
+        yield f"under {least:g}"
+    if most is not None and exceeds(figure, most):
+        yield f"over {most:g}"
+    if max_drop is not None and of_float is not None:
+        worse, better = (figure, of_float) if limits.lower_is_better else (of_float, figure)
+        if exceeds(worse, better + max_drop):
+            yield f"more than {max_drop:g} worse than the float module's {spell_figure(of_float)}"
