@@ -1,18 +1,19 @@
 """A job: the cells that someone asked for."""
 
 from datetime import datetime
-from typing import Annotated, Generic, Literal, TypeVar
+from math import prod
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationError, model_validator
 
 from hexrig.case import CaseEntry
 from hexrig.cell import RunOn
 from hexrig.devices import Tag
-from hexrig.errors import InputError
+from hexrig.errors import InputError, unknown_value
 from hexrig.known_issue import MAX_ISSUES, KnownIssue
 from hexrig.latency import LatencyRequest
-from hexrig.recipe import Precision, Recipe
-from hexrig.record import OpenEnum, Record, UserRecord
+from hexrig.recipe import LIST_OPTIONS, Precision, Recipe, swept
+from hexrig.record import OpenEnum, Record, UserRecord, field_errors
 from hexrig.result import Verdict
 from hexrig.toolchain import BuildName, Toolchain
 from hexrig.values.durations import DAY_S
@@ -31,6 +32,24 @@ def _label_pair(text: str) -> str:
     if "=" not in text or not text.isprintable():
         raise InputError(f"{text!r} is not KEY=VALUE")
     return text
+
+
+def _values_to_sweep(options: dict[str, Any]) -> dict[str, list[Any]]:
+    """Gives each option with a list of its values, where one value may stand for a list of one."""
+    names = [name for name in Recipe.model_fields if name != "precision"]
+    found = {}
+    for name, given in options.items():
+        if name not in names:
+            raise InputError(unknown_value("option", name, names))
+        values = list(given) if isinstance(given, list | tuple) else [given]
+        if name in LIST_OPTIONS and all(isinstance(each, str) for each in values):
+            values = [values]
+        if not values:
+            raise InputError(f"{name} has no value")
+        found[name] = values
+    if (count := prod(map(len, found.values()))) > MAX_ON_AXIS:
+        raise InputError(f"they make {count:,} recipes, and a job can have {MAX_ON_AXIS}")
+    return found
 
 
 Text = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]*$", max_length=200)]
@@ -52,6 +71,9 @@ class JobRequest(UserRecord):
         description="With default options. Without this and `recipes`: fp16 and 8a8w.",
     )
     recipes: list[Recipe] = Field([], max_length=MAX_ON_AXIS, description="Precisions with options.")
+    options: Annotated[dict[str, Any], AfterValidator(_values_to_sweep)] = Field(
+        {}, description="Options for every recipe, each with a value, or with a list of values to sweep."
+    )
     socs: list[Soc] = Field([DEFAULT_SOC], min_length=1, max_length=MAX_ON_AXIS)
     sdks: list[Annotated[Text, BeforeValidator(version_as_text)]] = Field(
         ["latest"], min_length=1, max_length=MAX_ON_AXIS
@@ -102,11 +124,20 @@ class JobRequest(UserRecord):
             raise InputError(f"{given[0]} needs a baseline")
         return self
 
+    @model_validator(mode="after")
+    def _options_make_recipes(self) -> "JobRequest":
+        try:
+            count = len(self.all_recipes()) if self.options else 0
+        except ValidationError as error:
+            raise InputError(str(field_errors(error.errors())[0]), "options") from error
+        if count > MAX_ON_AXIS:
+            raise InputError(f"they make {count:,} recipes, and a job can have {MAX_ON_AXIS}", "options")
+        return self
+
     def all_recipes(self) -> list[Recipe]:
-        """Gives the recipes that `precisions` and `recipes` name together, each once."""
+        """Gives the recipes that `precisions`, `recipes` and `options` make together, each once."""
         precisions = self.precisions or (() if self.recipes else DEFAULT_PRECISIONS)
-        recipes = [*(Recipe(precision=precision) for precision in precisions), *self.recipes]
-        return list({recipe.key: recipe for recipe in recipes}.values())
+        return swept([*(Recipe(precision=precision) for precision in precisions), *self.recipes], self.options)
 
 
 class RerunRequest(UserRecord):

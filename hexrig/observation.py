@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
 
+from hexrig.bit_widths import BitWidths
 from hexrig.errors import LabError
 from hexrig.graph import Quantization
 from hexrig.latency import LatencyRequest
@@ -228,6 +229,8 @@ class Refusal(Record):
     op: str
     has_builder: bool
     log: str
+    is_asked: bool = False
+    """Whether the recipe keeps its op on the CPU."""
 
 
 class CpuNode(Record):
@@ -299,6 +302,7 @@ class CompileObservation(_Observation):
     """What looks like a slip in the case, such as a misspelt hook."""
     content_digest: Digest | None = None
     """Of the exported graph, weights and samples, so it changes with an edit to a package that the case imports."""
+    bits: BitWidths | None = None
 
 
 class RunFigures(Record):

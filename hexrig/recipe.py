@@ -1,6 +1,9 @@
 """A recipe: a precision with its quantizer, compiler and runner options."""
 
 import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
@@ -27,7 +30,15 @@ QUANTIZER_OPTIONS = (
     "observer",
     "symmetric_activations",
     "float_ops",
+    "module_precisions",
 )
+FLOAT = "float"
+MODULE_PRECISIONS = (FLOAT, *(name for name, bits in ACTIVATION_BITS.items() if bits and "block" not in name))
+MAX_MODULE_RULES = 64
+MAX_WILDCARDS = 8
+# A key is part of a database's indexes, and PostgreSQL takes 2,700 bytes for all of an index's columns.
+MAX_KEY_BYTES = 2000
+_SELECTOR = re.compile(r"(?P<modules>\.|[\w*-]+(\.[\w*-]+)*)(/(?P<op>\*|\w+\.\w+(\.\w+)?))?")
 
 
 def parse_precision(text: str) -> str:
@@ -38,9 +49,30 @@ def parse_precision(text: str) -> str:
     return precision
 
 
+def _module_rule(text: str) -> str:
+    """Gives a typed `MODULES:PRECISION` in its usual spelling, or refuses it."""
+    selector, colon, typed = (part.strip() for part in text.rpartition(":"))
+    if not (colon and (parts := _SELECTOR.fullmatch(selector))):
+        raise InputError(f"{text!r} is not MODULES:PRECISION or MODULES/OP:PRECISION, such as encoder.layer.3:16a8w")
+    if (precision := typed.lower()) not in MODULE_PRECISIONS:
+        raise InputError(f"a module's precision can't be {typed!r}; it can be {', '.join(MODULE_PRECISIONS)}")
+    if selector.count("*") > MAX_WILDCARDS:
+        raise InputError(f"{selector} has more than {MAX_WILDCARDS} wildcards")
+    # A module stands for all within it, and whoever writes `layer.3.*` means the ops of layer 3 itself too.
+    return f"{selector if parts['op'] else selector.removesuffix('.*')}:{precision}"
+
+
+def _one_precision_each(rules: tuple[str, ...]) -> tuple[str, ...]:
+    selectors = [rule.partition(":")[0] for rule in rules]
+    if twice := [each for each in selectors if selectors.count(each) > 1]:
+        raise InputError(f"{twice[0]} is given two precisions")
+    return rules
+
+
 Precision = Annotated[str, AfterValidator(parse_precision), OPEN]
 OpName = Annotated[str, StringConstraints(pattern=r"^\w+\.\w+(\.\w+)?$", max_length=120)]
 PassName = Annotated[str, StringConstraints(pattern=r"^\w+$", max_length=120)]
+ModuleRule = Annotated[str, StringConstraints(max_length=300), AfterValidator(_module_rule)]
 _as_set = AfterValidator(lambda names: tuple(sorted(set(names))))
 
 
@@ -56,7 +88,11 @@ class Recipe(UserRecord):
     observer: Annotated[Literal["default", "minmax", "moving_average", "histogram"], OPEN] = "default"
     symmetric_activations: bool = False
     float_ops: Annotated[tuple[OpName, ...], _as_set] = Field((), description="Ops left unquantized.")
+    module_precisions: Annotated[tuple[ModuleRule, ...], _as_set, AfterValidator(_one_precision_each)] = Field(
+        (), max_length=MAX_MODULE_RULES, description="Other precisions for some modules, each as MODULES:PRECISION."
+    )
 
+    cpu_ops: Annotated[tuple[OpName, ...], _as_set] = Field((), description="Ops kept on the CPU.")
     online_prepare: bool = False
     dlbc: bool = False
     linear_to_conv2d: bool = False
@@ -79,6 +115,16 @@ class Recipe(UserRecord):
             object.__setattr__(self, name, Recipe.model_fields[name].default)
         return self
 
+    @model_validator(mode="after")
+    def _key_fits(self) -> "Recipe":
+        if (self.module_precisions or self.cpu_ops) and (size := len(self.key.encode())) > MAX_KEY_BYTES:
+            raise InputError(f"the recipe's key has {size:,} bytes, and can have {MAX_KEY_BYTES:,}; use * for modules")
+        return self
+
+    def changed(self, **options: object) -> "Recipe":
+        """Gives this recipe with other values for some options, or with another precision."""
+        return Recipe.model_validate({"precision": self.precision} | self.options | options)
+
     @property
     def options(self) -> dict[str, Any]:
         """Gives the options that differ from their defaults."""
@@ -89,6 +135,16 @@ class Recipe(UserRecord):
         """Gives the text that identifies the recipe, such as `8a8w` or `8a8w[per_channel_linear=true]`."""
         options = ";".join(f"{name}={_spell(value)}" for name, value in sorted(self.options.items()))
         return f"{self.precision}[{options}]" if options else self.precision
+
+
+LIST_OPTIONS = frozenset(name for name, field in Recipe.model_fields.items() if field.default == ())
+
+
+def swept(recipes: Iterable[Recipe], options: Mapping[str, Sequence[object]]) -> list[Recipe]:
+    """Gives each recipe with every combination of the options' values, and each outcome only once."""
+    combinations = [dict(zip(options, values, strict=True)) for values in product(*options.values())]
+    found = (recipe.changed(**each) if each else recipe for recipe in recipes for each in combinations)
+    return list({recipe.key: recipe for recipe in found}.values())
 
 
 def _spell(value: object) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
+from hexrig.bit_widths import BitWidths
 from hexrig.case import MetricLimits
 from hexrig.cell import CellKey, CellMention
 from hexrig.cell import RunOn as RunOn
@@ -245,6 +246,8 @@ class Judgement(Record):
     """The case's traits that were tested as they are, and that 0.1.0 changed. None from a worker of that release."""
     content_digest: str | None = None
     """Of the graph, the weights and the samples that were tested."""
+    bits: BitWidths | None = None
+    """The widths that the quantized graph really has. None without such a graph, and from a worker of 0.1.0."""
 
     executor: Executor = Executor.NONE
     serial: str | None = None

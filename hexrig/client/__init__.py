@@ -3,6 +3,7 @@
 from hexrig.access import Scope, Token, TokenRequest
 from hexrig.attempt import Attempt, AttemptOutcome
 from hexrig.audit import AuditEntry
+from hexrig.bit_widths import BitWidths, ModuleBits
 from hexrig.case import (
     CaseSummary,
     Expectation,
@@ -116,6 +117,7 @@ __all__ = [
     "Attempt",
     "AttemptOutcome",
     "AuditEntry",
+    "BitWidths",
     "Blame",
     "Blob",
     "Build",
@@ -184,6 +186,7 @@ __all__ = [
     "Lowering",
     "Metric",
     "MetricLimits",
+    "ModuleBits",
     "NewsCell",
     "NewsItem",
     "NewsKind",
@@ -235,8 +238,8 @@ __all__ = [
     "SweepJob",
     "SweepState",
     "Tensor",
-    "TensorSpec",
     "TensorDump",
+    "TensorSpec",
     "TensorType",
     "TimedRun",
     "Token",

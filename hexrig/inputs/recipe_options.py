@@ -1,17 +1,27 @@
-"""Applies recipe options that were typed as NAME=VALUE, on the command line or in the dashboard's form."""
+"""Reads and writes recipe options as NAME=VALUE, the form that they have on the command line and in the dashboard."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from hexrig.recipe import Recipe
+from hexrig.errors import InputError
+from hexrig.recipe import LIST_OPTIONS, Recipe
 
 
-def with_options(recipes: Iterable[Recipe], typed: Mapping[str, str]) -> list[dict[str, Any]]:
-    """Gives each recipe's fields with the options applied, still unchecked. A list is typed with commas."""
-    lists = {name for name, field in Recipe.model_fields.items() if field.default == ()}
-    named = {name.replace("-", "_"): value for name, value in typed.items()}
-    changes = {
-        name: [part.strip() for part in value.split(",") if part.strip()] if name in lists else value
-        for name, value in named.items()
-    }
-    return [each.options | changes | {"precision": each.precision} for each in recipes]
+def typed_options(pairs: Iterable[str], field: str) -> dict[str, list[object]]:
+    """Gives each option with all the values that it was given, still unchecked. A list is typed with commas."""
+    options: dict[str, list[object]] = {}
+    for pair in pairs:
+        typed, equals, text = pair.partition("=")
+        if not equals:
+            raise InputError(f"{pair!r} is not NAME=VALUE", field)
+        name = typed.strip().replace("-", "_")
+        value = [part.strip() for part in text.split(",") if part.strip()] if name in LIST_OPTIONS else text.strip()
+        options.setdefault(name, []).append(value)
+    return options
+
+
+def as_typed(recipe: Recipe) -> list[str]:
+    """Spells each of a recipe's options as NAME=VALUE."""
+    return [
+        f"{name}={','.join(value) if name in LIST_OPTIONS else str(value).lower()}"
+        for name, value in recipe.options.items()
+    ]

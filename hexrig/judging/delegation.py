@@ -14,11 +14,17 @@ EDGE_OP_PREFIXES = (
     "torchao.quantize_",
     "torchao.dequantize_",
 )
+ASKED = "the recipe's cpu_ops keeps it there"
 
 
 def delegation_of(lowering: Lowering, allowed_ops: Sequence[str]) -> Delegation:
-    """Lists the nodes that stayed on the CPU, each with its reason and whether the case allows it."""
+    """Lists the nodes that stayed on the CPU, each with its reason and whether the case or the recipe allows it.
+
+    A recipe can't make a cell pass that has nothing left on the HTP.
+    """
     refusals = {refusal.node: refusal for refusal in lowering.refusals}
+    if lowering.partitions:
+        allowed_ops = [*allowed_ops, *{refusal.op for refusal in lowering.refusals if refusal.is_asked}]
     cpu_nodes = tuple(
         _explained(node, refusals.get(node.node), any(_allows(name, node.op) for name in allowed_ops))
         for node in lowering.cpu_nodes
@@ -43,6 +49,8 @@ def _explained(node: CpuNode, refusal: Refusal | None, allowed: bool) -> CpuOp:
 def _cause(refusal: Refusal | None) -> tuple[str, str]:
     if refusal is None:
         return "partitioner", "it was accepted, but its partition was dropped, as one without an input is"
+    if refusal.is_asked:
+        return "partitioner", ASKED
     if not refusal.has_builder:
         return "no_builder", "ExecuTorch's QNN backend has no builder for it"
     rejection = next((found for found in diagnose(refusal.log) if found.code is not None), None)

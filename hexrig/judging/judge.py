@@ -9,7 +9,7 @@ from hexrig.case import Expectation
 from hexrig.graph import Graph
 from hexrig.judging.accuracy import Thresholds, measure_accuracy, unmeasured_limit, with_metrics
 from hexrig.judging.accuracy.metrics import Read
-from hexrig.judging.delegation import delegation_of
+from hexrig.judging.delegation import ASKED, delegation_of
 from hexrig.judging.diagnosis import decode_log, former_signature
 from hexrig.judging.form import MAX_DIAGNOSTICS, RULES_VERSION, sentence
 from hexrig.judging.fusion import fusions
@@ -80,6 +80,7 @@ def judge(
         adjustments=compiled.adjustments or (),
         kept=None if compiled.adjustments is None else compiled.kept,
         content_digest=compiled.content_digest,
+        bits=compiled.bits,
         program_bytes=compiled.program.size if compiled.program else None,
         **facts,
     )
@@ -244,7 +245,8 @@ class _Cell:
         count = delegation.partitions
         where = f"{count} HTP partition{'' if count == 1 else 's'}"
         if delegation.cpu_ops:
-            where += f", with {', '.join(sorted(set(delegation.cpu_ops)))} on the CPU as the case allows"
+            why = "the recipe says" if any(n.reason == ASKED for n in delegation.cpu_nodes) else "the case allows"
+            where += f", with {', '.join(sorted(set(delegation.cpu_ops)))} on the CPU as {why}"
         if self.accuracy is None:
             return _Finding(Verdict.COMPILED, f"It compiled to {where}, and was not run")
         sqnr_db = self.accuracy.sqnr_db

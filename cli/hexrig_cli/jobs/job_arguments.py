@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from hexrig.errors import InputError
-from hexrig.inputs.recipe_options import with_options
+from hexrig.inputs.recipe_options import typed_options
 from hexrig.job import JobRequest
 from hexrig.record import UserRecord, field_errors
 
@@ -38,10 +38,10 @@ def validated(kind: type[R], fields: dict[str, Any]) -> R:
         raise InputError("; ".join(map(str, field_errors(error.errors())))) from error
 
 
-def job_request(from_files: dict[str, Any], typed: dict[str, Any], options: dict[str, str]) -> JobRequest:
+def job_request(from_files: dict[str, Any], typed: dict[str, Any], options: Iterable[str] | None) -> JobRequest:
     """Builds a job's request from job files and typed options, of which the typed ones win.
 
-    Labels and known issues add up, and recipe options apply to every recipe.
+    Labels and known issues add up, and recipe options apply to every recipe. One that is given twice is swept.
     """
     typed = {name: value for name, value in typed.items() if value is not None and value is not False}
     fields = from_files | typed
@@ -53,8 +53,10 @@ def job_request(from_files: dict[str, Any], typed: dict[str, Any], options: dict
         fields["known_issues"] = [*from_files["known_issues"], *typed.get("known_issues", [])]
     if isinstance(fields.get("run_on"), str):
         fields["run_on"] = fields["run_on"].strip().lower()
+    if isinstance(in_files := fields.get("options", {}), dict):
+        fields["options"] = in_files | typed_options(options or (), "--option")
     request = validated(JobRequest, fields)
-    if not options:
+    if not request.options:
         return request
-    recipes = with_options(request.all_recipes(), options)
-    return validated(JobRequest, fields | {"precisions": None, "recipes": recipes})
+    # A service of release 0.1.0 knows only recipes.
+    return validated(JobRequest, fields | {"precisions": None, "recipes": request.all_recipes(), "options": None})

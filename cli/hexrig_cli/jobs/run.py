@@ -15,7 +15,9 @@ def run(
     soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
     precision: Annotated[Repeated, typer.Option(help="[default: fp16 and 8a8w]")] = None,
     build: Annotated[Repeated, typer.Option(help="A build's name, or an ExecuTorch release's version.")] = None,
-    option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
+    option: Annotated[
+        Repeated, typer.Option(help="A recipe's option, as NAME=VALUE. Give one twice to sweep it.")
+    ] = None,
     include: Included = None,
     run_on: Annotated[str | None, typer.Option(help="emulator, device or none. [default: emulator]")] = None,
     baseline: Annotated[str | None, typer.Option(help="A selector. Fail only on what is worse than there.")] = None,
@@ -88,7 +90,7 @@ def run(
         "latency": key_values(latency_option, "--latency-option") if latency or latency_option else None,
     }
     defaults = given.job_fields | ({} if confirm is None else {"confirm": confirm})
-    request = job_request(defaults, fields, key_values(option, "--option"))
+    request = job_request(defaults, fields, option)
     files = job_files(json, junit, csv, markdown, no_wait)
     with ExitStack() as stack:
         if given.uploads.contents:

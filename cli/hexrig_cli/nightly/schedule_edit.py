@@ -22,7 +22,7 @@ class ScheduleArguments:
     cases: list[str]
     own_fields: dict[str, Any]
     job_fields: dict[str, Any]
-    recipe_options: dict[str, str]
+    recipe_options: list[str] | None
     run_on: list[str] | None
     latency: bool | None
 

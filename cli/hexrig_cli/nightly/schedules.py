@@ -51,7 +51,7 @@ def add_or_edit(
         "rerun_every": rerun_every,
     }
     own = {"cron": cron, "timezone": timezone, "on_new_toolchain": on_new_toolchain, "triage": triage}
-    arguments = ScheduleArguments(cases or [], own, job, key_values(option, "--option"), listed(run_on), latency)
+    arguments = ScheduleArguments(cases or [], own, job, option, listed(run_on), latency)
     put_schedule(name, arguments, is_new=context.info_name == "add")
 
 

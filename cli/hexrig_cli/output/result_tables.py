@@ -37,6 +37,7 @@ def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
         return
     _print_matrix(results)
     _print_latencies(results)
+    _print_bits(results)
     _print_task_figures(results)
     # Only this shows an invalid case's traceback.
     _print_causes([result for result in results if with_causes or result.verdict is Verdict.INVALID])
@@ -73,6 +74,14 @@ def _print_latencies(results: Sequence[Result]) -> None:
         print_table(
             ["case", "recipe", "SoC", "runtime SDK", "phone", "median ms", "p90 ms", "load ms"], rows[:MAX_ROWS]
         )
+
+
+def _print_bits(results: Sequence[Result]) -> None:
+    """Prints the widths of the cells whose recipes mix them."""
+    mixed = (each for each in results if each.options.keys() & {"module_precisions", "float_ops"})
+    lines = {f"{each.case} at {each.recipe}: {each.bits.summary}": None for each in mixed if each.bits}
+    for line in list(lines)[:MAX_ROWS]:
+        say(line)
 
 
 def _print_task_figures(results: Sequence[Result]) -> None:

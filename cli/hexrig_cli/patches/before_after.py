@@ -36,7 +36,7 @@ def before_after(
     Exit status: 0 nothing got worse, 1 something did, 2 bad input, 3 the lab failed.
     """
     from hexrig_cli.jobs.case_arguments import case_arguments
-    from hexrig_cli.jobs.job_arguments import job_request, key_values, listed
+    from hexrig_cli.jobs.job_arguments import job_request, listed
     from hexrig_cli.patches.before_after_run import run_before_after
     from hexrig_cli.patches.builds import sides_of
 
@@ -48,7 +48,7 @@ def before_after(
         "precisions": listed(precision),
         "run_on": run_on,
     }
-    request = job_request(given.job_fields, fields, key_values(option, "--option"))
+    request = job_request(given.job_fields, fields, option)
     with sides_of(patched, base, python) as sides:
         status = run_before_after(request, given, sides)
     raise typer.Exit(status)

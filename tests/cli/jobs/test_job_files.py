@@ -16,7 +16,7 @@ JSON = (
 
 def request_of(*paths, options=None, **typed):
     given = case_arguments(map(str, paths))
-    return job_request(given.job_fields, {"cases": given.entries} | typed, options or {})
+    return job_request(given.job_fields, {"cases": given.entries} | typed, options)
 
 
 def written(path, text):
@@ -35,9 +35,19 @@ def test_a_job_is_read_as_people_save_it(tmp_path, name, text, encoding):
 
 def test_what_is_typed_outranks_the_file(tmp_path):
     job = written(tmp_path / "job.yaml", YAML + "fresh: true\nrecipes: [{precision: 16a8w}]\n")
-    request = request_of(job, precisions=["8a8w"], labels={"ci": "yes"}, fresh=False, options={"dlbc": "true"})
+    request = request_of(job, precisions=["8a8w"], labels={"ci": "yes"}, fresh=False, options=["dlbc=true"])
     assert [recipe.key for recipe in request.all_recipes()] == ["8a8w[dlbc=true]"]
     assert (request.labels, request.fresh) == ({"pr": "7.10", "ci": "yes"}, True)
+
+
+def test_option_that_is_typed_twice_is_swept_with_those_of_the_file(tmp_path):
+    job = written(tmp_path / "job.yaml", YAML + "options: {observer: histogram, dlbc: [false, true]}\n")
+    request = request_of(job, precisions=["8a8w"], options=["observer=minmax", "observer=default"])
+    assert "options" not in request.model_dump()
+    assert [recipe.key for recipe in request.recipes] == [
+        *("8a8w[observer=minmax]", "8a8w[dlbc=true;observer=minmax]"),
+        *("8a8w", "8a8w[dlbc=true]"),
+    ]
 
 
 def test_paths_start_at_the_file_that_names_them(tmp_path):

@@ -167,3 +167,11 @@ def test_expectation_that_checks_nothing_is_not_met(cell):
 )
 def test_labs_faults_are_told_from_the_programs(cell, stage, cause, message, is_labs):
     assert (lab_fault(cell.failed(stage, cause, message), cell.read) is not None) == is_labs
+
+
+@pytest.mark.parametrize(("partitions", "verdict"), [(1, "pass"), (0, "fallback")])
+def test_recipe_may_keep_an_op_on_the_cpu_but_not_the_whole_model(cell, partitions, verdict):
+    asked = Refusal(node=VIEW.node, op=VIEW.op, has_builder=True, log="", is_asked=True)
+    compiled = cell.compiled(lowering=Lowering(partitions=partitions, cpu_nodes=(VIEW,), refusals=(asked,)))
+    judgement = cell.judge(compiled, cell.executed())
+    assert (judgement.verdict, "the recipe" in judgement.summary) == (verdict, True)

@@ -8,7 +8,7 @@ from typing import Literal, get_args, get_origin, get_type_hints, is_typeddict
 import pytest
 from pydantic import BaseModel
 
-from hexrig import case, findings, graph, observation, recipe, work
+from hexrig import bit_widths, case, findings, graph, observation, recipe, work
 from hexrig.triage import outline
 from hexrig.triage.location import measurements
 from hexrig_pipeline import messages
@@ -28,6 +28,7 @@ MIRRORS = {
     **namesakes(
         observations, observation, "Scores ReferenceScores CompileObservation ExecuteObservation ScoreObservation"
     ),
+    **namesakes(observations, bit_widths, "BitWidths ModuleBits"),
     **namesakes(studies, outline, "Spread Value OutlineNode Outline"),
     **namesakes(studies, measurements, "Distance Clipping NodeError NodeErrors"),
     tensors.Quantization: graph.Quantization,

@@ -55,6 +55,15 @@ def test_option_for_buffers_is_kept_from_a_worker_of_the_first_release(bench):
     assert [batch["recipe"]["delegate_mutable_buffers"] for batch in claims_without_sandbox(bench)] == [True]
 
 
+def test_swept_options_that_the_first_release_lacks_are_kept_from_its_worker(bench):
+    options = {"cpu_ops": [[], ["aten.mul"]], "module_precisions": [[], ["a:float"]]}
+    job = bench.submit(precisions=["8a8w"], options=options)
+    bench.announce_worker()
+    bench.work()
+    assert [result["recipe"] for result in bench.results(job)] == ["8a8w"]
+    assert len(claims_without_sandbox(bench)) == 3
+
+
 def test_program_that_is_not_row_major_is_kept_from_an_agent_of_the_first_release(bench):
     rack = Rack(bench, "one")
     job = bench.submit(run_on="device")

@@ -71,6 +71,14 @@ def test_form_gives_its_options_to_each_precision(bench, admin):
     }
 
 
+def test_form_sweeps_an_option_that_is_given_twice(bench, admin):
+    typed = {"cases": "op/mul/scalar", "options": "cpu_ops= cpu_ops=aten.mul module_precisions=a.*:float"}
+    job_shown(bench, admin.act("/ui/jobs/new", **typed, **CELLS | {"precisions": ["8a8w"]}))
+    with bench.service.database.read() as tx:
+        keys = set(tx.run(select(recipes.c.key)).scalars())
+    assert keys == {"8a8w[module_precisions=a:float]", "8a8w[cpu_ops=aten.mul;module_precisions=a:float]"}
+
+
 def test_failure_is_rerun_marked_as_known_and_triaged(bench, admin):
     job = bench.submit(socs=["SM8550", "SM8650"], recipes=[{"precision": "fp16", "dlbc": True}], precisions=None)
     bench.work(lambda target: -SIGNAL if target.soc == "SM8550" else SIGNAL)

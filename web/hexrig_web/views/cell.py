@@ -11,6 +11,7 @@ from hexrig.attempt import Attempt
 from hexrig.case import Case, Expectation, ExportedCase, ProgramCase, SourceCase
 from hexrig.cell import RunOn
 from hexrig.errors import NotFoundError
+from hexrig.inputs.recipe_options import as_typed
 from hexrig.job import JobRequest
 from hexrig.judging.accuracy.thresholds import Thresholds
 from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation
@@ -89,7 +90,7 @@ class Cell:
         result = self.result
         options = [
             ("--precision", result.precision),
-            *(("--option", f"{name}={_spelled(value)}") for name, value in result.options.items()),
+            *(("--option", each) for each in as_typed(Recipe(precision=result.precision, **result.options))),
             ("--soc", result.soc),
             ("--sdk", result.sdk),
             ("--build", result.build),
@@ -129,7 +130,3 @@ class Cell:
             runtime_sdk=result.runtime_sdk if result.runtime_sdk != result.sdk else None,
             fresh=True,
         )
-
-
-def _spelled(option: object) -> str:
-    return ",".join(option) if isinstance(option, list) else str(option).lower()

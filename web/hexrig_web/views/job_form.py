@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from hexrig.errors import InputError
-from hexrig.inputs.recipe_options import with_options
+from hexrig.inputs.recipe_options import typed_options
 from hexrig.inputs.text import without_mark
 from hexrig.job import DEFAULT_PRECISIONS
 from hexrig.recipe import ACTIVATION_BITS, Recipe
@@ -40,16 +40,10 @@ class CellsForm(BaseModel):
         for name, values in lists.items():
             if not values:
                 raise InputError("choose at least one", name)
-        return lists | self._recipes() | {"builds": [self.build] if self.build else None, "run_on": self.run_on}
-
-    def _recipes(self) -> dict[str, Any]:
-        pairs = [word.partition("=") for word in re.sub(r"\s*([=,])\s*", r"\1", self.options).split()]
-        if bad := [name for name, equals, _ in pairs if not equals]:
-            raise InputError(f"{bad[0]!r} is not NAME=VALUE", "options")
-        if not pairs:
-            return {}
-        recipes = [Recipe(precision=precision) for precision in self.precisions]
-        return {"precisions": None, "recipes": with_options(recipes, {name: value for name, _, value in pairs})}
+        # The space after `float_ops=`, which sets no ops, starts the next option.
+        pairs = re.sub(r"\s*([=,])(\s+(?![\w-]+\s*=))?", r"\1", self.options).split()
+        builds = [self.build] if self.build else None
+        return lists | {"options": typed_options(pairs, "options"), "builds": builds, "run_on": self.run_on}
 
 
 USUAL_CELLS: dict[str, Any] = {"precisions": list(DEFAULT_PRECISIONS), "socs": [DEFAULT_SOC], "sdks": ["latest"]}

@@ -23,8 +23,10 @@ from hexrig_pipeline.messages.observations import CompileObservation
 from hexrig_pipeline.messages.requests import CaseTask
 from hexrig_pipeline.messages.tensors import Blob
 from hexrig_pipeline.process.state import Batch, Target
+from hexrig_pipeline.qnn.bit_widths import bit_widths
 from hexrig_pipeline.qnn.emulate import emulate
-from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes
+from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes, overloads_of
+from hexrig_pipeline.qnn.module_precisions import RuleError
 from hexrig_pipeline.qnn.program_io import stored_inputs
 from hexrig_pipeline.qnn.quantize import is_for_training, quantize
 from hexrig_pipeline.qnn.quantized_models import has_quantizing_ops, is_converted
@@ -58,6 +60,7 @@ class Subject:
 
         batch.family.enter("case")
         disable_passes(self.recipe["disabled_passes"])
+        overloads_of(self.recipe["cpu_ops"])
         if "source" in definition:
             batch.facts["warnings"] += misspelt_hooks(definition["source"])
         with noticing_use_of_sdk():
@@ -112,7 +115,16 @@ class Subject:
             note = self.batch.note_adjustment
             if has_quantizing_ops(self.exported):
                 note(QUANTIZED_ON_TOP)
-            graph = quantize(self.exported, self.case.calibration, self.recipe, soc, self._own_quantizer, note)
+            try:
+                graph = quantize(self.exported, self.case.calibration, self.recipe, soc, self._own_quantizer, note)
+            except RuleError:
+                self.batch.family.enter("case")
+                raise
+        elif self.recipe["module_precisions"]:
+            self.batch.family.enter("case")
+            raise RuleError("module_precisions can't change a model that is quantized already")
+        if graph is not None or self._comes_quantized:
+            self.batch.facts["bits"] = bit_widths(self.exported.graph_module if graph is None else graph)
         precision, outbox = self.recipe["precision"], self.batch.outbox
         reference = reference_graph(self.exported.module() if graph is None else graph, precision)
         self.batch.facts |= reference_facts(self.case, self._floats, reference, is_quantized, precision, outbox)
@@ -159,6 +171,7 @@ class Subject:
         """Adds the lowered graph, its partitions and its CPU nodes to the batch's facts."""
         for sentence in lowering.adjustments:
             self.batch.note_adjustment(sentence)
+        self.batch.facts["warnings"] += lowering.idle_cpu_ops(self.recipe)
         self.batch.facts["lowering"] = {
             "graph": self.batch.outbox.json_blob(lowering.graph) if lowering.graph else None,
             "partitions": lowering.partitions,
@@ -174,6 +187,7 @@ class Subject:
                 "op": refusal.op,
                 "has_builder": refusal.has_builder,
                 "log": log_between(refusal.log_start, refusal.log_end).decode(errors="replace"),
+                "is_asked": refusal.is_asked,
             }
             for refusal in lowering.refusals.values()
         ]

@@ -25,6 +25,8 @@ RECIPE: Recipe = {
     "observer": "default",
     "symmetric_activations": False,
     "float_ops": [],
+    "module_precisions": [],
+    "cpu_ops": [],
     "online_prepare": False,
     "dlbc": False,
     "linear_to_conv2d": False,

@@ -20,6 +20,8 @@ class Recipe(TypedDict):
     observer: Literal["default", "minmax", "moving_average", "histogram"]
     symmetric_activations: bool
     float_ops: list[str]
+    module_precisions: list[str]
+    cpu_ops: list[str]
     online_prepare: bool
     dlbc: bool
     linear_to_conv2d: bool

@@ -119,6 +119,7 @@ class Refusal(TypedDict):
     op: str
     has_builder: bool
     log: str
+    is_asked: bool
 
 
 class CpuNode(TypedDict):
@@ -137,6 +138,22 @@ class Lowering(TypedDict, total=False):
     refusals: list[Refusal]
     schematics: list[Blob | None]
     builders: Blob
+
+
+class ModuleBits(TypedDict):
+    """The widths of the tensors within one module, each a number of bits or `float`."""
+
+    module: str
+    activations: list[str]
+    weights: list[str]
+
+
+class BitWidths(TypedDict):
+    """How many of a quantized graph's tensors have each width, and the modules that differ from the commonest."""
+
+    activations: dict[str, int]
+    weights: dict[str, int]
+    modules: list[ModuleBits]
 
 
 class ToolchainFacts(TypedDict):
@@ -174,6 +191,7 @@ class CompileObservation(_Observation, total=False):
     kept: list[Kept]
     warnings: list[str]
     content_digest: str
+    bits: BitWidths
 
 
 class ExecuteObservation(_Observation, total=False):

@@ -45,6 +45,8 @@ class Refusal:
     has_builder: bool
     log_start: int
     log_end: int
+    is_asked: bool
+    """Whether the recipe keeps its op on the CPU."""
 
 
 class _WatchedBuilders(dict[str, Any]):
@@ -84,6 +86,7 @@ class Lowering:
     ) -> None:
         """Lowers the module to a program. `before_partition` is called with each graph that the partitioner gets."""
         partition, is_node_supported = QnnPartitioner.partition, QnnOperatorSupport.is_node_supported
+        on_cpu = overloads_of(recipe["cpu_ops"])
 
         def watched_partition(partitioner: Any, program: ExportedProgram) -> Any:
             self.adjustments = self.adjustments or list(_adjustments_of_buffers(program, recipe, options or {}))
@@ -102,7 +105,7 @@ class Lowering:
             supported = is_node_supported(checker, modules, node)
             if not supported and node.op == "call_function":
                 op, end = op_name(node), current_log().position()
-                self.refusals[node.name] = Refusal(node.name, op, op in checker.node_visitors, start, end)
+                self.refusals[node.name] = Refusal(node.name, op, op in checker.node_visitors, start, end, op in on_cpu)
             return supported
 
         def watched_builders(*args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -114,6 +117,8 @@ class Lowering:
             "convert_linear_to_conv2d": recipe["linear_to_conv2d"],
             **(options or {}),
         }
+        if on_cpu:
+            keywords["skip_node_op_set"] = on_cpu.union(keywords.get("skip_node_op_set") or ())
         is_exported = isinstance(module, ExportedProgram)
         if is_exported:
             keywords.pop("dynamic_shapes", None)
@@ -144,6 +149,14 @@ class Lowering:
         ops = self.built_ops | {node["op"] for node in (self.graph["nodes"] if self.graph else ())}
         return {op: op in ops for op in sorted(getattr(node_visitor_manager, "_node_visitor_dict", ()))}
 
+    def idle_cpu_ops(self, recipe: Recipe) -> Iterator[str]:
+        """Warns of each name in the recipe's `cpu_ops` that the lowered graph lacks, as lowering renames some ops."""
+        ops = sorted({node["op"] for node in (self.graph["nodes"] if self.graph else ()) if "." in node["op"]})
+        for name in recipe["cpu_ops"] if ops else ():
+            if overloads_of([name]).isdisjoint(ops):
+                nearest = ", ".join(difflib.get_close_matches(name, ops, cutoff=0))
+                yield f"cpu_ops names {name}, which the lowered graph lacks; nearest: {nearest}."
+
     def program_inputs(self) -> list[TensorType]:
         """Gives the type of each of the program's inputs."""
         plan = self.program.executorch_program.execution_plan[0]
@@ -168,6 +181,19 @@ def _adjustments_of_buffers(program: ExportedProgram, recipe: Recipe, options: d
             f"The module updates buffers, and hexrig {kept_out}stored their first values in the program"
             " (InitializedMutableBufferPass). The option delegate_mutable_buffers tests ExecuTorch's default."
         )
+
+
+def overloads_of(cpu_ops: list[str]) -> set[str]:
+    """Gives the full names by which the partitioner knows these ops, or raises CaseError for one that is no op."""
+    found = set()
+    for name in cpu_ops:
+        namespace, op, *overload = name.split(".")
+        known: list[str] = getattr(getattr(getattr(torch.ops, namespace), op, None), "overloads", list)()
+        if not known or not set(overload) <= set(known):
+            nearest = difflib.get_close_matches(name, getattr(node_visitor_manager, "_node_visitor_dict", ()), cutoff=0)
+            raise CaseError(f"cpu_ops: torch has no op {name}; nearest: {', '.join(nearest)}")
+        found |= {f"{namespace}.{op}.{each}" for each in overload or known}
+    return found
 
 
 def checked_options(options: object) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, 
 from hexrig_pipeline.case.cases import Sample, copied
 from hexrig_pipeline.case.graphs import op_name
 from hexrig_pipeline.messages.definitions import Recipe
+from hexrig_pipeline.qnn.module_precisions import RuleError, apply_rules
 from hexrig_pipeline.qnn.targets import chipset
 
 OBSERVERS = {
@@ -39,7 +40,10 @@ def quantize(
     """
     graph = exported.module()
     first_state = {name: buffer.clone() for name, buffer in graph.named_buffers()}
-    quantizer = adapt(_quantizer(graph, recipe, soc, note))
+    standard = _quantizer(graph, recipe, soc, note)
+    quantizer = adapt(standard)
+    if recipe["module_precisions"] and quantizer is not standard:
+        raise RuleError("module_precisions needs the recipe's quantizer, but the case's quantizer() gives another")
     prepared = (prepare_qat_pt2e if is_for_training(quantizer) else prepare_pt2e)(graph, quantizer)
     buffers = {name: buffer for name, buffer in prepared.named_buffers() if name in first_state}
     versions = {name: buffer._version for name, buffer in buffers.items()}
@@ -70,7 +74,7 @@ def is_for_training(quantizer: Any) -> bool:
 def _quantizer(graph: GraphModule, recipe: Recipe, soc: str, note: Callable[[str], None]) -> Any:
     quantizer = QnnQuantizer(soc_model=chipset(soc))
     config = {
-        "quant_dtype": getattr(QuantDtype, f"use_{recipe['precision']}"),
+        "quant_dtype": _dtype(recipe["precision"]),
         "is_conv_per_channel": recipe["per_channel_conv"],
         "is_linear_per_channel": recipe["per_channel_linear"],
         "is_embedding_per_channel": recipe["per_channel_embedding"],
@@ -98,7 +102,13 @@ def _quantizer(graph: GraphModule, recipe: Recipe, soc: str, note: Callable[[str
                 for shape in set(blocks.values())
             ]
         )
+    if rules := recipe["module_precisions"]:
+        apply_rules(quantizer, rules, lambda precision: ModuleQConfig(**config | {"quant_dtype": _dtype(precision)}))
     return quantizer
+
+
+def _dtype(precision: str) -> Any:
+    return getattr(QuantDtype, f"use_{precision}")
 
 
 def _blocks(graph: GraphModule, block_size: int, note: Callable[[str], None]) -> dict[str, tuple[int, ...]]:

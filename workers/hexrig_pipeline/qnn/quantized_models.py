@@ -14,8 +14,13 @@ CONVERTED_WEIGHT = "_frozen_param"
 
 def has_quantizing_ops(exported: ExportedProgram) -> bool:
     """Tells whether the graph quantizes or dequantizes anything."""
-    ops = map(op_name, exported.graph.nodes)
-    return any(op.startswith(QUANTIZING_NAMESPACES) and "quantize" in op.split(".")[1] for op in ops)
+    return any(map(is_quantizing, exported.graph.nodes))
+
+
+def is_quantizing(node: Node) -> bool:
+    """Tells whether a node quantizes or dequantizes a tensor."""
+    op = op_name(node)
+    return op.startswith(QUANTIZING_NAMESPACES) and "quantize" in op.split(".")[1]
 
 
 def is_converted(exported: ExportedProgram) -> bool:

@@ -10,6 +10,7 @@ import importlib.util
 import json
 import os
 import random
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.machinery import PathFinder
@@ -64,6 +65,8 @@ class Recipe(TypedDict):
     observer: str
     symmetric_activations: bool
     float_ops: list[str]
+    module_precisions: list[str]
+    cpu_ops: list[str]
     online_prepare: bool
     dlbc: bool
     linear_to_conv2d: bool
@@ -315,6 +318,44 @@ def answers_in_float32(graph: Any, samples: list[Tensors]) -> list[Tensors]:
     return answers(graph, samples)
 
 
+def precision_of(node: torch.fx.Node, rules: list[str]) -> str | None:
+    """Gives the precision of the most specific rule of `module_precisions` that means this node, if any does."""
+    placed = node
+    while not (stack := placed.meta.get("nn_module_stack")) and placed.users:
+        placed = next(iter(placed.users))
+    entries = list((stack or {}).values())
+    names = [name for path, _ in entries[-1:] for name in path.split(".") if name]
+    names = names[sum(str(kind).endswith(".TensorsOnly") for _, kind in entries) :]
+    paths = [".", *(".".join(names[: at + 1]) for at in range(len(names)))]
+    ranked = []
+    for selector, _, precision in (rule.partition(":") for rule in rules):
+        modules, _, op = selector.partition("/")
+        pattern = re.sub(r"\*+|\.", lambda found: {".": r"\.", "*": "[^.]*"}.get(found[0], ".*"), modules)
+        depths = [at for at, path in enumerate(paths) if re.fullmatch(pattern, path) and (not op or path == paths[-1])]
+        if depths and (op in ("", "*") or f"{node.target}.".startswith(f"{op}.")):
+            ranked.append(((depths[0], len(op), len(modules.replace("*", ""))), precision))
+    return max(ranked, key=lambda each: each[0])[1] if ranked else None
+
+
+def set_module_precisions(quantizer: Any, rules: list[str], config: dict[str, Any]) -> None:
+    """Makes the quantizer follow the rules, on the nodes that it has after it has decomposed some ops."""
+    transform = quantizer.transform_for_annotation
+
+    def transform_and_choose(graph: Any) -> Any:
+        graph = transform(graph)
+        for node in graph.graph.nodes:
+            if node.op == "call_function" and (precision := precision_of(node, rules)):
+                quantizer.block_size_map.pop(node.name, None)
+                if precision == "float":
+                    quantizer.discard_nodes.add(node.name)
+                else:
+                    own = ModuleQConfig(**config | {"quant_dtype": getattr(QuantDtype, f"use_{precision}")})
+                    quantizer.submodule_qconfig_list.insert(0, (lambda each, name=node.name: each.name == name, own))
+        return graph
+
+    quantizer.transform_for_annotation = transform_and_choose
+
+
 def quantizer_for(graph: torch.fx.GraphModule, settings: Settings) -> Any:
     """Sets up the QNN quantizer as the recipe says."""
     recipe = settings["recipe"]
@@ -348,6 +389,8 @@ def quantizer_for(graph: torch.fx.GraphModule, settings: Settings) -> Any:
                 for block in set(blocks.values())
             ]
         )
+    if recipe["module_precisions"]:
+        set_module_precisions(quantizer, recipe["module_precisions"], config)
     return quantizer
 
 
@@ -387,6 +430,10 @@ def lowered(model: torch.nn.Module, case: Case, settings: Settings, **compiler_o
         "convert_linear_to_conv2d": recipe["linear_to_conv2d"],
         **case.hook("lowering_options", default={}),
     }
+    for namespace, op, *overload in (name.split(".") for name in recipe["cpu_ops"]):
+        overloads = overload or getattr(getattr(torch.ops, namespace), op).overloads()
+        skipped = {f"{namespace}.{op}.{each}" for each in overloads}
+        options["skip_node_op_set"] = skipped.union(options.get("skip_node_op_set") or ())
     if case.exported and model is case.model:
         return qnn.to_edge_transform_and_lower_to_qnn(copy.deepcopy(case.exported), None, spec, **options)
     inputs, dims = tensors(case.example), case.dynamic_shapes

@@ -1,0 +1,68 @@
+"""Gives some modules another precision than the recipe's, as its option `module_precisions` says.
+
+ExecuTorch's `get_submodule_name_predicate` looks for the name in the keys of `nn_module_stack`, which a strict export
+fills with numbers. So hexrig picks the nodes itself, and hands them to the quantizer.
+"""
+
+import difflib
+from collections.abc import Callable
+from typing import Any
+
+from torch.fx import GraphModule, Node
+
+from hexrig_pipeline.case.cases import CaseError
+from hexrig_pipeline.case.graphs import op_name
+from hexrig_pipeline.case.module_paths import closeness, enclosing, module_path
+
+FLOAT = "float"
+MAX_NEAREST = 4
+
+
+class RuleError(CaseError):
+    """A rule of the recipe does not fit the case."""
+
+
+def apply_rules(quantizer: Any, rules: list[str], config_for: Callable[[str], Any]) -> None:
+    """Makes the quantizer follow the rules. `config_for` gives a precision's `ModuleQConfig`."""
+    transform: Callable[[GraphModule], GraphModule] = quantizer.transform_for_annotation
+
+    # The quantizer first decomposes some ops, and the rules must reach the nodes that take their place.
+    def transform_and_choose(graph: GraphModule) -> GraphModule:
+        graph = transform(graph)
+        chosen = precisions_by_node(graph, rules)
+        quantizer.add_discard_nodes([*quantizer.discard_nodes, *(name for name in chosen if chosen[name] == FLOAT)])
+        quantizer.set_block_size_map({name: at for name, at in quantizer.block_size_map.items() if name not in chosen})
+        own = [
+            (lambda node, precision=precision: chosen.get(node.name) == precision, config_for(precision))
+            for precision in sorted(set(chosen.values()) - {FLOAT})
+        ]
+        quantizer.set_submodule_qconfig_list([*own, *quantizer.submodule_qconfig_list])
+        return graph
+
+    quantizer.transform_for_annotation = transform_and_choose
+
+
+def precisions_by_node(graph: GraphModule, rules: list[str]) -> dict[str, str]:
+    """Gives the precision of each node that a rule means, and raises RuleError for a rule that means none."""
+    calls = [node for node in graph.graph.nodes if node.op == "call_function"]
+    best: dict[str, tuple[tuple[int, ...], str]] = {}
+    for rule in rules:
+        selector, _, precision = rule.partition(":")
+        ranks = {node.name: rank for node in calls if (rank := closeness(selector, node))}
+        if not ranks:
+            raise RuleError(f"module_precisions: {_no_match(selector, calls)}")
+        best |= {name: (rank, precision) for name, rank in ranks.items() if name not in best or rank > best[name][0]}
+    return {name: precision for name, (_, precision) in best.items()}
+
+
+def _no_match(selector: str, calls: list[Node]) -> str:
+    modules, _, op = selector.partition("/")
+    if op and (ops := sorted({op_name(node) for node in calls if closeness(f"{modules}/*", node)})):
+        return f"{selector} matches no op; the code of {modules} calls {', '.join(ops)}"
+    if op and any(closeness(modules, node) for node in calls):
+        return f"{selector} matches no op; only the submodules of {modules} call any"
+    paths = list(dict.fromkeys(path for node in calls for path in enclosing(module_path(node))))
+    # The usual slip is to leave out the attribute that holds the model.
+    inner = [path for path in paths if path.endswith(f".{modules}")]
+    nearest = dict.fromkeys([*inner, *difflib.get_close_matches(modules, paths, MAX_NEAREST, cutoff=0)])
+    return f"{modules} matches no module that runs; nearest: {', '.join(list(nearest)[:MAX_NEAREST])}"
