@@ -14,7 +14,7 @@ MAX_ELEMENTS = 2**28
 MAX_RANK = 16
 
 CaseId = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=200)]
-Task = Annotated[Literal["classification", "embedding"], OPEN]
+Task = Annotated[Literal["classification", "embedding", "language"], OPEN]
 PerPrecision = Annotated[
     Annotated[float, Tag("<number>")] | Annotated[dict[Precision, float], Tag("<table>")],
     Discriminator(lambda value: "<table>" if isinstance(value, dict) else "<number>"),
@@ -183,6 +183,7 @@ class ProgramCase(UserRecord):
     pte: Blob
     inputs: Blob
     outputs: Blob
+    method: str | None = Field(None, max_length=200, description="The one to run, if the program has several.")
     expect: Expectation = Expectation()
 
 

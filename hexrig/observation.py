@@ -4,37 +4,23 @@ Bulky facts (tensors, logs, programs, graphs) are artifacts, named by their SHA-
 """
 
 from collections.abc import Iterator
-from math import prod
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
+from pydantic import Field, FiniteFloat, NonNegativeInt
 
 from hexrig.bit_widths import BitWidths
-from hexrig.errors import LabError
 from hexrig.graph import Quantization
 from hexrig.latency import LatencyRequest
 from hexrig.record import OPEN, Digest, OpenEnum, Record
+from hexrig.script import MAIN_METHOD, Script
+from hexrig.tensors import ITEM_BYTES as ITEM_BYTES
+from hexrig.tensors import MAX_READ_BYTES as MAX_READ_BYTES
+from hexrig.tensors import Blob as Blob
+from hexrig.tensors import Tensor as Tensor
+from hexrig.tensors import TensorType as TensorType
 
-MAX_READ_BYTES = 2**30
 MAX_METRICS = 32
 METRIC_NAME = r"^[^\x00-\x1f\x7f]{1,64}$"
-
-ITEM_BYTES = {
-    "bool": 1,
-    "uint8": 1,
-    "int8": 1,
-    "uint16": 2,
-    "int16": 2,
-    "uint32": 4,
-    "int32": 4,
-    "int64": 8,
-    "float16": 2,
-    "bfloat16": 2,
-    "float32": 4,
-    "float64": 8,
-    "complex64": 8,
-    "complex128": 16,
-}
 
 
 class Executor(OpenEnum):
@@ -80,45 +66,6 @@ class Failure(Record):
     cause: Cause
     message: str
     traceback: str | None = None
-
-
-class Blob(Record):
-    """Names an artifact by its SHA-256 and its size."""
-
-    digest: Digest
-    size: NonNegativeInt
-
-    def check_readable(self) -> "Blob":
-        """Refuses an artifact that is too large to read whole, since a case chooses its size."""
-        if self.size > MAX_READ_BYTES:
-            raise LabError(f"an artifact has {self.size:,} bytes, and at most {MAX_READ_BYTES:,} are read at once")
-        return self
-
-
-class TensorType(Record):
-    """A tensor's dtype, shape and layout."""
-
-    dtype: Annotated[str, Field(pattern=f"^({'|'.join(ITEM_BYTES)})$"), OPEN]
-    shape: tuple[NonNegativeInt, ...]
-    dim_order: tuple[NonNegativeInt, ...] | None = None
-    """Its dims as they lie in memory, outermost first, such as (0, 2, 3, 1) for channels-last. None is row-major."""
-
-    @model_validator(mode="after")
-    def _orders_each_dim_once(self) -> Self:
-        if self.dim_order is not None and sorted(self.dim_order) != list(range(len(self.shape))):
-            raise ValueError(f"{list(self.dim_order)} is no order of {len(self.shape)} dims")
-        return self
-
-    @property
-    def nbytes(self) -> int:
-        """Gives the size of its elements together."""
-        return ITEM_BYTES[self.dtype] * prod(self.shape)
-
-
-class Tensor(TensorType):
-    """A tensor whose elements are in an artifact: raw, little-endian, and in its dim order."""
-
-    data: Blob
 
 
 class Operand(Record):
@@ -180,6 +127,8 @@ class Reference(Record):
     """From the quantized graph; None at fp16."""
     half_loss: HalfLoss | None = None
     """Only where the HTP computes in fp16."""
+    rounding_sqnr_db: float | None = None
+    """The quantized graph against itself with its activations rounded otherwise. Only where a script feeds back."""
     selection: Selection | None = None
     comparisons: tuple[Comparison, ...] = ()
     integer_op: IntegerOp | None = None
@@ -211,6 +160,8 @@ class Scores(Record):
     """None stands for a figure that is not a finite number."""
     error: str | None = None
     """What it raised instead."""
+    text: str | None = None
+    """What the case's `text()` made of the best tokens that its script chose."""
 
 
 class ReferenceScores(Record):
@@ -254,6 +205,20 @@ class Lowering(Record):
     """JSON: for each op that the backend has a builder for, whether this lowering contains it."""
 
 
+class CompiledMethod(Record):
+    """The raw facts of one method of a program that has a script."""
+
+    name: str
+    exported_graph: Blob | None = None
+    lowering: Lowering | None = None
+    program_outputs: tuple[TensorType, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    samples: tuple[Sample, ...] = ()
+    """One for each of the script's calls of it. Their inputs are in the script."""
+    weight_bytes: int = 0
+    """The least that its weights can take in the program."""
+
+
 class ToolchainFacts(Record):
     """The versions that a toolchain reports of itself."""
 
@@ -287,9 +252,16 @@ class CompileObservation(_Observation):
     exported_graph: Blob | None = None
     lowering: Lowering | None = None
     program: Blob | None = None
+    method: str = MAIN_METHOD
+    """The method that the samples are for."""
     program_outputs: tuple[TensorType, ...] = ()
     outputs: tuple[Output, ...] = ()
     samples: tuple[Sample, ...] = ()
+    script: Script | None = None
+    """With a script, `methods` holds the outputs and the samples, and the graphs are those of the first method."""
+    methods: tuple[CompiledMethod, ...] = ()
+    distinct_weight_bytes: int = 0
+    """The least that the methods' weights can take if each is stored once."""
     self_contained: bool = False
     """The case's weights and inputs came from its definition alone, and were the same twice."""
     shared_lowering: bool = False
@@ -303,6 +275,13 @@ class CompileObservation(_Observation):
     content_digest: Digest | None = None
     """Of the exported graph, weights and samples, so it changes with an edit to a package that the case imports."""
     bits: BitWidths | None = None
+
+    def outputs_of_calls(self) -> list[tuple[TensorType, ...]]:
+        """Gives the types of all that the program gives, for each call of its script or else for each sample."""
+        if self.script is None:
+            return [self.program_outputs] * len(self.samples)
+        types = {method.name: method.program_outputs for method in self.methods}
+        return [types.get(call.method, ()) for call in self.script.calls]
 
 
 class RunFigures(Record):
@@ -349,7 +328,7 @@ class ExecuteObservation(_Observation):
     executor: Executor
     serial: str | None = None
     outputs: tuple[tuple[Tensor, ...], ...] = ()
-    """For each sample, all of the program's outputs."""
+    """For each sample, or each call of the script, all of the program's outputs."""
     lost_phone: bool = False
     """The phone stopped answering while the program ran."""
     beyond_runner: bool = False
@@ -369,7 +348,7 @@ class ExecuteObservation(_Observation):
         """Says what a run that reported no failure lacks of the program's outputs, or None if it has all."""
         if self.failure:
             return None
-        if [len(outputs) for outputs in self.outputs] != [len(compiled.program_outputs)] * len(compiled.samples):
+        if [len(outputs) for outputs in self.outputs] != [*map(len, compiled.outputs_of_calls())]:
             return "the run reported neither a failure nor all of the program's outputs"
         if any(tensor.data.size != tensor.nbytes for outputs in self.outputs for tensor in outputs):
             return "an output of the run has the wrong number of bytes"

@@ -140,8 +140,9 @@ class OutputAccuracy(Record):
     sqnr_db: float | None = None
     sqnr_float_db: float | None = None
     half_sqnr_db: float | None = None
+    rounding_sqnr_db: float | None = None
     min_sqnr_db: float | None = None
-    """Its own limit, where half precision alone costs it too much for the usual one."""
+    """Its own limit, where half precision or rounding alone costs it too much for the usual one."""
     cosine: float | None = None
     max_abs_error: float | None = None
     mean_abs_error: float | None = None
@@ -174,6 +175,23 @@ class Metric(Record):
     """None where `metric()` gave no number for the program's outputs."""
 
 
+class Decoded(Record):
+    """The tokens that greedy decoding chose, and their text if the case can tell it."""
+
+    tokens: tuple[int, ...]
+    text: str | None = None
+
+
+class Generation(Record):
+    """What greedy decoding gave with the float module, the quantized graph and the program."""
+
+    float: Decoded
+    quantized: Decoded | None
+    program: Decoded
+    departs_at: int | None
+    """The first token, from 0, in which the program differs from the float module. None if there is none."""
+
+
 class Accuracy(Record):
     """How near a program's outputs are to PyTorch's, at their worst over outputs and samples."""
 
@@ -192,6 +210,7 @@ class Accuracy(Record):
     metric_limits: dict[str, MetricLimits] = {}
     failed_metrics: dict[str, str] = {}
     """Why each metric that fails does."""
+    generation: Generation | None = None
 
     @property
     def awaits_score(self) -> bool:
@@ -219,6 +238,20 @@ class Accuracy(Record):
 def quoted_db(sqnr_db: float | None, failed_float_db: float | None) -> float | None:
     """Picks the figure to show for a result: its SQNR, unless only the one against float fails."""
     return sqnr_db if failed_float_db is None else failed_float_db
+
+
+class MethodResult(Record):
+    """What came of one of a program's several methods."""
+
+    verdict: Verdict
+    summary: str
+    calls: int
+    judged_calls: int
+    """Once greedy decoding departs from PyTorch's, the later calls have other inputs, and can't be compared."""
+    accuracy: Accuracy | None = None
+    delegation: Delegation | None = None
+    diagnostics: tuple[Diagnostic, ...] = ()
+    latency: Latency | None = None
 
 
 class Judgement(Record):
@@ -255,6 +288,10 @@ class Judgement(Record):
     executorch_commit: str | None = None
     sdk_build_id: str | None = None
     program_bytes: int | None = None
+    methods: dict[str, MethodResult] = {}
+    """Only for a program with a script or several methods. The other fields then sum them up."""
+    shares_weights: bool | None = None
+    """Whether the program is too small to hold each method's weights apart. None where its size can't tell."""
     latency: Latency | None = None
     """Only from a Snapdragon phone, and only on request."""
 

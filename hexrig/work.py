@@ -21,6 +21,7 @@ from hexrig.observation import (
 from hexrig.recipe import Recipe
 from hexrig.record import Digest, OpenEnum, Record
 from hexrig.result import Judgement
+from hexrig.script import MAIN_METHOD, Script
 from hexrig.study import Study
 from hexrig.toolchain import Build, Progress, Sdk
 
@@ -130,7 +131,7 @@ class CompileBatch(Record):
 
 
 class Execution(Record):
-    """One program to run. The samples run in order, on one loaded method."""
+    """One program to run. The samples run in order, on one loaded method; or a script says what to call."""
 
     cell: int
     case: str
@@ -138,6 +139,11 @@ class Execution(Record):
     program: Blob
     samples: tuple[tuple[Tensor, ...], ...]
     outputs: tuple[TensorType, ...]
+    method: str = MAIN_METHOD
+    script: Script | None = None
+    """It takes the place of `method`, `samples` and `outputs`."""
+    outputs_by_method: dict[str, tuple[TensorType, ...]] = {}
+    """Only with a script."""
     shared_buffer: bool = False
     expected_shapes: tuple[tuple[tuple[int, ...], ...], ...] = ()
     """PyTorch's shape for each output of each sample, if any is not that in `outputs`, which is the largest."""
@@ -160,6 +166,9 @@ class Execution(Record):
             program=compiled.program,
             samples=tuple(sample.inputs for sample in compiled.samples),
             outputs=compiled.program_outputs,
+            method=compiled.method,
+            script=compiled.script,
+            outputs_by_method={method.name: method.program_outputs for method in compiled.methods},
             shared_buffer=shared_buffer,
             expected_shapes=() if set(shapes) <= {largest} else tuple(shapes),
         )
@@ -193,16 +202,24 @@ class Scoring(Record):
     cell: int
     soc: str
     outputs: tuple[Output, ...]
+    outputs_by_method: dict[str, tuple[Output, ...]] = {}
+    """Only with a script."""
     results: tuple[tuple[Tensor, ...], ...]
-    """For each sample, all of the program's outputs."""
+    """For each sample or call, all of the program's outputs."""
     labels_digest: Digest
 
     @classmethod
     def of(cls, cell: int, soc: str, compiled: CompileObservation, executed: ExecuteObservation) -> Self:
         """Describes the scoring of a run whose case has a metric."""
         assert compiled.scores
-        digest = compiled.scores.labels_digest
-        return cls(cell=cell, soc=soc, outputs=compiled.outputs, results=executed.outputs, labels_digest=digest)
+        return cls(
+            cell=cell,
+            soc=soc,
+            outputs=compiled.outputs,
+            outputs_by_method={method.name: method.outputs for method in compiled.methods},
+            results=executed.outputs,
+            labels_digest=compiled.scores.labels_digest,
+        )
 
 
 class ScoreBatch(Record):

@@ -80,7 +80,10 @@ def _incomplete(observation: Observed, compiled: CompileObservation) -> str | No
     if observation.failure:
         return None
     if isinstance(observation, CompileObservation):
-        is_whole = observation.program and observation.lowering and observation.samples and observation.outputs
+        parts = observation.methods if observation.script else [observation]
+        is_whole = (
+            observation.program and parts and all(each.lowering and each.samples and each.outputs for each in parts)
+        )
         return None if is_whole else "the compile step reported neither a failure nor a program with its references"
     if isinstance(observation, ScoreObservation):
         return None if observation.scores else "the score step reported neither a failure nor scores"

@@ -8,11 +8,11 @@ from typing import Literal, get_args, get_origin, get_type_hints, is_typeddict
 import pytest
 from pydantic import BaseModel
 
-from hexrig import bit_widths, case, findings, graph, observation, recipe, work
+from hexrig import bit_widths, case, findings, graph, observation, recipe, script, work
 from hexrig.triage import outline
 from hexrig.triage.location import measurements
 from hexrig_pipeline import messages
-from hexrig_pipeline.messages import definitions, graphs, observations, requests, studies, tensors
+from hexrig_pipeline.messages import definitions, graphs, observations, requests, scripts, studies, tensors
 
 
 def namesakes(typed_dicts, records, names):
@@ -26,9 +26,12 @@ MIRRORS = {
     **namesakes(observations, observation, "Failure Operand Selection Comparison IntegerOp Reference Sample Output"),
     **namesakes(observations, observation, "HalfLoss Clipping Refusal CpuNode Lowering ToolchainFacts"),
     **namesakes(
-        observations, observation, "Scores ReferenceScores CompileObservation ExecuteObservation ScoreObservation"
+        observations,
+        observation,
+        "CompiledMethod Scores ReferenceScores CompileObservation ExecuteObservation ScoreObservation",
     ),
     **namesakes(observations, bit_widths, "BitWidths ModuleBits"),
+    **namesakes(scripts, script, "Given Earlier Best Cached Write Call Cache Script"),
     **namesakes(studies, outline, "Spread Value OutlineNode Outline"),
     **namesakes(studies, measurements, "Distance Clipping NodeError NodeErrors"),
     tensors.Quantization: graph.Quantization,
@@ -54,7 +57,16 @@ ONLY_IN_THE_RECORD = {
     **{kind: {"expect"} for kind in get_args(definitions.Definition)},
     requests.Scoring: {"cell", "soc"},
     # Only a phone needs or gives these.
-    requests.Execution: {"cell", "case", "soc", "outputs", "shared_buffer", "expected_shapes", "intermediate_bytes"},
+    requests.Execution: {
+        "cell",
+        "case",
+        "soc",
+        "outputs",
+        "outputs_by_method",
+        "shared_buffer",
+        "expected_shapes",
+        "intermediate_bytes",
+    },
     observations.ExecuteObservation: {"serial", "lost_phone", "beyond_runner", "figures", "timed_run", "dump"},
 }
 ONLY_IN_THE_DICT = {requests.Target: {"sdk_root"}}

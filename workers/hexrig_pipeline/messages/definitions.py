@@ -95,6 +95,7 @@ class ProgramCase(TypedDict):
     pte: Blob
     inputs: Blob
     outputs: Blob
+    method: str | None
 
 
 ModuleDefinition: TypeAlias = OpCase | SourceCase | ExportedCase

@@ -2,6 +2,7 @@
 
 from typing import Literal, NotRequired, TypeAlias, TypedDict
 
+from hexrig_pipeline.messages.scripts import Script
 from hexrig_pipeline.messages.tensors import Blob, Quantization, Tensor, TensorType
 
 Stage: TypeAlias = Literal["setup", "case", "export", "quantize", "lower", "execute"]
@@ -75,6 +76,7 @@ class Reference(TypedDict):
     float_value: Tensor
     quantized_value: NotRequired[Tensor]
     half_loss: NotRequired[HalfLoss]
+    rounding_sqnr_db: NotRequired[float]
     selection: NotRequired[Selection]
     comparisons: NotRequired[list[Comparison]]
     integer_op: NotRequired[IntegerOp]
@@ -102,6 +104,7 @@ class Scores(TypedDict, total=False):
 
     figures: dict[str, float | None]
     error: str
+    text: str
 
 
 class ReferenceScores(TypedDict):
@@ -156,6 +159,18 @@ class BitWidths(TypedDict):
     modules: list[ModuleBits]
 
 
+class CompiledMethod(TypedDict):
+    """The facts of one method of a program that has a script."""
+
+    name: str
+    exported_graph: NotRequired[Blob]
+    lowering: NotRequired[Lowering]
+    program_outputs: NotRequired[list[TensorType]]
+    outputs: NotRequired[list[Output]]
+    samples: NotRequired[list[Sample]]
+    weight_bytes: NotRequired[int]
+
+
 class ToolchainFacts(TypedDict):
     """The versions that the build and the SDK give for themselves."""
 
@@ -183,6 +198,10 @@ class CompileObservation(_Observation, total=False):
     program_outputs: list[TensorType]
     outputs: list[Output]
     samples: list[Sample]
+    method: str
+    script: Script
+    methods: list[CompiledMethod]
+    distinct_weight_bytes: int
     self_contained: bool
     shared_lowering: bool
     clipping: Clipping

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias, TypedDict
 
 from hexrig_pipeline.messages.definitions import Definition, Recipe
 from hexrig_pipeline.messages.observations import Output
+from hexrig_pipeline.messages.scripts import Script
 from hexrig_pipeline.messages.tensors import Blob, Tensor
 
 StudyPart: TypeAlias = Literal["outline", "errors", "portable"]
@@ -51,10 +52,12 @@ class StudyTask(CaseTask):
 
 
 class Execution(TypedDict):
-    """A compiled program, and the samples to run on it in order."""
+    """A compiled program, and the samples to run on one of its methods in order, or else a script."""
 
     program: Blob
+    method: str
     samples: list[list[Tensor]]
+    script: Script | None
 
 
 class ExecuteTask(TypedDict):
@@ -68,6 +71,7 @@ class Scoring(TypedDict):
     """A run's outputs, which are all of the program's for each sample, and which of them are the module's."""
 
     outputs: list[Output]
+    outputs_by_method: dict[str, list[Output]]
     results: list[list[Tensor]]
     labels_digest: str
 

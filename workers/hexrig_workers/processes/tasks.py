@@ -41,13 +41,9 @@ def study_task(case: Case, recipe: Recipe, parts: "list[StudyPart]", sample: int
 
 def execute_task(executions: Iterable[Execution]) -> "ExecuteTask":
     """Asks for compiled programs to be run on the emulator."""
-    return {
-        "kind": "execute",
-        "executions": [
-            {"program": _json(each.program), "samples": [[*map(_json, sample)] for sample in each.samples]}
-            for each in executions
-        ],
-    }
+    fields = {"program", "method", "samples", "script"}
+    dumps: list[Any] = [each.model_dump(mode="json", include=fields) for each in executions]
+    return {"kind": "execute", "executions": dumps}
 
 
 def score_task(case: Case, scorings: Iterable[Scoring]) -> "ScoreTask":
