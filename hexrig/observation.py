@@ -181,7 +181,7 @@ class Refusal(Record):
     has_builder: bool
     log: str
     is_asked: bool = False
-    """Whether the recipe keeps its op on the CPU."""
+    """Whether the recipe keeps it on the CPU."""
 
 
 class CpuNode(Record):
@@ -189,6 +189,7 @@ class CpuNode(Record):
 
     node: str
     op: str
+    module: str | None = None
 
 
 class Lowering(Record):

@@ -62,6 +62,13 @@ def _module_rule(text: str) -> str:
     return f"{selector if parts['op'] else selector.removesuffix('.*')}:{precision}"
 
 
+def _cpu_op(text: str) -> str:
+    parts = _SELECTOR.fullmatch(text if "/" in text else f"./{text}")
+    if not parts or parts["op"] == "*" or text.count("*") > MAX_WILDCARDS:
+        raise InputError(f"{text!r} is not OP or MODULES/OP, such as aten.gelu or encoder.layer.*.mlp/aten.gelu")
+    return text
+
+
 def _one_precision_each(rules: tuple[str, ...]) -> tuple[str, ...]:
     selectors = [rule.partition(":")[0] for rule in rules]
     if twice := [each for each in selectors if selectors.count(each) > 1]:
@@ -73,6 +80,7 @@ Precision = Annotated[str, AfterValidator(parse_precision), OPEN]
 OpName = Annotated[str, StringConstraints(pattern=r"^\w+\.\w+(\.\w+)?$", max_length=120)]
 PassName = Annotated[str, StringConstraints(pattern=r"^\w+$", max_length=120)]
 ModuleRule = Annotated[str, StringConstraints(max_length=300), AfterValidator(_module_rule)]
+CpuRule = Annotated[str, StringConstraints(max_length=300), AfterValidator(_cpu_op)]
 _as_set = AfterValidator(lambda names: tuple(sorted(set(names))))
 
 
@@ -92,7 +100,9 @@ class Recipe(UserRecord):
         (), max_length=MAX_MODULE_RULES, description="Other precisions for some modules, each as MODULES:PRECISION."
     )
 
-    cpu_ops: Annotated[tuple[OpName, ...], _as_set] = Field((), description="Ops kept on the CPU.")
+    cpu_ops: Annotated[tuple[CpuRule, ...], _as_set] = Field(
+        (), max_length=MAX_MODULE_RULES, description="Ops kept on the CPU, each as OP or MODULES/OP."
+    )
     online_prepare: bool = False
     dlbc: bool = False
     linear_to_conv2d: bool = False

@@ -108,6 +108,8 @@ class CpuOp(Record):
     cause: Annotated[Literal["no_builder", "builder", "validator", "partitioner"], OPEN]
     reason: str
     allowed: bool = False
+    module: str | None = None
+    """The module whose own code calls it; `.` is the model. None for a ready program, and from a worker of 0.1.0."""
 
 
 class Delegation(Record):

@@ -23,10 +23,13 @@ def delegation_of(lowering: Lowering, allowed_ops: Sequence[str]) -> Delegation:
     A recipe can't make a cell pass that has nothing left on the HTP.
     """
     refusals = {refusal.node: refusal for refusal in lowering.refusals}
-    if lowering.partitions:
-        allowed_ops = [*allowed_ops, *{refusal.op for refusal in lowering.refusals if refusal.is_asked}]
+    asked = {refusal.node for refusal in lowering.refusals if refusal.is_asked and lowering.partitions}
+
+    def is_allowed(node: CpuNode) -> bool:
+        return node.node in asked or any(_allows(name, node.op) for name in allowed_ops)
+
     cpu_nodes = tuple(
-        _explained(node, refusals.get(node.node), any(_allows(name, node.op) for name in allowed_ops))
+        _explained(node, refusals.get(node.node), is_allowed(node))
         for node in lowering.cpu_nodes
         if not node.op.startswith(EDGE_OP_PREFIXES)
     )
@@ -41,9 +44,7 @@ def _allows(name: str, op: str) -> bool:
 def _explained(node: CpuNode, refusal: Refusal | None, allowed: bool) -> CpuOp:
     # A ready program has no graph, so its nodes have no names.
     cause, reason = _cause(refusal) if node.node else ("partitioner", "the uploaded program was compiled so")
-    return CpuOp.model_validate(
-        {"node": node.node, "op": node.op, "cause": cause, "reason": reason, "allowed": allowed}
-    )
+    return CpuOp.model_validate(dict(node) | {"cause": cause, "reason": reason, "allowed": allowed})
 
 
 def _cause(refusal: Refusal | None) -> tuple[str, str]:

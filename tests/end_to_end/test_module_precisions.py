@@ -26,12 +26,15 @@ NET = case(
     before=BLOCK,
 )
 RULES = ["inner.1.*:16a8w", "inner.1.fc:16a4w", "*.2/aten.add:16a8w"]
-MIXED = {"precision": "8a8w", "module_precisions": RULES, "cpu_ops": ["aten.tanh"]}
+MIXED = {"precision": "8a8w", "module_precisions": RULES, "cpu_ops": ["aten.tanh", "inner.0/aten.add"]}
 
 
 def test_rules_give_the_same_program_on_both_paths_and_in_the_repro(lab, tmp_path):
     fast, plain = (lab.run(NET, precisions=None, recipes=[MIXED], plain=each, fresh=True)[0] for each in (False, True))
-    assert (fast.verdict, fast.delegation.cpu_ops) == ("pass", ("aten.tanh.default",)), fast.summary
+    on_cpu = [(each.module, each.op) for each in fast.delegation.cpu_nodes]
+    assert (fast.verdict, on_cpu) == ("pass", [("inner.0", "aten.add.Tensor"), (".", "aten.tanh.default")]), (
+        fast.summary
+    )
     assert {each.module: each.summary for each in fast.bits.modules} == {
         "inner.1": "activations 16, weights 4",
         "inner.2/*": "activations 16",
@@ -55,10 +58,12 @@ def test_rule_or_op_that_names_nothing_says_what_is_near(lab):
         {"module_precisions": ["1.fc:float"]},
         {"module_precisions": ["inner.0/aten.mul:float"]},
         {"cpu_ops": ["aten.tanhh"]},
+        {"cpu_ops": ["inner.3/aten.add"]},
         {"cpu_ops": ["aten.silu"], "module_precisions": ["inner.0.fc:float", "inner.0.act:float"]},
     ]
-    module, op, no_op, idle = lab.run(NET, precisions=None, recipes=[{"precision": "8a8w"} | each for each in options])
-    assert [each.verdict for each in (module, op, no_op)] == ["invalid"] * 3
+    recipes = [{"precision": "8a8w"} | each for each in options]
+    module, op, no_op, no_module, idle = lab.run(NET, precisions=None, recipes=recipes)
+    assert [each.verdict for each in (module, op, no_op, no_module)] == ["invalid"] * 4
     assert "1.fc matches no module that runs; nearest: inner.1.fc, " in module.summary
     assert "the code of inner.0 calls aten.add.Tensor" in op.summary
     assert "nearest: aten.tanh.default" in no_op.summary

@@ -4,15 +4,27 @@ A selector is `MODULES`, which takes all that lies within those modules, or `MOD
 their own code calls. `.` is the model itself, `*` stands for any part of one name, and `**` for any names.
 """
 
+import difflib
 import re
 from functools import cache
 
-from torch.fx import Node
+from torch.fx import Graph, Node
 
+from hexrig_pipeline.case.case_file import CaseError
 from hexrig_pipeline.case.graphs import op_name
 
 MODEL = "."
 WRAPPERS = "hexrig_pipeline."
+MAX_NEAREST = 4
+
+
+class RuleError(CaseError):
+    """A rule of the recipe does not fit the case."""
+
+
+def calls_of(graph: Graph) -> list[Node]:
+    """Lists the nodes that call an op."""
+    return [node for node in graph.nodes if node.op == "call_function"]
 
 
 def module_path(node: Node) -> str:
@@ -42,6 +54,20 @@ def closeness(selector: str, node: Node) -> tuple[int, ...] | None:
         return None
     depths = [depth for depth, path in (paths[-1:] if op else paths) if _pattern(modules).fullmatch(path)]
     return (min(depths), len(op), len(modules.replace("*", ""))) if depths else None
+
+
+def no_match(selector: str, calls: list[Node]) -> str:
+    """Says why a selector means none of these nodes, and what is near."""
+    modules, _, op = selector.partition("/")
+    if op and (ops := sorted({op_name(node) for node in calls if closeness(f"{modules}/*", node)})):
+        return f"{selector} matches no op; the code of {modules} calls {', '.join(ops)}"
+    if op and any(closeness(modules, node) for node in calls):
+        return f"{selector} matches no op; only the submodules of {modules} call any"
+    paths = list(dict.fromkeys(path for node in calls for path in enclosing(module_path(node))))
+    # The usual slip is to leave out the attribute that holds the model.
+    inner = [path for path in paths if path.endswith(f".{modules}")]
+    nearest = dict.fromkeys([*inner, *difflib.get_close_matches(modules, paths, MAX_NEAREST, cutoff=0)])
+    return f"{modules} matches no module that runs; nearest: {', '.join(list(nearest)[:MAX_NEAREST])}"
 
 
 @cache

@@ -14,6 +14,7 @@ from hexrig_pipeline.case.cases import Case, CaseError, copied, load_case
 from hexrig_pipeline.case.content import content_digest
 from hexrig_pipeline.case.exported_cases import load_exported
 from hexrig_pipeline.case.graphs import graph_data
+from hexrig_pipeline.case.module_paths import RuleError
 from hexrig_pipeline.case.self_contained import is_self_contained, probe_case
 from hexrig_pipeline.case.slips import misspelt_hooks
 from hexrig_pipeline.case.structures import dataclass_sentence
@@ -24,9 +25,9 @@ from hexrig_pipeline.messages.requests import CaseTask
 from hexrig_pipeline.messages.tensors import Blob
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.bit_widths import bit_widths
+from hexrig_pipeline.qnn.cpu_ops import check_cpu_ops
 from hexrig_pipeline.qnn.emulate import emulate
-from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes, overloads_of
-from hexrig_pipeline.qnn.module_precisions import RuleError
+from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes
 from hexrig_pipeline.qnn.program_io import stored_inputs
 from hexrig_pipeline.qnn.quantize import is_for_training, quantize
 from hexrig_pipeline.qnn.quantized_models import has_quantizing_ops, is_converted
@@ -60,7 +61,6 @@ class Subject:
 
         batch.family.enter("case")
         disable_passes(self.recipe["disabled_passes"])
-        overloads_of(self.recipe["cpu_ops"])
         if "source" in definition:
             batch.facts["warnings"] += misspelt_hooks(definition["source"])
         with noticing_use_of_sdk():
@@ -93,6 +93,9 @@ class Subject:
         # A case's own quantizer says that the rest of such a model is still to be quantized.
         self._comes_quantized = is_converted(self.exported) and case.quantizer is None
         note_traits(batch, case, self.exported, self.recipe, self._comes_quantized)
+        if self.recipe["cpu_ops"]:
+            with batch.family.in_stage("case"):
+                check_cpu_ops(self.exported.graph, self.recipe["cpu_ops"])
 
     def _export(self, case: Case) -> ExportedProgram:
         # An upload's module takes all its tensors as one variadic parameter.
@@ -171,7 +174,7 @@ class Subject:
         """Adds the lowered graph, its partitions and its CPU nodes to the batch's facts."""
         for sentence in lowering.adjustments:
             self.batch.note_adjustment(sentence)
-        self.batch.facts["warnings"] += lowering.idle_cpu_ops(self.recipe)
+        self.batch.facts["warnings"] += lowering.cpu_ops.warnings()
         self.batch.facts["lowering"] = {
             "graph": self.batch.outbox.json_blob(lowering.graph) if lowering.graph else None,
             "partitions": lowering.partitions,

@@ -130,6 +130,7 @@ class CpuNode(TypedDict):
 
     node: str
     op: str
+    module: NotRequired[str]
 
 
 class Lowering(TypedDict, total=False):

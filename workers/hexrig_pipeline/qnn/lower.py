@@ -25,11 +25,13 @@ from torch.fx import GraphModule, Node
 
 from hexrig_pipeline.case.cases import CaseError, Sample, copied
 from hexrig_pipeline.case.graphs import graph_data, op_name
+from hexrig_pipeline.case.module_paths import module_path
 from hexrig_pipeline.messages.definitions import Recipe
 from hexrig_pipeline.messages.graphs import Graph
 from hexrig_pipeline.messages.observations import CpuNode
 from hexrig_pipeline.messages.tensors import TensorType
 from hexrig_pipeline.process.children import Log
+from hexrig_pipeline.qnn.cpu_ops import CpuOps
 from hexrig_pipeline.qnn.program_io import Encodings, as_taken, is_tagged, quantized_io, tensor_types
 
 DELEGATE_CALL = "executorch_call_delegate"
@@ -46,7 +48,7 @@ class Refusal:
     log_start: int
     log_end: int
     is_asked: bool
-    """Whether the recipe keeps its op on the CPU."""
+    """Whether the recipe keeps it on the CPU."""
 
 
 class _WatchedBuilders(dict[str, Any]):
@@ -73,6 +75,7 @@ class Lowering:
     """The backend adds some ops, such as quantize, only after partitioning."""
     encodings: Encodings = field(default_factory=Encodings)
     adjustments: list[str] = field(default_factory=list)
+    cpu_ops: CpuOps = field(default_factory=CpuOps)
 
     def run(
         self,
@@ -86,10 +89,14 @@ class Lowering:
     ) -> None:
         """Lowers the module to a program. `before_partition` is called with each graph that the partitioner gets."""
         partition, is_node_supported = QnnPartitioner.partition, QnnOperatorSupport.is_node_supported
-        on_cpu = overloads_of(recipe["cpu_ops"])
+        on_cpu: set[str] = set()
 
         def watched_partition(partitioner: Any, program: ExportedProgram) -> Any:
             self.adjustments = self.adjustments or list(_adjustments_of_buffers(program, recipe, options or {}))
+            if recipe["cpu_ops"]:
+                on_cpu.clear()
+                on_cpu.update(self.cpu_ops.nodes_of(program.graph, recipe["cpu_ops"]))
+                partitioner.skip_node_id_set = on_cpu.union(keywords.get("skip_node_id_set") or ())
             before_partition(program)
             try:
                 result = partition(partitioner, program)
@@ -105,7 +112,8 @@ class Lowering:
             supported = is_node_supported(checker, modules, node)
             if not supported and node.op == "call_function":
                 op, end = op_name(node), current_log().position()
-                self.refusals[node.name] = Refusal(node.name, op, op in checker.node_visitors, start, end, op in on_cpu)
+                has_builder = op in checker.node_visitors
+                self.refusals[node.name] = Refusal(node.name, op, has_builder, start, end, node.name in on_cpu)
             return supported
 
         def watched_builders(*args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -117,8 +125,6 @@ class Lowering:
             "convert_linear_to_conv2d": recipe["linear_to_conv2d"],
             **(options or {}),
         }
-        if on_cpu:
-            keywords["skip_node_op_set"] = on_cpu.union(keywords.get("skip_node_op_set") or ())
         is_exported = isinstance(module, ExportedProgram)
         if is_exported:
             keywords.pop("dynamic_shapes", None)
@@ -139,7 +145,7 @@ class Lowering:
         calls = [node for graph in graphs for node in graph.nodes if node.op == "call_function"]
         self.partitions = sum(op_name(node) == DELEGATE_CALL for node in calls)
         self.cpu_nodes = [
-            {"node": node.name, "op": op_name(node)}
+            {"node": node.name, "op": op_name(node), "module": module_path(node)}
             for node in calls
             if op_name(node) not in (DELEGATE_CALL, "getitem")
         ]
@@ -148,14 +154,6 @@ class Lowering:
         """Tells, for each op that has a builder, whether the lowered graph contains it."""
         ops = self.built_ops | {node["op"] for node in (self.graph["nodes"] if self.graph else ())}
         return {op: op in ops for op in sorted(getattr(node_visitor_manager, "_node_visitor_dict", ()))}
-
-    def idle_cpu_ops(self, recipe: Recipe) -> Iterator[str]:
-        """Warns of each name in the recipe's `cpu_ops` that the lowered graph lacks, as lowering renames some ops."""
-        ops = sorted({node["op"] for node in (self.graph["nodes"] if self.graph else ()) if "." in node["op"]})
-        for name in recipe["cpu_ops"] if ops else ():
-            if overloads_of([name]).isdisjoint(ops):
-                nearest = ", ".join(difflib.get_close_matches(name, ops, cutoff=0))
-                yield f"cpu_ops names {name}, which the lowered graph lacks; nearest: {nearest}."
 
     def program_inputs(self) -> list[TensorType]:
         """Gives the type of each of the program's inputs."""
@@ -181,19 +179,6 @@ def _adjustments_of_buffers(program: ExportedProgram, recipe: Recipe, options: d
             f"The module updates buffers, and hexrig {kept_out}stored their first values in the program"
             " (InitializedMutableBufferPass). The option delegate_mutable_buffers tests ExecuTorch's default."
         )
-
-
-def overloads_of(cpu_ops: list[str]) -> set[str]:
-    """Gives the full names by which the partitioner knows these ops, or raises CaseError for one that is no op."""
-    found = set()
-    for name in cpu_ops:
-        namespace, op, *overload = name.split(".")
-        known: list[str] = getattr(getattr(getattr(torch.ops, namespace), op, None), "overloads", list)()
-        if not known or not set(overload) <= set(known):
-            nearest = difflib.get_close_matches(name, getattr(node_visitor_manager, "_node_visitor_dict", ()), cutoff=0)
-            raise CaseError(f"cpu_ops: torch has no op {name}; nearest: {', '.join(nearest)}")
-        found |= {f"{namespace}.{op}.{each}" for each in overload or known}
-    return found
 
 
 def checked_options(options: object) -> dict[str, Any]:

@@ -4,22 +4,14 @@ ExecuTorch's `get_submodule_name_predicate` looks for the name in the keys of `n
 fills with numbers. So hexrig picks the nodes itself, and hands them to the quantizer.
 """
 
-import difflib
 from collections.abc import Callable
 from typing import Any
 
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule
 
-from hexrig_pipeline.case.cases import CaseError
-from hexrig_pipeline.case.graphs import op_name
-from hexrig_pipeline.case.module_paths import closeness, enclosing, module_path
+from hexrig_pipeline.case.module_paths import RuleError, calls_of, closeness, no_match
 
 FLOAT = "float"
-MAX_NEAREST = 4
-
-
-class RuleError(CaseError):
-    """A rule of the recipe does not fit the case."""
 
 
 def apply_rules(quantizer: Any, rules: list[str], config_for: Callable[[str], Any]) -> None:
@@ -44,25 +36,12 @@ def apply_rules(quantizer: Any, rules: list[str], config_for: Callable[[str], An
 
 def precisions_by_node(graph: GraphModule, rules: list[str]) -> dict[str, str]:
     """Gives the precision of each node that a rule means, and raises RuleError for a rule that means none."""
-    calls = [node for node in graph.graph.nodes if node.op == "call_function"]
+    calls = calls_of(graph.graph)
     best: dict[str, tuple[tuple[int, ...], str]] = {}
     for rule in rules:
         selector, _, precision = rule.partition(":")
         ranks = {node.name: rank for node in calls if (rank := closeness(selector, node))}
         if not ranks:
-            raise RuleError(f"module_precisions: {_no_match(selector, calls)}")
+            raise RuleError(f"module_precisions: {no_match(selector, calls)}")
         best |= {name: (rank, precision) for name, rank in ranks.items() if name not in best or rank > best[name][0]}
     return {name: precision for name, (_, precision) in best.items()}
-
-
-def _no_match(selector: str, calls: list[Node]) -> str:
-    modules, _, op = selector.partition("/")
-    if op and (ops := sorted({op_name(node) for node in calls if closeness(f"{modules}/*", node)})):
-        return f"{selector} matches no op; the code of {modules} calls {', '.join(ops)}"
-    if op and any(closeness(modules, node) for node in calls):
-        return f"{selector} matches no op; only the submodules of {modules} call any"
-    paths = list(dict.fromkeys(path for node in calls for path in enclosing(module_path(node))))
-    # The usual slip is to leave out the attribute that holds the model.
-    inner = [path for path in paths if path.endswith(f".{modules}")]
-    nearest = dict.fromkeys([*inner, *difflib.get_close_matches(modules, paths, MAX_NEAREST, cutoff=0)])
-    return f"{modules} matches no module that runs; nearest: {', '.join(list(nearest)[:MAX_NEAREST])}"

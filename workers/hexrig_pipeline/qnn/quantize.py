@@ -13,8 +13,9 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, 
 
 from hexrig_pipeline.case.cases import Sample, copied
 from hexrig_pipeline.case.graphs import op_name
+from hexrig_pipeline.case.module_paths import RuleError
 from hexrig_pipeline.messages.definitions import Recipe
-from hexrig_pipeline.qnn.module_precisions import RuleError, apply_rules
+from hexrig_pipeline.qnn.module_precisions import apply_rules
 from hexrig_pipeline.qnn.targets import chipset
 
 OBSERVERS = {

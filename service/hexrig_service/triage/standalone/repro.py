@@ -25,6 +25,7 @@ if "QNN_SDK_ROOT" not in os.environ:
 import numpy
 import torch
 from executorch.backends.qualcomm import _passes
+from executorch.backends.qualcomm.partition.qnn_partitioner import QnnPartitioner
 from executorch.backends.qualcomm.quantizer.quantizer import ModuleQConfig, QnnQuantizer, QuantDtype
 from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset
 from executorch.backends.qualcomm.utils import utils as qnn
@@ -318,8 +319,8 @@ def answers_in_float32(graph: Any, samples: list[Tensors]) -> list[Tensors]:
     return answers(graph, samples)
 
 
-def precision_of(node: torch.fx.Node, rules: list[str]) -> str | None:
-    """Gives the precision of the most specific rule of `module_precisions` that means this node, if any does."""
+def value_for(node: torch.fx.Node, rules: list[str]) -> str | None:
+    """Gives the value of the most specific rule `SELECTOR:VALUE` that means this node, if any does."""
     placed = node
     while not (stack := placed.meta.get("nn_module_stack")) and placed.users:
         placed = next(iter(placed.users))
@@ -327,13 +328,14 @@ def precision_of(node: torch.fx.Node, rules: list[str]) -> str | None:
     names = [name for path, _ in entries[-1:] for name in path.split(".") if name]
     names = names[sum(str(kind).endswith(".TensorsOnly") for _, kind in entries) :]
     paths = [".", *(".".join(names[: at + 1]) for at in range(len(names)))]
+    called = node.target if isinstance(node.target, torch._ops.OpOverload) else getattr(node.target, "__name__", "")
     ranked = []
-    for selector, _, precision in (rule.partition(":") for rule in rules):
+    for selector, _, value in (rule.partition(":") for rule in rules):
         modules, _, op = selector.partition("/")
         pattern = re.sub(r"\*+|\.", lambda found: {".": r"\.", "*": "[^.]*"}.get(found[0], ".*"), modules)
         depths = [at for at, path in enumerate(paths) if re.fullmatch(pattern, path) and (not op or path == paths[-1])]
-        if depths and (op in ("", "*") or f"{node.target}.".startswith(f"{op}.")):
-            ranked.append(((depths[0], len(op), len(modules.replace("*", ""))), precision))
+        if depths and (op in ("", "*") or f"{called}.".startswith(f"{op}.")):
+            ranked.append(((depths[0], len(op), len(modules.replace("*", ""))), value))
     return max(ranked, key=lambda each: each[0])[1] if ranked else None
 
 
@@ -344,7 +346,7 @@ def set_module_precisions(quantizer: Any, rules: list[str], config: dict[str, An
     def transform_and_choose(graph: Any) -> Any:
         graph = transform(graph)
         for node in graph.graph.nodes:
-            if node.op == "call_function" and (precision := precision_of(node, rules)):
+            if node.op == "call_function" and (precision := value_for(node, rules)):
                 quantizer.block_size_map.pop(node.name, None)
                 if precision == "float":
                     quantizer.discard_nodes.add(node.name)
@@ -354,6 +356,21 @@ def set_module_precisions(quantizer: Any, rules: list[str], config: dict[str, An
         return graph
 
     quantizer.transform_for_annotation = transform_and_choose
+
+
+def keep_on_cpu(cpu_ops: list[str]) -> None:
+    """Makes the partitioner skip the nodes that `cpu_ops` means, whose names only the lowered graph has."""
+    rules, partition = [f"{each if '/' in each else f'**/{each}'}:cpu" for each in cpu_ops], QnnPartitioner.partition
+
+    def skipping(partitioner: Any, program: torch.export.ExportedProgram) -> Any:
+        own = partitioner.skip_node_id_set
+        partitioner.skip_node_id_set = {*own, *(node.name for node in program.graph.nodes if value_for(node, rules))}
+        try:
+            return partition(partitioner, program)
+        finally:
+            partitioner.skip_node_id_set = own
+
+    QnnPartitioner.partition = skipping
 
 
 def quantizer_for(graph: torch.fx.GraphModule, settings: Settings) -> Any:
@@ -430,10 +447,6 @@ def lowered(model: torch.nn.Module, case: Case, settings: Settings, **compiler_o
         "convert_linear_to_conv2d": recipe["linear_to_conv2d"],
         **case.hook("lowering_options", default={}),
     }
-    for namespace, op, *overload in (name.split(".") for name in recipe["cpu_ops"]):
-        overloads = overload or getattr(getattr(torch.ops, namespace), op).overloads()
-        skipped = {f"{namespace}.{op}.{each}" for each in overloads}
-        options["skip_node_op_set"] = skipped.union(options.get("skip_node_op_set") or ())
     if case.exported and model is case.model:
         return qnn.to_edge_transform_and_lower_to_qnn(copy.deepcopy(case.exported), None, spec, **options)
     inputs, dims = tensors(case.example), case.dynamic_shapes
@@ -486,6 +499,8 @@ def compiled_program(case: Case, settings: Settings) -> Program:
     floats = references = answers(model, case.samples)
     for name in recipe["disabled_passes"]:
         getattr(_passes, name).call = lambda _, graph_module: PassResult(graph_module, False)
+    if recipe["cpu_ops"]:
+        keep_on_cpu(recipe["cpu_ops"])
     comes_quantized = "quantization" in settings["kept"] and not hasattr(case.file, "quantizer")
     if recipe["precision"] != "fp16" and not comes_quantized:
         model = quantized(case, settings)
