@@ -69,15 +69,15 @@ class Subject:
         batch.facts["adjustments"] += case.adjustments
         batch.facts["self_contained"] = is_self_contained(definition, case, probe)
         try:
-            self._floats = FloatReference(case, batch.outbox)
+            self.floats = FloatReference(case, batch.outbox)
         except TwoAnswersError:
             note_kept(batch, "two_answers")
             raise
-        batch.facts["adjustments"] += map(dataclass_sentence, self._floats.dataclasses)
-        self._scorer = Scorer(case, case.metric, batch.outbox) if case.metric else None
-        if self._scorer:
-            batch.facts["scores"] = self._scorer.of_float(self._floats.samples)
-        if not self._floats.has_only_tensors:
+        batch.facts["adjustments"] += map(dataclass_sentence, self.floats.dataclasses)
+        self.scorer = Scorer(case, case.metric, batch.outbox) if case.metric else None
+        if self.scorer:
+            batch.facts["scores"] = self.scorer.of_float(self.floats.samples)
+        if not self.floats.has_only_tensors:
             if case.dynamic_shapes and "pt2" not in definition:
                 raise CaseError("with dynamic_shapes(), the module must return only tensors")
             batch.note_adjustment(DROPPED_OUTPUTS)
@@ -91,8 +91,8 @@ class Subject:
         batch.facts["exported_graph"] = batch.outbox.json_blob(self.exported_graph)
         batch.facts["content_digest"] = content_digest(case, self.exported)
         # A case's own quantizer says that the rest of such a model is still to be quantized.
-        self._comes_quantized = is_converted(self.exported) and case.quantizer is None
-        note_traits(batch, case, self.exported, self.recipe, self._comes_quantized)
+        self.comes_quantized = is_converted(self.exported) and case.quantizer is None
+        note_traits(batch, case, self.exported, self.recipe, self.comes_quantized)
         if self.recipe["cpu_ops"]:
             with batch.family.in_stage("case"):
                 check_cpu_ops(self.exported.graph, self.recipe["cpu_ops"])
@@ -113,30 +113,31 @@ class Subject:
         It gives None at fp16, and for a model that is quantized already.
         """
         graph, is_quantized = None, self.recipe["precision"] != "fp16"
-        if is_quantized and not self._comes_quantized:
+        if is_quantized and not self.comes_quantized:
             self.batch.family.enter("quantize")
             note = self.batch.note_adjustment
             if has_quantizing_ops(self.exported):
                 note(QUANTIZED_ON_TOP)
             try:
-                graph = quantize(self.exported, self.case.calibration, self.recipe, soc, self._own_quantizer, note)
+                graph = quantize(self.exported, self.case.calibration, self.recipe, soc, self.own_quantizer, note)
             except RuleError:
                 self.batch.family.enter("case")
                 raise
         elif self.recipe["module_precisions"]:
             self.batch.family.enter("case")
             raise RuleError("module_precisions can't change a model that is quantized already")
-        if graph is not None or self._comes_quantized:
+        if graph is not None or self.comes_quantized:
             self.batch.facts["bits"] = bit_widths(self.exported.graph_module if graph is None else graph)
         precision, outbox = self.recipe["precision"], self.batch.outbox
         reference = reference_graph(self.exported.module() if graph is None else graph, precision)
-        self.batch.facts |= reference_facts(self.case, self._floats, reference, is_quantized, precision, outbox)
-        if self._scorer and is_quantized:
+        self.batch.facts |= reference_facts(self.case, self.floats, reference, is_quantized, precision, outbox)
+        if self.scorer and is_quantized:
             with self.batch.family.in_stage("case"):
-                self.batch.facts["scores"]["of_quantized"] = self._scorer.of_quantized(self.batch.facts["samples"])
+                self.batch.facts["scores"]["of_quantized"] = self.scorer.of_quantized(self.batch.facts["samples"])
         return graph
 
-    def _own_quantizer(self, standard: Any) -> Any:
+    def own_quantizer(self, standard: Any) -> Any:
+        """Gives the quantizer to use: what the case's `quantizer()` makes of the recipe's, or else that one."""
         if self.case.quantizer is None:
             return standard
         with self.batch.family.in_stage("case"):
@@ -221,7 +222,7 @@ class Subject:
             ]
         batch.report_compile(target, facts)
         if target.emulate:
-            score = partial(self._scorer.of_program, facts["outputs"]) if self._scorer else None
+            score = partial(self.scorer.of_program, facts["outputs"]) if self.scorer else None
             emulate(batch, target, program, map(lowering.taken, self.case.samples), score)
 
     def schematics_from(self, collect: Callable[[], list[bytes | None]]) -> list[Blob | None]:

@@ -36,13 +36,18 @@ def bit_widths(graph: GraphModule) -> BitWidths:
     }
 
 
+def weight_of(node: Node) -> Node | None:
+    """Gives the weight that a convolution, a linear layer or an embedding reads, and None for any other node."""
+    weights = (node.args[place] for prefix, place in WEIGHTED_OPS.items() if op_name(node).startswith(prefix))
+    return next((weight for weight in weights if isinstance(weight, Node)), None)
+
+
 def _widths(node: Node) -> Iterator[_Width]:
     value = node.meta.get("val")
     if isinstance(value, torch.Tensor) and value.is_floating_point() and node.users:
         yield "activations", _width(next(filter(is_quantizing, node.users), None))
-    for prefix, place in WEIGHTED_OPS.items():
-        if op_name(node).startswith(prefix) and isinstance(weight := node.args[place], Node):
-            yield "weights", _width(weight if is_quantizing(weight) else None)
+    if weight := weight_of(node):
+        yield "weights", _width(weight if is_quantizing(weight) else None)
 
 
 def _width(quantizing: Node | None) -> str:

@@ -34,10 +34,12 @@ def quantize(
     soc: str,
     adapt: Callable[[Any], Any] = lambda standard: standard,
     note: Callable[[str], None] = lambda _: None,
+    folds_weights: bool = True,
 ) -> GraphModule:
     """Calibrates and converts the program.
 
-    `adapt` is given the recipe's quantizer, and gives the one to use. `note` is told of each adjustment.
+    `adapt` is given the recipe's quantizer, and gives the one to use. `note` is told of each adjustment. Without
+    `folds_weights`, the weights stay floats that the graph quantizes as it runs.
     """
     graph = exported.module()
     first_state = {name: buffer.clone() for name, buffer in graph.named_buffers()}
@@ -62,7 +64,7 @@ def quantize(
     # The program must start from the module's first state. Calibration moves it on, and so does the
     # folding of constants in convert_pt2e, which runs an update that depends on no input.
     restore_state()
-    quantized: GraphModule = convert_pt2e(prepared)
+    quantized: GraphModule = convert_pt2e(prepared, fold_quantize=folds_weights)
     restore_state()
     return quantized
 

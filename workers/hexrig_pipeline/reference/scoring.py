@@ -37,11 +37,11 @@ class Scorer:
     def of_quantized(self, samples: list[Sample]) -> Scores:
         """Scores the quantized graph."""
         read = self._outbox.read_tensor
-        return self._scores([read(each["quantized_value"]) for each in sample["references"]] for sample in samples)
+        return self.of_tensors([read(each["quantized_value"]) for each in sample["references"]] for sample in samples)
 
     def of_program(self, outputs: list[Output], results: list[list[Tensor]]) -> Scores:
         """Scores a run. `results` holds all of the program's outputs for each sample."""
-        return self._scores(
+        return self.of_tensors(
             [self._real(output, result[output["position"]]) for output in outputs] for result in results
         )
 
@@ -52,7 +52,8 @@ class Scorer:
         real = (tensor.float() - encoding["zero_point"]) * encoding["scale"]
         return self._outbox.read_tensor(self._outbox.tensor(real))
 
-    def _scores(self, samples: Iterable[list[torch.Tensor]]) -> Scores:
+    def of_tensors(self, samples: Iterable[list[torch.Tensor]]) -> Scores:
+        """Scores each sample's output tensors."""
         try:
             return {"figures": self._figures(samples)}
         except MemoryError:

@@ -39,7 +39,7 @@ def outline(graph: GraphModule, values: Values, outbox: Outbox) -> list[OutlineN
             data |= {"kind": "parameter" if node.target in parameters else "buffer", "op": "constant"}
         elif node.users or (node.name in values and node.op != "output"):
             reads = [source.name for source in node.all_input_nodes]
-            data = _as_call(node, data | {"reads": reads, "source": _source_line(node), "module": _module_path(node)})
+            data = _as_call(node, data | {"reads": reads, "source": source_line(node), "module": _module_path(node)})
         else:
             continue
         if node.name in values:
@@ -93,7 +93,8 @@ def _value(tensor: torch.Tensor, outbox: Outbox, is_input: bool) -> Value:
     return data
 
 
-def _source_line(node: Node) -> SourceLine | None:
+def source_line(node: Node) -> SourceLine | None:
+    """Gives the innermost line of source outside torch that made a node."""
     frames = FRAME.findall(f"{node.meta.get('stack_trace') or ''}\n")
     for file, line, code in reversed(frames):
         if not file.startswith(NOT_THE_USERS):
