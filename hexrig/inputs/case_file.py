@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from hexrig.case import Case, Expectation, SourceCase
+from hexrig.case import Case, Expectation, ExportedCase, SourceCase
 from hexrig.errors import InputError, unknown_value
 from hexrig.inputs.text import without_mark
 from hexrig.judging.fusion import PATTERNS
@@ -15,6 +15,7 @@ from hexrig.record import digest_of, field_errors
 
 EXPECT = "expect"
 FILES = "files"
+HOOKS_OF_EXPORTED = frozenset({"metric", "quantizer"})
 # Its syntax tree can take several hundred times as much memory.
 MAX_SOURCE_CHARS = 2**20
 
@@ -33,15 +34,19 @@ class CheckedCase:
 
 def check_case(case: Case) -> CheckedCase:
     """Checks a case without running it, and works out its expectation and digests."""
-    if not isinstance(case, SourceCase):
-        program: object = case.model_dump(mode="json", exclude_defaults=True, exclude={"id", "expect"})
+    if isinstance(case, ExportedCase) and case.hooks is not None:
+        source, program_text, expect_in_file = _read(case.hooks, case.id, "hooks")
+        expect = case.expect if case.expect != Expectation() else expect_in_file
+        case = case.model_copy(update={"hooks": source, "expect": expect})
+        program: object = [
+            case.model_dump(mode="json", exclude_defaults=True, exclude={"id", "expect", "hooks"}),
+            program_text,
+        ]
+    elif not isinstance(case, SourceCase):
+        program = case.model_dump(mode="json", exclude_defaults=True, exclude={"id", "expect"})
         expect = case.expect
     else:
-        source = clean_source(case.source)
-        if len(source) > MAX_SOURCE_CHARS:
-            advice = "put large weights in a file, and name it in `files`"
-            raise InputError(f"it has more than the limit of {MAX_SOURCE_CHARS:,} characters; {advice}", "source")
-        program, expect_in_file = _split_off_expectation(source, f"{case.id}.py")
+        source, program, expect_in_file = _read(case.source, case.id, "source")
         expect = case.expect or expect_in_file
         program = [program, case.files.digest] if case.files else program
         case = case.model_copy(update={"source": source, "expect": expect})
@@ -50,6 +55,27 @@ def check_case(case: Case) -> CheckedCase:
             raise InputError(unknown_value("fusion pattern", pattern, names), "expect.fusions")
     expected = expect.model_dump(mode="json", exclude_defaults=True)
     return CheckedCase(case, expect, digest_of([program, expected]), digest_of(program))
+
+
+def _read(text: str, case_id: str, field: str) -> tuple[str, str, Expectation]:
+    """Gives a case file's clean text, that text without its `expect`, and its expectation."""
+    source = clean_source(text)
+    if len(source) > MAX_SOURCE_CHARS:
+        advice = "put large weights in a file, and name it in `files`"
+        raise InputError(f"it has more than the limit of {MAX_SOURCE_CHARS:,} characters; {advice}", field)
+    return source, *_split_off_expectation(source, f"{case_id}.py")
+
+
+def defines_hooks(source: str) -> bool:
+    """Tells whether a file defines `metric()` or `quantizer()`. One beside a .pt2 may just be what exported it."""
+    try:
+        tree = _parse(clean_source(source), "")
+    except InputError:
+        # The syntax error is then reported.
+        return any(f"def {name}(" in source for name in HOOKS_OF_EXPORTED)
+    functions = (node.name for node in tree.body if isinstance(node, ast.FunctionDef))
+    imported = (each.asname or each.name for n in tree.body if isinstance(n, ast.ImportFrom) for each in n.names)
+    return not HOOKS_OF_EXPORTED.isdisjoint(functions) or "metric" in imported
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def run(command, folder, **environment):
 
 def test_examples_pass_actionlint_and_shellcheck(tmp_path):
     path = path_with("actionlint", "shellcheck")
-    for command in (["actionlint", CI / "workflow.yml"], ["shellcheck", CI / "gate.sh"]):
+    for command in (["actionlint", CI / "workflow.yml"], ["shellcheck", *CI.parent.glob("*/gate.sh")]):
         linted = run(command, tmp_path, PATH=path)
         assert (linted.returncode, linted.stdout) == (0, "")
     (tmp_path / "typo.yml").write_text((CI / "workflow.yml").read_text().replace("cancelled()", "canceled()"))

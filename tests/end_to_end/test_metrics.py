@@ -1,13 +1,13 @@
 """A case's own metric, and the forms in which a module takes and gives its tensors."""
 
-import io
+import json
 
 import numpy as np
 import pytest
 import torch
 
-from hexrig.runtime.transport import blob_of
 from tests.end_to_end.fixtures import case
+from tests.end_to_end.test_triage import run_scripts, unpacked_repro
 
 pytestmark = pytest.mark.real
 
@@ -26,13 +26,27 @@ def metric(outputs, labels):
     assert [output["note"] for output in outputs] == ["unused"] * 3
     return {"top1": top_k_accuracy([output["logits"] for output in outputs], labels)}
 """
+HOOKS = """
+from executorch.backends.qualcomm.quantizer.quantizer import QuantDtype
+from scale import FACTOR
+
+files = ["scale.py"]
+expect = {"metrics": {"sum": {"max": 15}}}
+
+def metric(outputs, labels):
+    return {"sum": FACTOR * sum(each.sum() for each in outputs)}
+
+def quantizer(standard):
+    standard.set_default_quant_config(QuantDtype.use_16a8w)
+    return standard
+"""
 
 
 def classifier(name, expect):
     return case(name, **CLASSIFIER, after=f"{METRIC}\nexpect = {expect!r}")
 
 
-def test_metric_is_taken_of_the_module_the_quantized_graph_and_the_program(lab):
+def test_metric_is_taken_of_the_module_the_quantized_graph_and_the_program(lab, tmp_path):
     cases = [classifier(name, {"metrics": {key: {"min": least}}}) for name, key, least in (
         ("good", "top1", 0.75), ("poor", "top1", 0.8), ("typo", "top_1", 0.8)
     )]  # fmt: skip
@@ -46,6 +60,8 @@ def test_metric_is_taken_of_the_module_the_quantized_graph_and_the_program(lab):
     assert [attempt.step for attempt in lab.attempts(good)] == ["compile", "execute"]
     assert (poor.verdict, poor.failed_checks) == ("mismatch", ("metric",))
     assert "top1 is 0.75, under 0.8; the float module itself gives 0.75" in poor.summary
+    (well, _), (faulty, log) = run_scripts("2.51.0", *(unpacked_repro(lab, each.id, tmp_path) for each in (good, poor)))
+    assert (well, faulty, "FAULT: top1 is 0.75" in log) == (0, 1, True), log
     assert typo.verdict == "invalid"
     assert "top1" in typo.summary
 
@@ -81,24 +97,22 @@ def test_faulty_metric_makes_the_case_invalid(lab, hooks, reason):
     assert reason in result.summary
 
 
-def test_exported_model_has_its_metric_in_its_hooks(lab, tmp_path):
+def test_exported_model_has_its_metric_and_quantizer_in_the_file_beside_it(lab, tmp_path):
     rows = np.eye(4, dtype=np.float32)[None].repeat(2, axis=0)
     torch.export.save(torch.export.export(torch.nn.ReLU(), (torch.zeros(4, 4),)), tmp_path / "relu.pt2")
-    np.savez(arrays := io.BytesIO(), rows)
-    (tmp_path / "relu.inputs.npz").write_bytes(arrays.getvalue())
-    files = {"pt2": tmp_path / "relu.pt2", "inputs": tmp_path / "relu.inputs.npz"}
-    for path in files.values():
-        lab.client.upload(path)
-    hooks = "def metric(outputs, labels): return {'sum': sum(each.sum() for each in outputs)}"
+    np.savez(tmp_path / "relu.inputs.npz", rows)
+    (tmp_path / "scale.py").write_text("FACTOR = 2")
+    (tmp_path / "relu.py").write_text(HOOKS)
 
-    (result,) = lab.run({"id": "relu", "hooks": hooks} | {name: blob_of(path) for name, path in files.items()})
+    done = lab.hexrig("run", tmp_path / "relu.pt2", "--precision", "8a8w", "--json", "-")
 
-    assert result.verdict == "pass", result.summary
-    assert result.accuracy.metrics["sum"].float == 8
-    assert result.accuracy.metrics["sum"].program == pytest.approx(8, abs=0.05)
+    (result,) = json.loads(done.stdout)["results"]
+    assert (done.returncode, result["failed_checks"]) == (1, ["metric"]), done.stderr
+    assert result["accuracy"]["metrics"]["sum"] == pytest.approx({"float": 16, "quantized": 16, "program": 16}, abs=0.1)
+    assert lab.client.attempts(result["id"])[0].observation.outputs[0].quantization.quant_max == 65535
 
 
-def test_inputs_and_outputs_may_be_keywords_dicts_and_dataclasses(lab):
+def test_inputs_and_outputs_may_be_keywords_dicts_and_dataclasses(lab, tmp_path):
     pair = "from dataclasses import dataclass\n@dataclass\nclass Pair:\n    left: object\n    right: object = None"
     a, b = "torch.randn(4, 16)", "torch.rand(4, 16) + 5"
     cases = [
@@ -119,3 +133,21 @@ def test_inputs_and_outputs_may_be_keywords_dicts_and_dataclasses(lab):
     assert [name for name, each in results.items() if each.adjustments] == ["dataclass"]
     assert results["dataclass"].accuracy.outputs[0].name == "output.difference"
     assert results["dataclass"].accuracy.metrics["most"].program < 0
+    scripts = run_scripts("2.51.0", *(unpacked_repro(lab, each.id, tmp_path) for each in results.values()))
+    assert [status for status, _ in scripts] == [0] * len(cases), scripts
+
+
+def test_samples_that_do_not_fit_in_memory_together_stream_through(lab):
+    """300 samples of 2 MB each, where the cell may take 400 MB. The last four elements hold the label."""
+    many = case(
+        "many",
+        "return x[:, -4:] + x[:, -4:]",
+        "((torch.nn.functional.pad(torch.eye(4)[n % 4, None], (2**19, 0), value=n / 999),) for n in range(300))",
+        after="from hexrig_pipeline.metrics import top_k_accuracy\n"
+        "def labels(): return (n % 4 for n in range(300))\n"
+        "def metric(outputs, labels): return {'top1': top_k_accuracy(outputs, labels)}",
+    )
+    (result,) = lab.run(many, precisions=["fp16"], memory_mb=400)
+
+    assert result.verdict == "pass", result.summary
+    assert result.accuracy.metrics["top1"].program == 1

@@ -31,6 +31,7 @@ VERDICTS = {
     "forward-second": "pass",
     "no-input": "fallback",
     "op/cat/empty-part": "pass",
+    "own-metric": "pass",
     "state": "pass",
 }
 BEYOND_EXECUTORCHS_RUNNER = {

@@ -29,6 +29,8 @@ for folder in folders:
     if os.fork() == 0:
         os.chdir(folder)
         sys.path.insert(0, folder)
+        if os.path.isdir("hexrig_pipeline"):
+            del sys.modules["hexrig_pipeline"]
         log = os.open("run.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
         os.dup2(log, 1), os.dup2(log, 2)
         runpy.run_path("repro.py", run_name="__main__")

@@ -9,7 +9,7 @@ from typing import Any
 from hexrig.case import case_kind
 from hexrig.client import Client, Uploads
 from hexrig.errors import InputError
-from hexrig.inputs.case_file import FILES, DeclaredFiles, declared_files
+from hexrig.inputs.case_file import FILES, DeclaredFiles, declared_files, defines_hooks
 from hexrig.inputs.text import decode_case_file
 from hexrig.inputs.upload_checks import check_upload
 from hexrig.values.counts import counted
@@ -21,7 +21,7 @@ from hexrig_cli.output.terminal import say
 # For each kind of model file: the arrays that it needs, and those that it may have.
 ARRAYS = {"pt2": (("inputs",), ("calibration",)), "pte": (("inputs", "outputs"), ())}
 FILE_SUFFIXES = (".py", ".pt2", ".pte", *job_files.SUFFIXES)
-INCLUDE = "include"
+INCLUDE, HOOKS = "include", "hooks"
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,11 @@ class CaseArguments:
                 raise InputError(f"can't read {path}: {error.strerror}") from error
         entry = {"id": model.stem} | entry | {name: self.uploads.add_file(path) for name, path in paths.items()}
         if kind == "pt2":
-            entry = self._with_files(entry, place, model.parent, DeclaredFiles(), paths.values())
+            own, declared = [*paths.values()], DeclaredFiles()
+            if hooks := _hooks_of(model, entry.pop(HOOKS, None), folder):
+                entry[HOOKS] = _source(hooks)
+                own, declared = [*own, hooks], declared_files(entry[HOOKS], hooks.name)
+            entry = self._with_files(entry, place, model.parent, declared, own)
         self.entries.append(entry)
 
 
@@ -137,6 +141,14 @@ def case_arguments(arguments: Iterable[str], include: Sequence[str] | None = Non
     found = CaseArguments()
     found.add_all(arguments, _Place(), includes(include, Path(), "--include"), "--include")
     return found
+
+
+def _hooks_of(model: Path, named: Any, folder: Path) -> Path | None:
+    """Finds the file with a .pt2's metric or quantizer: the one that a job file names, or the .py beside it."""
+    if named:
+        return folder / str(named)
+    beside = model.with_suffix(".py")
+    return beside if _is_file(beside) and defines_hooks(_source(beside)) else None
 
 
 def _is_file(path: Path) -> bool:

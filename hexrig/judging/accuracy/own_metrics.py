@@ -1,6 +1,6 @@
 """Holds a case's own metrics, and its task's figures, to the limits that the case sets for them."""
 
-from collections.abc import Iterator
+import math
 from functools import partial
 
 from hexrig.case import Expectation, MetricLimits
@@ -68,10 +68,7 @@ def _task_of_quantized(expect: Expectation, compiled: CompileObservation, read: 
 
 def _failure(name: str, metric: Metric, limits: MetricLimits, precision: str) -> str | None:
     """Words a figure that breaks its limits, with the earliest of the three stages at which it does."""
-
-    def breach(figure: float | None) -> str | None:
-        return None if figure is None else next(_breaches(figure, metric.float, limits, precision), None)
-
+    breach = partial(_breach, of_float=metric.float, limits=limits, precision=precision)
     if metric.program is None or not (broken := breach(metric.program)):
         return None
     reason = f"{name} is {spell_figure(metric.program)}, {broken}"
@@ -84,13 +81,26 @@ def _failure(name: str, metric: Metric, limits: MetricLimits, precision: str) ->
     return f"{reason}; the quantized graph gives {spell_figure(metric.quantized)} in PyTorch, which is within the limit"
 
 
-def _breaches(figure: float, of_float: float | None, limits: MetricLimits, precision: str) -> Iterator[str]:
+def allowed_range(limits: MetricLimits, of_float: float | None, precision: str) -> tuple[float, float]:
+    """Gives the least and the most that a metric's figure may be, given the float module's."""
     least, most, max_drop = map(partial(at_precision, precision), (limits.min, limits.max, limits.max_drop))
-    if least is not None and exceeds(least, figure):
-        yield f"under {least:g}"
-    if most is not None and exceeds(figure, most):
-        yield f"over {most:g}"
-    if max_drop is not None and of_float is not None:
-        worse, better = (figure, of_float) if limits.lower_is_better else (of_float, figure)
-        if exceeds(worse, better + max_drop):
-            yield f"more than {max_drop:g} worse than the float module's {spell_figure(of_float)}"
+    least, most = -math.inf if least is None else least, math.inf if most is None else most
+    if max_drop is None or of_float is None:
+        return least, most
+    return (
+        (least, min(most, of_float + max_drop)) if limits.lower_is_better else (max(least, of_float - max_drop), most)
+    )
+
+
+def _breach(figure: float | None, of_float: float | None, limits: MetricLimits, precision: str) -> str | None:
+    """Names the limit that a figure breaks, if it breaks any."""
+    if figure is None:
+        return None
+    least, most = allowed_range(limits, None, precision)
+    if exceeds(least, figure) or exceeds(figure, most):
+        return f"under {least:g}" if figure < least else f"over {most:g}"
+    least, most = allowed_range(limits, of_float, precision)
+    if exceeds(least, figure) or exceeds(figure, most):
+        max_drop = at_precision(precision, limits.max_drop)
+        return f"more than {max_drop:g} worse than the float module's {spell_figure(of_float)}"
+    return None

@@ -8,6 +8,7 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
+from importlib.resources import files
 from pathlib import Path
 from shlex import quote
 from typing import IO, Any
@@ -53,6 +54,7 @@ def _block(text: str, language: str) -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
+COMMON_METRICS = files("hexrig_pipeline") / "metrics.py"
 _TEMPLATES = Environment(
     loader=PackageLoader("hexrig_service.triage"),
     undefined=StrictUndefined,
@@ -128,6 +130,12 @@ class _Folder:
         elif isinstance(case, ExportedCase):
             named = {"model.pt2": case.pt2, "inputs.npz": case.inputs, "calibration.npz": case.calibration}
             yield from ((name, blob) for name, blob in named.items() if blob)
+            if case.hooks:
+                yield "case.py", case.hooks
+        if self._compiled.scores:
+            # The case may import it. It needs only torch.
+            yield "hexrig_pipeline/__init__.py", ""
+            yield "hexrig_pipeline/metrics.py", COMMON_METRICS.read_text("utf-8")
         yield from ((f"files/{path}", blob) for path, blob in self._manifest.files.items())
         if program := case.pte if isinstance(case, ProgramCase) else self._compiled.program:
             yield "program.pte", program

@@ -3,17 +3,19 @@
 `standalone/repro.py` declares the same fields, since neither may import the other; a test compares the two.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from math import prod
 from typing import Literal
 
-from hexrig.case import ExportedCase, ProgramCase
+from hexrig.case import ExportedCase, MetricLimits, ProgramCase
 from hexrig.files import Manifest
 from hexrig.judging.accuracy.metrics import amplitude
+from hexrig.judging.accuracy.own_metrics import allowed_range
 from hexrig.observation import Cause, CompileObservation, Failure, TensorType
 from hexrig.recipe import Recipe
 from hexrig.record import Record
 from hexrig.result import Result, RunOn, Verdict
+from hexrig.values.figures import FLOAT32_ERROR
 from hexrig_service.triage.origin import Origin
 
 CHECKS_ON_THE_GRAPH = {"graph", "matching_scales"}
@@ -72,6 +74,8 @@ class ReproSettings(Record):
     program_outputs: list[TensorType]
     limits: Limits
     outputs: list[OutputLimits]
+    metrics: dict[str, list[float]]
+    """The least and the most that each of the case's own metrics may be."""
     blind_spot: str | None
     """Why the script can't see this fault."""
     failed_on_phone: bool
@@ -88,6 +92,8 @@ def repro_settings(
     min_sqnr_db = min((each for each in lowered if each is not None), default=limits.min_sqnr_db)
     cpu_nodes = result.delegation.cpu_nodes if result.delegation else ()
     separate_op = _separate_op(result)
+    is_loss_judged_by_metrics = limits.metrics_judge_quantizer and "sqnr_float" not in result.failed_checks
+    bounds = _metric_bounds(result, compiled)
     return ReproSettings(
         kind="pte" if isinstance(case, ProgramCase) else "pt2" if isinstance(case, ExportedCase) else "source",
         modules=files.modules(),
@@ -107,12 +113,13 @@ def repro_settings(
         program_outputs=list(compiled.program_outputs),
         limits=Limits(
             min_sqnr_db=min(min_sqnr_db, MAX_BLOCKWISE_SQNR_DB) if is_blockwise else min_sqnr_db,
-            min_sqnr_float_db=limits.min_sqnr_float_db,
+            min_sqnr_float_db=-NO_BOUND if is_loss_judged_by_metrics else limits.min_sqnr_float_db,
             max_rms_steps=limits.max_rms_steps,
             element_share=round(amplitude(limits.min_element_db), 3),
         ),
         outputs=list(_output_limits(result, compiled, is_blockwise)),
-        blind_spot=_blind_spot(result, failure, separate_op),
+        metrics=bounds,
+        blind_spot=_blind_spot(result, failure, separate_op, bounds),
         failed_on_phone=bool(result.serial) and result.verdict.is_failure,
     )
 
@@ -138,6 +145,19 @@ def _output_limits(result: Result, compiled: CompileObservation, is_blockwise: b
         yield OutputLimits(step=step, ties=ties, too_large=bound)
 
 
+def _metric_bounds(result: Result, compiled: CompileObservation) -> dict[str, list[float]]:
+    if not (result.accuracy and compiled.scores):
+        return {}
+    bounds = {}
+    for name, of_float in compiled.scores.of_float.figures.items():
+        least, most = allowed_range(result.accuracy.metric_limits.get(name, MetricLimits()), of_float, result.precision)
+        bounds[name] = [
+            max(least - abs(least) * FLOAT32_ERROR, -NO_BOUND),
+            min(most + abs(most) * FLOAT32_ERROR, NO_BOUND),
+        ]
+    return bounds
+
+
 def _separate_op(result: Result) -> str | None:
     """Names the op that was not fused, if there is one partition: the compiler's file holds only the last."""
     if result.verdict is not Verdict.UNFUSED or not result.delegation or result.delegation.partitions != 1:
@@ -146,7 +166,11 @@ def _separate_op(result: Result) -> str | None:
     return next((text.removeprefix("separate ") for text in evidence if text.startswith("separate ")), None)
 
 
-def _blind_spot(result: Result, failure: Failure | None, separate_op: str | None) -> str | None:
+def _blind_spot(
+    result: Result, failure: Failure | None, separate_op: str | None, metrics: Container[str]
+) -> str | None:
+    if result.accuracy and any(name not in metrics for name in result.accuracy.failed_metrics):
+        return "The fault is in a figure of the case's task, which this script does not work out."
     if result.failed_checks and CHECKS_ON_THE_GRAPH.issuperset(result.failed_checks):
         return "The fault is in the lowered graph, which this script does not look into."
     if result.verdict is Verdict.UNFUSED and separate_op is None:

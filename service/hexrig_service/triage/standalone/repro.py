@@ -5,14 +5,17 @@ With a folder as its argument, it judges the outputs that phone.sh left there in
 """
 
 import copy
+import dataclasses
 import faulthandler
 import importlib.util
+import inspect
 import json
 import os
 import random
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict
@@ -121,6 +124,7 @@ class Settings(TypedDict):
     program_outputs: list[TensorType]
     limits: Limits
     outputs: list[OutputLimits]
+    metrics: dict[str, list[float]]
     blind_spot: str | None
     failed_on_phone: bool
 
@@ -171,8 +175,19 @@ class TensorsOnly(torch.nn.Module):
         return self.inner(*args, **kwargs)
 
 
+def seeded(function: Callable[[], Any]) -> Any:
+    """Calls a function of the case's with the random generators seeded."""
+    torch.manual_seed(0)
+    random.seed(0)
+    numpy.random.seed(0)
+    return function()
+
+
 def tensors(tree: object) -> Tensors:
     """Copies the tensors out of a nested value, each in its own dim order, since a module may change its inputs."""
+    while kinds := {type(leaf) for leaf in pytree.tree_leaves(tree) if dataclasses.is_dataclass(type(leaf))}:
+        for kind in kinds:
+            torch.export.register_dataclass(kind, serialized_type_name=f"{kind.__module__}.{kind.__qualname__}")
     return tuple(leaf.detach().clone() for leaf in pytree.tree_leaves(tree) if torch.is_tensor(leaf))
 
 
@@ -230,33 +245,55 @@ def import_case() -> Any:
     return file
 
 
+def arguments_of(sample: Any, model: torch.nn.Module) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Reads a sample as arguments and keywords, in the first way that fits the model's parameters."""
+    readings: list[Any]
+    if isinstance(sample, Mapping):
+        readings = [((), dict(sample)), ((dict(sample),), {})]
+    elif not isinstance(sample, tuple):
+        return (sample,), {}
+    elif len(sample) == 2 and isinstance(sample[0], tuple | list) and isinstance(sample[1], Mapping):
+        readings = [sample, (sample, {})]
+    else:
+        return sample, {}
+    for args, kwargs in readings:
+        with suppress(TypeError):
+            bound = inspect.signature(model.forward).bind(*args, **kwargs)
+            return bound.args, bound.kwargs
+    return tuple(readings[0][0]), dict(readings[0][1])
+
+
+def in_order_of(first: Any, value: Any) -> Any:
+    """Gives a sample with the keys of each dict in the order that they have in the first sample."""
+    if type(first) is type(value) is dict:
+        return {key: in_order_of(item, value[key]) for key, item in first.items()}
+    return type(value)(map(in_order_of, first, value)) if type(first) in (tuple, list) else value
+
+
 def case_from_file(settings: Settings) -> Case:
     """Loads case.py, with the random generators seeded before each of its functions."""
 
-    def seeded(function: Callable[[], Any]) -> Any:
-        torch.manual_seed(0)
-        random.seed(0)
-        numpy.random.seed(0)
-        return function()
-
     def samples_of(function: Callable[[], Any]) -> list[Any]:
         given = seeded(function)
-        return [(given,)] if torch.is_tensor(given) else [given] if isinstance(given, tuple) else list(given)
+        is_one = isinstance(given, torch.Tensor | tuple | Mapping) or not isinstance(given, Iterable)
+        return [arguments_of(sample, model) for sample in ([given] if is_one else given)]
 
     def as_run(sample: object) -> Tensors:
-        return tuple(each if "layout" in settings["kept"] else laid_out(each, None) for each in tensors(sample))
+        in_a_row = tensors(in_order_of(given[0], sample))
+        return tuple(each if "layout" in settings["kept"] else laid_out(each, None) for each in in_a_row)
 
     file = seeded(import_case)
     model = for_inference(seeded(file.Model))
     given, calibration = samples_of(file.inputs), samples_of(getattr(file, "calibration", file.inputs))
-    if not all(map(torch.is_tensor, given[0])):
-        model = TensorsOnly(model, *pytree.tree_flatten((given[0], {})))
     samples, dynamic_shapes = [*map(as_run, given)], getattr(file, "dynamic_shapes", lambda: None)()
+    if given[0][1] or not all(map(torch.is_tensor, given[0][0])):
+        model = TensorsOnly(model, *pytree.tree_flatten(given[0]))
     return Case(model, samples, [*map(as_run, calibration)], samples[0], dynamic_shapes, file=file)
 
 
 def case_from_export(settings: Settings) -> Case:
-    """Loads model.pt2 and its arrays."""
+    """Loads model.pt2, its arrays, and its hooks in case.py if it has any."""
+    file = seeded(import_case) if (HERE / "case.py").exists() else None
     saved, is_dynamic = torch.export.load(HERE / "model.pt2"), "dynamic_shapes" in settings["kept"]
     nodes = zip(saved.graph.find_nodes(op="placeholder"), saved.graph_signature.input_specs, strict=True)
     values = {node.name: node.meta.get("val") for node, spec in nodes if spec.kind.name == "USER_INPUT"}
@@ -295,7 +332,7 @@ def case_from_export(settings: Settings) -> Case:
     is_flat = saved.call_spec.in_spec == pytree.tree_structure((example, {}))
     if not is_flat or (saved.range_constraints and not is_dynamic):
         saved = torch.export.export(model, tensors(example), dynamic_shapes=dims and (dims,), strict=True)
-    return Case(model, samples, samples_in(calibration if calibration.exists() else inputs), example, dims, saved)
+    return Case(model, samples, samples_in(calibration if calibration.exists() else inputs), example, dims, saved, file)
 
 
 def answers(module: torch.nn.Module, samples: list[Tensors]) -> list[Tensors]:
@@ -585,14 +622,37 @@ def problem(
     return None
 
 
+def dequantized(program: Program, outputs: Iterable[Tensors]) -> Iterator[Tensors]:
+    """Turns each output that the program gives quantized back into floats."""
+    for got, floats in zip(outputs, program.floats, strict=False):
+        yield tuple(
+            ((output.double() - named["zero_point"]) * named["scale"]).to(exact.dtype) if named else output.clone()
+            for output, exact, named in zip(got, floats, program.encodings or [None] * len(floats), strict=True)
+        )
+
+
+def metric_faults(case: Case, outputs: list[Tensors], settings: Settings) -> Iterator[str]:
+    """Calls the case's metric on the outputs, in the form in which the module gives them, and checks its figures."""
+    with torch.no_grad():
+        leaves, spec = pytree.tree_flatten(copy.deepcopy(case.model)(*tensors(case.samples[0])))
+    given = [
+        pytree.tree_unflatten([next(rest) if torch.is_tensor(leaf) else leaf for leaf in leaves], spec)
+        for rest in map(iter, outputs)
+    ]
+    labels = seeded(lambda: each if isinstance(each := case.hook("labels"), Sized | None) else list(each))
+    figures = seeded(lambda: case.hook("metric", given, labels))
+    for name, (least, most) in settings["metrics"].items():
+        figure = float(figures[name] if isinstance(figures, Mapping) else figures)
+        if not least <= figure <= most:
+            yield f"{name} is {figure:.5g}"
+
+
 def output_faults(program: Program, outputs: Iterable[Tensors], settings: Settings) -> Iterator[str]:
     """Compares each output of each sample with PyTorch's."""
     # A result that failed before it had outputs has no limits for them.
     known, unknown = dict(enumerate(settings["outputs"])), OutputLimits(step=0, ties=0, too_large=HUGE)
     for n, got in enumerate(outputs):
         for i, (output, reference, exact) in enumerate(zip(got, program.references[n], program.floats[n], strict=True)):
-            if program.encodings and (named := program.encodings[i]):
-                output = ((output.double() - named["zero_point"]) * named["scale"]).to(exact.dtype)
             if found := problem(output, reference, exact, settings["limits"], known.get(i, unknown)):
                 yield f"output {i} of sample {n} {found}"
 
@@ -610,14 +670,17 @@ def main(phone_folder: Path | None) -> None:
     for sentence in settings["adjustments"]:
         print("ADJUSTMENT:", sentence, flush=True)
     if settings["kind"] == "pte":
-        program = ready_program(settings)
+        case, program = None, ready_program(settings)
     else:
-        load = case_from_export if settings["kind"] == "pt2" else case_from_file
-        program = compiled_program(load(settings), settings)
+        case = case_from_export(settings) if settings["kind"] == "pt2" else case_from_file(settings)
+        program = compiled_program(case, settings)
     faults = list(program.faults)
     if settings["runs"]:
-        outputs = phone_outputs(program, phone_folder, settings) if phone_folder else emulator_outputs(program)
+        given = phone_outputs(program, phone_folder, settings) if phone_folder else emulator_outputs(program)
+        outputs = list(dequantized(program, given))
         faults += output_faults(program, outputs, settings)
+        if case and settings["metrics"]:
+            faults += metric_faults(case, outputs, settings)
 
     if faults:
         sys.exit("FAULT: " + "; ".join(faults))

@@ -1,0 +1,1 @@
+"""A small network that tells discs, rings, squares and crosses apart."""
