@@ -138,16 +138,16 @@ def test_inputs_and_outputs_may_be_keywords_dicts_and_dataclasses(lab, tmp_path)
 
 
 def test_samples_that_do_not_fit_in_memory_together_stream_through(lab):
-    """300 samples of 2 MB each, where the cell may take 400 MB. The last four elements hold the label."""
+    """1,000 samples of 1 MB each, where the cell may take 900 MB with torch. The last four elements hold the label."""
     many = case(
         "many",
         "return x[:, -4:] + x[:, -4:]",
-        "((torch.nn.functional.pad(torch.eye(4)[n % 4, None], (2**19, 0), value=n / 999),) for n in range(300))",
+        "((torch.nn.functional.pad(torch.eye(4)[n % 4, None], (2**18, 0), value=n / 9999),) for n in range(1000))",
         after="from hexrig_pipeline.metrics import top_k_accuracy\n"
-        "def labels(): return (n % 4 for n in range(300))\n"
+        "def labels(): return (n % 4 for n in range(1000))\n"
         "def metric(outputs, labels): return {'top1': top_k_accuracy(outputs, labels)}",
     )
-    (result,) = lab.run(many, precisions=["fp16"], memory_mb=400)
+    (result,) = lab.run(many, precisions=["fp16"], memory_mb=900)
 
     assert result.verdict == "pass", result.summary
     assert result.accuracy.metrics["top1"].program == 1

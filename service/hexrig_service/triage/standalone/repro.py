@@ -163,6 +163,8 @@ class Program(NamedTuple):
 class TensorsOnly(torch.nn.Module):
     """Takes a module's tensor arguments in a row, and holds the others, since a program takes only tensors."""
 
+    drops_other_outputs = False
+
     def __init__(self, inner: torch.nn.Module, leaves: Iterable[object], spec: pytree.TreeSpec) -> None:
         super().__init__()
         self.inner, self.spec = inner, spec
@@ -172,7 +174,10 @@ class TensorsOnly(torch.nn.Module):
         """Calls the module with each tensor in its place."""
         rest = list(given)
         args, kwargs = pytree.tree_unflatten([rest.pop(0) if free else leaf for free, leaf in self.leaves], self.spec)
-        return self.inner(*args, **kwargs)
+        answer = self.inner(*args, **kwargs)
+        if self.drops_other_outputs:
+            return tuple(leaf for leaf in pytree.tree_leaves(answer) if isinstance(leaf, torch.Tensor))
+        return answer
 
 
 def seeded(function: Callable[[], Any]) -> Any:
@@ -530,6 +535,17 @@ def delegation_faults(edge: Any, tolerated_ops: list[str]) -> list[str]:
     return faults if DELEGATE_CALL in ops or (tolerated_ops and ops) else [*faults, "nothing is on the HTP"]
 
 
+def with_tensor_outputs(case: Case) -> Case:
+    """Leaves out the model's outputs that are not tensors, as hexrig did: a program can't return a text."""
+    with torch.no_grad():
+        tensors(answer := copy.deepcopy(case.model)(*tensors(case.samples[0])))
+    if case.dynamic_shapes or all(map(torch.is_tensor, pytree.tree_leaves(answer))):
+        return case
+    model = TensorsOnly(case.model, *pytree.tree_flatten((case.example, {})))
+    model.drops_other_outputs = True
+    return case._replace(model=model, exported=None)
+
+
 def compiled_program(case: Case, settings: Settings) -> Program:
     """Quantizes and compiles the case, and leaves the program in rebuilt.pte."""
     recipe, model = settings["recipe"], case.model
@@ -673,7 +689,7 @@ def main(phone_folder: Path | None) -> None:
         case, program = None, ready_program(settings)
     else:
         case = case_from_export(settings) if settings["kind"] == "pt2" else case_from_file(settings)
-        program = compiled_program(case, settings)
+        program = compiled_program(with_tensor_outputs(case), settings)
     faults = list(program.faults)
     if settings["runs"]:
         given = phone_outputs(program, phone_folder, settings) if phone_folder else emulator_outputs(program)
