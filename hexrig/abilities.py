@@ -1,8 +1,8 @@
 """What a worker or agent can do, and what a piece of work needs of it.
 
-An ability is a word: `users_code`, `dim_order`, `own_runner`, `own_metric`, a definition's field such as `Recipe.dlbc`,
-or a choice such as `Recipe.observer=minmax`. The last two are read off the types, so a new option needs no entry here.
-What release 0.1.0 knew has no word, since every worker knows it.
+An ability is a word: one of the constants below, a definition's field such as `Recipe.dlbc`, or a choice such as
+`Recipe.observer=minmax`. The last two are read off the types, so a new option needs no entry here. What release 0.1.0
+knew has no word, since every worker knows it.
 """
 
 import re
@@ -25,6 +25,8 @@ OWN_RUNNER = "own_runner"
 """The agent can run programs with hexrig_runner. No worker needs this, whatever Android files a build has."""
 OWN_METRIC = "own_metric"
 """The worker calls a case file's `metric()`, and takes score steps."""
+TENSOR_DUMP = "tensor_dump"
+"""The agent can dump the tensors inside a program on a phone, or the worker can read such a dump."""
 
 _DEFINES_METRIC = re.compile(r"^(def metric\(|metric *=|from .* import .*\bmetric\b)", re.MULTILINE)
 _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk, LatencyRequest)
@@ -33,7 +35,8 @@ _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk,
 @cache
 def all_abilities() -> frozenset[str]:
     """Gives every ability that this release has a word for."""
-    return frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER, OWN_METRIC]).union(*map(_words_within, _IN_LEASES))
+    named = frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER, OWN_METRIC, TENSOR_DUMP])
+    return named.union(*map(_words_within, _IN_LEASES))
 
 
 @cache

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from hexrig.case import CaseId
 from hexrig.cell import RunOn
+from hexrig.observation import Executor
 from hexrig.record import OPEN, OpenEnum, Record, UserRecord
 from hexrig.result import Verdict
 from hexrig.values.durations import DAY_S
@@ -204,6 +205,10 @@ class Location(Record):
     """The sample that the HTP's figures are of."""
     quantizer_sample: int | None = None
     """The sample that the quantizer's figures are of."""
+    executor: Executor = Executor.EMULATOR
+    """What gave the HTP's figures."""
+    serial: str | None = None
+    """The phone that gave them, if one did."""
 
     @property
     def all_suspects(self) -> tuple[str, ...]:

@@ -1,7 +1,27 @@
 """The findings of a study: the part of a triage that a worker does under one lease, and reports as it goes."""
 
 from hexrig.findings import Experiment, Location, ReducedCase
+from hexrig.observation import Blob, Executor, Tensor, TensorDump, TensorType
 from hexrig.record import Record
+
+
+class DumpProgram(Record):
+    """The failing cell, compiled so that a phone gives the tensors inside it, with the samples to run."""
+
+    program: Blob
+    samples: tuple[tuple[Tensor, ...], ...]
+    outputs: tuple[TensorType, ...]
+    intermediate_bytes: int
+    legend: Blob
+    """JSON that only the pipeline reads: the node, the layout and the scale of each of the dump's tensors."""
+
+
+class PhoneDump(Record):
+    """The tensors that a phone gave for a `DumpProgram`."""
+
+    serial: str
+    executor: Executor
+    tensors: TensorDump
 
 
 class Study(Record):
@@ -14,11 +34,26 @@ class Study(Record):
     reduced_note: str | None = None
     only_locate: bool | None = None
     """Whether its triage only locates. The other steps then start with their notes, so a worker need not know it."""
+    dump_program: DumpProgram | None = None
+    """Only for wrong numbers from a phone. `location` is the emulator's until a phone has run this."""
+    phone_dump: PhoneDump | None = None
+    phone_note: str | None = None
+    """Why no phone's tensors were read."""
+
+    @property
+    def lacks_phones_figures(self) -> bool:
+        """Tells whether the fault was to be located from a phone's tensors, and has not been."""
+        return self.dump_program is not None and not (self.location and self.location.serial)
+
+    @property
+    def awaits_phone(self) -> bool:
+        """Tells whether a phone has yet to run the dump's program."""
+        return self.dump_program is not None and not (self.phone_dump or self.phone_note)
 
     @property
     def is_located(self) -> bool:
         """Tells whether the search for the first bad node is done."""
-        return bool(self.location or self.location_note)
+        return bool(self.phone_note if self.lacks_phones_figures else self.location or self.location_note)
 
     @property
     def is_reduced(self) -> bool:

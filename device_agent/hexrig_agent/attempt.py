@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from hexrig.latency import LatencyRequest
-from hexrig.observation import Blob, Cause, ExecuteObservation, Executor, Failure, Stage, Tensor, TimedRun
+from hexrig.observation import Blob, Cause, ExecuteObservation, Executor, Failure, Stage, Tensor, TensorDump, TimedRun
 from hexrig.work import Execution, Phone
 from hexrig_agent import identity, scripts, transfer
 from hexrig_agent.adb import Link, PhoneError
@@ -19,6 +19,7 @@ from hexrig_agent.toolchains import Toolchains, folder_of, runner_of
 from hexrig_agent.transfer import HostFile
 from hexrig_runner.driver import (
     ETDUMP,
+    INTERMEDIATES,
     OUTPUT_FOLDER,
     PROGRAM,
     BeyondRunnerError,
@@ -70,7 +71,7 @@ class Attempt:
         A failure of the phone or the runner goes into the observation. Only a cancelled link raises.
         """
         outputs: tuple[tuple[Tensor, ...], ...] = ()
-        run_log = timed_run = figures = None
+        run_log = timed_run = figures = dump = None
         is_beyond_runner = False
         try:
             with self._timed("push"):
@@ -82,6 +83,8 @@ class Attempt:
             with self._timed("pull"):
                 run_log = self._read_log("log", with_logcat=failure is not None)
                 outputs = () if failure else self._collect(ending)
+                if self._order.execution.intermediate_bytes and not failure:
+                    dump = self._collect_dump()
             if self._latency and not failure:
                 timed_run = self._time(self._latency)
         except (PhoneError, RunnerError) as error:
@@ -101,6 +104,7 @@ class Attempt:
             log=run_log,
             figures=figures,
             timed_run=timed_run,
+            dump=dump,
             timings_s=self._timings_s,
         )
 
@@ -113,7 +117,8 @@ class Attempt:
     @property
     def _most_output_bytes(self) -> int:
         execution = self._order.execution
-        return len(execution.samples) * sum(output.nbytes for output in execution.outputs)
+        outputs = len(execution.samples) * sum(output.nbytes for output in execution.outputs)
+        return outputs + execution.intermediate_bytes
 
     def _set_up(self) -> None:
         self._driver.check()
@@ -153,6 +158,16 @@ class Attempt:
             tuple(Tensor(**output.model_dump(), data=files[name].blob) for name, output in outputs.items())
             for outputs in named
         )
+
+    def _collect_dump(self) -> TensorDump:
+        folder = f"{self._cell}/{OUTPUT_FOLDER}"
+        sizes, digests = transfer.inspect(self._link, folder, self._most_output_bytes)
+        wanted = {name: sizes[name] for name in (ETDUMP, INTERMEDIATES) if name in sizes}
+        if wanted.keys() != {ETDUMP, INTERMEDIATES}:
+            raise BeyondRunnerError(f"{self._driver.runner} dumps no tensors without ExecuTorch's event tracer")
+        files = transfer.collect(self._link, folder, wanted, digests, self._scratch)
+        self.artifacts |= {file.blob.digest: file.path for file in files.values()}
+        return TensorDump(etdump=files[ETDUMP].blob, intermediates=files[INTERMEDIATES].blob)
 
     def _time(self, request: LatencyRequest) -> TimedRun:
         """Times and profiles further runs. If one fails, the cell lacks those figures but keeps its verdict."""

@@ -103,9 +103,7 @@ class HeldLease:
                 inline_bytes += blob.size
             else:
                 actual = self.client.upload(files[digest]).digest
-            # The service may hold that digest already, and naming it would open another's artifact to this result.
-            if actual != digest:
-                raise LabError(f"the file of the artifact {digest} has other content")
+            _check_content(digest, actual)
         report = Report(token=self.lease.token, steps=tuple(steps), proofs=tuple(proofs), artifacts=inline)
         self.client.post_to_lease(self.lease, "reports", report)
         self._stored.update(new)
@@ -113,8 +111,10 @@ class HeldLease:
             fields = {"lease": self.lease.id, "job": self.lease.job, "cell": step.cell, "step": step.observation.step}
             log.info("step reported", extra=fields)
 
-    def report_study(self, news: Study) -> None:
-        """Reports what a study has newly found."""
+    def report_study(self, news: Study, files: Mapping[str, Path] | None = None) -> None:
+        """Reports what a study has newly found. `files` has the path of each artifact that it names, by its digest."""
+        for digest, path in (files or {}).items():
+            _check_content(digest, self.client.upload(path).digest)
         self.client.post_to_lease(self.lease, "study", StudyReport(token=self.lease.token, news=news))
 
     def reuse(self, environment: Environment) -> Remaining:
@@ -138,6 +138,12 @@ class HeldLease:
                 return
             except HexrigError as error:
                 self.log.warning("a heartbeat failed: %s", error)
+
+
+def _check_content(named: str, actual: str) -> None:
+    # The service may hold that digest already, and naming it would open another's artifact to this result.
+    if actual != named:
+        raise LabError(f"the file of the artifact {named} has other content")
 
 
 @contextmanager

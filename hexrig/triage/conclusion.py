@@ -113,16 +113,20 @@ class _Runs:
         if self._with(Varied.NOTHING, Outcome.GONE):
             yield _undecided("It is flaky: the fault was gone in a second run, so no other run proves anything.")
 
-    def _with(self, varied: Varied, outcome: Outcome) -> list[Experiment]:
-        """Picks experiments. One on the emulator speaks for a phone only if the emulator shows the fault."""
-        carries_over = self.failed.run_on is not RunOn.DEVICE or any(
+    @property
+    def _carries_over(self) -> bool:
+        """Tells whether the fault is known to need no phone."""
+        return self.failed.run_on is not RunOn.DEVICE or any(
             each.varied is Varied.EXECUTOR and each.outcome is Outcome.SAME for each in self.experiments
         )
+
+    def _with(self, varied: Varied, outcome: Outcome) -> list[Experiment]:
+        """Picks experiments. One on the emulator speaks for a phone only if the emulator shows the fault."""
         return [
             each
             for each in self.experiments
             if (each.varied, each.outcome) == (varied, outcome)
-            and (carries_over or varied is Varied.EXECUTOR or each.run_on is not RunOn.EMULATOR)
+            and (self._carries_over or varied is Varied.EXECUTOR or each.run_on is not RunOn.EMULATOR)
         ]
 
     def _values(self, varied: Varied, outcome: Outcome) -> list[str]:
@@ -178,6 +182,10 @@ class _Runs:
 
     def _soc(self) -> Iterator[Conclusion]:
         if good := self._values(Varied.SOC, Outcome.GONE):
+            serial = self.failed.serial
+            if serial and not (self._carries_over or self._with(Varied.PHONE, Outcome.SAME)):
+                seen = f"The fault is gone on a phone with {good[0]}, but no second phone with {self.failed.soc}"
+                yield _undecided(f"{seen} shows it. It may be that SoC's, or only that of the phone {serial}.")
             bad = sorted({self.failed.soc, *self._values(Varied.SOC, Outcome.SAME)}, key=soc_order)
             summary = f"The SoC: it fails for {', '.join(bad)}, and not for {', '.join(good)}."
             yield Conclusion(culprit=Culprit.SOC, summary=summary, affected=tuple(bad))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hexrig.findings import Clipped, Location, NodeAccuracy, Place
+from hexrig.observation import Executor
 
 MAX_LISTED = 3
 
@@ -21,6 +22,11 @@ def with_folded(place: Place, folded: Sequence[str]) -> str:
 def in_sample(number: int) -> str:
     """Names a sample, unless it is the first, which may well be the only one."""
     return f" in sample {number}" if number else ""
+
+
+def phone_named(serial: str, executor: Executor) -> str:
+    """Spells a phone, and says if it is a virtual one."""
+    return f"the {'virtual ' if executor is Executor.VIRTUAL else ''}phone {serial}"
 
 
 def listed(items: Sequence[str]) -> str:

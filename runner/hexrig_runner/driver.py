@@ -21,6 +21,7 @@ PROGRAM = "program.pte"
 OUTPUT_FOLDER = "outputs"
 RESULTS = "results.json"
 ETDUMP = "profile.etdp"
+INTERMEDIATES = "intermediates.bin"
 DSP_LOG_LEVELS = "0x0C"
 """What a file RUNNER.farf beside a runner holds, to turn on the DSP's logs as ExecuTorch's own scripts do."""
 

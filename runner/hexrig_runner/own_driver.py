@@ -70,6 +70,8 @@ class OwnDriver(Driver):
         """Gives a manifest for each run."""
         calls = [self._call(sample) for sample in range(len(self.execution.samples))]
         manifests: dict[Run, dict[str, Any]] = {Run.JUDGED: {"folder": OUTPUT_FOLDER, "calls": calls}}
+        if size := self.execution.intermediate_bytes:
+            manifests[Run.JUDGED]["intermediate_bytes"] = size
         if request := self.latency:
             first: dict[str, Any] = calls[0] | {"save": []}
             mode = {"folder": ".", "performance_mode": request.performance_mode}

@@ -80,6 +80,13 @@ class VirtualPhone:
         path.write_text(f"#!/system/bin/sh\n{script}\n")
         path.chmod(0o755)
 
+    def spoil_maths(self, *functions: str) -> None:
+        """Gives the phone a C library in which these functions of one float are wrong. QNN's emulator calls some."""
+        source = "".join(f'extern "C" float {name}(float x) {{ return -x; }}\n' for name in functions)
+        command = ["g++", "-shared", "-fPIC", "-fno-builtin", "-o", str(self.path("vendor/libm.so")), "-x", "c++", "-"]
+        subprocess.run(command, input=source, text=True, check=True)
+        self.path("etc/ld.so.preload").write_text("/vendor/libm.so\n")
+
     def set_properties(self, properties: Mapping[str, str]) -> None:
         cases = "".join(f"{quote(name)}) echo {quote(value)};;\n" for name, value in properties.items())
         self.set_command("getprop", f'case "$1" in\n{cases}*) echo;;\nesac')

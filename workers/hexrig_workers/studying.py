@@ -1,6 +1,8 @@
 """Runs a triage's study: one batch looks inside the failing cell, then each cut of it runs as a case file.
 
 A cut is a part of the case's graph. The smallest cut that still shows the fault is the reduced case.
+For wrong numbers from a phone, the study leaves its lease once it has a program for the phone to dump its tensors with.
+A later lease locates the fault from those, and reduces the case.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,17 +16,17 @@ from hexrig.judging.accuracy import Thresholds
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.judging.judge import judge
 from hexrig.judging.lab_faults import lab_fault
-from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation, ExecuteObservation, Executor, Failure
+from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation, ExecuteObservation, Executor, Failure, blobs_in
 from hexrig.record import Record
 from hexrig.result import Verdict
 from hexrig.runtime.work_client import HeldLease
-from hexrig.study import Study
+from hexrig.study import DumpProgram, Study
 from hexrig.toolchain import Progress
 from hexrig.triage import trials
 from hexrig.triage.case_text import case_text
 from hexrig.triage.cut import Cut
 from hexrig.triage.likeness import has_backends_fault, is_only_quantizers_loss, is_quantizers_loss, is_same_fault
-from hexrig.triage.location import locate
+from hexrig.triage.location import in_context, locate
 from hexrig.triage.location.measurements import NodeErrors
 from hexrig.triage.outline import Outline
 from hexrig.triage.reduction import ever_smaller, first_guess
@@ -68,7 +70,7 @@ class Studying:
     def run(self) -> None:
         """Locates the fault, tries the portable kernels, and reduces the case."""
         failure = self._look_inside()
-        if self._known.is_reduced:
+        if self._known.is_reduced or self._known.awaits_phone:
             return
         if (outline := self._written("outline", Outline)) is None:
             self._report(reduced_note=f"Its graph could not be read: {failure.message if failure else 'no reason'}")
@@ -81,7 +83,8 @@ class Studying:
         self._held.show(Progress(task=task))
 
     def _report(self, **news: Any) -> None:
-        self._held.report_study(study := Study(**news))
+        study = Study(**news)
+        self._held.report_study(study, files_of(study, self._scratch.exchange))
         self._known = self._known.with_news(study)
 
     def _written(self, name: str, kind: type[R]) -> R | None:
@@ -99,11 +102,13 @@ class Studying:
         }
         parts = [name for name, is_wanted in wanted.items() if is_wanted]
         self._show(TASKS["outline"])
-        task = study_task(
-            self._batch.case, self._batch.recipe, parts, trials.failed_sample(self._failed), self._traces_loss
-        )
+        is_only_loss = is_only_quantizers_loss(self._failed, self._limits.min_sqnr_float_db)
+        if "errors" in parts and known.dump_program and known.phone_dump:
+            for blob in blobs_in([known.dump_program.legend, known.phone_dump]):
+                self._held.client.download(blob, self._scratch.exchange / blob.digest)
+        task = study_task(self._batch, parts, self._traces_loss, bool(self._failed.serial) and not is_only_loss)
         # The quantizer's figures come long before the HTP's, and are enough where the HTP passes its checks.
-        is_early = "errors" in parts and is_only_quantizers_loss(self._failed, self._limits.min_sqnr_float_db)
+        is_early = "errors" in parts and is_only_loss
         compiled: dict[str, CompileObservation] = {}
         for report in self._run(task, self._scratch, [name == "portable" for name in parts]):
             part, observation = parts[report.cell], _sound(report, self._read)
@@ -122,13 +127,24 @@ class Studying:
     def _locate(self, failure: Failure | None) -> None:
         outline, errors = self._written("outline", Outline), self._written("errors", NodeErrors)
         reason = " ".join(failure.message.split())[: trials.MAX_MESSAGE_CHARS] if failure else "no reason"
-        note = f"Its tensors could not be dumped: {reason}"
+        if phone := self._known.phone_dump:
+            if outline and errors and not failure:
+                location = locate(outline, errors, self._limits, self._traces_loss, phone)
+                self._report(location=in_context(location, self._known.location, self._failed.serial))
+            else:
+                self._report(phone_note=f"Those of {phone.serial} could not be read: {reason}.")
+            return
+        note, program = f"Its tensors could not be dumped: {reason}", self._dump_program()
         if outline and errors and (self._traces_loss or not failure):
             location = locate(outline, errors, self._limits, self._traces_loss)
             summary = f"{location.summary} {note}" if failure else location.summary
-            self._report(location=location.model_copy(update={"summary": summary}))
+            self._report(location=location.model_copy(update={"summary": summary}), dump_program=program)
         else:
-            self._report(location_note=note)
+            self._report(location_note=note, dump_program=program)
+
+    def _dump_program(self) -> DumpProgram | None:
+        # A case's code could write the file too, and must get no phone that its job did not have.
+        return self._written("dump_program", DumpProgram) if self._failed.serial else None
 
     @property
     def _reduces_loss(self) -> bool:

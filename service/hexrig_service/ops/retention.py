@@ -89,6 +89,7 @@ def _naming_texts() -> list[Select[Any]]:
         *(select(table.c.definition) for table in (builds, sdks, schedules)),
         select(sweeps.c.definition).where(sweeps.c.state.in_([each for each in SweepState if not each.has_ended])),
         select(known_good.c.facts),
+        select(triages.c.study).where(IS_OPEN),
     ]
 
 

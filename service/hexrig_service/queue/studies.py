@@ -1,7 +1,8 @@
 """Keeps the studies of triages as work for leases, with what each has found.
 
 queued ─▶ leased ─▶ done    all is found, the triage has stopped, or the lab failed too often
-   ▲─────────┘              the lease ended first; what it had reported is kept
+   ▲─────────┤              the lease ended first; what it had reported is kept
+   └───── waiting           for a phone to dump its tensors, in a lease of that phone's
 
 Invariants: a study is in at most one lease, and is given out only while its triage is queued or running. It is stored
 in its triage's row. This module does not start or end triages, which `triage.lifecycle` does, nor make a study's batch,
@@ -10,6 +11,7 @@ which `work.study_work` does.
 
 from sqlalchemy import func, select, update
 
+from hexrig.abilities import TENSOR_DUMP
 from hexrig.errors import InputError
 from hexrig.findings import TriageState
 from hexrig.study import Study
@@ -40,6 +42,8 @@ def next_wanted(tx: Transaction, able: Able | None = None) -> AnyRow | None:
     query = select(triages).where(_IS_STUDYING, triages.c.study_state == StepState.QUEUED)
     if able and able.lacking:
         query = query.select_from(triages.join(cells).join(batches)).where(able.takes_cell())
+    if able and TENSOR_DUMP in able.lacking:
+        query = query.where(~triages.c.study.contains('"phone_dump":{', autoescape=True))
     wanted = tx.first(query.order_by(triages.c.id).limit(1))
     if wanted is None:
         return None
@@ -50,6 +54,29 @@ def next_wanted(tx: Transaction, able: Able | None = None) -> AnyRow | None:
 def take(tx: Transaction, triage: AnyRow, lease_id: int) -> None:
     """Puts a triage's study in a lease."""
     tx.run(update(triages).filter_by(id=triage.id).values(study_state=StepState.LEASED, lease_id=lease_id))
+
+
+def awaiting_phones(tx: Transaction) -> list[AnyRow]:
+    """Lists the triages whose studies wait for a phone that has not yet taken them, oldest first."""
+    is_waiting = (triages.c.study_state == StepState.WAITING) & triages.c.lease_id.is_(None)
+    return list(tx.all(select(triages).where(_IS_STUDYING, is_waiting).order_by(triages.c.id)))
+
+
+def take_to_phone(tx: Transaction, triage: AnyRow, lease_id: int) -> None:
+    """Puts a waiting study in a phone's lease. It goes on waiting, since it holds no worker's slot."""
+    tx.run(update(triages).filter_by(id=triage.id).values(lease_id=lease_id))
+
+
+def go_on_without_phone(tx: Transaction, triage: AnyRow, why: str) -> None:
+    """Ends a study's wait for a phone, with the reason. It keeps what the emulator has shown."""
+    study = study_of(triage).with_news(Study(phone_note=why))
+    values = {"study": study.model_dump_json(), "study_state": _state_of(study), "lease_id": None}
+    tx.run(update(triages).filter_by(id=triage.id).values(values))
+
+
+def _state_of(study: Study) -> StepState:
+    """Gives the state of a study that is in no lease."""
+    return StepState.DONE if study.is_complete else StepState.WAITING if study.awaits_phone else StepState.QUEUED
 
 
 def held_by(tx: Transaction, lease_id: int) -> AnyRow | None:
@@ -67,10 +94,8 @@ def take_news(tx: Transaction, lease_id: int, news: Study) -> None:
 def give_back(tx: Transaction, triage: AnyRow, fault: str | None) -> None:
     """Takes a study out of its lease, and queues it again unless it is complete or has had too many faults."""
     faults = triage.faults + (fault is not None)
-    values = {"lease_id": None, "faults": faults, "study_state": StepState.QUEUED}
-    if study_of(triage).is_complete:
-        values["study_state"] = StepState.DONE
-    elif faults >= MAX_ATTEMPTS:
+    values = {"lease_id": None, "faults": faults, "study_state": _state_of(study_of(triage))}
+    if fault and faults >= MAX_ATTEMPTS and values["study_state"] is not StepState.DONE:
         values |= {"study_state": StepState.DONE, "reason": f"The lab failed: {fault}"}
     tx.run(update(triages).filter_by(id=triage.id).values(values))
 

@@ -27,6 +27,8 @@ class LeaseKind(StrEnum):
     PROOF = "proof"
     KNOWN_GOOD = "known_good"
     STUDY = "study"
+    DUMP = "dump"
+    """A phone's run of the program with which a study dumps the HTP's tensors."""
     CHECK = "check"
     """A phone's run of the known-good program, or the remedy after a failed one."""
     UNRECORDED = "unrecorded"

@@ -209,17 +209,29 @@ class _Lab:
             yield _Planned(Varied.EXECUTOR, [], why_not=f"No phone with {result.soc} is ready for this toolchain.")
 
     def _phones(self, soc: str, sdk_version: str | None = None) -> list[LabPhone]:
-        """Lists the ready phones that the failing job could have had. A virtual one stands in only for another."""
-        result, tx = self._result, self._tx
-        build, sdk = builds_and_sdks.build_named(tx, result.build), self._sdks[sdk_version or result.runtime_sdk]
-        if builds_and_sdks.missing_android_files(build, sdk, soc):
-            return []
-        kit, choice = builds_and_sdks.kit(build, sdk, soc), self._origin.plan.phones.model_copy(update={"serial": None})
-        executor = result.executor if self._origin.ran_on_phone else Executor.DEVICE
-        return [
-            phone
-            for phone in phones.listed(tx)
-            if (phone.fits(soc, choice) or (phone.serial, soc) == (result.serial, result.soc))
-            and phone.seen.executor is executor
-            and phone.can_take_over(kit, self._submitter, tx.now)
-        ]
+        return phones_like(self._tx, self._origin, self._submitter, soc, sdk_version)
+
+
+def phones_like(
+    tx: Transaction, origin: Origin, submitter: str, soc: str, sdk_version: str | None = None, may_rest: bool = False
+) -> list[LabPhone]:
+    """Lists the ready phones that the failing job could have had, and with `may_rest` also the hot and flat ones.
+
+    A virtual phone stands in only for another.
+    """
+    result = origin.result
+    build = builds_and_sdks.build_named(tx, result.build)
+    sdk = builds_and_sdks.all_sdks(tx)[sdk_version or result.runtime_sdk]
+    if builds_and_sdks.missing_android_files(build, sdk, soc):
+        return []
+    kit, choice = builds_and_sdks.kit(build, sdk, soc), origin.plan.phones.model_copy(update={"serial": None})
+    executor = result.executor if origin.ran_on_phone else Executor.DEVICE
+    return [
+        phone
+        for phone in phones.listed(tx)
+        if (phone.fits(soc, choice) or (phone.serial, soc) == (result.serial, result.soc))
+        and phone.seen.executor is executor
+        and phone.is_worth_waiting_for(kit, tx.now)
+        and phone.is_open_to(submitter, tx.now)
+        and (may_rest or not phone.seen.problem)
+    ]

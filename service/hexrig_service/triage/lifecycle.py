@@ -26,7 +26,7 @@ from hexrig_service.store.rows import JobRow
 from hexrig_service.store.schema import labels, leases
 from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import ACTIVE_JOB_STATES, LeaseState, StepState
-from hexrig_service.triage import experiments
+from hexrig_service.triage import dump_phones, experiments
 from hexrig_service.triage.origin import Origin
 
 EXPERIMENTS = TypeAdapter(list[Experiment])
@@ -148,6 +148,11 @@ def _needless_jobs(tx: Transaction, triage: AnyRow) -> set[str]:
 def _advance(tx: Transaction, service: Service, triage: AnyRow) -> None:
     its_jobs = active_jobs(tx, triage)
     is_overdue = tx.now - triage.created_at >= service.settings.queue_timeout_s + triage.spent_s
+    # A phone that is away gets the time for which the triage's own runs wait for it.
+    is_unserved = triage.study_state == StepState.WAITING and triage.lease_id is None and not its_jobs
+    if is_unserved and (why_not := dump_phones.choose(tx, Origin.of(tx, triage.cell_id), triage.submitter).why_not):
+        studies.go_on_without_phone(tx, triage, why_not)
+        return
     if triage.state == TriageState.CHECKING:
         if not its_jobs:
             _change(tx, triage.id, state=TriageState.FINISHED, ended_at=tx.now)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from hexrig.findings import Experiment, Outcome, ReducedCase, Triage, TriageState, Varied
+from hexrig.findings import Experiment, Location, Outcome, ReducedCase, Triage, TriageState, Varied
 from hexrig.study import Study
 from hexrig.triage.conclusion import conclude
 from hexrig.triage.likeness import is_same_fault
@@ -48,6 +48,7 @@ def _view(tx: Transaction, triage: AnyRow) -> Triage:
         *(as_run(tx, origin, each) for each in lifecycle.EXPERIMENTS.validate_json(triage.experiments)),
     ]
     reduced, reduced_note = _checked(tx, triage, origin, study)
+    location, location_note = _located(study, unfinished)
     return Triage(
         id=triage.id,
         result=triage.cell_id,
@@ -58,14 +59,26 @@ def _view(tx: Transaction, triage: AnyRow) -> Triage:
         progress=_progress(tx, triage, experiments),
         conclusion=conclude(origin.result, experiments, origin.thresholds.min_sqnr_float_db, study.location),
         experiments=tuple(experiments),
-        location=study.location,
-        location_note=None if study.location else study.location_note or unfinished,
+        location=location,
+        location_note=location_note,
         reduced=reduced,
         reduced_note=None if reduced else reduced_note or unfinished,
         created_at=as_datetime(triage.created_at),
         ended_at=triage.ended_at and as_datetime(triage.ended_at),
         only_locate=bool(study.only_locate),
     )
+
+
+def _located(study: Study, unfinished: str | None) -> tuple[Location | None, str | None]:
+    """Gives the location, or else a note on why there is none. Either says if it lacks the failing phone's tensors."""
+    lack = ""
+    if study.lacks_phones_figures:
+        why = study.phone_note or unfinished
+        lack = f" No phone's tensors were read. {why}" if why else " A phone's tensors are still to come."
+    if study.location is None:
+        return None, study.location_note + lack if study.location_note else unfinished
+    lack = lack and f" The HTP's figures are the emulator's.{lack}"
+    return study.location.model_copy(update={"summary": study.location.summary + lack}), None
 
 
 def _checked(tx: Transaction, triage: AnyRow, origin: Origin, study: Study) -> tuple[ReducedCase | None, str | None]:
@@ -89,6 +102,8 @@ def _progress(tx: Transaction, triage: AnyRow, experiments: list[Experiment]) ->
         return "Checking the reduced case"
     if progress := leases.progress_of(tx, triage.lease_id):
         return progress.task
+    if triage.study_state == StepState.WAITING:
+        return "Dumping the tensors on a phone" if triage.lease_id else "Waiting for a phone to dump its tensors"
     if triage.working_at is None:
         return "Waiting for its turn"
     wanted = [each for each in experiments if each.outcome is not Outcome.SKIPPED]

@@ -1,10 +1,15 @@
-"""Decides what a phone gets next: a remedy, a check, or cells. It holds one lease at most, whichever agent asks."""
+"""Decides what a phone gets next: a remedy, a check, cells or a study's dump.
 
+It holds one lease at most, whichever agent asks.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from sqlalchemy import ColumnElement, exists, false, func, or_, select
 
+from hexrig.abilities import TENSOR_DUMP
 from hexrig.cell import RunOn
 from hexrig.toolchain import Build, Sdk
 from hexrig.work import Presence
@@ -12,11 +17,13 @@ from hexrig_service.lab import builds_and_sdks, known_good, phones, presence, to
 from hexrig_service.lab.ability_matching import Able
 from hexrig_service.lab.phone_health import Kit, Pair
 from hexrig_service.lab.phone_matching import LabPhone
-from hexrig_service.queue import jobs, turns
+from hexrig_service.queue import jobs, studies, turns
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import JobRow
 from hexrig_service.store.schema import attempts, batches, cells, steps
-from hexrig_service.work import check_work, offers, step_work
+from hexrig_service.triage import dump_phones
+from hexrig_service.triage.origin import Origin
+from hexrig_service.work import check_work, dump_work, offers, step_work
 from hexrig_service.work.applicant import Applicant, Granted
 
 
@@ -44,7 +51,25 @@ class PhoneClaim:
             for pair in (health.last_good, health.last_tried):
                 if pair and (kit := self._kit(pair)):
                     return check_work.claim(self.applicant, kit, self.soc)
-        return next(filter(None, map(self._serve_job, turns.jobs_in_turn(self.tx, self.soc))), None)
+        in_turn = turns.jobs_in_turn(self.tx, self.soc)
+        return (
+            self._serve_jobs(job for job in in_turn if job.priority > studies.PRIORITY)
+            or self._serve_study()
+            or self._serve_jobs(job for job in in_turn if job.priority <= studies.PRIORITY)
+        )
+
+    def _serve_jobs(self, in_turn: Iterable[JobRow]) -> Granted | None:
+        return next(filter(None, map(self._serve_job, in_turn)), None)
+
+    def _serve_study(self) -> Granted | None:
+        for triage in studies.awaiting_phones(self.tx) if TENSOR_DUMP not in self.applicant.able.lacking else ():
+            origin = Origin.of(self.tx, triage.cell_id)
+            is_for_it = self.phone.serial in dump_phones.choose(self.tx, origin, triage.submitter).serials
+            if is_for_it and (kit := self._kit((origin.result.build, origin.result.runtime_sdk))):
+                if kit.key not in self.phone.health.passed:
+                    return check_work.claim(self.applicant, kit, self.soc)
+                return dump_work.accept(self.applicant, triage, origin)
+        return None
 
     def _serve_job(self, job: JobRow) -> Granted | None:
         plan = jobs.plan_of(job)

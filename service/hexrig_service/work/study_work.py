@@ -36,7 +36,10 @@ def claim(applicant: Applicant) -> Granted | None:
 
 def take_news(tx: Transaction, fence: Fence, news: Study) -> None:
     """Adds a finding to the study."""
-    studies.take_news(tx, leases.fenced(tx, fence).id, news)
+    lease = leases.fenced(tx, fence)
+    if lease.kind is not LeaseKind.STUDY or news.phone_dump:
+        raise InputError(f"the lease {lease.id} is not for a triage, or reports what only a phone can")
+    studies.take_news(tx, lease.id, news)
 
 
 def take_report(service: Service, fence: Fence, lease: LeaseRow, report: Report) -> None:

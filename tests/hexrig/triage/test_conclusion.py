@@ -94,6 +94,9 @@ def test_sdk_fault_has_its_range(outcomes, summary, broken_from, fixed_from):
         (result(**ON_PHONE), ["repeat unchanged no_answer", "phone B gone run_on=device"], "undecided"),
         (result(**ON_PHONE), ["executor emulator gone", "sdk 2.51.0 gone", "soc SM8450 gone"], "undecided"),
         (result(**ON_PHONE), ["executor emulator gone", "sdk 2.51.0 gone run_on=device"], "sdk"),
+        (result(**ON_PHONE), ["executor emulator gone", "soc SM8750 gone run_on=device"], "undecided"),
+        (result(**ON_PHONE), ["phone B same run_on=device", "soc SM8750 gone run_on=device"], "soc"),
+        (result(**ON_PHONE), ["executor emulator same", "soc SM8750 gone"], "soc"),
         (result(**ON_PHONE), ["executor emulator same", "sdk 2.51.0 gone"], "sdk"),
     ],
 )

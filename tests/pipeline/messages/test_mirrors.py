@@ -8,7 +8,7 @@ from typing import Literal, get_args, get_origin, get_type_hints, is_typeddict
 import pytest
 from pydantic import BaseModel
 
-from hexrig import bit_widths, case, findings, graph, observation, recipe, script, work
+from hexrig import bit_widths, case, findings, graph, observation, recipe, script, study, work
 from hexrig.triage import outline
 from hexrig.triage.location import measurements
 from hexrig_pipeline import messages
@@ -37,6 +37,7 @@ MIRRORS = {
     tensors.Quantization: graph.Quantization,
     definitions.Recipe: recipe.Recipe,
     observations.StepReport: work.StepReport,
+    studies.DumpProgram: study.DumpProgram,
     graphs.GraphNode: graph.Node,
     graphs.Graph: graph.Graph,
     studies.SourceLine: findings.SourceLine,
@@ -44,14 +45,8 @@ MIRRORS = {
 # The worker writes these itself, so mypy checks both ends. The last is only a base of mirrors.
 WITHOUT_A_RECORD = {
     *(requests.CaseTask, requests.CompileTask, requests.TrialTask, requests.StudyTask, requests.ExecuteTask),
-    *(
-        requests.ScoreTask,
-        requests.Files,
-        requests.FusionRules,
-        requests.Plan,
-        requests.Request,
-        observations._Observation,
-    ),
+    *(requests.ScoreTask, requests.Files, requests.FusionRules, requests.PhoneTensors, requests.Plan),
+    *(requests.Request, observations._Observation),
 }
 ONLY_IN_THE_RECORD = {
     **{kind: {"expect"} for kind in get_args(definitions.Definition)},

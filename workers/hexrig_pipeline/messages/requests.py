@@ -41,6 +41,14 @@ class TrialTask(CaseTask):
     kind: Literal["trial"]
 
 
+class PhoneTensors(TypedDict):
+    """A phone's dump, with the legend that was made with its program."""
+
+    legend: Blob
+    etdump: Blob
+    intermediates: Blob
+
+
 class StudyTask(CaseTask):
     """Look inside a failing cell. The batch has one target for each part."""
 
@@ -49,6 +57,10 @@ class StudyTask(CaseTask):
     sample: int
     traces_loss: bool
     """Measures the quantizer in its own worst sample, with what each node's loss costs the outputs."""
+    keeps_program: bool
+    """Leaves the program that dumps the tensors, for a phone to run."""
+    phone_tensors: PhoneTensors | None
+    """With these, the part `errors` lowers and runs nothing."""
 
 
 class Execution(TypedDict):

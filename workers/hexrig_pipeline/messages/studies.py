@@ -1,8 +1,8 @@
-"""The two files that a study leaves for the worker. They mirror `hexrig.triage.outline` and `.location`."""
+"""The files that a study leaves for the worker. They mirror types of `hexrig.triage` and `hexrig.study`."""
 
 from typing import Literal, NotRequired, TypedDict
 
-from hexrig_pipeline.messages.tensors import Blob, Quantization, TensorType
+from hexrig_pipeline.messages.tensors import Blob, Quantization, Tensor, TensorType
 
 
 class Spread(TypedDict):
@@ -88,3 +88,13 @@ class NodeErrors(TypedDict):
     sample: int
     quantizer_sample: int
     is_of_twin: bool
+
+
+class DumpProgram(TypedDict):
+    """A program that dumps its tensors, with its samples and the legend for its dump."""
+
+    program: Blob
+    samples: list[list[Tensor]]
+    outputs: list[TensorType]
+    intermediate_bytes: int
+    legend: Blob

@@ -9,8 +9,8 @@ from torch.utils import _pytree as pytree
 from hexrig_pipeline.messages.studies import NodeError
 from hexrig_pipeline.study.counterparts import Counterparts, batch_norm_after, tag_of
 from hexrig_pipeline.study.distances import FP16_MAX, as_stored, distance
+from hexrig_pipeline.study.dump_legend import Dump, Dumped
 from hexrig_pipeline.study.recording import Recorder, Studied, Values, values_of
-from hexrig_pipeline.study.tensor_dump import Dump, Dumped
 
 # A tensor counts as the next node's only if it is clearly nearer to that than to its own.
 FOLDED_NOISE_RATIO = 0.25

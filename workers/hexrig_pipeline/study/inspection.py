@@ -11,23 +11,24 @@ from executorch.exir import EdgeCompileConfig, to_edge
 
 from hexrig_pipeline.case.cases import copied
 from hexrig_pipeline.compile.subject import Subject
-from hexrig_pipeline.messages.requests import StudyTask
-from hexrig_pipeline.messages.studies import NodeError, NodeErrors, Outline
+from hexrig_pipeline.messages.requests import PhoneTensors, StudyTask
+from hexrig_pipeline.messages.studies import DumpProgram, NodeError, NodeErrors, Outline
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.lower import Lowering, backend_config
 from hexrig_pipeline.study.counterparts import Counterparts
+from hexrig_pipeline.study.dump_legend import Dump, Legend
 from hexrig_pipeline.study.htp_errors import htp_errors
 from hexrig_pipeline.study.outline import outline
 from hexrig_pipeline.study.quantizer_errors import costliest_sample, quantizer_errors
 from hexrig_pipeline.study.recording import Studied, values_of
-from hexrig_pipeline.study.tensor_dump import dump_tensors
+from hexrig_pipeline.study.tensor_dump import lower_for_dump
 
 
 def study(batch: Batch, task: StudyTask) -> None:
     """Does the task's parts, and reports each as its target's step."""
     parts = dict(zip(task["parts"], batch.targets, strict=True))
 
-    def write(name: str, value: Outline | NodeErrors) -> None:
+    def write(name: str, value: Outline | NodeErrors | DumpProgram) -> None:
         (batch.exchange / f"{name}.json").write_text(json.dumps(value, allow_nan=False))
 
     subject, target = Subject(batch, task), parts["outline"]
@@ -63,7 +64,13 @@ def study(batch: Batch, task: StudyTask) -> None:
     batch.report_compile(target, {})
 
     def trace(target: Target) -> None:
-        dump = dump_tensors(subject, target, graph, studied)
+        if tensors := task["phone_tensors"]:
+            dump = _phones_dump(batch, tensors)
+        else:
+            dumping = lower_for_dump(subject, target, graph, studied)
+            if task["keeps_program"] and dumping.legend.entries:
+                write("dump_program", dumping.stored(batch.outbox))
+            dump = dumping.emulated(batch)
         write_errors(htp_errors(counterparts, studied, dump, subject.recipe["precision"] == "fp16"), dump.is_of_twin)
         batch.report_compile(target, {})
 
@@ -71,6 +78,15 @@ def study(batch: Batch, task: StudyTask) -> None:
         batch.isolated([traced], partial(trace, traced))
     if portable := parts.get("portable"):
         batch.isolated([portable], partial(_run_portably, subject, graph, portable))
+
+
+def _phones_dump(batch: Batch, tensors: PhoneTensors) -> Dump:
+    batch.family.enter("execute")
+    read = batch.outbox.read
+    legend = Legend.parse(read(tensors["legend"]))
+    if legend.content_digest != batch.facts["content_digest"]:
+        raise ValueError("the case now gives other weights or inputs than the phone ran with")
+    return legend.read(read(tensors["etdump"]), read(tensors["intermediates"]))
 
 
 def _by_host(errors: dict[str, NodeError], counterparts: Counterparts) -> dict[str, NodeError]:

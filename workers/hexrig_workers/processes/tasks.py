@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from hexrig.case import Case
 from hexrig.recipe import Recipe
 from hexrig.record import Record, UserRecord
-from hexrig.work import Execution, Scoring
+from hexrig.triage.trials import failed_sample
+from hexrig.work import Execution, Scoring, StudyBatch
 from hexrig_workers.toolchains.fusion_rules import FUSION_RULES
 
 if TYPE_CHECKING:
@@ -34,9 +35,18 @@ def trial_task(case: Case, recipe: Recipe) -> "TrialTask":
     return {"kind": "trial", **_case_task(case, recipe)}
 
 
-def study_task(case: Case, recipe: Recipe, parts: "list[StudyPart]", sample: int, traces_loss: bool) -> "StudyTask":
-    """Asks for these parts of a study, on the case's sample with this index."""
-    return {"kind": "study", "parts": parts, "sample": sample, "traces_loss": traces_loss, **_case_task(case, recipe)}
+def study_task(batch: StudyBatch, parts: "list[StudyPart]", traces_loss: bool, keeps_program: bool) -> "StudyTask":
+    """Asks for these parts of a study, on the sample that failed. It hands over a phone's tensors, if there are any."""
+    program, dump = batch.known.dump_program, batch.known.phone_dump
+    return {
+        "kind": "study",
+        "parts": parts,
+        "sample": failed_sample(batch.failed),
+        "traces_loss": traces_loss,
+        "keeps_program": keeps_program,
+        "phone_tensors": _json(dump.tensors) | {"legend": _json(program.legend)} if program and dump else None,
+        **_case_task(batch.case, batch.recipe),
+    }
 
 
 def execute_task(executions: Iterable[Execution]) -> "ExecuteTask":
