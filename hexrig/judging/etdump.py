@@ -4,9 +4,9 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 
-from flatbuffers import number_types
 from flatbuffers.table import Table
 
+from hexrig.judging.flatbuffer import number, subtable, subtables, table_at, text
 from hexrig.latency import OpCycles
 
 # The file starts with its size, the root's offset and this.
@@ -25,7 +25,7 @@ def op_cycles(data: bytes) -> list[OpCycles]:
         return []
     cycles = Counter[str]()
     try:
-        for name, count in _delegate_events(Table(data, Table(data, 0).Indirect(4))):
+        for name, count in _delegate_events(table_at(Table(data, 0), 4)):
             if name.endswith(CYCLES_SUFFIX):
                 cycles[name.removesuffix(CYCLES_SUFFIX)] += count
     except (struct.error, TypeError):
@@ -35,25 +35,7 @@ def op_cycles(data: bytes) -> list[OpCycles]:
 
 
 def _delegate_events(root: Table) -> Iterator[tuple[str, int]]:
-    for run in _tables(root, RUN_DATA):
-        for event in _tables(run, EVENTS):
-            if not (offset := _offset(event, PROFILE_EVENT)):
-                continue
-            profile = Table(event.Bytes, event.Indirect(event.Pos + offset))
-            if offset := _offset(profile, DELEGATE_NAME):
-                start, end = (profile.GetSlot(_slot(field), 0, number_types.Uint64Flags) for field in (START, END))
-                yield profile.String(profile.Pos + offset).decode(errors="replace"), end - start
-
-
-def _tables(table: Table, field: int) -> Iterator[Table]:
-    if offset := _offset(table, field):
-        for index in range(table.VectorLen(offset)):
-            yield Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * index))
-
-
-def _offset(table: Table, field: int) -> int:
-    return int(table.Offset(_slot(field)))
-
-
-def _slot(field: int) -> int:
-    return 4 + 2 * field
+    for run in subtables(root, RUN_DATA):
+        for event in subtables(run, EVENTS):
+            if profile := subtable(event, PROFILE_EVENT):
+                yield text(profile, DELEGATE_NAME), number(profile, END, "Q") - number(profile, START, "Q")

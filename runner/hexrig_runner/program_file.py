@@ -5,8 +5,9 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
-from flatbuffers import number_types
 from flatbuffers.table import Table
+
+from hexrig.judging.flatbuffer import number, numbers, places, subtable, subtables, table_at, text
 
 # The file starts with the root's offset and this.
 IDENTIFIER = b"ET12"
@@ -16,7 +17,6 @@ NAME, VALUES, INPUTS, OUTPUTS = 0, 2, 3, 4
 VALUE_KIND, VALUE = 0, 1
 SIZES, DIM_ORDER, SHAPE_DYNAMISM = 2, 3, 8
 TENSOR_KIND = 5
-OFFSET_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,8 @@ def read_method(program: Path, name: str) -> Method | None:
         with program.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             if data[4:8] != IDENTIFIER:
                 return None
-            root = _table_at(Table(data, 0), 0)
-            for index, place in enumerate(_places(root, EXECUTION_PLANS, OFFSET_BYTES)):
-                plan = _table_at(root, place)
-                if bytes(_numbers(plan, NAME, "B")) == name.encode():
+            for index, plan in enumerate(subtables(table_at(Table(data, 0), 0), EXECUTION_PLANS)):
+                if text(plan, NAME) == name:
                     return Method(index, _ports(plan, INPUTS), _ports(plan, OUTPUTS))
     except (struct.error, IndexError, TypeError, ValueError):
         pass
@@ -54,39 +52,13 @@ def read_method(program: Path, name: str) -> Method | None:
 
 
 def _ports(plan: Table, field: int) -> tuple[Port, ...]:
-    values, ports = _places(plan, VALUES, OFFSET_BYTES), []
-    for index in _numbers(plan, field, "I"):
-        value = _table_at(plan, values[index])
-        if _byte(value, VALUE_KIND) != TENSOR_KIND:
+    values, ports = places(plan, VALUES), []
+    for index in numbers(plan, field, "I"):
+        value = table_at(plan, values[index])
+        if number(value, VALUE_KIND, "B") != TENSOR_KIND or not (tensor := subtable(value, VALUE)):
             raise TypeError("it is no tensor")
-        tensor = _table_at(value, value.Pos + value.Offset(_slot(VALUE)))
-        sizes, dim_order = _numbers(tensor, SIZES, "I"), _numbers(tensor, DIM_ORDER, "B")
+        sizes, dim_order = numbers(tensor, SIZES, "I"), numbers(tensor, DIM_ORDER, "B")
         if sorted(dim_order) != list(range(len(sizes))):
             raise ValueError("its dim order does not name each dim once")
-        ports.append(Port(sizes, dim_order, is_dynamic=bool(_byte(tensor, SHAPE_DYNAMISM))))
+        ports.append(Port(sizes, dim_order, is_dynamic=bool(number(tensor, SHAPE_DYNAMISM, "B"))))
     return tuple(ports)
-
-
-def _places(table: Table, field: int, item_bytes: int) -> range:
-    """Gives the position in the file of each item of a vector."""
-    if not (offset := table.Offset(_slot(field))):
-        return range(0)
-    start = table.Vector(offset)
-    return range(start, start + item_bytes * table.VectorLen(offset), item_bytes)
-
-
-def _numbers(table: Table, field: int, code: str) -> tuple[int, ...]:
-    places = _places(table, field, struct.calcsize(f"<{code}"))
-    return struct.unpack_from(f"<{len(places)}{code}", table.Bytes, places.start)
-
-
-def _byte(table: Table, field: int) -> int:
-    return int(table.GetSlot(_slot(field), 0, number_types.Uint8Flags))
-
-
-def _table_at(table: Table, place: int) -> Table:
-    return Table(table.Bytes, table.Indirect(place))
-
-
-def _slot(field: int) -> int:
-    return 4 + 2 * field
