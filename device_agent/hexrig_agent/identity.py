@@ -26,11 +26,13 @@ SURVEY_SCRIPT = "".join(f'echo "{fact}=$({command})"\n' for fact, command in COM
 # The kernel's numbers, which are not QNN's. Android has ro.soc.model only from version 12.
 SOC_IDS = {
     "SM8350": ("415", "439"),
-    "SM8450": ("457", "482"),
-    "SM8475": ("530",),
-    "SM8550": ("519", "536", "600", "601"),
+    "SM8450": ("457", "480", "482"),
+    "SM8475": ("530", "531", "540"),
+    "SM8550": ("519", "536", "600", "601", "603", "604"),
     "SM8650": ("557", "577", "696"),
     "SM8750": ("618", "639"),
+    "SM8850": ("660",),
+    "QCM6490": ("475", "497", "498", "499"),
 }
 
 ONLINE, OFFLINE = "device", "offline"

@@ -14,6 +14,7 @@ from hexrig_runner.driver import (
     OUTPUT_FOLDER,
     PROGRAM,
     RESULTS,
+    BeyondRunnerError,
     Driver,
     OutputTypes,
     Run,
@@ -36,7 +37,8 @@ class _Output(Record):
 
 class _Call(Record):
     times_ms: tuple[float, ...]
-    outputs: tuple[_Output, ...]
+    outputs: tuple[_Output | None, ...]
+    """None stands for an output that is no tensor."""
 
 
 class _Method(Record):
@@ -62,7 +64,7 @@ class _Results(Record):
 
 
 class OwnDriver(Driver):
-    """The driver of hexrig_runner, which runs any program."""
+    """The driver of hexrig_runner, which runs any program whose inputs and outputs are tensors."""
 
     runner = OWN_RUNNER
 
@@ -144,5 +146,7 @@ def _results(ending: Ending) -> _Results | None:
         return None
 
 
-def _type_of(output: _Output) -> TensorType:
+def _type_of(output: _Output | None) -> TensorType:
+    if output is None:
+        raise BeyondRunnerError(f"{OWN_RUNNER} can't write an output that is no tensor")
     return TensorType(dtype=output.dtype, shape=output.sizes, dim_order=unless_row_major(output.dim_order))

@@ -209,3 +209,10 @@ def test_own_runners_outputs_have_the_types_in_its_results() -> None:
 def test_own_runners_outputs_must_all_be_there(calls: list, sizes: dict, problem: str) -> None:
     with pytest.raises(RunnerError, match=problem):
         driver(OwnDriver).output_types(ending(0, calls=calls), sizes)
+
+
+def test_output_that_is_no_tensor_is_beyond_the_runner_and_no_fault_of_the_phone() -> None:
+    ended = ending(0, calls=[CALL, CALL | {"outputs": [None]}])
+    assert driver(OwnDriver).failure(ended) is None
+    with pytest.raises(BeyondRunnerError, match="no tensor"):
+        driver(OwnDriver).output_types(ended, SIZES)
