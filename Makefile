@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest --numprocesses=logical --maxprocesses=4
 
-.PHONY: install demo test quick lint benchmark chaos agreement virtual-phone constraints
+.PHONY: install demo test quick lint benchmark chaos agreement phone-agreement virtual-phone constraints
 
 install: $(INSTALLED)
 
@@ -44,6 +44,9 @@ chaos: $(INSTALLED)
 
 agreement: $(INSTALLED)
 	$(BIN)/python -m tests.agreement --seed $(or $(SEED),1)
+
+phone-agreement: $(INSTALLED)
+	$(BIN)/python -m tests.agreement.through_adb --precision $(or $(PRECISION),8a8w)
 
 virtual-phone: $(INSTALLED)
 	exec $(BIN)/python -m tests.adb_lab

@@ -11,18 +11,15 @@ import pytest
 
 from benchmarks.running import HEXRIG
 from hexrig.toolchain import OWN_RUNNER, Sdk
+from tests.agreement.through_adb import Pair, Seen, awkward_cases
 from tests.end_to_end.fixtures import TOKEN, case, running_lab
 from tests.end_to_end.test_phone import output_digests
-from tests.end_to_end.test_triage import unpacked_repro, with_sdk
+from tests.end_to_end.test_triage import unpacked_repro
 from tests.releases.sources import ROOT, first_release
 from tests.waiting import PATIENCE_S, wait_for
 
 pytestmark = pytest.mark.real
 
-HERE = Path(__file__).parent
-MAKE_PROGRAM = (
-    "import torch; from tests.end_to_end.make_uploads import save_forward_second as save; save(torch.randn(4, 8))"
-)
 VERDICTS = {
     "below-the-maximum": "fallback",
     "channels-last": "mismatch",
@@ -47,10 +44,7 @@ class Rig:
     def __init__(self, lab, folder):
         self.lab = lab
         self.environment = {"HEXRIG_URL": lab.url, "HEXRIG_TOKEN": TOKEN}
-        making = with_sdk("2.51.0") | {"PYTHONPATH": str(ROOT)}
-        subprocess.run([sys.executable, "-c", MAKE_PROGRAM], cwd=folder, env=making, check=True)
-        files = [*HERE.glob("phone_cases/*.py"), HERE / "fault_cases/state.py", folder / "forward-second.pte"]
-        self._cases = [*files, "op/cat/empty-part"]
+        self._cases = awkward_cases(folder)
         self.on_emulator = self.run("emulator")
 
     def run(self, run_on):
@@ -111,6 +105,10 @@ def test_virtual_phone_with_hexrigs_runner_answers_as_the_emulator_does(rig):
     assert (phone.returncode, rig.lab.client.inventory(), results.keys()) == (0, before, VERDICTS.keys())
     rig.assert_as_on_emulator(results)
     rig.assert_no_phone_was_suspect()
+    # The comparison of `make phone-agreement` must see both a likeness and a difference.
+    state, other = (Seen.of(rig.lab, results[name].id) for name in ("state", "empty-input"))
+    emulated = Seen.of(rig.lab, rig.on_emulator["state"].id)
+    assert [Pair(emulated, each).differences for each in (state, other)] == [[], ["the output bytes differ"]]
 
 
 @pytest.fixture
