@@ -13,8 +13,9 @@ from hexrig.client import Client
 from hexrig.devices import Device, DeviceState, unknown_soc_advice
 from hexrig.errors import AccessError, HexrigError, NotFoundError
 from hexrig.observation import Blob, Executor
+from hexrig.reports import phone_setup
 from hexrig.runtime.settings import Settings
-from hexrig.toolchain import Inventory, sdk_android_files
+from hexrig.toolchain import Inventory
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig.work import Phone
 from hexrig_agent import identity, scripts, transfer
@@ -61,6 +62,8 @@ def examine(settings: Settings, client: Client | None, server: AdbServer) -> Ite
     yield _folder("cache folder", settings.cache, "HEXRIG_CACHE")
     service, lab = _service(client)
     yield service
+    for missing in phone_setup.missing_files(lab.inventory) if lab else ():
+        yield Finding(HOST, "toolchain", Outcome.FIX, str(missing))
     try:
         states = server.states()
     except PhoneError as error:
@@ -140,9 +143,9 @@ def _phone(link: Link, state: str, fitness: Fitness, lab: _Lab | None) -> Iterat
     yield "commands", Outcome.OK, "its shell has all that the agent uses"
     yield _trial(link)
     if lab and soc:
-        yield _toolchains(lab.inventory, soc)
+        yield from _toolchains(lab.inventory, soc)
     if lab:
-        yield _health(known)
+        yield _health(known, phone_setup.first_job(lab.inventory, soc) if soc else None)
 
 
 def _condition(phone: Phone) -> Step:
@@ -172,21 +175,22 @@ def _trial(link: Link) -> Step:
     return "files", Outcome.OK, "a file was pushed, started and pulled unharmed"
 
 
-def _toolchains(inventory: Inventory, soc: str) -> Step:
-    libraries = sdk_android_files(HTP_ARCH_BY_SOC[soc]).keys()
-    builds = [f"{build.name} ({build.runner})" for build in inventory.builds if build.runner]
-    sdks = [sdk.version for sdk in inventory.sdks if sdk.android_files.keys() >= libraries]
-    if not builds:
-        return "toolchain", Outcome.FIX, "no build has an Android runner: `hexrig toolchain add --android-build DIR`"
-    if not sdks:
-        return "toolchain", Outcome.FIX, f"no SDK has libraries for {soc}: `hexrig toolchain add --sdk-root DIR`"
-    return "toolchain", Outcome.OK, f"builds {', '.join(builds)}; SDKs {', '.join(sdks)}"
+def _toolchains(inventory: Inventory, soc: str) -> Iterator[Step]:
+    """Checks the Android files for one SoC. Those that every phone lacks are among the host's findings."""
+    builds = [f"{build.name} ({build.runner})" for build in phone_setup.builds_for_phones(inventory)]
+    sdks = [sdk.version for sdk in phone_setup.sdks_for(inventory, soc)]
+    if builds and sdks:
+        yield "toolchain", Outcome.OK, f"builds {', '.join(builds)}; SDKs {', '.join(sdks)}"
+    elif not sdks and phone_setup.sdks_for(inventory, None):
+        yield "toolchain", Outcome.FIX, str(phone_setup.missing_libraries(inventory, soc))
 
 
-def _health(device: Device | None) -> Step:
+def _health(device: Device | None, first_job: str | None) -> Step:
     if device is None or device.state is DeviceState.ABSENT:
         return "health", Outcome.NOTE, "no agent is serving it: start `hexrig agent`"
     text = f"{device.state}: {device.reason}"
     if device.state is DeviceState.QUARANTINED:
         return "health", Outcome.FIX, f"{text}; once it is mended, run `hexrig devices qualify {quote(device.serial)}`"
+    if device.state is DeviceState.UNCHECKED and first_job:
+        text += f"; try {first_job}"
     return "health", Outcome.OK if device.state is DeviceState.READY else Outcome.NOTE, text

@@ -1,6 +1,7 @@
 """The HTTP client for people and CI, with the types that it takes and gives and the errors that it raises."""
 
 from hexrig.access import Scope, Token, TokenRequest
+from hexrig.agreement import Agreement, Disagreement, Discord, OpAgreement, SocAgreement
 from hexrig.attempt import Attempt, AttemptOutcome
 from hexrig.audit import AuditEntry
 from hexrig.bit_widths import BitWidths, ModuleBits
@@ -119,6 +120,7 @@ from hexrig.work import Phone, Vitals
 __all__ = [
     "AccessError",
     "Accuracy",
+    "Agreement",
     "Attempt",
     "AttemptOutcome",
     "AuditEntry",
@@ -161,6 +163,8 @@ __all__ = [
     "DeviceEvent",
     "DeviceState",
     "Diagnostic",
+    "Disagreement",
+    "Discord",
     "DrainRequest",
     "Earlier",
     "ExecuteObservation",
@@ -207,6 +211,7 @@ __all__ = [
     "NewsKind",
     "NodeAccuracy",
     "NotFoundError",
+    "OpAgreement",
     "OpCall",
     "OpCase",
     "OpCycles",
@@ -246,6 +251,7 @@ __all__ = [
     "Selection",
     "ServiceAwayError",
     "Side",
+    "SocAgreement",
     "SourceCase",
     "SourceLine",
     "Stage",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from hexrig.access import Token, TokenRequest
+from hexrig.agreement import Agreement
 from hexrig.audit import AuditEntry
 from hexrig.client.listing import Listing
 from hexrig.devices import Device, DeviceChanges, DeviceEvent, DrainRequest, QualifyRequest, ReserveRequest
@@ -49,6 +50,10 @@ class LabCalls(Listing):
     def device_history(self, serial: str) -> Iterator[DeviceEvent]:
         """Yields the changes of a phone's state, newest first."""
         return self._items(DeviceEvent, f"{_device_path(serial)}/history")
+
+    def agreement(self, select: str = "") -> Agreement:
+        """Fetches where phones and the emulator disagree. `select` may name a SoC, an SDK and a build."""
+        return Agreement.read(self._request("GET", "/devices/emulator/agreement", params={"select": select}).content)
 
     def change_device(self, serial: str, changes: DeviceChanges) -> Device:
         """Sets a phone's SoC, tags or pool."""

@@ -44,6 +44,9 @@ def test_job_through_worker_agent_and_adbd_gets_the_emulators_numbers(
     tmp_path, adb_lab, emulator_phone, full_sdk, android_build
 ):
     with running_lab(tmp_path / "lab") as lab:
+        lacks = lab.hexrig("doctor", "--adb-port", adb_lab.port)
+        assert (lacks.returncode, lacks.stdout.count("fix   host: toolchain")) == (3, 2), lacks.stdout
+        assert ("toolchain build-runner" in lacks.stdout, "--android-libraries" in lacks.stdout) == (True, True)
         added = lab.hexrig("toolchain", "add", "--sdk-root", full_sdk, "--android-build", android_build)
         assert added.returncode == 0, added.stderr
         token = lab.hexrig("token", "create", "rack-1", "--scope", "agent").stdout.strip()
@@ -64,3 +67,6 @@ def test_job_through_worker_agent_and_adbd_gets_the_emulators_numbers(
         for phone, emulator in zip(on_phone, on_emulator, strict=True):
             assert output_digests(lab, phone) == output_digests(lab, emulator)
             assert phone.accuracy == emulator.accuracy
+        report = lab.hexrig("devices", "agreement", "--all").stdout
+        assert report.startswith("There is no evidence")
+        assert "On virtual phones with SM8650, the emulator agreed on 6 of 6 cells" in report

@@ -62,6 +62,12 @@ def scene(
                 agent.terminate()
 
 
+def test_report_says_that_the_emulator_missed_it(scene: Scene) -> None:
+    [emulated] = scene.lab.run(CASE, precisions=["fp16"])
+    row = f"arc fp16 2.51.0 1.6.0 missed pass (result {emulated.id}) mismatch (result {scene.failed.id})"
+    assert row in " ".join(scene.lab.hexrig("devices", "agreement").stdout.split())
+
+
 def test_fault_of_one_phone_is_located_from_its_tensors_and_put_on_it(scene: Scene) -> None:
     triage = scene.triage()
     location = triage.location

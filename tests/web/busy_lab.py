@@ -70,6 +70,7 @@ def fill(bench):
         *(f"/ui/results/{result['id']}" for result in (mismatch, own_error, on_phone)),
         f"/ui/results/{own_error['id']}/logs/1",
         "/ui/devices",
+        "/ui/devices/agreement",
         f"/ui/devices/history?serial={SERIAL}",
         "/ui/toolchains",
         "/ui/schedules",

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hexrig.errors import InputError, LabError
+from hexrig_cli.lab.agreement import agreement
 
 if TYPE_CHECKING:
     from hexrig.devices import Device
 
 POLL_INTERVAL_S = 0.5
 
-app = typer.Typer(help="List, qualify, drain, reserve and release phones.")
+app = typer.Typer(help="List, qualify, drain, reserve and release phones, and compare them with the emulator.")
+app.command()(agreement)
 
 
 @app.callback(invoke_without_command=True)

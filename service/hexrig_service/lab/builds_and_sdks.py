@@ -5,6 +5,7 @@ from sqlalchemy import insert, select, update
 from hexrig.errors import InputError, unknown_value
 from hexrig.observation import Blob
 from hexrig.record import digest_of
+from hexrig.reports.phone_setup import ADD_FULL_SDK, ADD_LIBRARIES
 from hexrig.toolchain import Build, Inventory, Sdk, sdk_android_files
 from hexrig.values.sdks import RELEASE, SDK_WHEELS, version_order
 from hexrig.values.socs import HTP_ARCH_BY_SOC
@@ -94,10 +95,11 @@ def missing_android_files(build: Build, sdk: Sdk, soc: str) -> list[str]:
     """Lists the files that a toolchain lacks to run on a phone with this SoC, as messages that say how to add them."""
     reasons = []
     if build.runner is None:
-        command = f"hexrig toolchain add --build {build.name} --android-build DIR"
-        reasons.append(f"The build {build.name} has no Android runner: add it with `{command}`.")
+        commands = f"`hexrig toolchain build-runner --build {build.name}`, or add one with"
+        commands += f" `hexrig toolchain add --build {build.name} --android-build DIR`"
+        reasons.append(f"The build {build.name} has no Android runner: build one with {commands}.")
     if missing := [name for name in sdk_android_files(HTP_ARCH_BY_SOC[soc]) if name not in sdk.android_files]:
         lacks = f"lacks {', '.join(missing)}" if sdk.android_files else "has no Android libraries"
-        command = "hexrig toolchain add --sdk-root DIR"
-        reasons.append(f"SDK {sdk.version} {lacks}: add a full SDK folder with `{command}`.")
+        advice = f"add a full SDK with {ADD_FULL_SDK}, or only its libraries with {ADD_LIBRARIES}"
+        reasons.append(f"SDK {sdk.version} {lacks}: {advice}.")
     return reasons

@@ -2,16 +2,20 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Form, Response
+from fastapi import Form, Query, Response
 
 from hexrig.access import Scope
+from hexrig.compare.selector import Selector
 from hexrig.devices import QualifyRequest
+from hexrig.reports.phone_setup import steps_left
 from hexrig.toolchain import BuildName, ProofRequest
 from hexrig.values.sdks import version_order
 from hexrig.work import Name
 from hexrig_service.api.auth import TheCaller
+from hexrig_service.compare import comparisons
 from hexrig_service.lab import builds_and_sdks, phone_admin, phones, toolchains
 from hexrig_service.ops import toolchain_admin
+from hexrig_service.results import phone_pairs
 from hexrig_web.rendering import ThePage, link, see
 from hexrig_web.routing import private_router
 from hexrig_web.views.lab_health import LabHealth
@@ -26,7 +30,16 @@ actions = private_router(Scope.ADMIN)
 def devices_page(page: ThePage) -> Response:
     """Shows the lab's phones, workers and agents."""
     with page.service.database.read() as tx:
-        return page.render("devices.html", lab=LabHealth.load(tx))
+        lab, inventory = LabHealth.load(tx), builds_and_sdks.inventory(tx, page.service.default_build)
+    return page.render("devices.html", lab=lab, steps=steps_left(inventory, lab.devices, has_agent=bool(lab.agents)))
+
+
+@router.get("/ui/devices/agreement")
+def agreement_page(page: ThePage, select: Annotated[str, Query(max_length=2000)] = "") -> Response:
+    """Shows where phones and the emulator disagree, by SoC and op."""
+    with page.service.database.read() as tx:
+        report = phone_pairs.agreement(tx, comparisons.resolved(tx, select) if select.strip() else Selector())
+    return page.render("agreement.html", report=report, select=select)
 
 
 # A serial may hold any character, so it is in the query.

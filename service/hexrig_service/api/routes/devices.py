@@ -1,15 +1,20 @@
-"""Routes for the lab's phones."""
+"""Routes for the lab's phones, and for how far they agree with the emulator."""
 
 from http import HTTPStatus
+from typing import Annotated
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 
 from hexrig.access import Scope
+from hexrig.agreement import Agreement
+from hexrig.compare.selector import Selector
 from hexrig.devices import Device, DeviceChanges, DeviceEvent, DrainRequest, QualifyRequest, ReserveRequest
 from hexrig.job import Page
 from hexrig_service.api.auth import TheCaller, TheService, needs
 from hexrig_service.api.paging import Cursor, Limit, page
+from hexrig_service.compare import comparisons
 from hexrig_service.lab import phone_admin, phones
+from hexrig_service.results import phone_pairs
 
 router = APIRouter(prefix="/devices", dependencies=needs(Scope.READ), tags=["lab"])
 
@@ -19,6 +24,16 @@ def list_devices(service: TheService) -> Page[Device]:
     """Lists every phone that an agent has ever announced."""
     with service.database.read() as tx:
         return Page(items=[phones.view(tx, phone) for phone in phones.listed(tx)])
+
+
+# A path of one part would hide a phone with that serial.
+@router.get("/emulator/agreement")
+def get_agreement(
+    service: TheService, select: Annotated[str, Query(max_length=2000, description="soc:S, sdk:V or build:NAME.")] = ""
+) -> Agreement:
+    """Tells where phones and the emulator disagree, by SoC and op."""
+    with service.database.read() as tx:
+        return phone_pairs.agreement(tx, comparisons.resolved(tx, select) if select.strip() else Selector())
 
 
 @router.get("/{serial}")
