@@ -81,7 +81,7 @@ class VirtualPhone:
         path.chmod(0o755)
 
     def spoil_maths(self, *functions: str) -> None:
-        """Gives the phone a C library in which these functions of one float are wrong. QNN's emulator calls some."""
+        """Gives the phone a C library in which these functions of one float are wrong, and so are its CPU kernels."""
         source = "".join(f'extern "C" float {name}(float x) {{ return -x; }}\n' for name in functions)
         command = ["g++", "-shared", "-fPIC", "-fno-builtin", "-o", str(self.path("vendor/libm.so")), "-x", "c++", "-"]
         subprocess.run(command, input=source, text=True, check=True)

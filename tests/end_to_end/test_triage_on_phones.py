@@ -1,4 +1,7 @@
-"""A fault that only a phone shows, located through a real adbd. The phone's C library has a wrong `asinf`."""
+"""Faults that are located from a phone's own tensors, through a real adbd.
+
+One phone's C library has a wrong `asinf`, which no other phone and no emulator shows.
+"""
 
 import os
 import subprocess
@@ -23,6 +26,14 @@ CASE = case(
     "return torch.sigmoid(self.after(torch.asin(torch.tanh(self.before(x)) * 0.9)))",
     inputs="(torch.randn(1, 3, 6, 5),)",
     init="self.before, self.after = torch.nn.Conv2d(3, 4, 3), torch.nn.Conv2d(4, 2, 1)",
+)
+
+# SDK 2.47.0 gets both ops wrong as it runs them, and 2.51.0 only the upsampling.
+TWO_OPS = case(
+    "two-ops",
+    "return torch.cdist(a, b), torch.nn.functional.interpolate(x, (10, 13))",
+    inputs="(torch.randn(1, 5, 8), torch.randn(1, 6, 8), torch.randn(1, 2, 5, 7))",
+    arguments="a, b, x",
 )
 
 
@@ -74,6 +85,7 @@ def test_fault_of_one_phone_is_located_from_its_tensors_and_put_on_it(scene: Sce
     assert location, triage.location_note
     assert (location.serial, location.executor) == (scene.spoilt, "virtual"), location.summary
     assert [node.op for node in location.nodes if node.is_bad] == ["aten.asin.default"]
+    assert ") on the CPU: " in location.summary
     assert "On the emulator asin is not at fault" in location.summary
     # The convolutions' tensors are in the HTP's layout, and the second only inherits the error.
     convolutions = [node for node in location.nodes if node.op == "aten.conv2d.default"]
@@ -81,6 +93,16 @@ def test_fault_of_one_phone_is_located_from_its_tensors_and_put_on_it(scene: Sce
     assert [(node.sqnr_db or 0) > 35 for node in convolutions] == [True, False]
     assert (triage.conclusion.culprit, triage.conclusion.affected) == ("phone", (scene.spoilt,))
     assert {each.outcome for each in triage.experiments if each.varied == "executor"} <= {"gone", "skipped"}
+
+
+def test_htps_figures_are_those_of_the_phones_libraries(scene: Scene) -> None:
+    lab, older = scene.lab, {"sdks": ["2.47.0"]}
+    results = (*lab.run(TWO_OPS, **older), *lab.run(TWO_OPS, run_on="device", runtime_sdk="2.51.0", **older))
+    locations = [scene._replace(failed=result).triage(only_locate=True).location for result in results]
+    bad = [(each.executor, [node.name for node in each.nodes if node.is_bad]) for each in locations if each]
+    assert bad == [("emulator", ["cdist", "upsample_nearest2d"]), ("virtual", ["upsample_nearest2d"])]
+    assert locations[1]
+    assert "On the emulator upsample_nearest2d is wrong too" in locations[1].summary
 
 
 def test_without_the_failing_phone_no_node_is_blamed_and_the_reason_is_given(scene: Scene) -> None:

@@ -41,7 +41,7 @@ def locate(
     if not any(sentences):
         sentences.append(NOTHING_WRONG.format(where) if htp.has_figures else NOTHING_READ)
     elif phone:
-        sentences.append(f"The HTP's figures are from {where}.")
+        sentences.append(f"The run's figures are from {where}.")
     if not faults and htp.has_figures:
         sentences.append(HIDDEN_BY_DUMP)
     lead = faults[0] if faults else None

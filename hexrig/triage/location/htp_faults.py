@@ -61,7 +61,8 @@ class HtpFaults:
     def _summary_of_nodes(self, broken: list[Fault], is_alone: bool) -> str:
         lead, *others = broken
         is_first = is_alone and lead.node == next(iter(self._bad("own")))
-        text = f"{'The first bad node is' if is_first else 'The HTP is wrong at'} {self._named(lead.node)}: "
+        doer = "The run" if self.errors.nodes[lead.node].on_cpu else "The HTP"
+        text = f"{'The first bad node is' if is_first else f'{doer} is wrong at'} {self._named(lead.node)}: "
         text += f"{self._own_figure(lead.node)} on the same inputs{in_sample(self.errors.sample)}."
         if unread := self._unread_before(lead.node):
             names = ", ".join(described(self.outline.place(name)) for name in unread)
@@ -182,7 +183,8 @@ class HtpFaults:
         return Fault(kind="own", node=name, sqnr_db=_db(error.own), summary=text, suspects=suspects)
 
     def _named(self, name: str) -> str:
-        return with_folded(self.outline.place(name), self.errors.nodes[name].folded)
+        error = self.errors.nodes[name]
+        return with_folded(self.outline.place(name), error.folded) + (" on the CPU" if error.on_cpu else "")
 
     def _own_figure(self, name: str) -> str:
         own = self.errors.nodes[name].own

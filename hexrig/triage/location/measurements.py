@@ -38,6 +38,8 @@ class NodeError(Record):
     """One node's errors, on the HTP and from quantizing."""
 
     partition: int | None = None
+    on_cpu: bool = False
+    """Whether `total` and `own` are those of a CPU kernel. Only a study of a phone's result measures these."""
     total: Distance | None = None
     """The HTP against the reference graph."""
     own: Distance | None = None

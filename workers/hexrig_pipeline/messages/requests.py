@@ -58,7 +58,7 @@ class StudyTask(CaseTask):
     traces_loss: bool
     """Measures the quantizer in its own worst sample, with what each node's loss costs the outputs."""
     keeps_program: bool
-    """Leaves the program that dumps the tensors, for a phone to run."""
+    """Leaves the program that dumps the tensors, for a phone to run. Its dump also has the ops on the CPU."""
     phone_tensors: PhoneTensors | None
     """With these, the part `errors` lowers and runs nothing."""
 

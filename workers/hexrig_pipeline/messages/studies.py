@@ -70,6 +70,7 @@ class NodeError(TypedDict, total=False):
     """How far a node's value is off, on the HTP and by quantizing: each in all, and by this node alone."""
 
     partition: int
+    on_cpu: bool
     total: Distance
     own: Distance
     quantizer: Distance

@@ -3,7 +3,8 @@
 import json
 import math
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from collections.abc import Container
+from dataclasses import asdict, dataclass, field
 
 import torch
 from executorch.exir.tensor import get_scalar_type
@@ -11,9 +12,9 @@ from executorch.exir.tensor import get_scalar_type
 
 @dataclass(frozen=True)
 class Dumped:
-    """A tensor that the HTP computed, with the partition that it came from."""
+    """A tensor that the run computed, with its partition. One from an op on the CPU has none."""
 
-    partition: int
+    partition: int | None
     values: torch.Tensor
 
 
@@ -32,13 +33,13 @@ class Dump:
 
 @dataclass(frozen=True)
 class Entry:
-    """The node that a QNN tensor came from, and how the HTP stores that tensor."""
+    """The node that a tensor came from, and how the HTP stores that tensor."""
 
     tag: str
-    partition: int
-    axis_order: list[int]
-    scale: float | None
-    zero_point: int
+    partition: int | None = None
+    axis_order: list[int] = field(default_factory=list)
+    scale: float | None = None
+    zero_point: int = 0
 
     def as_in_pytorch(self, tensor: torch.Tensor) -> torch.Tensor:
         """Undoes the HTP's layout and quantization."""
@@ -54,7 +55,7 @@ class Legend:
     """All that it takes to read a program's dump, in a process that did not lower it."""
 
     entries: dict[str, Entry]
-    """By the tensor's name in QNN."""
+    """By the tensor's name in QNN, or for an op on the CPU by the number of its instruction."""
     lowered: list[str | None]
     is_of_twin: bool
     content_digest: str | None
@@ -73,21 +74,26 @@ class Legend:
     def read(self, etdump: bytes, intermediates: bytes) -> Dump:
         """Gives the tensors of a run's two files."""
         dumped = defaultdict(list)
-        for name, tensor in _tensors_in(etdump, intermediates).items() if self.entries else ():
-            if entry := self.entries.get(name):
-                dumped[entry.tag].append(Dumped(entry.partition, entry.as_in_pytorch(tensor)))
+        for name, tensor in _tensors_in(etdump, intermediates, self.entries).items() if self.entries else ():
+            entry = self.entries[name]
+            dumped[entry.tag].append(Dumped(entry.partition, entry.as_in_pytorch(tensor)))
         return Dump(dumped, set(self.lowered), self.is_of_twin)
 
 
-def _tensors_in(etdump: bytes, buffer: bytes) -> dict[str, torch.Tensor]:
+def _tensors_in(etdump: bytes, buffer: bytes, wanted: Container[str]) -> dict[str, torch.Tensor]:
     # It imports pandas, which only this batch should wait for.
     from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
 
     tensors = {}
     for run in deserialize_from_etdump_flatcc(etdump).run_data:
         for event in filter(None, (each.debug_event for each in run.events or ())):
-            if event.delegate_debug_id_str and (found := event.debug_entry.tensor) and math.prod(found.sizes):
+            name, found = event.delegate_debug_id_str or str(event.instruction_id), event.debug_entry.tensor
+            if name in wanted and found and math.prod(found.sizes):
                 dtype = get_scalar_type(found.scalar_type)
                 data = bytearray(buffer[found.offset : found.offset + math.prod(found.sizes) * dtype.itemsize])
-                tensors[event.delegate_debug_id_str] = torch.frombuffer(data, dtype=dtype).reshape(found.sizes)
+                elements = torch.frombuffer(data, dtype=dtype)
+                is_qnns = bool(event.delegate_debug_id_str)
+                tensors[name] = (
+                    elements.reshape(found.sizes) if is_qnns else elements.as_strided(found.sizes, found.strides)
+                )
     return tensors

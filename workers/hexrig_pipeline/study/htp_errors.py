@@ -40,16 +40,22 @@ class _OnHtpValues(Recorder):
         """Rounds an op's operands as the HTP got them, so that the cost of half precision is not the op's error."""
         operands = super().fetch_args_kwargs_from_env(n)
         is_in_place = getattr(getattr(n.target, "_schema", None), "is_mutable", False)
-        is_rounded = self._is_fp16 and tag_of(n) in self._dumped and not is_in_place
+        is_on_htp = any(each.partition is not None for each in self._dumped.get(tag_of(n) or "", ()))
+        is_rounded = self._is_fp16 and is_on_htp and not is_in_place
         return pytree.tree_map_only(torch.Tensor, _in_half, operands) if is_rounded else operands
 
     def replaced(self, node: Node, value: Any) -> Any:
         name = tag_of(node)
         if name is None or not isinstance(value, torch.Tensor):
             return value
-        expected = as_stored(value, self._counterparts.encoding(name))
+        encoding = self._counterparts.encoding(name)
+        expected = as_stored(value, encoding)
         candidates = [
-            Dumped(each.partition, each.values.reshape(value.shape))
+            # A CPU kernel's value is quantized only by the next op.
+            Dumped(
+                each.partition,
+                as_stored(each.values, encoding if each.partition is None else None).reshape(value.shape),
+            )
             for each in self._dumped.get(name, ())
             if each.values.numel() == value.numel()
         ]
@@ -61,7 +67,8 @@ class _OnHtpValues(Recorder):
             self._counterparts.note_fold(successor, into=name)
             return value
         total, own = distance(self._reference(name), best.values), distance(expected, best.values)
-        self.errors[name] = {"partition": best.partition, "total": total, "own": own}
+        where: NodeError = {"on_cpu": True} if best.partition is None else {"partition": best.partition}
+        self.errors[name] = where | {"total": total, "own": own}
         return best.values.to(value.dtype, memory_format=torch.contiguous_format, copy=True)
 
     def _reference(self, name: str) -> torch.Tensor:

@@ -67,7 +67,7 @@ def study(batch: Batch, task: StudyTask) -> None:
         if tensors := task["phone_tensors"]:
             dump = _phones_dump(batch, tensors)
         else:
-            dumping = lower_for_dump(subject, target, graph, studied)
+            dumping = lower_for_dump(subject, target, graph, studied, with_cpu=task["keeps_program"])
             if task["keeps_program"] and dumping.legend.entries:
                 write("dump_program", dumping.stored(batch.outbox))
             dump = dumping.emulated(batch)

@@ -2,6 +2,8 @@
 
 import math
 import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 from unittest.mock import patch
@@ -9,6 +11,8 @@ from unittest.mock import patch
 import torch
 from executorch.backends.qualcomm.builders.node_visitor import NodeVisitor
 from executorch.backends.qualcomm.serialization.qc_schema_serialize import flatbuffer_to_option, option_to_flatbuffer
+from executorch.exir.emit._emitter import _TopLevelEmitter
+from executorch.exir.sym_util import eval_expr
 from executorch.runtime import Runtime
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
@@ -51,8 +55,7 @@ class _Made:
 
     @property
     def elements(self) -> int:
-        value = self.holders[0].meta.get("val")
-        return math.prod(map(int, value.shape)) if isinstance(value, torch.Tensor) else 0
+        return _elements(self.holders[0])
 
     def entry(self, tag: str) -> Entry:
         encoding = self.node.meta.get("quant_attrs") or {}
@@ -96,20 +99,55 @@ class Dumping:
         }
 
 
-def lower_for_dump(subject: Subject, target: Target, graph: GraphModule, studied: Studied) -> Dumping:
-    """Lowers the graph so that a run gives each delegated tensor."""
+def lower_for_dump(subject: Subject, target: Target, graph: GraphModule, studied: Studied, with_cpu: bool) -> Dumping:
+    """Lowers the graph so that a run gives each delegated tensor, and if asked those of the ops on the CPU.
+
+    A phone's CPU kernels are not the host's. Without their tensors, their error would be put on the HTP's next node.
+    """
     subject.batch.family.enter("lower")
     example, samples = subject.case.example, [*studied.earlier, studied.sample]
-    lowering, made, lowered = _lower(subject, target, graph, example)
-    # The twin may delegate an op that the real program leaves on the CPU.
-    delegated = {each.tag for each in made.values()}
-    if is_of_twin := bool(made) and needs_twin(graph):
-        lowering, made, lowered = _lower(subject, target, float32_twin(graph), in_float32(example))
-        samples = in_float32(samples)
-    size = SPARE_BUFFER_BYTES + BUFFER_BYTES_PER_ELEMENT * sum(each.elements for each in made.values()) * len(samples)
+    with _noting_kernels() as kernels:
+        lowering, made, lowered = _lower(subject, target, graph, example)
+        # The twin may delegate an op that the real program leaves on the CPU.
+        delegated = {each.tag for each in made.values()}
+        if is_of_twin := bool(made) and needs_twin(graph):
+            kernels.clear()
+            lowering, made, lowered = _lower(subject, target, float32_twin(graph), in_float32(example))
+            samples = in_float32(samples)
     entries = {name: each.entry(tag) for name, each in made.items() if (tag := each.tag) and tag in delegated}
+    elements = sum(each.elements for each in made.values())
+    if with_cpu and made:
+        entries |= {str(number): Entry(tag) for number, node in kernels.items() if (tag := _kernels_tag(node))}
+        elements += sum(map(_elements, kernels.values()))
+    size = SPARE_BUFFER_BYTES + BUFFER_BYTES_PER_ELEMENT * elements * len(samples)
     legend = Legend(entries, list(lowered), is_of_twin, subject.batch.facts["content_digest"])
     return Dumping(lowering, [*map(lowering.taken, samples)], size, legend)
+
+
+@contextmanager
+def _noting_kernels() -> Iterator[dict[int, Node]]:
+    """Gives the node of each call of a CPU kernel in the programs that the block makes, by its instruction's number."""
+    kernels: dict[int, Node] = {}
+    emit = _TopLevelEmitter._emit_operator
+
+    def noted(emitter: Any, *arguments: Any) -> Any:
+        value = emit(emitter, *arguments)
+        kernels[len(emitter.chain.instructions) - 1] = emitter.node
+        return value
+
+    with patch.object(_TopLevelEmitter, "_emit_operator", noted):
+        yield kernels
+
+
+def _kernels_tag(node: Node) -> str | None:
+    # An op that quantizes may have its neighbour's tag, but not its value.
+    return tag_of(node) if _elements(node) and "quantize" not in str(node.target) else None
+
+
+def _elements(node: Node) -> int:
+    value = node.meta.get("val")
+    # A size that depends on the data has no hint.
+    return math.prod(eval_expr(size) or 0 for size in value.shape) if isinstance(value, torch.Tensor) else 0
 
 
 def _lower(
