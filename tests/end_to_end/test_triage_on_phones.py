@@ -28,10 +28,10 @@ CASE = case(
     init="self.before, self.after = torch.nn.Conv2d(3, 4, 3), torch.nn.Conv2d(4, 2, 1)",
 )
 
-# SDK 2.47.0 gets both ops wrong as it runs them, and 2.51.0 only the upsampling.
+# SDK 2.47.0 gets both ops wrong as it runs them, and 2.51.0 only the upsampling. `asinh` stays on the CPU.
 TWO_OPS = case(
     "two-ops",
-    "return torch.cdist(a, b), torch.nn.functional.interpolate(x, (10, 13))",
+    "return torch.cdist(a, b), torch.nn.functional.interpolate(x, (10, 13)), (x * 2).asinh().relu()",
     inputs="(torch.randn(1, 5, 8), torch.randn(1, 6, 8), torch.randn(1, 2, 5, 7))",
     arguments="a, b, x",
 )
@@ -75,7 +75,7 @@ def scene(
 
 def test_report_says_that_the_emulator_missed_it(scene: Scene) -> None:
     [emulated] = scene.lab.run(CASE, precisions=["fp16"])
-    row = f"arc fp16 2.51.0 1.6.0 missed pass (result {emulated.id}) mismatch (result {scene.failed.id})"
+    row = f"arc fp16 2.51.0 1.6.0 missed fallback (result {emulated.id}) mismatch (result {scene.failed.id})"
     assert row in " ".join(scene.lab.hexrig("devices", "agreement").stdout.split())
 
 
@@ -102,6 +102,8 @@ def test_htps_figures_are_those_of_the_phones_libraries(scene: Scene) -> None:
     bad = [(each.executor, [node.name for node in each.nodes if node.is_bad]) for each in locations if each]
     assert bad == [("emulator", ["cdist", "upsample_nearest2d"]), ("virtual", ["upsample_nearest2d"])]
     assert locations[1]
+    [on_cpu] = (node for node in locations[1].nodes if node.name == "asinh")
+    assert (on_cpu.partition, (on_cpu.own_sqnr_db or 0) > 30) == (None, True)
     assert "On the emulator upsample_nearest2d is wrong too" in locations[1].summary
 
 
