@@ -28,11 +28,11 @@ CASE = case(
     init="self.before, self.after = torch.nn.Conv2d(3, 4, 3), torch.nn.Conv2d(4, 2, 1)",
 )
 
-# SDK 2.47.0 gets both ops wrong as it runs them, and 2.51.0 only the upsampling. `asinh` stays on the CPU.
+# SDK 2.47.0 gets both ops wrong as it runs them, and 2.51.0 only the upsampling. `erf` stays on the CPU.
 TWO_OPS = case(
     "two-ops",
-    "return torch.cdist(a, b), torch.nn.functional.interpolate(x, (10, 13)), (x * 2).asinh().relu()",
-    inputs="(torch.randn(1, 5, 8), torch.randn(1, 6, 8), torch.randn(1, 2, 5, 7))",
+    "return torch.cdist(a, b), torch.nn.functional.interpolate(x, (10, 13)), (x * 2).erf().relu()",
+    inputs="(torch.randn(1, 5, 8), torch.randn(1, 7, 8), torch.randn(1, 2, 5, 7))",
     arguments="a, b, x",
 )
 
@@ -102,7 +102,7 @@ def test_htps_figures_are_those_of_the_phones_libraries(scene: Scene) -> None:
     bad = [(each.executor, [node.name for node in each.nodes if node.is_bad]) for each in locations if each]
     assert bad == [("emulator", ["cdist", "upsample_nearest2d"]), ("virtual", ["upsample_nearest2d"])]
     assert locations[1]
-    [on_cpu] = (node for node in locations[1].nodes if node.name == "asinh")
+    [on_cpu] = (node for node in locations[1].nodes if node.name == "erf")
     assert (on_cpu.partition, (on_cpu.own_sqnr_db or 0) > 30) == (None, True)
     assert "On the emulator upsample_nearest2d is wrong too" in locations[1].summary
 
