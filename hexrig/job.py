@@ -191,6 +191,39 @@ class FollowUp(Record):
     judged: int
 
 
+STAGE_WORDS = {
+    "setup": "setting up",
+    "case": "running in PyTorch",
+    "export": "exporting",
+    "quantize": "quantizing",
+    "lower": "lowering",
+    "compile": "compiling",
+    "execute": "running the program",
+    "score": "scoring",
+}
+
+
+class RunningCell(Record):
+    """A cell that a worker or phone has been at for some seconds, with the others that share its lease."""
+
+    case: str
+    recipe: str
+    cells: int
+    """How many cells the lease has left."""
+    stage: str
+    """Such as `export`, `quantize` or `lower`. Where the holder tells none, it is the step: `compile` or `execute`."""
+    task: str | None = None
+    """What the worker is preparing, during `setup`."""
+    stage_s: float | None = None
+    elapsed_s: float
+    """Since the lease began."""
+
+    @property
+    def activity(self) -> str:
+        """Says what is being done, in a few words."""
+        return self.task or STAGE_WORDS.get(self.stage, self.stage)
+
+
 class Job(Record):
     """A submitted job, with its state and its counts so far."""
 
@@ -208,6 +241,8 @@ class Job(Record):
     """How many cells have each verdict so far."""
     waiting: tuple[str, ...] = ()
     """Why nobody can serve some of its cells at present."""
+    running: tuple[RunningCell, ...] = ()
+    """Its cells that are taking long, and those of its follow-ups."""
     reason: str | None = None
     """Why the service cancelled it."""
     toolchains: tuple[Toolchain, ...] = ()

@@ -112,6 +112,10 @@ class Progress(Record):
     done_bytes: int | None = None
     total_bytes: int | None = None
     notice: str | None = None
+    stage: str | None = None
+    """The stage of the cells in hand, such as `quantize`."""
+    stage_began_s: float | None = Field(None, allow_inf_nan=False)
+    """How long after the lease's start that stage began."""
 
 
 class Toolchain(Record):

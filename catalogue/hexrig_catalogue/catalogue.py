@@ -87,6 +87,14 @@ def is_built_in(case_id: str, digest: str) -> bool:
         return False
 
 
+def borrows_built_in_id(case_id: str, digest: str) -> bool:
+    """Tells whether a case has the id of a built-in one, but another definition."""
+    try:
+        return case_id in _cases_like(case_id) and not is_built_in(case_id, digest)
+    except InputError:
+        return False
+
+
 def summaries(name: str = "*") -> list[CaseSummary]:
     """Lists the built-in cases that an id, a glob or `suite:NAME` names, each with the suites that it is in."""
     found = _matching(name.strip())

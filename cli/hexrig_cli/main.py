@@ -15,6 +15,7 @@ from hexrig_cli.patches import before_after
 from hexrig_cli.results import history, known_issues, triage
 from hexrig_cli.results.compare import compare
 from hexrig_cli.results.explain import explain
+from hexrig_cli.results.search import results
 
 BAD_INPUT, LAB_FAILED = 2, 3
 
@@ -25,8 +26,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (parts.up, run, compare, explain, parts.serve, parts.worker, parts.agent, parts.scheduler, parts.doctor):
+for command in (parts.up, run, results, compare, explain):
     app.command()(command)
+for part in (parts.serve, parts.worker, parts.agent, parts.scheduler, parts.doctor):
+    app.command()(part)
 for commands in (history, before_after, triage, operating):
     app.add_typer(commands.app)
 app.add_typer(jobs.app, name="jobs")

@@ -24,6 +24,7 @@ from hexrig.client.jobs import JobCalls
 from hexrig.client.lab import LabCalls
 from hexrig.client.nightly import NightlyCalls
 from hexrig.client.results import ResultCalls
+from hexrig.client.tensors import Tensors
 from hexrig.client.triage import TriageCalls
 from hexrig.client.uploads import UploadCalls, Uploads
 from hexrig.comparison import ChangedCell, ChangeGroup, Comparison
@@ -59,7 +60,7 @@ from hexrig.findings import (
 from hexrig.gate import Finding, Gate, Side, ToldCell, Topic
 from hexrig.graph import Quantization
 from hexrig.history import CellHistory, Run, SdkHistory
-from hexrig.job import FollowUp, Job, JobFilter, JobRequest, JobState, Purpose
+from hexrig.job import FollowUp, Job, JobFilter, JobRequest, JobState, Purpose, RunningCell
 from hexrig.known_issue import CellRef, IssueNote, IssueStatus, KnownIssue, StoredIssue
 from hexrig.latency import Latency, LatencyRequest, OpCycles
 from hexrig.observation import (
@@ -110,6 +111,7 @@ from hexrig.result import (
     Result,
     Verdict,
 )
+from hexrig.result_filter import ResultFilter
 from hexrig.schedule import Schedule, ScheduleRequest
 from hexrig.script import Best, Cache, Cached, Call, Earlier, Given, Script, Write
 from hexrig.sweep import NewsCell, NewsItem, NewsKind, SdkComparison, Sweep, SweepJob, SweepState, Trigger
@@ -235,9 +237,11 @@ __all__ = [
     "Reservation",
     "ReserveRequest",
     "Result",
+    "ResultFilter",
     "Run",
     "RunFigures",
     "RunOn",
+    "RunningCell",
     "Sample",
     "Schedule",
     "ScheduleRequest",
@@ -263,6 +267,7 @@ __all__ = [
     "TensorDump",
     "TensorSpec",
     "TensorType",
+    "Tensors",
     "TimedRun",
     "Token",
     "TokenRequest",

@@ -1,15 +1,18 @@
 """The client's calls for results, comparisons, history and known issues."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 
 from hexrig.attempt import Attempt
 from hexrig.changes import Change
 from hexrig.client.listing import Listing
+from hexrig.client.tensors import Tensors
 from hexrig.comparison import Comparison
 from hexrig.history import CellHistory
 from hexrig.job import Page
 from hexrig.known_issue import IssueNote, IssueStatus, KnownIssue, KnownIssues, StoredIssue
 from hexrig.result import Result
+from hexrig.result_filter import ResultFilter
 
 
 class ResultCalls(Listing):
@@ -18,6 +21,16 @@ class ResultCalls(Listing):
     def result(self, result_id: int) -> Result:
         """Fetches one result by its id."""
         return Result.read(self._request("GET", f"/results/{result_id}").content)
+
+    def find_results(self, which: ResultFilter | None = None) -> Iterator[Result]:
+        """Yields the results that meet a filter, across jobs, oldest first. They are fetched as they are needed."""
+        return self._items(Result, "/results", (which or ResultFilter()).model_dump(mode="json", exclude_defaults=True))
+
+    def tensors(self, result_id: int, samples: Iterable[int] = ()) -> Tensors:
+        """Fetches a result's inputs and outputs as NumPy arrays, in one request: those of these samples, or of all."""
+        with tempfile.TemporaryFile() as file:
+            self._save(f"/results/{result_id}/tensors.npz", file, {"sample": list(samples)})
+            return Tensors.load(file)
 
     def attempts(self, result_id: int) -> list[Attempt]:
         """Lists the attempts behind a result, with their observations."""

@@ -4,6 +4,7 @@ import hashlib
 import io
 import logging
 import threading
+import time
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -73,6 +74,7 @@ class HeldLease:
     def __init__(self, client: WorkClient, lease: Lease) -> None:
         self.client = client
         self.lease = lease
+        self.began = time.monotonic()
         self.lost = threading.Event()
         """Set when the lease has expired or its job was cancelled: stop the work."""
         self.progress: Progress | None = None

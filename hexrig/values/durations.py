@@ -13,3 +13,8 @@ def seconds_in(duration: str, option: str) -> float:
     if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", duration.strip().lower())):
         raise InputError(f"{duration!r} is no duration such as 90m, 2h or 1d", option)
     return float(match[1]) * SECONDS_BY_UNIT[match[2]]
+
+
+def in_minutes(seconds: float) -> str:
+    """Spells a time as a stopwatch shows it, such as `0:07` or `72:30`."""
+    return f"{int(seconds) // 60}:{int(seconds) % 60:02}"

@@ -102,8 +102,8 @@ class Bench:
     def announce_worker(self, slots=1, name="worker"):
         self.post("/presence", {"name": name, "role": "worker", "slots": slots})
 
-    def claim(self, holder="worker", phone=None):
-        lease = self.post("/leases", {"holder": holder, "phone": phone})
+    def claim(self, holder="worker", phone=None, **facts):
+        lease = self.post("/leases", {"holder": holder, "phone": phone, **facts})
         return lease and Lease.model_validate(lease)
 
     def send(self, lease, steps=(), proofs=()):
@@ -136,9 +136,9 @@ class Bench:
         self._ok(self.send(lease, proofs=proofs))
         self.release(lease)
 
-    def work(self, output=lambda target: SIGNAL, compiled=None):
+    def work(self, output=lambda target: SIGNAL, compiled=None, **facts):
         """Do all queued compile batches and proofs, as a worker would. A study is left unanswered."""
-        while lease := self.claim():
+        while lease := self.claim(**facts):
             if lease.batch.kind == "proof":
                 self.prove(lease)
             if lease.batch.kind in ("proof", "study"):

@@ -203,12 +203,17 @@ class _Work:
         }
         unfinished = {target.cell: target for target in targets}
         with pool.process(self._interpreter(sdks)) as warm:
-            for reports in run_batch(warm, request, allowance, scratch, self._should_stop):
+            for reports in run_batch(warm, request, allowance, scratch, self._should_stop, self._show_stage):
                 if any(report.observation.failure for report in reports):
                     self._check_toolchain()
                 yield [report for report in reports if _take(report, unfinished)]
         if unfinished:
             raise LabError(f"the batch's process died with {len(unfinished)} of its cells unreported")
+
+    def _show_stage(self, stage: str, began: float) -> None:
+        # A proof and a study say in their own words what they are doing.
+        if not isinstance(self._held.lease.batch, ProofBatch | StudyBatch):
+            self._held.show(Progress(task=stage, stage=stage, stage_began_s=round(began - self._held.began, 1)))
 
     def _should_stop(self) -> bool:
         return self._host.stop.is_set() or self._held.lost.is_set()

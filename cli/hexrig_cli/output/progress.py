@@ -1,18 +1,22 @@
 """Shows progress on stderr: bars on a terminal, and a line now and then in a log."""
 
+import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from hexrig.job import Job, Purpose
+from hexrig.job import Job, Purpose, RunningCell
 from hexrig.toolchain import Toolchain
+from hexrig.values.durations import in_minutes
 from hexrig_cli.output.terminal import console, printable, say
 
 FIRST_POLL_S = 0.05
 LAST_POLL_S = 0.5
 LOG_INTERVAL_S = 10.0
+SAME_STAGE_INTERVAL_S = 60.0
+MAX_RUNNING = 8
 # A worker that is just starting is not worth a warning.
 WAITING_GRACE_S = 5.0
 MB = 1_000_000
@@ -36,7 +40,7 @@ class ProgressDisplay:
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),
-            TextColumn("{task.fields[count]}"),
+            TextColumn("{task.fields[count]}", markup=False),
         )
         self._bars = Progress(
             *columns,
@@ -47,6 +51,7 @@ class ProgressDisplay:
             disable=not terminal.is_terminal,
         )
         self._tasks: dict[str, TaskID] = {}
+        self._running: dict[str, TaskID] = {}
         self._logged: dict[str, tuple[float, str]] = {}
         self._said: set[str] = set()
         self._started = time.monotonic()
@@ -67,6 +72,26 @@ class ProgressDisplay:
         self.show_cells(sum(job.verdicts.values()), job.cells)
         for follow_up in job.follow_ups:
             self.show_cells(follow_up.judged, follow_up.cells, FOLLOW_UP_CELLS[follow_up.purpose])
+        self._show_running(job.running)
+
+    def _show_running(self, running: Sequence[RunningCell]) -> None:
+        """Shows the cells that take long: a row each on a terminal, and in a log a line now and then."""
+        current = {f"{each.case} at {each.recipe}": each for each in reversed(running[:MAX_RUNNING])}
+        for name in self._running.keys() - current.keys():
+            self._bars.remove_task(self._running.pop(name))
+        for name, each in current.items():
+            in_stage = "" if each.stage_s is None else f" for {in_minutes(each.stage_s)}"
+            text = printable(f"{each.activity}{in_stage}, {in_minutes(each.elapsed_s)} in all")
+            if not self._bars.disable:
+                if name not in self._running:
+                    self._running[name] = self._bars.add_task(printable(name), start=False, total=None, count=text)
+                self._bars.update(self._running[name], count=text)
+                continue
+            logged_at, activity = self._logged.get(name, (-math.inf, None))
+            interval_s = LOG_INTERVAL_S if activity != each.activity else SAME_STAGE_INTERVAL_S
+            if each.elapsed_s >= LOG_INTERVAL_S and time.monotonic() - logged_at >= interval_s:
+                self._logged[name] = (time.monotonic(), each.activity)
+                say(f"{name}: {text}", stderr=True)
 
     def show_cells(self, done: int, total: int, task: str = OWN_CELLS) -> None:
         """Shows how many of a task's cells are done."""

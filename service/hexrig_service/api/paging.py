@@ -9,9 +9,10 @@ from hexrig.job import Page
 
 MAX_ID = 2**31 - 1
 DEFAULT_LIMIT = 1000
+MAX_LIMIT = 10_000
 
 Id = Annotated[int, Path(ge=0, le=MAX_ID)]
-Limit = Annotated[int, Query(ge=1, le=10_000)]
+Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
 Cursor = Annotated[int, Query(ge=0, le=MAX_ID, description="Set in the previous page's `next`.")]
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, exists
 from hexrig.findings import TRIAGE_LABEL
 from hexrig.job import FollowUp, Job, JobFilter
 from hexrig_service.lab import toolchains
-from hexrig_service.queue import jobs, unserved
+from hexrig_service.queue import jobs, long_cells, unserved
 from hexrig_service.store import schema
 from hexrig_service.store.database import Transaction, as_datetime
 from hexrig_service.store.rows import JobRow
@@ -35,6 +35,7 @@ def of(tx: Transaction, job: JobRow) -> Job:
         cells=plan.cells,
         verdicts=jobs.verdict_counts(tx, job.id),
         waiting=tuple(dict.fromkeys(waiting)),
+        running=tuple(long_cells.of_jobs(tx, [each.id for each in active])),
         reason=job.reason,
         toolchains=tuple(toolchains.listed(tx, [*plan.pairs, *plan.baseline_pairs])),
         submitter=job.submitter,

@@ -117,6 +117,12 @@ def overdue(tx: Transaction) -> list[LeaseRow]:
     return tx.rows(LeaseRow, select(*_COLUMNS).where(_IS_HELD, leases.c.expires_at < tx.now))
 
 
+def held_since(tx: Transaction, job_ids: Collection[int], moment: float) -> list[LeaseRow]:
+    """Lists these jobs' held leases that began before a moment, oldest first."""
+    query = select(*_COLUMNS).where(_IS_HELD, leases.c.job_id.in_(job_ids), leases.c.started_at < moment)
+    return tx.rows(LeaseRow, query.order_by(leases.c.id))
+
+
 def end(tx: Transaction, lease_id: int, state: LeaseState) -> None:
     """Ends a lease. Its holder learns of it at its next heartbeat or report."""
     _set(tx, leases.c.id == lease_id, state=state, progress=None, open_check=None)

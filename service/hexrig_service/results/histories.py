@@ -12,6 +12,7 @@ from hexrig.errors import InputError, NotFoundError, unknown_value
 from hexrig.history import CellHistory, Run
 from hexrig.observation import Executor
 from hexrig.values.socs import soc_order
+from hexrig_catalogue.catalogue import borrows_built_in_id
 from hexrig_service.results import results, standings
 from hexrig_service.store.database import AnyRow, Transaction, as_datetime
 from hexrig_service.store.schema import jobs
@@ -27,7 +28,7 @@ def of_result(tx: Transaction, result_id: int, runs: int = DEFAULT_RUNS) -> Cell
     result = results.by_id(tx, result_id)
     executor = Executor.VIRTUAL if result.executor is Executor.VIRTUAL else RunOn(result.run_on)
     terms = {"soc": result.soc, "build": result.build, "executor": executor.value}
-    if result.runtime_sdk != result.sdk:
+    if result.runtime_sdk != result.sdk or borrows_built_in_id(result.case, result.case_digest):
         # Such a cell is picked only by its job.
         terms["job"] = result.job
     found = _histories(tx, result.case, Selector(terms), result.precision, runs)

@@ -1,11 +1,14 @@
 """Writes a result's narrow row, with its verdict.
 
 Invariants: every result has one row. Of a cell's rows, one is standing; a virtual target's runs have a standing of
-their own, so that they never displace a phone's. Only `is_standing` and `flaky` change afterwards.
+their own, so that they never displace a phone's. A result that is set aside never stands: a pull request's, where
+another job's stands, and that of a user's case under a built-in id. Only `is_standing`, `is_overtaken` and `flaky`
+change afterwards.
 """
 
 import json
 from collections.abc import Sequence
+from functools import cache, partial
 from itertools import groupby, islice
 from typing import Any
 
@@ -17,7 +20,9 @@ from hexrig.findings import TRIAGE_LABEL
 from hexrig.job import Purpose
 from hexrig.observation import Executor
 from hexrig.result import Judgement, Verdict
+from hexrig_catalogue.catalogue import borrows_built_in_id
 from hexrig_service.lab import phones
+from hexrig_service.results.pull_requests import lineage_of
 from hexrig_service.store import events
 from hexrig_service.store.database import AnyRow, Transaction
 from hexrig_service.store.rows import KEY_COLUMNS, LABELLED_KEY
@@ -47,6 +52,7 @@ _CELLS = (
         jobs.c.purpose,
         exists().where(labels.c.job_id == cells.c.job_id, labels.c.key == TRIAGE_LABEL).label("is_triage"),
         steps.c.reuse_key,
+        _earlier.c.job_id.label("earlier_job_id"),
         *(_earlier.c[name] for name in ("result_id", "conditions", "flaky", *Earlier._fields)),
     )
     .select_from(
@@ -72,13 +78,24 @@ _INSERT = insert(outcomes)
 
 def record(tx: Transaction, judged: Sequence[tuple[int, Judgement]], reused: bool) -> None:
     """Writes the rows for cells of one job that have just been given these judgements, and moves their standings."""
+    lineage = cache(partial(lineage_of, tx))
+
+    def yields(cell: AnyRow) -> bool:
+        own = cell.result_id and lineage(cell.job_id)
+        return bool(own and (own.is_pull_request or own.branch) and own.yields_to(lineage(cell.earlier_job_id)))
+
     for is_virtual, alike in groupby(judged, lambda each: each[1].executor is Executor.VIRTUAL):
         while some := dict(islice(alike, CELLS_AT_ONCE)):
             found = tx.all(_CELLS, {"cells": list(some), "is_virtual": is_virtual})
-            rows = [_facts(tx, some[cell.id], reused) | _row(tx, cell, some[cell.id], reused) for cell in found]
-            displaced = [cell for cell, row in zip(found, rows, strict=True) if cell.result_id and row["is_standing"]]
-            if displaced:
-                tx.run(_UPDATE, [{"result": cell.result_id, "is_standing": False} for cell in displaced])
+            rows = [
+                _facts(tx, some[cell.id], reused) | _row(tx, cell, some[cell.id], reused, yields(cell))
+                for cell in found
+            ]
+            earlier = [(cell.result_id, row) for cell, row in zip(found, rows, strict=True) if cell.result_id]
+            if displaced := [{"result": each, "is_standing": False} for each, row in earlier if row["is_standing"]]:
+                tx.run(_UPDATE, displaced)
+            if overtaken := [{"result": each, "is_overtaken": True} for each, row in earlier if row["is_aside"]]:
+                tx.run(_UPDATE, overtaken)
             tx.run(_INSERT, rows)
             for row in rows:
                 facts = {name: row[name] for name in ("case", "recipe", "soc", "sdk", "verdict")}
@@ -90,7 +107,7 @@ def _facts(tx: Transaction, judgement: Judgement, reused: bool) -> dict[str, Any
     return judged_facts(judgement, phone_model) | {"phone_model": phone_model, "reused": reused, "finished_at": tx.now}
 
 
-def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool) -> dict[str, Any]:
+def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool, yields: bool) -> dict[str, Any]:
     earlier = None
     if cell.result_id:
         earlier = Earlier(cell.case_digest, Verdict(cell.verdict), cell.signature, cell.is_new, cell.last_failure)
@@ -100,12 +117,16 @@ def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool) -> d
     run = CellKey.of(cell)._asdict() | {"conditions": conditions}
     is_as_before = (cell.verdict, cell.conditions, cell.flaky) == (judgement.verdict, conditions, False)
     cannot_be_flaky = earlier is None or not judgement.verdict.is_conclusive or (is_as_before and reused)
-    marks = marks_after(earlier, cell.digest, judgement, confirms=cell.purpose == Purpose.CONFIRMATION)
+    is_namesake = borrows_built_in_id(cell.case, cell.digest)
+    confirms = cell.purpose == Purpose.CONFIRMATION
+    marks = marks_after(None if is_namesake else earlier, cell.digest, judgement, confirms)
+    is_aside = is_namesake or yields
     is_experiment = cell.is_triage and cell.case_digest != cell.digest
     return {
         **run,
         **marks._asdict(),
-        "is_standing": marks.is_standing and not is_experiment,
+        "is_standing": marks.is_standing and not (is_experiment or is_aside),
+        "is_aside": is_aside,
         "is_experiment": is_experiment,
         "result_id": cell.id,
         "job_id": cell.job_id,

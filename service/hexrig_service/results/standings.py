@@ -86,13 +86,17 @@ def is_picked(
         return which & outcomes.c.is_standing
     if TRIAGE_LABEL in selector.labels:
         return outcomes.c.result_id.in_(_latest_among(which))
-    # A standing that fits is its cell's latest result that fits. Only the other cells' history need be read.
+    # A standing that fits is its cell's latest result that fits, unless a later one was set aside and a label may pick
+    # that. Only the other cells' history need be read.
     other = outcomes.alias("other")
     fits = and_(*_in_labelled_jobs(other, selector), *([] if until is None else [other.c.finished_at <= until]))
-    same_cell = (other.c[name] == outcomes.c[name] for name in CellKey._fields)
-    has_other = exists().where(other.c.is_standing, ~fits, *same_cell)
+    standing = exists().where(other.c.is_standing, *(other.c[name] == outcomes.c[name] for name in CellKey._fields))
     fitting = select(outcomes.c.result_id).where(which, outcomes.c.is_standing).correlate(None)
-    return outcomes.c.result_id.in_(union_all(fitting, _latest_among(which & has_other)))
+    if not selector.labels:
+        return outcomes.c.result_id.in_(union_all(fitting, _latest_among(which & standing.where(~fits))))
+    passed = _latest_among(which & standing.where(~fits | other.c.is_overtaken))
+    only_aside = _latest_among(which & outcomes.c.is_aside & ~standing)
+    return outcomes.c.result_id.in_(union_all(fitting.where(~outcomes.c.is_overtaken), passed, only_aside))
 
 
 def of_rows(tx: Transaction, selector: Selector, rows: Sequence[Sequence[Any]]) -> list[Standing]:
@@ -150,8 +154,11 @@ def dimensions(tx: Transaction) -> Dimensions:
     return Dimensions(sorted(sdks, key=version_order), sorted(recipes), sorted(socs, key=soc_order))
 
 
-def conditions(tx: Transaction, selector: Selector) -> Iterator[ColumnElement[bool]]:
-    """Yields the SQL conditions under which a row of `outcomes` fits a selector, whether or not it is the latest."""
+def conditions(tx: Transaction, selector: Selector, with_aside: bool = False) -> Iterator[ColumnElement[bool]]:
+    """Yields the SQL conditions under which a row of `outcomes` fits a selector, whether or not it is the latest.
+
+    A result that was set aside fits only a job or a label, unless `with_aside` is set.
+    """
     terms = selector.terms
     yield from (outcomes.c[kind] == terms[kind] for kind in ("sdk", "soc", "build") if kind in terms)
     if executor := terms.get("executor"):
@@ -166,6 +173,8 @@ def conditions(tx: Transaction, selector: Selector) -> Iterator[ColumnElement[bo
         return
     if TRIAGE_LABEL not in selector.labels:
         yield ~outcomes.c.is_experiment
+    if not (selector.labels or with_aside):
+        yield ~outcomes.c.is_aside
     if "build" not in terms:
         yield outcomes.c.build.in_(tx.run(select(builds.c.name).where(builds.c.kind == "release")).scalars().all())
     # No term tells these from the cells that ran on their own SDK.

@@ -62,6 +62,7 @@ class LeaseRow(NamedTuple):
     state: LeaseState
     job_id: int | None
     open_check: str | None
+    started_at: float
 
     @property
     def phone(self) -> str:

@@ -88,3 +88,11 @@ def test_files_stay_while_they_are_needed_and_a_rerun_says_when_one_is_lost(benc
 )
 def test_modules_are_imported_from_the_top_from_src_and_from_folders_of_packages(paths, modules):
     assert Manifest(files=dict.fromkeys(paths.split(), blob(CODE))).modules() == modules
+
+
+def test_the_cells_page_lists_the_files_as_text(bench):
+    job = bench.submit(cases=[with_files(bench, {"net/<b>.py": CODE})])
+    bench.work()
+    page = bench.http.get(f"/ui/results/{bench.results(job)[0]['id']}").text
+    assert "net/&lt;b&gt;.py" in page
+    assert "1 file, 9 Bytes" in page

@@ -1,6 +1,7 @@
 """Gathers all that is stored of one result for its page, and says how to run its cell again."""
 
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from hexrig.attempt import Attempt
 from hexrig.case import Case, Expectation, ExportedCase, ProgramCase, SourceCase
 from hexrig.cell import RunOn
 from hexrig.errors import NotFoundError
+from hexrig.files import Manifest, manifest_of
 from hexrig.inputs.recipe_options import as_typed
 from hexrig.job import JobRequest
 from hexrig.judging.accuracy.thresholds import Thresholds
@@ -20,7 +22,7 @@ from hexrig.result import Result
 from hexrig_catalogue.catalogue import is_built_in
 from hexrig_service.queue.job_cases import CASES_WITH_CODE
 from hexrig_service.results import cell_facts, results
-from hexrig_service.store.artifacts import ArtifactStore
+from hexrig_service.store.artifacts import ArtifactStore, UnreadableArtifactError
 from hexrig_service.store.database import Transaction
 from hexrig_web.views.logs import Log
 from hexrig_web.words import coloured
@@ -83,6 +85,13 @@ class Cell:
             return coloured(self.case.source, "python")
         fields = self.case.model_dump(mode="json", exclude_defaults=True)
         return coloured(safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True), "yaml")
+
+    @cached_property
+    def files(self) -> Manifest | None:
+        """Gives the manifest of the case's files, or None if it has none or they have been freed."""
+        with suppress(UnreadableArtifactError):
+            return self.store.manifest(blob) if (blob := manifest_of(self.case)) else None
+        return None
 
     @property
     def command(self) -> list[str]:

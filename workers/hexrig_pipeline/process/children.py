@@ -95,7 +95,8 @@ class _Active(ctypes.Structure):
 class Family:
     """The tree of a batch's processes. It forks them, and tracks the active one's stage, log and time."""
 
-    def __init__(self, scratch: Path, exchange: Path, timeout_s: float) -> None:
+    def __init__(self, scratch: Path, exchange: Path, timeout_s: float, tell_stage: Callable[[Stage], None]) -> None:
+        self._tell_stage = tell_stage
         self._scratch = scratch
         self._timeout_s = timeout_s
         self._exchange = exchange
@@ -203,6 +204,8 @@ class Family:
 
     def _become_active(self) -> None:
         self._active.since = time.monotonic()
+        if self._active.stage != self.stage.encode():
+            self._tell_stage(self.stage)
         self._active.stage = self.stage.encode()
         self._active.pid = os.getpid()
 

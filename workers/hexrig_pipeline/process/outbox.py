@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -28,6 +29,11 @@ class Outbox:
         # The first newline ends any line that a killed process left unfinished.
         line = json.dumps(report, allow_nan=False)
         self._channel.sendall(f"\n{line}\n".encode())
+
+    def tell_stage(self, stage: str) -> None:
+        """Tells the worker which stage has begun, for those who watch the job."""
+        with suppress(OSError):
+            self._channel.sendall(f"\nstage {stage}\n".encode())
 
     def blob(self, data: bytes) -> Blob:
         """Stores bytes as an artifact."""

@@ -6,6 +6,7 @@ What comes back is untrusted, since a case's code has run there: it is parsed as
 import json
 import logging
 import os
+import re
 import socket
 import threading
 import time
@@ -34,6 +35,8 @@ READ_BYTES = 1 << 20
 MAX_LINE_BYTES = 24 << 20
 END_LINE = b"end"
 FETCH = b"fetch "
+STAGE_LINE = re.compile(rb"stage ([a-z_]{1,16})")
+QUIET_S = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -48,13 +51,17 @@ def run_batch(
     allowance: Allowance,
     scratch: Scratch,
     should_stop: Callable[[], bool],
+    show: Callable[[str, float], None],
 ) -> Iterator[list[StepReport]]:
-    """Runs a batch and yields its reports, a few at a time. However this ends, none of its processes is left."""
+    """Runs a batch and yields its reports, a few at a time. However this ends, none of its processes is left.
+
+    Once it takes long, `show` is given each stage, with the monotonic time at which that began.
+    """
     with warm.fork_batch() as channel:
         hub = HubFiles()
         with warm.watchdog.watching(_group_of_batch(warm, channel), allowance, scratch):
             channel.sendall(json.dumps(request).encode() + b"\n")
-            for reports in _gathered(_answering(_lines(channel, should_stop), channel, hub)):
+            for reports in _gathered(_answering(_showing(_lines(channel, should_stop), show), channel, hub)):
                 failures = (report.observation.failure for report in reports)
                 is_invalid = any(failure and failure.stage is Stage.CASE for failure in failures)
                 if is_invalid and (fault := hub.fault or hub.remove_damaged()):
@@ -88,6 +95,18 @@ def _answering(lines: Iterator[bytes], channel: socket.socket, hub: HubFiles) ->
         elif not is_fetching.is_set():
             is_fetching.set()
             threading.Thread(target=answer, args=(line.removeprefix(FETCH),), daemon=True).start()
+
+
+def _showing(lines: Iterator[bytes], show: Callable[[str, float], None]) -> Iterator[bytes]:
+    """Takes out the news of stages. A short batch's are not shown, since each would cost a heartbeat."""
+    due, unshown = time.monotonic() + QUIET_S, None
+    for line in lines:
+        if match := STAGE_LINE.fullmatch(line):
+            unshown = (match[1].decode(), time.monotonic())
+        if unshown and time.monotonic() >= due:
+            show(*unshown)
+            unshown = None
+        yield b"" if match else line
 
 
 def _lines(channel: socket.socket, should_stop: Callable[[], bool]) -> Iterator[bytes]:

@@ -15,6 +15,7 @@ from hexrig.reports.summary import summary_markdown
 from hexrig.reports.upgrade import upgrade_html
 from hexrig.result import Result
 from hexrig_service.api.auth import TheService, needs
+from hexrig_service.api.downloads import attachment
 from hexrig_service.api.routes.results import SelectorText
 from hexrig_service.compare import comparisons, gates
 from hexrig_service.queue import job_view, jobs
@@ -99,8 +100,4 @@ def get_comparison_report(
 
 def _download(text: str, stem: str, form: str) -> Response:
     kind = FILE_TYPES[form]
-    headers = {
-        "Content-Disposition": f'attachment; filename="{stem}.{kind.suffix}"',
-        "X-Content-Type-Options": "nosniff",
-    }
-    return Response(text, media_type=kind.media_type, headers=headers)
+    return Response(text, media_type=kind.media_type, headers=attachment(f"{stem}.{kind.suffix}"))

@@ -1,9 +1,11 @@
 """Routes for results, comparisons and history."""
 
-from typing import Annotated
+from itertools import islice
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import FileResponse, StreamingResponse
+from pydantic import Field, NonNegativeInt
 
 from hexrig.access import Scope
 from hexrig.attempt import Attempt
@@ -16,16 +18,42 @@ from hexrig.history import CellHistory
 from hexrig.job import Page
 from hexrig.observation import blobs_in
 from hexrig.recipe import Precision
+from hexrig.reports.results_csv import results_csv
 from hexrig.result import Result
+from hexrig.result_filter import ResultFilter
 from hexrig_service.api.auth import TheService, needs
-from hexrig_service.api.paging import DEFAULT_LIMIT, Cursor, Id, Limit, page, slice_of
+from hexrig_service.api.downloads import attachment
+from hexrig_service.api.paging import DEFAULT_LIMIT, MAX_ID, MAX_LIMIT, Cursor, Id, Limit, page, slice_of
 from hexrig_service.compare import comparisons, sql_prefilter
-from hexrig_service.results import histories, results
+from hexrig_service.results import histories, results, search, tensors
 
 router = APIRouter(dependencies=needs(Scope.READ), tags=["results"])
 
 SelectorText = Annotated[str, Query(max_length=2000, examples=["sdk:2.51.0"])]
 Runs = Annotated[int, Query(ge=1, le=10_000, description="How many of the latest runs to list for each SDK.")]
+
+
+class ResultQuery(ResultFilter):
+    """The query of `GET /results`: a filter, and the form of the answer."""
+
+    format: Literal["json", "csv"] = Field("json", description="CSV has all the results at once.")
+    cursor: int = Field(0, ge=0, le=MAX_ID, description="Set in the previous page's `next`.")
+    limit: int = Field(DEFAULT_LIMIT, ge=1, le=MAX_LIMIT)
+
+
+@router.get("/results", response_model=Page[Result])
+def find_results(
+    service: TheService, request: Request, query: Annotated[ResultQuery, Query()]
+) -> Page[Result] | Response:
+    """Lists results across jobs, oldest first: for each cell the latest that fits, unless `all_runs` is set."""
+    with service.database.read() as tx:
+        selector = comparisons.resolved(tx, query.select) if query.select.strip() else Selector()
+        ids = search.matching_ids(tx, service.artifacts, selector, query, query.cursor)
+        if query.format == "csv":
+            text = results_csv(search.in_full(tx, ids))
+            return Response(text, media_type="text/csv", headers=attachment("hexrig-results.csv"))
+        found = list(search.in_full(tx, islice(ids, query.limit)))
+        return page(request, found, None if next(ids, None) is None else found[-1].id)
 
 
 @router.get("/compare")
@@ -96,6 +124,22 @@ def list_attempts(service: TheService, result_id: Id) -> Page[Attempt]:
     """Lists every attempt at the steps of a result's cell, each with its observation."""
     with service.database.read() as tx:
         return Page(items=results.attempts_of(tx, results.by_id(tx, result_id).id))
+
+
+@router.get("/results/{result_id}/tensors.npz", response_class=Response)
+def get_tensors(
+    service: TheService,
+    result_id: Id,
+    sample: Annotated[list[NonNegativeInt] | None, Query(description="Only these samples, from 0.")] = None,
+) -> Response:
+    """Streams a result's inputs and outputs as NumPy's archive, with arrays named KIND/SAMPLE/INDEX.
+
+    The kinds are `inputs`, `float`, `quantized` and `program`.
+    """
+    with service.database.read() as tx:
+        entries = tensors.entries_of(tx, service.artifacts, result_id, sample or ())
+    chunks = tensors.npz_chunks(service.artifacts, entries)
+    return StreamingResponse(chunks, media_type="application/zip", headers=attachment(f"tensors-{result_id}.npz"))
 
 
 @router.get("/results/{result_id}/artifacts/{digest}", response_class=FileResponse)

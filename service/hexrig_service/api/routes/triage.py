@@ -14,6 +14,7 @@ from hexrig.job import Page
 from hexrig.triage.plot import sqnr_svg
 from hexrig_service import triage
 from hexrig_service.api.auth import TheCaller, TheService, needs
+from hexrig_service.api.downloads import attachment
 from hexrig_service.api.paging import Cursor, Id, Limit, page
 from hexrig_service.results import results
 
@@ -79,7 +80,7 @@ def get_reduced_case(service: TheService, triage_id: Id) -> Response:
         raise NotFoundError(
             f"the triage {triage_id} has no reduced case. {found.reduced_note or 'It is not there yet.'}"
         )
-    return Response(found.reduced.source, media_type="text/plain", headers=_attachment(f"reduced_{found.result}.py"))
+    return Response(found.reduced.source, media_type="text/plain", headers=attachment(f"reduced_{found.result}.py"))
 
 
 @router.get("/results/{result_id}/repro.zip", response_class=Response, dependencies=needs(Scope.READ))
@@ -90,17 +91,13 @@ def get_repro(service: TheService, result_id: Id) -> Response:
     file.
     """
     chunks = _chunks(triage.repro_archive(service, result_id))
-    return StreamingResponse(chunks, media_type="application/zip", headers=_attachment(f"repro-{result_id}.zip"))
+    return StreamingResponse(chunks, media_type="application/zip", headers=attachment(f"repro-{result_id}.zip"))
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
     with file:
         while chunk := file.read(CHUNK_BYTES):
             yield chunk
-
-
-def _attachment(name: str) -> dict[str, str]:
-    return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
 @router.post("/triages/{triage_id}/cancel", dependencies=needs(Scope.SUBMIT))

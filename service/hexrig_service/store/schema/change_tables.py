@@ -1,6 +1,6 @@
 """The tables of known issues, and of the narrow results that comparisons and history read."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, false, text
 
 from hexrig_service.store.schema.base import metadata
 
@@ -31,6 +31,10 @@ outcomes = Table(
     Column("is_standing", Boolean, nullable=False),
     # A triage's run of a cell that no other job has run. It never stands.
     Column("is_experiment", Boolean, nullable=False),
+    # A pull request's result that left main's standing in place, or one of a user's case under a built-in id.
+    Column("is_aside", Boolean, nullable=False, server_default=false()),
+    # On a standing: a later result of its cell was set aside, which a label may pick.
+    Column("is_overtaken", Boolean, nullable=False, server_default=false()),
     Column("is_new", Boolean, nullable=False),
     Column("flaky", Boolean, nullable=False),
     Column("last_failure", Text),
