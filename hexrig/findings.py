@@ -1,4 +1,4 @@
-"""The types of a triage and of what it finds: whose fault a failure is, where it lies, and its smallest case."""
+"""The types of a triage and of what it finds: whose fault, where it lies, its smallest case, and its remedies."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -9,6 +9,7 @@ from hexrig.case import CaseId
 from hexrig.cell import RunOn
 from hexrig.observation import Executor
 from hexrig.record import OPEN, OpenEnum, Record, UserRecord
+from hexrig.remedy import Remedy, Sensitivity
 from hexrig.result import Verdict
 from hexrig.values.durations import DAY_S
 
@@ -24,6 +25,7 @@ class TriageRequest(UserRecord):
     )
     again: bool = Field(False, description="Start anew, even if the result has a finished triage.")
     only_locate: bool = Field(False, description="Only find the nodes at fault: run no experiment, and reduce nothing.")
+    remedies: bool = Field(True, description="Search for recipes with which the cell passes.")
 
 
 class TriageState(OpenEnum):
@@ -53,6 +55,8 @@ class Varied(OpenEnum):
     SOC = "soc"
     EXECUTOR = "executor"
     PHONE = "phone"
+    RECIPE = "recipe"
+    """A try at a remedy. A triage lists those apart from its experiments."""
 
 
 class Outcome(OpenEnum):
@@ -130,6 +134,13 @@ class Place(Record):
     """The innermost line outside torch itself."""
     module: str | None = None
     """The submodule's path, such as `encoder.layer.0.attention`."""
+
+
+class Mask(Place):
+    """An op that puts in a huge constant for minus infinity, which stretches the range of all values that hold it."""
+
+    sqnr_db: float
+    """The outputs against float in PyTorch, if only those values are quantized."""
 
 
 class Clipped(Record):
@@ -258,3 +269,13 @@ class Triage(Record):
     created_at: datetime
     ended_at: datetime | None = None
     only_locate: bool = False
+    remedies: tuple[Remedy, ...] = ()
+    """The changes with which the cell has passed, the cheapest first."""
+    failed_remedies: tuple[Remedy, ...] = ()
+    """The recipes that were run too, and did not pass."""
+    remedies_note: str | None = None
+    """Says that nothing helps or that the search was cut short, and names any cause in the model."""
+    masks: tuple[Mask, ...] = ()
+    """The constants in the model that swamp a range."""
+    sensitivities: tuple[Sensitivity, ...] = ()
+    """The parts of the model that lose most by being quantized, the costliest first."""

@@ -4,9 +4,10 @@ import shlex
 from typing import Annotated, Literal
 
 from hexrig.bit_widths import BitWidths
+from hexrig.observation import Executor
 from hexrig.recipe import Recipe
 from hexrig.record import OPEN, Record
-from hexrig.result import Metric, Verdict
+from hexrig.result import Figure, Verdict
 
 
 class Remedy(Record):
@@ -25,12 +26,12 @@ class Remedy(Record):
     verdict: Verdict
     outcome: str
     """The result's summary."""
+    executor: Executor
     sqnr_db: float | None = None
     """Against the quantized graph."""
     sqnr_float_db: float | None = None
-    cosine_float: float | None = None
-    """Against the float module, at its worst over outputs and samples."""
-    metrics: dict[str, Metric] = {}
+    figures: dict[str, Figure] = {}
+    """The program's figure for each of the case's metrics, and for each of its task's, such as a cosine."""
 
     bits: BitWidths | None = None
     program_bytes: int | None = None

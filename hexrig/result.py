@@ -212,6 +212,8 @@ class Accuracy(Record):
     metric_limits: dict[str, MetricLimits] = {}
     failed_metrics: dict[str, str] = {}
     """Why each metric that fails does."""
+    metric_faults: dict[str, Annotated[Literal["float", "quantized", "program"], OPEN]] = {}
+    """For each of those, the earliest of its three figures that breaks its limits."""
     generation: Generation | None = None
 
     @property

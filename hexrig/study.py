@@ -1,8 +1,16 @@
 """The findings of a study: the part of a triage that a worker does under one lease, and reports as it goes."""
 
-from hexrig.findings import Experiment, Location, ReducedCase
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from hexrig.findings import Experiment, Location, Mask, ReducedCase
 from hexrig.observation import Blob, Executor, Tensor, TensorDump, TensorType
-from hexrig.record import Record
+from hexrig.record import OPEN, Record
+from hexrig.remedy import Sensitivity
+
+# A case's code could write a ranking's file too.
+MAX_RANKED = 32
 
 
 class DumpProgram(Record):
@@ -24,6 +32,25 @@ class PhoneDump(Record):
     tensors: TensorDump
 
 
+class Rung(Record):
+    """Changes to the failing recipe, with the figures of the graph that they quantize to, in PyTorch."""
+
+    changes: dict[str, Any]
+    sqnr_db: float = Field(allow_inf_nan=False)
+    """Against the float module, at its worst over outputs and samples."""
+    metrics: dict[str, float | None] = {}
+
+
+class Ranking(Record):
+    """What quantizing costs in each part of a model, and the recipes that lose less, the cheapest first."""
+
+    rungs: tuple[Rung, ...] = Field((), max_length=MAX_RANKED)
+    sensitivities: tuple[Sensitivity, ...] = Field((), max_length=MAX_RANKED)
+    masks: tuple[Mask, ...] = Field((), max_length=MAX_RANKED)
+    is_complete: bool = True
+    """Whether it ended before its time did."""
+
+
 class Study(Record):
     """What a study has found so far. A step is done once it has its finding, or a note of why there is none."""
 
@@ -39,6 +66,20 @@ class Study(Record):
     phone_dump: PhoneDump | None = None
     phone_note: str | None = None
     """Why no phone's tensors were read."""
+    remedy_search: Annotated[Literal["open", "ended"], OPEN] | None = None
+    """How far its triage's search for remedies is, if it has one. The service sets it."""
+    without_remedies: bool | None = None
+    """Whether its triage was told to seek none."""
+    ranking: Ranking | None = None
+    ranking_note: str | None = None
+
+    @property
+    def prepares_remedies(self) -> bool:
+        """Tells whether the search for remedies waits for the location or the ranking.
+
+        A study is complete without a ranking, since a worker of release 0.1.0 makes none.
+        """
+        return self.remedy_search == "open" and not (self.is_located and (self.ranking or self.ranking_note))
 
     @property
     def lacks_phones_figures(self) -> bool:

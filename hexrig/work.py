@@ -255,6 +255,8 @@ class StudyBatch(Record):
     limits: Limits
     failed: Judgement
     known: Study
+    budget_s: float | None = None
+    """What is left of its triage's budget."""
 
 
 Batch = CompileBatch | ExecuteBatch | ScoreBatch | ProofBatch | StudyBatch

@@ -7,7 +7,8 @@ from hexrig.cell import RunOn
 from hexrig.findings import Conclusion, Culprit, Experiment, Location, Outcome, Varied
 from hexrig.observation import Stage
 from hexrig.result import Judgement, Result, Verdict
-from hexrig.triage.likeness import is_only_quantizers_loss, is_quantizers_loss
+from hexrig.triage.likeness import is_only_models_fault, is_only_quantizers_loss, is_quantizers_loss, metrics_lost_by
+from hexrig.values.figures import spell_figure
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 
@@ -42,6 +43,9 @@ def conclude(
         for outcome, fact in FACTS.items()
         if (subjects := [subject_of(each) for each in experiments if each.outcome is outcome])
     )
+    if is_only_models_fault(failed):
+        missed = metrics_lost_by(failed, "float")[0]
+        return _undecided(f"The model, or its limit: the float module itself misses the limit on {missed}.")
     runs = _Runs(failed, experiments, min_sqnr_float_db)
     conclusion = runs.conclusion()
     if is_quantizers_loss(failed, min_sqnr_float_db):
@@ -51,7 +55,7 @@ def conclude(
 
 def what_matters(failed: Result, experiments: Sequence[Experiment], min_sqnr_float_db: float) -> frozenset[Varied]:
     """Gives the kinds of experiment that the conclusion rests on, or that may yet change it."""
-    if is_only_quantizers_loss(failed, min_sqnr_float_db):
+    if is_only_quantizers_loss(failed, min_sqnr_float_db) or is_only_models_fault(failed):
         return frozenset()
     waiting = {each.varied for each in experiments if each.outcome is Outcome.WAITING}
     kinds: set[Varied] = set()
@@ -67,8 +71,12 @@ def _with_quantizer(failed: Result, backends: Conclusion, location: Location | N
     """Blames the quantizer, and adds the backend's fault if a broken node or an experiment shows that there is one."""
     accuracy, faults = failed.accuracy, location.faults if location else ()
     assert accuracy
-    loss = f"{accuracy.quantizer_sqnr_db:.1f} dB"
-    summary = f"The quantizer: its graph is {loss} from the float module in PyTorch itself, without the HTP."
+    if lost := metrics_lost_by(failed, "quantized"):
+        metric = accuracy.metrics[lost[0]]
+        loss = f"takes {lost[0]} from {spell_figure(metric.float)} to {spell_figure(metric.quantized)}"
+    else:
+        loss = f"is {accuracy.quantizer_sqnr_db:.1f} dB from the float module"
+    summary = f"The quantizer: its graph {loss} in PyTorch itself, without the HTP."
     if clipped := [fault.node for fault in faults if fault.kind == "clipped"]:
         summary += f" {clipped[0]} leaves its calibrated range, and is clipped."
     broken = [fault.node for fault in faults if fault.is_breakage]

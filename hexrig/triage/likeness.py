@@ -9,7 +9,23 @@ QUANTIZER = "quantizer"
 
 
 def is_quantizers_loss(judgement: Judgement, min_sqnr_float_db: float) -> bool:
-    """Tells whether the quantized graph is too far from the float module already in PyTorch, without the HTP."""
+    """Tells whether the quantized graph is too far from float, or misses a metric's limit, already in PyTorch."""
+    return _is_far_from_float(judgement, min_sqnr_float_db) or bool(metrics_lost_by(judgement, "quantized"))
+
+
+def metrics_lost_by(judgement: Judgement, stage: str) -> list[str]:
+    """Names the metrics that first break their limits in the `float` module, the `quantized` graph or the `program`."""
+    faults = judgement.accuracy.metric_faults if judgement.accuracy else {}
+    return [name for name, first in faults.items() if first == stage]
+
+
+def is_only_models_fault(judgement: Judgement) -> bool:
+    """Tells whether all that is wrong is a metric whose limit the float module misses too."""
+    others = metrics_lost_by(judgement, "quantized") + metrics_lost_by(judgement, "program")
+    return judgement.failed_checks == ("metric",) and bool(metrics_lost_by(judgement, "float")) and not others
+
+
+def _is_far_from_float(judgement: Judgement, min_sqnr_float_db: float) -> bool:
     alone_db = judgement.accuracy.quantizer_sqnr_db if judgement.accuracy else None
     return "sqnr_float" in judgement.failed_checks and alone_db is not None and alone_db < min_sqnr_float_db
 
@@ -74,6 +90,8 @@ def outcome_of(failed: Judgement, other: Judgement, min_sqnr_float_db: float) ->
 
 def _wrongs(judgement: Judgement, min_sqnr_float_db: float) -> set[str]:
     checks = {"numbers" if check in NUMERIC_CHECKS else check for check in judgement.failed_checks} - {"sqnr_float"}
+    if metrics_lost_by(judgement, "quantized") and not metrics_lost_by(judgement, "program"):
+        checks.discard("metric")
     return checks | {QUANTIZER} if is_quantizers_loss(judgement, min_sqnr_float_db) else checks or {"sqnr_float"}
 
 

@@ -9,7 +9,7 @@ from hexrig.judging.accuracy import Thresholds, measure_accuracy
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.observation import CompileObservation, ExecuteObservation
 from hexrig.result import Judgement, Verdict
-from hexrig.triage.likeness import is_quantizers_loss
+from hexrig.triage.likeness import is_quantizers_loss, metrics_lost_by
 
 MAX_MESSAGE_CHARS = 200
 
@@ -29,7 +29,9 @@ def failed_sample(failed: Judgement) -> int:
 
 
 def traces_loss(failed: Judgement, limits: Thresholds) -> bool:
-    """Tells whether the quantizer's loss fails the check against float, by itself or as the larger of two parts."""
+    """Tells whether the quantizer's loss fails a metric or the check against float, alone or as the larger part."""
+    if metrics_lost_by(failed, "quantized"):
+        return True
     accuracy = failed.accuracy
     if not accuracy or accuracy.quantizer_sqnr_db is None or "sqnr_float" not in failed.failed_checks:
         return False
@@ -45,6 +47,8 @@ def why_irreducible(failed: Judgement) -> str | None:
     lacks_pair = failed.verdict is Verdict.UNFUSED and not any(each.fused is False for each in failed.fusions)
     if lacks_pair or failed.failed_checks == ("graph",):
         return "What fails is the case's own rule on the whole graph, which no part can be held to."
+    if failed.failed_checks == ("metric",):
+        return "What fails is the case's metric of the whole model's outputs, which no part can be held to."
     return None
 
 
@@ -53,6 +57,7 @@ def expectation_of_part(expect: Expectation, failed: Judgement) -> dict[str, Any
     part = {
         "graph": (),
         "task": None,
+        "metrics": {},
         "checks": tuple(check for check in expect.checks if check in failed.failed_checks),
         "fusions": expect.fusions if failed.verdict is Verdict.UNFUSED else {},
     }

@@ -1,9 +1,13 @@
-"""Spells nodes and ranges for a triage's sentences and tables."""
+"""Spells nodes, ranges and remedies for a triage's sentences and tables."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from hexrig.findings import Clipped, Location, NodeAccuracy, Place
 from hexrig.observation import Executor
+from hexrig.remedy import Remedy
+from hexrig.values.counts import counted
+from hexrig.values.figures import spell_figure
 
 MAX_LISTED = 3
 
@@ -56,3 +60,28 @@ def remark(node: NodeAccuracy, location: Location) -> str:
         f"off by only {node.own_steps:g} steps" if is_low and not is_broken and node.own_steps is not None else None,
     )
     return "; ".join(filter(None, remarks))
+
+
+def remedy_figures(remedy: Remedy) -> str:
+    """Spells a remedy's verdict, with where it ran and its figures."""
+    where = {Executor.NONE: "", Executor.EMULATOR: " on the emulator", Executor.VIRTUAL: " on a virtual phone"}
+    parts = (
+        f"{remedy.verdict}{where.get(remedy.executor, ' on a phone')}",
+        None if remedy.sqnr_float_db is None else f"{remedy.sqnr_float_db:.1f} dB from float",
+        f"{remedy.sqnr_db:.1f} dB from the quantized graph" if remedy.bits and remedy.sqnr_db is not None else None,
+        *(f"{name} {spell_figure(figure)}" for name, figure in remedy.figures.items()),
+    )
+    return ", ".join(filter(None, parts))
+
+
+def remedy_cost(remedy: Remedy) -> str:
+    """Spells a remedy's bits, its program's size, and the ops that it leaves on the CPU."""
+    ops = [f"{count} × {op}" if count > 1 else op for op, count in Counter(remedy.cpu_ops).most_common()]
+    size = remedy.program_bytes or 0
+    spelled = f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+    parts = (
+        remedy.bits.summary if remedy.bits else remedy.recipe.precision,
+        f"{spelled} in {counted(remedy.partitions or 0, 'partition')}",
+        f"on the CPU: {listed(ops)}" if ops else "no op on the CPU",
+    )
+    return "; ".join(filter(None, parts))

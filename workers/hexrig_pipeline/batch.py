@@ -23,7 +23,7 @@ from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.compile.traits import note_kept
 from hexrig_pipeline.fast.known_builds import is_audited
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
-from hexrig_pipeline.messages.requests import CompileTask, Execution, Request, StudyTask, TrialTask
+from hexrig_pipeline.messages.requests import CompileTask, Execution, RankTask, Request, StudyTask, TrialTask
 from hexrig_pipeline.process.case_files import case_files
 from hexrig_pipeline.process.hub import hub
 from hexrig_pipeline.process.state import Batch, Target
@@ -58,6 +58,8 @@ def run(request: Request, channel: socket.socket) -> None:
         _with_case(batch, partial(_compile, batch, task))
     elif task["kind"] == "study":
         _with_case(batch, lambda _: _study(batch, task))
+    elif task["kind"] == "rank":
+        _with_case(batch, lambda _: _rank(batch, task))
     else:
         _with_case(batch, lambda _: _trial(batch, task))
 
@@ -110,6 +112,13 @@ def _study(batch: Batch, task: StudyTask) -> None:
 
     with _shortcuts():
         study(batch, task)
+
+
+def _rank(batch: Batch, task: RankTask) -> None:
+    from hexrig_pipeline.ranking.trials import rank
+
+    with _shortcuts():
+        rank(batch, task)
 
 
 def _trial(batch: Batch, task: TrialTask) -> None:

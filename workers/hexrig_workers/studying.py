@@ -3,6 +3,8 @@
 A cut is a part of the case's graph. The smallest cut that still shows the fault is the reduced case.
 For wrong numbers from a phone, the study leaves its lease once it has a program for the phone to dump its tensors with.
 A later lease locates the fault from those, and reduces the case.
+Where remedies are sought, it also leaves its lease once it has located the fault and ranked the modules, so that they
+can run before the rest.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from hexrig.case import Expectation, SourceCase
 from hexrig.errors import LabError
-from hexrig.findings import ReducedCase
+from hexrig.findings import DEFAULT_BUDGET_S, ReducedCase
 from hexrig.inputs.case_file import MAX_SOURCE_CHARS
 from hexrig.judging.accuracy import Thresholds
 from hexrig.judging.accuracy.metrics import Read
@@ -20,7 +22,7 @@ from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation, Execute
 from hexrig.record import Record
 from hexrig.result import Verdict
 from hexrig.runtime.work_client import HeldLease
-from hexrig.study import DumpProgram, Study
+from hexrig.study import DumpProgram, Ranking, Study
 from hexrig.toolchain import Progress
 from hexrig.triage import trials
 from hexrig.triage.case_text import case_text
@@ -30,15 +32,18 @@ from hexrig.triage.location import in_context, locate
 from hexrig.triage.location.measurements import NodeErrors
 from hexrig.triage.outline import Outline
 from hexrig.triage.reduction import ever_smaller, first_guess
+from hexrig.triage.remedies.plan import goal_db
 from hexrig.work import StepReport, StudyBatch
 from hexrig_workers.processes.batch_process import files_of
 from hexrig_workers.processes.scratch import Scratch
-from hexrig_workers.processes.tasks import study_task, trial_task
+from hexrig_workers.processes.tasks import rank_task, study_task, trial_task
 
 if TYPE_CHECKING:
     from hexrig_pipeline.messages.requests import StudyPart, Task
 
 MAX_STEM_CHARS = 180
+# Of the budget that the lease began with.
+SHARE_FOR_RANKING = 0.3
 TASKS: "dict[StudyPart, str]" = {
     "outline": "Recording the value of each node",
     "errors": "Dumping the HTP's tensors",
@@ -69,7 +74,10 @@ class Studying:
 
     def run(self) -> None:
         """Locates the fault, tries the portable kernels, and reduces the case."""
-        failure = self._look_inside()
+        if self._known.prepares_remedies:
+            self._prepare_remedies()
+            return
+        failure = self._look_inside(with_portable=not self._known.portable)
         if self._known.is_reduced or self._known.awaits_phone:
             return
         if (outline := self._written("outline", Outline)) is None:
@@ -78,6 +86,22 @@ class Studying:
             self._report(reduced_note=note)
         else:
             self._reduce(outline)
+
+    def _prepare_remedies(self) -> None:
+        if not self._known.is_located:
+            self._look_inside(with_portable=False)
+        if self._known.ranking or self._known.ranking_note:
+            return
+        self._show("Ranking the modules by what quantizing costs")
+        location, time_s = self._known.location, SHARE_FOR_RANKING * (self._batch.budget_s or DEFAULT_BUDGET_S)
+        sample = location.quantizer_sample if location else None
+        task = rank_task(self._batch, sample or 0, goal_db(self._limits), time_s)
+        failures = [_sound(report, self._read).failure for report in self._run(task, self._scratch, [False])]
+        if ranking := self._written("ranking", Ranking):
+            self._report(ranking=ranking)
+        else:
+            reason = next((each.message for each in failures if each), "there is nothing to quantize anew")
+            self._report(ranking_note=f"Its modules could not be ranked: {reason[: trials.MAX_MESSAGE_CHARS]}")
 
     def _show(self, task: str) -> None:
         self._held.show(Progress(task=task))
@@ -92,13 +116,13 @@ class Studying:
         is_plain = path.is_file() and not path.is_symlink() and path.stat().st_size <= MAX_READ_BYTES
         return kind.model_validate_json(path.read_bytes()) if is_plain else None
 
-    def _look_inside(self) -> Failure | None:
+    def _look_inside(self, with_portable: bool) -> Failure | None:
         """Runs the study's batch, and gives any failure from before the graph was outlined and quantized."""
         known = self._known
         wanted: dict[StudyPart, bool] = {
             "outline": True,
             "errors": not known.is_located,
-            "portable": not known.portable,
+            "portable": with_portable,
         }
         parts = [name for name, is_wanted in wanted.items() if is_wanted]
         self._show(TASKS["outline"])

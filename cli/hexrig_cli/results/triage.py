@@ -33,8 +33,9 @@ def triage(
     only_locate: Annotated[
         bool, typer.Option("--only-locate", help="Only find the nodes at fault: run no experiment, and reduce nothing.")
     ] = False,
+    no_remedies: Annotated[bool, typer.Option("--no-remedies", help="Seek no recipe with which it passes.")] = False,
 ) -> None:
-    """Find whose fault a failing result is, where it goes wrong, and the least that still fails."""
+    """Find whose fault a failing result is, where it goes wrong, the least that still fails, and what mends it."""
     from pydantic import ValidationError
 
     from hexrig.findings import TriageRequest, TriageState
@@ -45,7 +46,7 @@ def triage(
     from hexrig_cli.results.triage_output import follow, print_findings
 
     try:
-        request = TriageRequest(budget_s=budget, again=again, only_locate=only_locate)
+        request = TriageRequest(budget_s=budget, again=again, only_locate=only_locate, remedies=not no_remedies)
     except ValidationError as error:
         raise InputError(error.errors()[0]["msg"], "--budget") from error
     check_writable(case, plot, json)

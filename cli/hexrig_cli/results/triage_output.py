@@ -7,13 +7,14 @@ from rich.text import Text
 from hexrig.client import Client
 from hexrig.findings import Location, NodeAccuracy, Outcome, ReducedCase, Triage
 from hexrig.triage.conclusion import subject_of
-from hexrig.triage.wording import described, remark
+from hexrig.triage.wording import described, remark, remedy_cost, remedy_figures
 from hexrig_cli.output.terminal import print_table, printable, say
 
 POLL_INTERVAL_S = 0.5
 NODES_AROUND_FAULT = 4
 MAX_SHOWN_FAULTS = 4
 MAX_LISTED_NODES = 10
+MAX_SENSITIVE = 5
 STYLES = {Outcome.SAME: "red", Outcome.GONE: "green", Outcome.DIFFERENT: "yellow"}
 
 
@@ -32,7 +33,7 @@ def follow(client: Client, triage: Triage) -> Triage:
 
 
 def print_findings(triage: Triage) -> None:
-    """Prints whose fault a failure is, where it goes wrong, and its smallest case."""
+    """Prints whose fault a failure is, where it goes wrong, its smallest case, and its remedies."""
     say(f"Triage {triage.id} of result {triage.result}, in {triage.spent_s:.0f} s. {triage.reason or ''}".strip())
     say("\nWhose fault", "bold")
     say(triage.conclusion.summary)
@@ -59,6 +60,26 @@ def print_findings(triage: Triage) -> None:
         _print_reduced(triage.reduced, triage.location)
     else:
         say(triage.reduced_note or "")
+    say("\nRemedies", "bold")
+    _print_remedies(triage)
+
+
+def _print_remedies(triage: Triage) -> None:
+    for number, remedy in enumerate(triage.remedies, 1):
+        say(f"{number}. With {remedy.summary}", "green")
+        say(f"   Result {remedy.result}: {remedy_figures(remedy)}")
+        say(f"   Cost: {remedy_cost(remedy)}")
+        say(f"   {remedy.to_paste}")
+    if triage.remedies_note:
+        say(triage.remedies_note)
+    for mask in triage.masks:
+        if mask.source:
+            say(f"    {mask.source.code}")
+    for remedy in triage.failed_remedies:
+        say(f"Not with {remedy.summary}. Result {remedy.result}: {remedy_figures(remedy)}", "dim")
+    if triage.sensitivities:
+        rows = [(each.modules, each.tensors, f"{each.sqnr_db:.1f}") for each in triage.sensitivities[:MAX_SENSITIVE]]
+        print_table(("quantizing only", "its", "leaves, in dB"), rows)
 
 
 def _print_location(location: Location) -> None:

@@ -50,7 +50,21 @@ def with_metrics(
     for name, limits in expect.metrics.items():
         if name in found and (reason := _failure(name, found[name], limits, precision)):
             failures[name] = reason
-    return accuracy.model_copy(update={"metrics": found, "metric_limits": expect.metrics, "failed_metrics": failures})
+    faults = {name: _first_to_fail(found[name], expect.metrics.get(name), precision) for name in failures}
+    changes = {"metrics": found, "metric_limits": expect.metrics, "failed_metrics": failures, "metric_faults": faults}
+    return accuracy.model_copy(update=changes)
+
+
+def _first_to_fail(metric: Metric, limits: MetricLimits | None, precision: str) -> str:
+    for stage, figure in (("float", metric.float), ("quantized", metric.quantized)):
+        if limits and not meets_limits(figure, metric.float, limits, precision):
+            return stage
+    return "program"
+
+
+def meets_limits(figure: float | None, of_float: float | None, limits: MetricLimits, precision: str) -> bool:
+    """Tells whether a figure breaks none of a metric's limits, given the float module's."""
+    return _breach(figure, of_float, limits, precision) is None
 
 
 def _task_names(expect: Expectation) -> tuple[str, ...]:

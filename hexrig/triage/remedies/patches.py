@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from hexrig.findings import Location, Place
 from hexrig.recipe import FLOAT, Recipe
 from hexrig.result import Judgement
+from hexrig.study import Study
 
 # What lowering makes of the ops that it renames.
 LOWERED_OPS = {
@@ -55,24 +56,20 @@ def for_refused(judgement: Judgement) -> Patch:
     return Patch(_cpu_rules((node.module, node.op) for node in nodes if not node.allowed))
 
 
-def for_breakage(failed: Judgement, location: Location | None) -> list[Patch]:
-    """Lists the patches for the nodes that are wrong by themselves, or for the op that an error names."""
-    if named := next((each.op for each in failed.diagnostics if each.op and each.severity == "error"), None):
-        if failed.stage and "." in named:
-            return [Patch(_cpu_rules([(None, named)]))]
-    if not (broken := broken_places(location)) or location is None:
-        return []
-    names = {name for fault in location.faults if fault.is_breakage for name in fault.suspects}
-    suspects = [node for node in location.nodes if node.name in names and "." in node.op]
-    floats = tuple(sorted({f"{place.module or '.'}/*" for place in broken}))
-    return list(dict.fromkeys([_on_cpu(broken), Patch(floats=floats), _on_cpu(suspects)]))
-
-
-def broken_places(location: Location | None) -> list[Place]:
-    """Lists the ops that the HTP gets wrong by themselves, or whose values overflow."""
-    faults = location.faults if location else ()
-    names = {fault.node for fault in faults if fault.kind in ("own", "overflow")}
-    return [node for node in (location.nodes if location else ()) if node.name in names and "." in node.op]
+def for_breakage(failed: Judgement, study: Study) -> list[Patch]:
+    """Lists the patches for the op that an error names, for its smallest case, or for the nodes that are broken."""
+    if failed.stage:
+        named = [each.op for each in failed.diagnostics if each.op and "." in each.op and each.severity == "error"]
+        smallest = study.reduced.nodes if study.reduced and study.reduced.is_minimal else ()
+        found = [Patch(_cpu_rules((None, op) for op in named[:1])), _on_cpu(smallest[-1:]), _on_cpu(smallest)]
+    else:
+        faults, nodes = (study.location.faults, study.location.nodes) if study.location else ((), ())
+        names = {fault.node for fault in faults if fault.kind in ("own", "overflow")}
+        suspects = {name for fault in faults if fault.is_breakage for name in fault.suspects}
+        broken = [node for node in nodes if node.name in names and "." in node.op]
+        floats = tuple(sorted({f"{place.module or '.'}/*" for place in broken}))
+        found = [_on_cpu(broken), Patch(floats=floats), _on_cpu(node for node in nodes if node.name in suspects)]
+    return [patch for patch in dict.fromkeys(found) if patch != Patch()]
 
 
 def for_drift(location: Location | None) -> list[Patch]:
@@ -95,7 +92,7 @@ def _short(op: str) -> str:
 
 
 def _on_cpu(places: Iterable[Place]) -> Patch:
-    return Patch(_cpu_rules((place.module or ".", _lowered(place.op)) for place in places))
+    return Patch(_cpu_rules((place.module or ".", _lowered(place.op)) for place in places if "." in place.op))
 
 
 def _lowered(op: str) -> str:
@@ -110,7 +107,7 @@ def _cpu_rules(places: Iterable[tuple[str | None, str]]) -> tuple[str, ...]:
     rules = []
     for op, modules in by_op.items():
         if len(modules) > MAX_PLACES_OF_AN_OP:
-            modules = {each and ".".join("*" if n.isdigit() else n for n in each.split(".")) for each in modules}  # noqa: PLW2901
+            modules = {each and ".".join("*" if n.isdigit() else n for n in each.split(".")) for each in modules}
         is_everywhere = None in modules or len(modules) > MAX_PLACES_OF_AN_OP
         rules += [op] if is_everywhere else [f"{module}/{op}" for module in modules]
     return tuple(sorted(rules))

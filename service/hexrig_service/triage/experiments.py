@@ -45,9 +45,11 @@ class _Planned:
     why_not: str = ""
 
 
-def submit_for(tx: Transaction, service: Service, triage_id: int, submitter: str, fields: dict[str, Any]) -> JobRow:
+def submit_for(
+    tx: Transaction, service: Service, triage_id: int, submitter: str, fields: dict[str, Any], priority: int = PRIORITY
+) -> JobRow:
     """Submits a job of a triage's, with the triage's label and low priority."""
-    own = {"name": f"triage {triage_id}", "labels": {TRIAGE_LABEL: str(triage_id)}, "priority": PRIORITY}
+    own = {"name": f"triage {triage_id}", "labels": {TRIAGE_LABEL: str(triage_id)}, "priority": priority}
     return submission.submit_in(tx, service, JobRequest.model_validate(fields | own), submitter)
 
 

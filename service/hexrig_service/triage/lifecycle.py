@@ -1,6 +1,6 @@
 """Starts triages, moves them on and ends them.
 
-    queued ─▶ running ─▶ checking ─▶ finished     the experiments and the study have ended, or the budget has
+    queued ─▶ running ─▶ checking ─▶ finished     the study and all its jobs have ended, or the budget has
        └─────────┴──────────┴──────▶ cancelled
 
 Invariants: a result has at most one open triage. Its budget runs only while it holds a lease. What was found is
@@ -17,6 +17,8 @@ from hexrig.observation import Stage
 from hexrig.result import Verdict
 from hexrig.study import Study
 from hexrig.triage.conclusion import what_matters
+from hexrig.triage.likeness import is_only_models_fault
+from hexrig.triage.trials import why_irreducible
 from hexrig_service.queue import jobs, studies
 from hexrig_service.queue.job_cases import check_files_kept
 from hexrig_service.service import Service
@@ -26,7 +28,7 @@ from hexrig_service.store.rows import JobRow
 from hexrig_service.store.schema import labels, leases
 from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import ACTIVE_JOB_STATES, LeaseState, StepState
-from hexrig_service.triage import dump_phones, experiments
+from hexrig_service.triage import dump_phones, experiments, remedies
 from hexrig_service.triage.origin import Origin
 
 EXPERIMENTS = TypeAdapter(list[Experiment])
@@ -68,6 +70,8 @@ def start_in(tx: Transaction, service: Service, result_id: int, request: TriageR
     study = _study_at_start(origin)
     if request.only_locate:
         study = study.with_news(Study(portable=_no_portable(ONLY_LOCATE), reduced_note=ONLY_LOCATE, only_locate=True))
+    else:
+        study = study.with_news(remedies.at_start(origin) if request.remedies else Study(without_remedies=True))
     row = {
         "cell_id": result_id,
         "submitter": submitter,
@@ -85,7 +89,8 @@ def start_in(tx: Transaction, service: Service, result_id: int, request: TriageR
 
 
 def _is_replaced(earlier: AnyRow, request: TriageRequest) -> bool:
-    asks_for_more = bool(studies.study_of(earlier).only_locate) and not request.only_locate
+    study = studies.study_of(earlier)
+    asks_for_more = not request.only_locate and bool(study.only_locate or (study.without_remedies and request.remedies))
     return earlier.state == TriageState.CANCELLED or (earlier.ended_at is not None and (request.again or asks_for_more))
 
 
@@ -100,6 +105,11 @@ def _study_at_start(origin: Origin) -> Study:
         note = "torch.export gave no graph." if result.stage is Stage.EXPORT else "A ready .pte holds no graph."
         return Study(portable=_no_portable(note), location_note=note, reduced_note=note)
     if result.verdict is Verdict.MISMATCH and result.accuracy:
+        if is_only_models_fault(result):
+            note = "The float module itself fails, so no node is at fault."
+            return Study(portable=_no_portable(experiments.NEEDLESS), location_note=note, reduced_note=note)
+        if result.failed_checks == ("metric",):
+            return Study(portable=_no_portable("Only the metric fails."), reduced_note=why_irreducible(result))
         matters = what_matters(result, [], origin.thresholds.min_sqnr_float_db)
         return Study(portable=None if Varied.KERNELS in matters else _no_portable(experiments.NEEDLESS))
     says_nothing = result.verdict is not Verdict.RUN_ERROR
@@ -124,8 +134,33 @@ def advance(service: Service) -> None:
     with service.database.write() as tx:
         for job in needless:
             jobs.cancel(tx, jobs.find(tx, job), experiments.NEEDLESS)
+        seek_remedies(tx, service)
         for triage in tx.all(select(triages).where(IS_OPEN).order_by(triages.c.id)):
             _advance(tx, service, triage)
+
+
+def seek_remedies(tx: Transaction, service: Service) -> None:
+    """Submits the next recipe of each triage whose last one has run, or ends its search."""
+    is_seeking = triages.c.state.in_((TriageState.QUEUED, TriageState.RUNNING))
+    for triage in tx.all(select(triages).where(is_seeking).order_by(triages.c.id)):
+        study, is_studied = studies.study_of(triage), triage.study_state == StepState.DONE
+        if study.remedy_search != "open" or (study.prepares_remedies and not is_studied):
+            continue
+        others, runs = planned_of(triage)
+        if runs and jobs.find(tx, runs[-1].job or "").state in ACTIVE_JOB_STATES:
+            continue
+        if run := remedies.submit_next(tx, service, triage, study, runs):
+            _change(tx, triage.id, experiments=EXPERIMENTS.dump_json([*others, *runs, run]).decode())
+        elif is_studied:
+            # Until then, the smallest case may yet name an op to keep on the CPU.
+            _change(tx, triage.id, study=study.with_news(Study(remedy_search="ended")).model_dump_json())
+
+
+def planned_of(triage: AnyRow) -> tuple[list[Experiment], list[Experiment]]:
+    """Gives a triage's experiments as they were planned, and then its tries at a remedy."""
+    planned = EXPERIMENTS.validate_json(triage.experiments)
+    runs = [each for each in planned if each.varied is Varied.RECIPE]
+    return [each for each in planned if each not in runs], runs
 
 
 def active_jobs(tx: Transaction, triage: AnyRow) -> list[JobRow]:
@@ -141,7 +176,7 @@ def active_jobs(tx: Transaction, triage: AnyRow) -> list[JobRow]:
 
 
 def _needless_jobs(tx: Transaction, triage: AnyRow) -> set[str]:
-    planned = EXPERIMENTS.validate_json(triage.experiments)
+    planned, _ = planned_of(triage)
     return experiments.needless_jobs(tx, Origin.of(tx, triage.cell_id), planned) if active_jobs(tx, triage) else set()
 
 

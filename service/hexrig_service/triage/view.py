@@ -3,19 +3,22 @@
 from sqlalchemy import select
 
 from hexrig.findings import Experiment, Location, Outcome, ReducedCase, Triage, TriageState, Varied
+from hexrig.job import JobState
 from hexrig.study import Study
 from hexrig.triage.conclusion import conclude
 from hexrig.triage.likeness import is_same_fault
 from hexrig_service.lab import presence
 from hexrig_service.lab.toolchains import NO_WORKER
-from hexrig_service.queue import leases, studies
+from hexrig_service.queue import jobs, leases, studies
 from hexrig_service.results import results
 from hexrig_service.store.database import AnyRow, Transaction, as_datetime
 from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import StepState
-from hexrig_service.triage import lifecycle
+from hexrig_service.triage import lifecycle, remedies
 from hexrig_service.triage.experiments import as_run
 from hexrig_service.triage.origin import Origin
+
+MAX_SHOWN_KEY = 120
 
 
 def read(tx: Transaction, triage_id: int) -> Triage:
@@ -43,10 +46,9 @@ def _view(tx: Transaction, triage: AnyRow) -> Triage:
         outcome=Outcome.NO_ANSWER if unfinished else Outcome.WAITING,
         summary=unfinished or "",
     )
-    experiments = [
-        portable,
-        *(as_run(tx, origin, each) for each in lifecycle.EXPERIMENTS.validate_json(triage.experiments)),
-    ]
+    planned, runs = lifecycle.planned_of(triage)
+    experiments = [portable, *(as_run(tx, origin, each) for each in planned)]
+    advice = remedies.read(tx, origin, study, runs, experiments, ended=triage.ended_at is not None)
     reduced, reduced_note = _checked(tx, triage, origin, study)
     location, location_note = _located(study, unfinished)
     return Triage(
@@ -56,7 +58,7 @@ def _view(tx: Transaction, triage: AnyRow) -> Triage:
         reason=triage.reason,
         budget_s=triage.budget_s,
         spent_s=round(triage.spent_s, 1),
-        progress=_progress(tx, triage, experiments),
+        progress=_progress(tx, triage, experiments, runs),
         conclusion=conclude(origin.result, experiments, origin.thresholds.min_sqnr_float_db, study.location),
         experiments=tuple(experiments),
         location=location,
@@ -66,6 +68,11 @@ def _view(tx: Transaction, triage: AnyRow) -> Triage:
         created_at=as_datetime(triage.created_at),
         ended_at=triage.ended_at and as_datetime(triage.ended_at),
         only_locate=bool(study.only_locate),
+        remedies=advice.proven,
+        failed_remedies=advice.failed,
+        remedies_note=advice.note,
+        masks=advice.masks,
+        sensitivities=study.ranking.sensitivities if study.ranking else (),
     )
 
 
@@ -93,7 +100,7 @@ def _checked(tx: Transaction, triage: AnyRow, origin: Origin, study: Study) -> t
     return None, f"The reduced case did not show the fault in an ordinary run (result {checks[0].id})."
 
 
-def _progress(tx: Transaction, triage: AnyRow, experiments: list[Experiment]) -> str | None:
+def _progress(tx: Transaction, triage: AnyRow, experiments: list[Experiment], runs: list[Experiment]) -> str | None:
     if triage.ended_at:
         return None
     if not presence.worker_slots(tx):
@@ -106,5 +113,7 @@ def _progress(tx: Transaction, triage: AnyRow, experiments: list[Experiment]) ->
         return "Dumping the tensors on a phone" if triage.lease_id else "Waiting for a phone to dump its tensors"
     if triage.working_at is None:
         return "Waiting for its turn"
+    if runs and jobs.find(tx, runs[-1].job or "").state == JobState.RUNNING:
+        return f"Remedies: running recipe {len(runs)}, {runs[-1].value[:MAX_SHOWN_KEY]}"
     wanted = [each for each in experiments if each.outcome is not Outcome.SKIPPED]
     return f"Experiments: {sum(each.outcome is not Outcome.WAITING for each in wanted)} of {len(wanted)} done"

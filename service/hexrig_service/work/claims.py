@@ -1,6 +1,7 @@
 """Decides which work a claim gets next. `phone_claims` decides for phones, and `turns` between jobs."""
 
 from hexrig.work import Claim, Lease
+from hexrig_service import triage
 from hexrig_service.lab import phones
 from hexrig_service.queue import studies, turns
 from hexrig_service.service import Service
@@ -21,6 +22,8 @@ def claim_work(service: Service, claim: Claim, owner: str) -> Lease | None:
     with service.database.write() as tx:
         applicant, granted = Applicant(tx, claim, owner, service.settings), None
         if claim.phone is None:
+            # At the scheduler's next round, a study or an experiment would have the slot that a remedy has just left.
+            triage.seek_remedies(tx, service)
             granted = _for_worker(applicant)
         elif (phone := phones.sight(tx, claim.holder, claim.phone)).soc:
             granted = PhoneClaim(tx, applicant, phone, phone.soc).serve()
@@ -33,7 +36,7 @@ def claim_work(service: Service, claim: Claim, owner: str) -> Lease | None:
 
 
 def _for_worker(applicant: Applicant) -> Granted | None:
-    """A study goes before its triage's experiments, on which a large model could spend the whole budget."""
+    """A triage's remedies go before its study, and that before its experiments, which could take the whole budget."""
     if granted := proof_work.claim(applicant) or known_good_work.claim(applicant):
         return granted
     in_turn = turns.jobs_in_turn(applicant.tx, WORKER_QUEUE)

@@ -31,14 +31,15 @@ def claim(applicant: Applicant) -> Granted | None:
         limits=origin.plan.limits,
         failed=result,
         known=studies.study_of(triage),
+        budget_s=triage.budget_s - triage.spent_s,
     )
 
 
 def take_news(tx: Transaction, fence: Fence, news: Study) -> None:
     """Adds a finding to the study."""
     lease = leases.fenced(tx, fence)
-    if lease.kind is not LeaseKind.STUDY or news.phone_dump:
-        raise InputError(f"the lease {lease.id} is not for a triage, or reports what only a phone can")
+    if lease.kind is not LeaseKind.STUDY or news.phone_dump or news.remedy_search:
+        raise InputError(f"the lease {lease.id} is not for a triage, or reports what only a phone or the service can")
     studies.take_news(tx, lease.id, news)
 
 

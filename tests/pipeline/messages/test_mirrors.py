@@ -8,11 +8,11 @@ from typing import Literal, get_args, get_origin, get_type_hints, is_typeddict
 import pytest
 from pydantic import BaseModel
 
-from hexrig import bit_widths, case, findings, graph, observation, recipe, script, study, work
+from hexrig import bit_widths, case, findings, graph, observation, recipe, remedy, script, study, work
 from hexrig.triage import outline
 from hexrig.triage.location import measurements
 from hexrig_pipeline import messages
-from hexrig_pipeline.messages import definitions, graphs, observations, requests, scripts, studies, tensors
+from hexrig_pipeline.messages import definitions, graphs, observations, rankings, requests, scripts, studies, tensors
 
 
 def namesakes(typed_dicts, records, names):
@@ -34,6 +34,9 @@ MIRRORS = {
     **namesakes(scripts, script, "Given Earlier Best Cached Write Call Cache Script"),
     **namesakes(studies, outline, "Spread Value OutlineNode Outline"),
     **namesakes(studies, measurements, "Distance Clipping NodeError NodeErrors"),
+    **namesakes(rankings, study, "Rung Ranking"),
+    rankings.Mask: findings.Mask,
+    rankings.Sensitivity: remedy.Sensitivity,
     tensors.Quantization: graph.Quantization,
     definitions.Recipe: recipe.Recipe,
     observations.StepReport: work.StepReport,
@@ -46,7 +49,7 @@ MIRRORS = {
 WITHOUT_A_RECORD = {
     *(requests.CaseTask, requests.CompileTask, requests.TrialTask, requests.StudyTask, requests.ExecuteTask),
     *(requests.ScoreTask, requests.Files, requests.FusionRules, requests.PhoneTensors, requests.Plan),
-    *(requests.Request, observations._Observation),
+    *(requests.RankTask, requests.Request, observations._Observation),
 }
 ONLY_IN_THE_RECORD = {
     **{kind: {"expect"} for kind in get_args(definitions.Definition)},

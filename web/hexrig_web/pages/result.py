@@ -12,7 +12,7 @@ from hexrig.reports.matrix import op_of
 from hexrig.result import Result
 from hexrig.triage.conclusion import subject_of
 from hexrig.triage.plot import sqnr_svg
-from hexrig.triage.wording import remark
+from hexrig.triage.wording import remark, remedy_cost, remedy_figures
 from hexrig_service import triage
 from hexrig_service.api.auth import TheCaller
 from hexrig_service.api.paging import Id
@@ -81,6 +81,8 @@ def result_page(page: ThePage, result_id: Id, partition: Number = 0) -> Response
         plot=sqnr_svg(found.location) if found and found.location else None,
         subject_of=subject_of,
         remark=remark,
+        remedy_cost=remedy_cost,
+        remedy_figures=remedy_figures,
     )
 
 

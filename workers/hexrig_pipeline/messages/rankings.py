@@ -1,4 +1,4 @@
-"""The file that a ranking leaves for the worker. It mirrors `hexrig.study` and `hexrig.remedy`."""
+"""The file that a ranking leaves for the worker. It mirrors `hexrig.study.Ranking`."""
 
 from typing import Literal, TypedDict
 
@@ -37,5 +37,4 @@ class Ranking(TypedDict):
     rungs: list[Rung]
     sensitivities: list[Sensitivity]
     masks: list[Mask]
-    trials: int
     is_complete: bool

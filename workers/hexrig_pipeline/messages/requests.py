@@ -63,6 +63,16 @@ class StudyTask(CaseTask):
     """With these, the part `errors` lowers and runs nothing."""
 
 
+class RankTask(CaseTask):
+    """Rank a failing model's modules, and find recipes that lose less in PyTorch. The batch has one target."""
+
+    kind: Literal["rank"]
+    sample: int
+    goal_db: float
+    """The SQNR against float to aim for."""
+    time_s: float
+
+
 class Execution(TypedDict):
     """A compiled program, and the samples to run on one of its methods in order, or else a script."""
 
@@ -96,7 +106,7 @@ class ScoreTask(TypedDict):
     scorings: list[Scoring]
 
 
-Task: TypeAlias = CompileTask | TrialTask | StudyTask | ExecuteTask | ScoreTask
+Task: TypeAlias = CompileTask | TrialTask | StudyTask | RankTask | ExecuteTask | ScoreTask
 
 
 class Target(TypedDict):

@@ -183,7 +183,6 @@ class Search:
                     for each in ranked
                 ],
                 "masks": [],
-                "trials": len(self._tried),
                 "is_complete": is_complete,
             }
         )

@@ -5,7 +5,6 @@ Each trial runs in a child of its own, since ExecuTorch's quantizer overwrites a
 
 import copy
 import json
-import os
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -30,8 +29,6 @@ from hexrig_pipeline.reference.references import reference_graph
 from hexrig_pipeline.reference.widening import widened
 from hexrig_pipeline.study.outline import source_line
 
-# It counts the processor's time, so that a busy host finds the same recipes.
-MAX_SEARCH_S = 180.0
 # The histogram observer takes several times as long as the others.
 MAX_TRIAL_FOR_HISTOGRAM_S = 2.0
 MAX_MASKS = 8
@@ -42,9 +39,13 @@ T = TypeVar("T")
 
 def rank(batch: Batch, task: RankTask) -> None:
     """Searches for better recipes, and leaves what it finds in a file for the worker."""
+    deadline_s = time.monotonic() + task["time_s"]
     subject, (target,) = Subject(batch, task), batch.targets
+    if subject.comes_quantized:
+        batch.report_compile(target, {})
+        return
     subject.load_sdk(target)
-    model = _Trials(subject, target.soc, task["sample"])
+    model = _Trials(subject, target.soc, task["sample"], deadline_s)
 
     def keep(ranking: Ranking) -> None:
         (batch.exchange / "ranking.json").write_text(json.dumps(ranking | {"masks": model.masks}, allow_nan=False))
@@ -53,16 +54,12 @@ def rank(batch: Batch, task: RankTask) -> None:
     batch.report_compile(target, {})
 
 
-def _processor_s() -> float:
-    return sum(os.times()[:4])
-
-
 class _Trials:
-    def __init__(self, subject: Subject, soc: str, sample: int) -> None:
+    def __init__(self, subject: Subject, soc: str, sample: int, deadline_s: float) -> None:
         self._subject = subject
         self._soc = soc
         self._sample = subject.case.samples[sample]
-        self._deadline_s = _processor_s() + MAX_SEARCH_S
+        self._deadline_s = deadline_s
         self._trial_s = 0.0
         self._ops = {op_name(node) for node in subject.exported.graph.nodes}
         self._masks = masks_in(copy.deepcopy(subject.exported.module()), self._sample)
@@ -98,7 +95,7 @@ class _Trials:
         return self._subject.case.calibration
 
     def _in_child(self, work: Callable[[], T]) -> T | None:
-        if _processor_s() > self._deadline_s:
+        if time.monotonic() > self._deadline_s:
             raise OutOfTimeError
         self._subject.batch.family.enter("quantize")
         return self._subject.batch.family.ask(work)
@@ -126,8 +123,9 @@ class _Trials:
                         worst_db = min(worst_db, sqnr_db(exact, output))
                 yield outputs
 
-        metrics = subject.scorer.of_tensors(outputs := answers()).get("figures", {}) if subject.scorer else {}
-        for _ in outputs if subject.scorer else answers():
+        unread = answers()
+        metrics = subject.scorer.of_tensors(unread).get("figures", {}) if subject.scorer else {}
+        for _ in unread:
             pass
         return {"changes": changes, "sqnr_db": round(worst_db, 2), "metrics": metrics}
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         CaseTask,
         CompileTask,
         ExecuteTask,
+        RankTask,
         ScoreTask,
         StudyPart,
         StudyTask,
@@ -47,6 +48,12 @@ def study_task(batch: StudyBatch, parts: "list[StudyPart]", traces_loss: bool, k
         "phone_tensors": _json(dump.tensors) | {"legend": _json(program.legend)} if program and dump else None,
         **_case_task(batch.case, batch.recipe),
     }
+
+
+def rank_task(batch: StudyBatch, sample: int, goal_db: float, time_s: float) -> "RankTask":
+    """Asks for a failing model's modules to be ranked on this sample, and for recipes that reach the goal."""
+    fields = _case_task(batch.case, batch.recipe)
+    return {"kind": "rank", "sample": sample, "goal_db": goal_db, "time_s": time_s, **fields}
 
 
 def execute_task(executions: Iterable[Execution]) -> "ExecuteTask":
