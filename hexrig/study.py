@@ -74,12 +74,12 @@ class Study(Record):
     ranking_note: str | None = None
 
     @property
-    def prepares_remedies(self) -> bool:
-        """Tells whether the search for remedies waits for the location or the ranking.
+    def awaits_ranking(self) -> bool:
+        """Tells whether the search for remedies needs a ranking, and has none yet.
 
         A study is complete without a ranking, since a worker of release 0.1.0 makes none.
         """
-        return self.remedy_search == "open" and not (self.is_located and (self.ranking or self.ranking_note))
+        return self.remedy_search == "open" and not (self.ranking or self.ranking_note)
 
     @property
     def lacks_phones_figures(self) -> bool:

@@ -11,6 +11,7 @@ import zipfile
 
 import pytest
 
+from hexrig.findings import TriageRequest
 from hexrig.runtime.settings import load_settings
 from hexrig.toolchain import HOST_LIBRARIES
 from hexrig_workers.toolchains.sdks import fetch_sdk
@@ -63,8 +64,8 @@ def lowering_options():
 
 
 def studied(lab, result):
-    """Its triage, without the time of the experiments."""
-    triage = lab.client.start_triage(result.id)
+    """Its triage, without the time of the experiments and the remedies."""
+    triage = lab.client.start_triage(result.id, TriageRequest(remedies=False))
     for job in {each.job for each in triage.experiments if each.job}:
         lab.client.cancel(job)
     wait_for(lambda: lab.client.triage(triage.id).state.has_ended, "the triage")

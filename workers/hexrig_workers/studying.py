@@ -3,8 +3,8 @@
 A cut is a part of the case's graph. The smallest cut that still shows the fault is the reduced case.
 For wrong numbers from a phone, the study leaves its lease once it has a program for the phone to dump its tensors with.
 A later lease locates the fault from those, and reduces the case.
-Where remedies are sought, it also leaves its lease once it has located the fault and ranked the modules, so that they
-can run before the rest.
+Where remedies are sought, it also leaves its lease once it has located the fault, and again once it has ranked the
+modules, so that they can run before the rest.
 """
 
 from collections.abc import Callable, Iterator
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 MAX_STEM_CHARS = 180
 # Of the budget that the lease began with.
-SHARE_FOR_RANKING = 0.3
+SHARE_FOR_RANKING = 0.4
 TASKS: "dict[StudyPart, str]" = {
     "outline": "Recording the value of each node",
     "errors": "Dumping the HTP's tensors",
@@ -73,9 +73,12 @@ class Studying:
         self._trials = 0
 
     def run(self) -> None:
-        """Locates the fault, tries the portable kernels, and reduces the case."""
-        if self._known.prepares_remedies:
-            self._prepare_remedies()
+        """Locates the fault, ranks the modules, tries the portable kernels, and reduces the case."""
+        if self._known.remedy_search == "open" and not self._known.is_located:
+            self._look_inside(with_portable=False)
+            return
+        if self._known.awaits_ranking:
+            self._rank()
             return
         failure = self._look_inside(with_portable=not self._known.portable)
         if self._known.is_reduced or self._known.awaits_phone:
@@ -87,11 +90,7 @@ class Studying:
         else:
             self._reduce(outline)
 
-    def _prepare_remedies(self) -> None:
-        if not self._known.is_located:
-            self._look_inside(with_portable=False)
-        if self._known.ranking or self._known.ranking_note:
-            return
+    def _rank(self) -> None:
         self._show("Ranking the modules by what quantizing costs")
         location, time_s = self._known.location, SHARE_FOR_RANKING * (self._batch.budget_s or DEFAULT_BUDGET_S)
         sample = location.quantizer_sample if location else None

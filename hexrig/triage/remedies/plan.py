@@ -75,7 +75,12 @@ class Plan:
 
     @cached_property
     def bases(self) -> list[Recipe]:
-        """Lists the bases, the cheapest first. fp16 is the last resort of a quantized cell."""
+        """Lists the bases, the cheapest first. fp16 is the last resort of a quantized cell, and needs no ranking."""
+        # A model that came quantized has its own widths, whatever the precision.
+        can_change = "quantization" not in (self.failed.kept or ())
+        last_resort = [self.recipe.changed(precision="fp16")] if can_change else []
+        if self.study.awaits_ranking:
+            return last_resort
         accuracy, found = self.failed.accuracy, []
         quantized = {name: each.quantized for name, each in accuracy.metrics.items()} if accuracy else {}
         own_db = accuracy.quantizer_sqnr_db if accuracy else None
@@ -86,12 +91,9 @@ class Plan:
             with suppress(ValidationError):
                 if self._is_enough(recipe := self.recipe.changed(**rung.changes), rung):
                     found.append(recipe)
-        # A model that came quantized has its own widths, whatever the precision.
-        if "quantization" not in (self.failed.kept or ()):
-            if needs_ranking(self.failed) and not rungs and ACTIVATION_BITS[self.recipe.precision] == 8:
-                found.append(self.recipe.changed(precision="16a8w"))
-            found.append(self.recipe.changed(precision="fp16"))
-        return list({recipe.key: recipe for recipe in found}.values())
+        if can_change and not rungs and needs_ranking(self.failed) and ACTIVATION_BITS[self.recipe.precision] == 8:
+            found.append(self.recipe.changed(precision="16a8w"))
+        return list({recipe.key: recipe for recipe in (*found, *last_resort)}.values())
 
     def _is_enough(self, recipe: Recipe, rung: Rung) -> bool:
         metrics = self.failed.accuracy.metrics if self.failed.accuracy else {}

@@ -144,15 +144,17 @@ def seek_remedies(tx: Transaction, service: Service) -> None:
     is_seeking = triages.c.state.in_((TriageState.QUEUED, TriageState.RUNNING))
     for triage in tx.all(select(triages).where(is_seeking).order_by(triages.c.id)):
         study, is_studied = studies.study_of(triage), triage.study_state == StepState.DONE
-        if study.remedy_search != "open" or (study.prepares_remedies and not is_studied):
+        if study.remedy_search != "open" or not (study.is_located or is_studied):
             continue
         others, runs = planned_of(triage)
         if runs and jobs.find(tx, runs[-1].job or "").state in ACTIVE_JOB_STATES:
             continue
+        if is_studied and study.awaits_ranking:
+            study = study.with_news(Study(ranking_note="No worker ranked its modules."))
         if run := remedies.submit_next(tx, service, triage, study, runs):
             _change(tx, triage.id, experiments=EXPERIMENTS.dump_json([*others, *runs, run]).decode())
         elif is_studied:
-            # Until then, the smallest case may yet name an op to keep on the CPU.
+            # Until then, the ranking or the smallest case may yet point to a recipe.
             _change(tx, triage.id, study=study.with_news(Study(remedy_search="ended")).model_dump_json())
 
 
