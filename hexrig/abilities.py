@@ -27,6 +27,8 @@ OWN_METRIC = "own_metric"
 """The worker calls a case file's `metric()`, and takes score steps."""
 TENSOR_DUMP = "tensor_dump"
 """The agent can dump the tensors inside a program on a phone, or the worker can read such a dump."""
+RANKING = "ranking"
+"""The worker can rank a failing model's modules for a triage's remedies."""
 
 _DEFINES_METRIC = re.compile(r"^(def metric\(|metric *=|from .* import .*\bmetric\b)", re.MULTILINE)
 _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk, LatencyRequest)
@@ -35,7 +37,7 @@ _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk,
 @cache
 def all_abilities() -> frozenset[str]:
     """Gives every ability that this release has a word for."""
-    named = frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER, OWN_METRIC, TENSOR_DUMP])
+    named = frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER, OWN_METRIC, TENSOR_DUMP, RANKING])
     return named.union(*map(_words_within, _IN_LEASES))
 
 

@@ -75,10 +75,7 @@ class Study(Record):
 
     @property
     def awaits_ranking(self) -> bool:
-        """Tells whether the search for remedies needs a ranking, and has none yet.
-
-        A study is complete without a ranking, since a worker of release 0.1.0 makes none.
-        """
+        """Tells whether the search for remedies needs a ranking, and has none yet."""
         return self.remedy_search == "open" and not (self.ranking or self.ranking_note)
 
     @property
@@ -103,8 +100,8 @@ class Study(Record):
 
     @property
     def is_complete(self) -> bool:
-        """Tells whether all three steps are done."""
-        return self.portable is not None and self.is_located and self.is_reduced
+        """Tells whether all steps are done."""
+        return self.portable is not None and self.is_located and self.is_reduced and not self.awaits_ranking
 
     def with_news(self, news: "Study") -> "Study":
         """Adds newly reported findings.

@@ -149,8 +149,6 @@ def seek_remedies(tx: Transaction, service: Service) -> None:
         others, runs = planned_of(triage)
         if runs and jobs.find(tx, runs[-1].job or "").state in ACTIVE_JOB_STATES:
             continue
-        if is_studied and study.awaits_ranking:
-            study = study.with_news(Study(ranking_note="No worker ranked its modules."))
         if run := remedies.submit_next(tx, service, triage, study, runs):
             _change(tx, triage.id, experiments=EXPERIMENTS.dump_json([*others, *runs, run]).decode())
         elif is_studied:

@@ -89,5 +89,6 @@ def read(
     outcome = None if proven else _why_hopeless(origin)
     if ended and not outcome:
         outcome = advice.outcome_sentence(tried, was_cut_short=study.remedy_search == "open")
-    note = " ".join(filter(None, [outcome, *map(advice.mask_sentence, masks)]))
+    unranked = study.ranking_note if needs_ranking(origin.result) else None
+    note = " ".join(filter(None, [outcome, unranked, *map(advice.mask_sentence, masks)]))
     return Advice(proven, tuple(each for each in tried if not each.is_proven), masks, note or None)

@@ -1,5 +1,6 @@
 """The lease for a triage's study: a worker finds where a failing cell goes wrong, and reduces it."""
 
+from hexrig.abilities import RANKING
 from hexrig.errors import InputError
 from hexrig.study import Study
 from hexrig.work import Report, StudyBatch
@@ -21,6 +22,8 @@ def claim(applicant: Applicant) -> Granted | None:
         return None
     lease, origin = applicant.grant(LeaseKind.STUDY), Origin.of(tx, triage.cell_id)
     studies.take(tx, triage, lease.id)
+    if RANKING in applicant.able.lacking and studies.study_of(triage).awaits_ranking:
+        studies.take_news(tx, lease.id, Study(ranking_note="Its modules were not ranked: the worker needs an upgrade."))
     result = origin.result
     return lease, StudyBatch(
         case=origin.case,
