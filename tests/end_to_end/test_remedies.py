@@ -63,13 +63,12 @@ def test_project_that_fails_only_its_metric_gets_its_masks_line_and_remedies_tha
     done = lab.hexrig("triage", failed["id"])
     assert done.returncode == 0, done.stderr
     triage = lab.client.start_triage(failed["id"])
-    print(done.stdout)
 
     assert (triage.conclusion.culprit, "takes top1 from 1 to" in triage.conclusion.summary) == ("quantizer", True)
     (mask,) = triage.masks
     assert (mask.source.file.endswith("chooser.py"), mask.source.line) == (True, 11)
     assert "masked = scores + hidden * -10000.0" in done.stdout
-    assert triage.sensitivities[0].modules in ("./aten.add", "./aten.mul")
+    assert triage.sensitivities[0].modules == "./aten.add"
 
     cheapest, dearest = triage.remedies[0], triage.remedies[-1]
     assert (cheapest.recipe.precision, dearest.recipe.precision) == ("8a8w", "fp16")

@@ -77,6 +77,7 @@ def _print_remedies(triage: Triage) -> None:
             say(f"    {mask.source.code}")
     for remedy in triage.failed_remedies:
         say(f"Not with {remedy.summary}. Result {remedy.result}: {remedy_figures(remedy)}", "dim")
+        say(f"   {remedy.outcome}", "dim")
     if triage.sensitivities:
         rows = [(each.modules, each.tensors, f"{each.sqnr_db:.1f}") for each in triage.sensitivities[:MAX_SENSITIVE]]
         print_table(("quantizing only", "its", "leaves, in dB"), rows)

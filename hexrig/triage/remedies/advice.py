@@ -11,6 +11,7 @@ from hexrig.result import Result
 from hexrig.study import Ranking
 from hexrig.triage.wording import described
 from hexrig.values.counts import counted
+from hexrig.values.sdks import version_order
 
 MAX_NAMED = 3
 HALF_BITS = 16
@@ -48,8 +49,8 @@ def remedy_of(failed: Result, result: Result) -> Remedy:
     )
 
 
-def cost(remedy: Remedy) -> tuple[float, int, int, int]:
-    """Gives a key that sorts by the mean width of activations and weights, then by CPU ops, options and size."""
+def cost(remedy: Remedy) -> tuple[float, int, int, tuple[int, ...]]:
+    """Gives a key that sorts by the mean width of activations and weights, then by CPU ops, options and SDK."""
     kinds = [counts for counts in (remedy.bits.activations, remedy.bits.weights) if counts] if remedy.bits else []
     means = [
         sum((int(width) if width.isdecimal() else FLOAT_BITS) * count for width, count in counts.items())
@@ -57,7 +58,7 @@ def cost(remedy: Remedy) -> tuple[float, int, int, int]:
         for counts in kinds
     ]
     bits = sum(means) / len(means) if means else HALF_BITS
-    return round(bits, 2), len(remedy.cpu_ops), len(remedy.arguments), remedy.program_bytes or 0
+    return round(bits, 2), len(remedy.cpu_ops), len(remedy.arguments), version_order(remedy.sdk)
 
 
 def swamping(ranking: Ranking | None, goal_db: float) -> tuple[Mask, ...]:

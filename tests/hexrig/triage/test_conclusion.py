@@ -2,11 +2,12 @@ import random
 
 import pytest
 
+from hexrig.case import Expectation
 from hexrig.findings import Experiment, Fault, Location, Varied
 from hexrig.result import Result
 from hexrig.triage.conclusion import conclude, what_matters
 from hexrig.triage.likeness import is_same_fault, outcome_of
-from hexrig.triage.trials import failed_sample
+from hexrig.triage.trials import expectation_of_part, failed_sample, why_irreducible
 
 ON_PHONE = {"run_on": "device", "executor": "device", "serial": "A"}
 ACCURACY = {"sqnr_db": 3.0, "sqnr_float_db": 3.0, "max_abs_error": 1.0, "quantizer_sqnr_db": 40.0}
@@ -187,3 +188,29 @@ def test_no_experiment_matters_to_the_quantizers_loss_and_all_do_to_a_second_fau
 def test_studied_sample_is_one_that_fails_and_the_htps_goes_first(outputs, sample):
     outputs = [{"name": "output", "op": "a", "worst_sample": 1} | each for each in outputs]
     assert failed_sample(result(accuracy=ACCURACY | {"outputs": outputs})) == sample
+
+
+def metric_failure(first_to_fail):
+    figures = {"metrics": {"top1": {"float": 0.9, "quantized": 0.5, "program": 0.5}}, "sqnr_db": 50.0}
+    return result(failed_checks=["metric"], accuracy=ACCURACY | figures | {"metric_faults": {"top1": first_to_fail}})
+
+
+@pytest.mark.parametrize(
+    ("first_to_fail", "culprit", "words", "needs_experiments"),
+    [
+        ("float", "undecided", "the float module itself misses the limit on top1", False),
+        ("quantized", "quantizer", "its graph takes top1 from 0.9 to 0.5 in PyTorch", False),
+        ("program", "undecided", "no experiment was run", True),
+    ],
+)
+def test_metric_is_put_on_the_first_figure_that_breaks_its_limit(first_to_fail, culprit, words, needs_experiments):
+    failed = metric_failure(first_to_fail)
+    conclusion = conclude(failed, [], 10)
+    assert (conclusion.culprit, words in conclusion.summary) == (culprit, True), conclusion.summary
+    assert bool(what_matters(failed, [], 10)) == needs_experiments
+    assert "metric" in why_irreducible(failed)
+
+
+def test_cut_is_not_held_to_limits_on_a_metric_that_it_lacks():
+    expect = Expectation(metrics={"top1": {"min": 0.9}}, min_sqnr_db=20)
+    assert expectation_of_part(expect, result()) == {"min_sqnr_db": 20}

@@ -83,6 +83,7 @@ def test_triage_blames_the_sdk_and_offers_its_case_only_after_a_run_of_it(bench,
     assert triage["state"] == "finished"
     assert (bool(triage["reduced"]), bool(triage["reduced_note"])) == (check_fails, not check_fails)
     assert bench.http.get(f"/triages/{triage['id']}/case.py").is_success == check_fails
+    assert [each["summary"] for each in triage["remedies"]] == ["SDK 2.48.40", "SDK 2.50.40", "SDK 2.51.0"]
     assert bench.post(f"/results/{result}/triage")["id"] == started["id"]
     assert bench.post(f"/results/{result}/triage", {"again": True})["id"] != started["id"]
 

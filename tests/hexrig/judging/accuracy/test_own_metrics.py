@@ -85,3 +85,9 @@ def test_limit_on_a_figure_that_nothing_measures_is_invalid():
     found = judged(metrics={"top1_agreement": {"min": 0.9}})
 
     assert (found.verdict, "top1_agreement" in found.summary) == ("invalid", True)
+
+
+@pytest.mark.parametrize(("least", "first"), [(0.95, "float"), (0.85, "quantized"), (0.75, "program")])
+def test_failed_metric_names_the_first_figure_that_breaks_its_limit(least, first):
+    accuracy = judged(0.9, 0.8, scores(0.7), metrics={"top1": {"min": least}}).accuracy
+    assert accuracy.metric_faults == {"top1": first}
