@@ -42,12 +42,15 @@ def answer(bench, study, **news):
 
 def test_remedies_take_the_slot_before_the_rest_of_the_study_and_are_listed_cheapest_first(bench):
     triage = located(bench)
-    assert (lease := claim(bench)).batch.recipe.key == "fp16"
+    lease = claim(bench)
+    assert lease.batch.recipe.key == "fp16"
     run(bench, lease, SIGNAL)
-    assert (study := claim(bench)).batch.known.awaits_ranking
+    study = claim(bench)
+    assert study.batch.known.awaits_ranking
     assert tell(bench, study, remedy_search="ended") == 422
     answer(bench, study, ranking={"rungs": RUNGS, "masks": [MASK]})
-    assert (lease := claim(bench)).batch.recipe.key == "8a8w[observer=minmax]"
+    lease = claim(bench)
+    assert lease.batch.recipe.key == "8a8w[observer=minmax]"
     bits = {"activations": {"8": 1}}
     bench.report(lease, (lease.batch.targets[0].cell, bench.evidence.compiled(bits=bits)))
     bench.report(lease, (lease.batch.targets[0].cell, bench.evidence.executed()))
@@ -88,7 +91,8 @@ def test_end_of_the_budget_cancels_the_run_of_a_remedy(bench):
 
 def test_triage_without_remedies_runs_none_and_gives_way_to_one_with_them(bench):
     triage = located(bench, remedies=False)
-    assert not (study := claim(bench)).batch.known.awaits_ranking
+    study = claim(bench)
+    assert not study.batch.known.awaits_ranking
     answer(bench, study, portable=PORTABLE, reduced_note="None.")
     bench.pass_time(0)
     found = bench.get(f"/triages/{triage}")

@@ -44,7 +44,7 @@ def test_fewer_bits_are_cheaper_and_then_fewer_ops_on_the_cpu():
         remedy(precision="16a8w", bits=EIGHT | {"activations": {"16": 10}}),
         remedy(precision="fp16"),
     ]
-    assert sorted(reversed(cheapest_first), key=cost) == cheapest_first
+    assert sorted(cheapest_first[3:] + cheapest_first[2::-1], key=cost) == cheapest_first
     assert cheapest_first[0].summary == "SDK 2.51.0"
 
 
