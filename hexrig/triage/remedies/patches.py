@@ -16,7 +16,6 @@ LOWERED_OPS = {
     **dict.fromkeys(("conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d"), "convolution"),
     **dict.fromkeys(("view", "reshape", "flatten"), "view_copy"),
     **dict.fromkeys(("permute", "transpose", "t"), "permute_copy"),
-    **dict.fromkeys(("to", "type_as"), "_to_copy"),
     **{name: f"{name}_copy" for name in ("slice", "select", "expand", "squeeze", "unsqueeze")},
     **{name: f"native_{name}" for name in ("layer_norm", "group_norm")},
     **{name: f"_{name}" for name in ("softmax", "log_softmax")},
@@ -24,6 +23,8 @@ LOWERED_OPS = {
     "max_pool2d": "max_pool2d_with_indices",
     "silu": "sigmoid",
 }
+CASTS = ("to", "type_as", "_to_copy")
+LOWERED_CAST = "dim_order_ops._to_dim_order_copy"
 # The HTP approximates these. It may fuse those of the first group into the layer before, which no dump can show.
 APPROXIMATED_OPS = (
     ("gelu", "silu", "sigmoid", "tanh", "hardswish", "hardsigmoid", "elu"),
@@ -43,7 +44,9 @@ class Patch:
 
     def on(self, recipe: Recipe) -> Recipe | None:
         """Gives the recipe with this patch, or None if a recipe can't hold it, as it can't some names of modules."""
-        kept = [rule for rule in recipe.module_precisions if rule.partition(":")[0] not in self.floats]
+        # A rule for one op would win over that for all of its module's code.
+        overruled = tuple(selector.removesuffix("*") for selector in self.floats)
+        kept = [rule for rule in recipe.module_precisions if not rule.startswith(overruled)]
         rules = [*kept, *(f"{selector}:{FLOAT}" for selector in self.floats)]
         with suppress(ValidationError):
             return recipe.changed(cpu_ops=[*recipe.cpu_ops, *self.cpu_ops], module_precisions=rules)
@@ -96,6 +99,8 @@ def _on_cpu(places: Iterable[Place]) -> Patch:
 
 
 def _lowered(op: str) -> str:
+    if _short(op) in CASTS:
+        return LOWERED_CAST
     return f"{op.partition('.')[0]}.{LOWERED_OPS.get(_short(op), _short(op))}"
 
 

@@ -3,6 +3,7 @@ import pytest
 from hexrig.case import Expectation
 from hexrig.recipe import Recipe
 from hexrig.study import Study
+from hexrig.triage.remedies.patches import Patch
 from hexrig.triage.remedies.plan import MAX_RUNS, Plan, needs_ranking, why_hopeless
 from tests.hexrig.triage.test_conclusion import ACCURACY, QUANTIZERS, on_cpu, result
 
@@ -68,10 +69,15 @@ def test_patch_that_mends_a_broken_node_is_the_first_for_the_next_base():
 
     assert tried(result(**QUANTIZERS), answer, location=BROKEN, ranking={"rungs": RUNGS}) == [
         "fp16",
-        "16a8w[cpu_ops=pool/aten._to_copy]",
+        "16a8w[cpu_ops=pool/dim_order_ops._to_dim_order_copy]",
         "16a8w[module_precisions=pool/*:float]",
         "8a8w[module_precisions=head:16a8w+pool/*:float]",
     ]
+
+
+def test_patch_in_float_replaces_the_rules_for_its_modules_ops():
+    recipe = Recipe(precision="8a8w", module_precisions=["pool/aten.mul:16a8w", "pool.fc:16a8w"])
+    assert Patch(floats=("pool/*",)).on(recipe).module_precisions == ("pool.fc:16a8w", "pool/*:float")
 
 
 def test_drift_is_tried_with_each_approximated_op_on_the_cpu():
