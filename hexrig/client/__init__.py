@@ -47,6 +47,7 @@ from hexrig.findings import (
     Experiment,
     Fault,
     Location,
+    Mask,
     NodeAccuracy,
     Outcome,
     Place,
@@ -94,6 +95,7 @@ from hexrig.observation import (
     ToolchainFacts,
 )
 from hexrig.recipe import Recipe
+from hexrig.remedy import Remedy, Sensitivity
 from hexrig.reports.formats import ComparisonFormat, JobFormat
 from hexrig.result import (
     Accuracy,
@@ -204,6 +206,7 @@ __all__ = [
     "LatencyRequest",
     "Location",
     "Lowering",
+    "Mask",
     "MethodResult",
     "Metric",
     "MetricLimits",
@@ -234,6 +237,7 @@ __all__ = [
     "Reference",
     "ReferenceScores",
     "Refusal",
+    "Remedy",
     "Reservation",
     "ReserveRequest",
     "Result",
@@ -253,6 +257,7 @@ __all__ = [
     "SdkComparison",
     "SdkHistory",
     "Selection",
+    "Sensitivity",
     "ServiceAwayError",
     "Side",
     "SocAgreement",
