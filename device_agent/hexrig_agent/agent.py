@@ -38,7 +38,8 @@ def run_agent(
     It waits for a service or an adb server that is away. A refused token raises, and sets `stop`.
     """
     with open_spool(settings.home, name) as spool:
-        rack = Rack(client, name, settings.cache, spool, Recovery(server, stop), Fitness.of(settings), stop)
+        recovery = Recovery(server, stop, settings.phone_reset_command)
+        rack = Rack(client, name, settings.cache, spool, recovery, Fitness.of(settings), stop)
         roster = Roster(server, lambda serial, state: Station(rack, Link(server, serial), state))
         announcer, left_over = Announcer(client, name, settings.note_alive), spool.waiting()
         try:

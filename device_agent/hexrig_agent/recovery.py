@@ -1,9 +1,15 @@
-"""Brings back a phone that is offline or silent: by reconnecting it, and then by a reboot."""
+"""Brings back a phone that is offline or silent: by reconnecting it, and then by a reboot.
+
+adb can reboot only a phone whose adbd still starts commands. Any other needs the lab's own command to reset it.
+"""
 
 import logging
+import os
 import re
+import subprocess
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from hexrig.errors import InputError
@@ -17,6 +23,7 @@ FAILURES_BEFORE_REMEDY = 2
 LADDER = (Remedy.RECONNECT, Remedy.RECONNECT, Remedy.REBOOT)
 REMEDY_INTERVAL_S = 30.0
 DIAL_INTERVAL_S = 1.0
+RESET_TIMEOUT_S = 120.0
 
 _ADDRESS = re.compile(r"\S+:\d{1,5}")
 
@@ -42,7 +49,7 @@ class Ladder:
         return Remedy.RECONNECT if self._was_rebooted else LADDER[(self._remedies - 1) % len(LADDER)]
 
     def after_reboot(self) -> None:
-        """Notes that the phone took a request to reboot, which an offline one can't."""
+        """Notes that the phone took a request to reboot, or was reset."""
         self._was_rebooted = True
 
 
@@ -52,8 +59,9 @@ class Recovery:
     It outlasts their stations, since a phone vanishes from adb's list while it reconnects.
     """
 
-    def __init__(self, server: AdbServer, stop: threading.Event) -> None:
+    def __init__(self, server: AdbServer, stop: threading.Event, reset_command: Sequence[str] = ()) -> None:
         self._server = server
+        self._reset_command = reset_command
         self._stop = stop
         self._ladders: dict[str, Ladder] = {}
         self._dialers: dict[str, threading.Thread] = {}
@@ -92,7 +100,7 @@ class Recovery:
         log.warning("%s: trying to %s it", link.serial, remedy)
         try:
             if remedy is Remedy.REBOOT:
-                link.reboot()
+                self._reboot(link)
             elif _ADDRESS.fullmatch(link.serial):
                 # `adb reconnect` would make the server forget a phone on the network.
                 self._server.disconnect(link.serial)
@@ -103,6 +111,16 @@ class Recovery:
             log.warning("%s: could not %s it: %s", link.serial, remedy, error)
             return False
         return True
+
+    def _reboot(self, link: Link) -> None:
+        """Reboots a phone over adb, or else resets it. It raises PhoneError if neither got through."""
+        try:
+            link.reboot()
+        except PhoneError as error:
+            if not self._reset_command:
+                raise PhoneError(f"{error}; restart it by hand, or set HEXRIG_PHONE_RESET_COMMAND") from error
+            log.warning("%s: resetting it, since %s", link.serial, error)
+            _reset([*self._reset_command, link.serial])
 
     def _start_dialing(self, address: str, for_ever: bool) -> None:
         if not ((dialer := self._dialers.get(address)) and dialer.is_alive()):
@@ -117,3 +135,12 @@ class Recovery:
                 if not for_ever and self._server.states().get(address) == ONLINE:
                     return
             self._stop.wait(DIAL_INTERVAL_S)
+
+
+def _reset(command: list[str]) -> None:
+    # The command has no use for the agent's token.
+    environment = {name: value for name, value in os.environ.items() if name != "HEXRIG_TOKEN"}
+    try:
+        subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, timeout=RESET_TIMEOUT_S, check=True)
+    except (OSError, subprocess.SubprocessError) as error:
+        raise PhoneError(f"HEXRIG_PHONE_RESET_COMMAND failed: {error}") from error

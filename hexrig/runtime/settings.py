@@ -1,6 +1,7 @@
 """Settings, read from HEXRIG_* environment variables."""
 
 import os
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -21,6 +22,10 @@ def _user_folder(variable: str, fallback: str) -> Path:
 
 def _path_list(value: Any) -> Any:
     return [part for part in value.strip().split(os.pathsep) if part] if isinstance(value, str) else value
+
+
+def _words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
 
 
 class Settings(BaseSettings):
@@ -64,6 +69,7 @@ class Settings(BaseSettings):
     phone_max_temperature_c: float = Field(42.0, gt=0)
     phone_min_battery_percent: int = Field(20, ge=0, le=90)
     phone_min_free_mb: int = Field(500, ge=0)
+    phone_reset_command: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_words)] = ()
 
     def note_alive(self) -> None:
         """Touches `alive_file` after a round of work, for the health check of a part that serves no HTTP."""

@@ -1,6 +1,7 @@
 """When the agent reboots a phone by itself, through a real adb server and adbd."""
 
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -52,3 +53,17 @@ def test_phone_that_another_agent_uses_is_not_rebooted(
     with Link(server, phone.serial).hold():
         rebooter.failed(phone.serial)
     assert not phone.path(REBOOTS).exists()
+
+
+@pytest.mark.usefixtures("rebooter")
+def test_reset_command_is_only_for_a_phone_that_adb_cannot_reboot_and_is_repeated_until_it_works(
+    adb_lab: AdbLab, server: AdbServer, tmp_path: Path
+) -> None:
+    reachable, lost = adb_lab.add_phone(), adb_lab.add_phone()
+    adb_lab.unplug(lost)
+    fails_once = ["sh", "-c", 'echo "$1" >>"$0"; [ "$(wc -l <"$0")" -gt 1 ]', str(tmp_path / "resets")]
+    (stopped := threading.Event()).set()
+    resetter = recovery.Recovery(server, stopped, fails_once)
+    for serial in (reachable.serial, *[lost.serial] * 4):
+        resetter.failed(serial)
+    assert (tmp_path / "resets").read_text().split() == [lost.serial] * 2
