@@ -25,6 +25,8 @@ OWN_RUNNER = "own_runner"
 """The agent can run programs with hexrig_runner. No worker needs this, whatever Android files a build has."""
 OWN_METRIC = "own_metric"
 """The worker calls a case file's `metric()`, and takes score steps."""
+SCRIPT = "script"
+"""The worker or agent can run a method other than `forward`, and follow a script of calls."""
 TENSOR_DUMP = "tensor_dump"
 """The agent can dump the tensors inside a program on a phone, or the worker can read such a dump."""
 RANKING = "ranking"
@@ -37,7 +39,7 @@ _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk,
 @cache
 def all_abilities() -> frozenset[str]:
     """Gives every ability that this release has a word for."""
-    named = frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER, OWN_METRIC, TENSOR_DUMP, RANKING])
+    named = frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER, OWN_METRIC, SCRIPT, TENSOR_DUMP, RANKING])
     return named.union(*map(_words_within, _IN_LEASES))
 
 

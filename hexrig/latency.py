@@ -36,8 +36,21 @@ class OpCycles(Record):
     cycles: int
 
 
+class MethodLatency(Record):
+    """How long one method of a script took."""
+
+    name: str
+    samples_ms: tuple[float, ...]
+    median_ms: float
+    p90_ms: float
+    load_ms: float
+
+
 class Latency(Record):
-    """How long a program took on a phone, and under what conditions."""
+    """How long a program took on a phone, and under what conditions.
+
+    With a script, the samples are those of `method`, and `load_ms` is for all methods.
+    """
 
     samples_ms: tuple[float, ...]
     median_ms: float
@@ -50,3 +63,10 @@ class Latency(Record):
     ops: tuple[OpCycles, ...] = ()
     peak_memory_bytes: int | None = None
     """The most that the runner's process had resident. Only hexrig's runner tells it."""
+    method: str | None = None
+    """The method that a script calls most often."""
+    methods: tuple[MethodLatency, ...] = ()
+    first_token_ms: float | None = None
+    """From the start of the prompt to the first best token, with the methods loaded."""
+    tokens_per_s: float | None = None
+    """Of the best tokens after the first."""

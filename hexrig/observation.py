@@ -285,6 +285,15 @@ class CompileObservation(_Observation):
         return [types.get(call.method, ()) for call in self.script.calls]
 
 
+class MethodFigures(Record):
+    """What hexrig's runner measured of one method of a script."""
+
+    name: str
+    load_ms: float
+    times_ms: tuple[float, ...]
+    """Of each of its executions after the warm-up."""
+
+
 class RunFigures(Record):
     """What hexrig's runner says of itself and measured in one run."""
 
@@ -292,17 +301,23 @@ class RunFigures(Record):
     executorch: str
     """The version that it was built against."""
     load_ms: float
-    """From the parsed program to the loaded method."""
+    """From the parsed program to the loaded method, or the sum for all of a script's methods."""
     times_ms: tuple[float, ...]
     """Of each execution after the warm-up."""
     peak_memory_bytes: int
     """The most that its process had resident, which leaves out the DSP's own memory."""
     shared_tensors: int = 0
     """How many inputs and outputs lay in memory that is shared with the DSP."""
+    methods: tuple[MethodFigures, ...] = ()
+    """Only with a script, in the order of their first calls."""
+    first_token_ms: float | None = None
+    """From the start of the prompt to the first best token. Only with a script that picks one."""
+    tokens_per_s: float | None = None
+    """Of the best tokens after the first."""
 
 
 class TimedRun(Record):
-    """A further run on a phone, which repeats the first sample to time it."""
+    """A further run on a phone, which repeats the first sample or the script to time it."""
 
     request: LatencyRequest
     log: Blob

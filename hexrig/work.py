@@ -173,6 +173,12 @@ class Execution(Record):
             expected_shapes=() if set(shapes) <= {largest} else tuple(shapes),
         )
 
+    def outputs_of_calls(self) -> list[tuple[TensorType, ...]]:
+        """Gives the largest types of the outputs, for each call of the script or else for each sample."""
+        if self.script is None:
+            return [self.outputs] * len(self.samples)
+        return [self.outputs_by_method.get(call.method, ()) for call in self.script.calls]
+
 
 class Remedy(OpenEnum):
     """What an agent does to a phone that has failed a check."""

@@ -9,7 +9,7 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +22,8 @@ from hexrig.errors import LabError, LeaseLostError
 PATIENCE_S = 20.0
 # Slower than poor Wi-Fi: a transfer that cannot keep this up has stalled.
 MIN_BYTES_PER_S = 256 * 1024
+# Each file of a transfer waits for an answer.
+MAX_S_A_FILE = 0.1
 WATCHDOG_TICK_S = 0.05
 MAX_QUOTED_OUTPUT_CHARS = 500
 LOCK = "/data/local/tmp/hexrig.lock"
@@ -219,18 +221,26 @@ class Link:
 
         They share one connection: adbutils would take two for each file, and send 4 KB at a time.
         """
-        takes_s = sum(path.stat().st_size for path in files.values()) / MIN_BYTES_PER_S
-        with self._call(f"pushing to {folder}", takes_s) as call:
-            connection = call.device(self.serial).open_transport()
-            connection.send_command("sync:")
-            connection.check_okay()
+        with self._call(f"pushing to {folder}", _transfer_s(path.stat().st_size for path in files.values())) as call:
+            connection = self._open_sync(call)
             for name, path in files.items():
                 _send_file(connection, path, f"{folder}/{name}")
 
-    def pull(self, remote: str, local: Path, expected_bytes: int) -> None:
-        """Copies a file from the phone. Its expected size sets the deadline."""
-        with self._call(f"pulling {remote}", expected_bytes / MIN_BYTES_PER_S) as call:
-            call.device(self.serial).sync.pull_file(remote, local)
+    def pull(self, folder: str, sizes: Mapping[str, int], into: Path) -> None:
+        """Copies files, by name, from a folder on the phone. Their expected sizes set the deadline.
+
+        They share one connection, since a script may leave tens of thousands.
+        """
+        with self._call(f"pulling from {folder}", _transfer_s(sizes.values())) as call:
+            connection = self._open_sync(call)
+            for name in sizes:
+                _receive_file(connection, f"{folder}/{name}", into / name)
+
+    def _open_sync(self, call: _Call) -> _Connection:
+        connection: _Connection = call.device(self.serial).open_transport()
+        connection.send_command("sync:")
+        connection.check_okay()
+        return connection
 
     @contextmanager
     def _call(self, action: str, takes_s: float) -> Iterator[_Call]:
@@ -251,14 +261,34 @@ class Link:
             yield call
 
 
-def _send_file(sync: _Connection, local: Path, remote: str) -> None:
-    def packet(kind: bytes, data: bytes) -> bytes:
-        return struct.pack("<4sI", kind, len(data)) + data
+def _transfer_s(sizes: Iterable[int]) -> float:
+    return sum(MAX_S_A_FILE + size / MIN_BYTES_PER_S for size in sizes)
 
-    sync.conn.sendall(packet(b"SEND", f"{remote},{EXECUTABLE_FILE_MODE}".encode()))
+
+def _packet(kind: bytes, data: bytes) -> bytes:
+    return struct.pack("<4sI", kind, len(data)) + data
+
+
+def _receive_file(sync: _Connection, remote: str, local: Path) -> None:
+    sync.conn.sendall(_packet(b"RECV", remote.encode()))
+    with local.open("wb") as file:
+        while True:
+            kind, size = struct.unpack("<4sI", sync.read_exact(8))
+            if kind == b"DONE":
+                return
+            if kind not in (b"DATA", b"FAIL") or size > MAX_SYNC_CHUNK_BYTES:
+                raise EOFError
+            data = sync.read_exact(size)
+            if kind == b"FAIL":
+                raise AdbError(f"{local.name}: {data.decode(errors='replace')}")
+            file.write(data)
+
+
+def _send_file(sync: _Connection, local: Path, remote: str) -> None:
+    sync.conn.sendall(_packet(b"SEND", f"{remote},{EXECUTABLE_FILE_MODE}".encode()))
     with local.open("rb") as file:
         while chunk := file.read(MAX_SYNC_CHUNK_BYTES):
-            sync.conn.sendall(packet(b"DATA", chunk))
+            sync.conn.sendall(_packet(b"DATA", chunk))
     sync.conn.sendall(struct.pack("<4sI", b"DONE", int(time.time())))
     status, _ = struct.unpack("<4sI", sync.read_exact(8))
     if status != b"OKAY":
@@ -280,6 +310,6 @@ def _answer(shell: _Connection) -> str:
 def _reason(error: Exception) -> str:
     if str(error) == "FAIL":
         return "the phone refused the file; its storage may be full"
-    if isinstance(error, AdbError | OSError) and str(error) and "Invalid sync cmd" not in error.args:
+    if isinstance(error, AdbError | OSError) and str(error):
         return str(error)
     return "the connection was lost"

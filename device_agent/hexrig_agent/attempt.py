@@ -115,10 +115,10 @@ class Attempt:
         return kind(order.execution, order.files[PROGRAM].path, self._latency, self._phone.executor is Executor.DEVICE)
 
     @property
-    def _most_output_bytes(self) -> int:
+    def _most_output_bytes(self) -> list[int]:
+        """The largest size of each file that the run writes."""
         execution = self._order.execution
-        outputs = len(execution.samples) * sum(output.nbytes for output in execution.outputs)
-        return outputs + execution.intermediate_bytes
+        return [execution.intermediate_bytes, *(each.nbytes for call in execution.outputs_of_calls() for each in call)]
 
     def _set_up(self) -> None:
         self._driver.check()
@@ -126,7 +126,7 @@ class Attempt:
         for name, text in self._driver.texts().items():
             (self._scratch / name).write_bytes(text.encode())
             files[name] = HostFile.at(self._scratch / name)
-        cell_bytes = sum(file.blob.size for file in files.values()) + self._most_output_bytes
+        cell_bytes = sum(file.blob.size for file in files.values()) + sum(self._most_output_bytes)
         stock = self._link.shell("making the cell's folder", scripts.open_cell(self._cell, self._toolchain))
         free, present = scripts.parse_stock(stock)
         self._toolchains.install(self._link, self._order.android_files, present, free, cell_bytes)

@@ -21,7 +21,7 @@ INCOMING = ".incoming"
 MAX_LOG_BYTES = 4 * 1024 * 1024
 # The daemon that logs the DSP's crashes has a pid of its own. Other processes' errors could be taken for the run's.
 DSP_LOG_TAGS = "adsprpc cdsprpcd"
-COMMANDS = "cat date flock ls mkdir mv readlink rm rmdir sha256sum stat tail timeout touch"
+COMMANDS = "cat date find flock ls mkdir mv readlink rm rmdir sha256sum stat tail timeout touch xargs"
 
 FREE_SPACE = "stat -f -c 'free blocks: %a of %S' /data/local/tmp"
 LIST_TOOLCHAINS = f"{FREE_SPACE}; ls -tr {TOOLCHAINS} 2>/dev/null; true"
@@ -142,4 +142,6 @@ def read_etdump(cell: str) -> str:
 
 
 def _for_each_file(folder: str, command: str) -> str:
-    return f"cd {quote(folder)} 2>/dev/null && {command} ./* 2>/dev/null; true"
+    # A script's outputs can be too many for one command's arguments.
+    files = "find . -maxdepth 1 -type f -print0"
+    return f"cd {quote(folder)} 2>/dev/null && {files} | xargs -0 {command} 2>/dev/null; true"

@@ -1,6 +1,6 @@
 """Copies files to and from a phone and checks their hashes, since adb can lose part of one without an error."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from hexrig_agent.adb import Link, PhoneError
 
 # Far below what any phone's storage and CPU manage.
 MIN_HASHED_BYTES_PER_S = 4 * 1024 * 1024
+MIN_HASHED_FILES_PER_S = 200
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,9 @@ def push_incoming(link: Link, folder: str, files: Mapping[str, HostFile]) -> Non
         raise PhoneError(f"{', '.join(damaged)} arrived damaged on {link.serial}")
 
 
-def inspect(link: Link, folder: str, total_bytes: int) -> tuple[dict[str, int], dict[str, str]]:
-    """Gives the sizes and the digests of the files in a folder on the phone."""
-    takes_s = total_bytes / MIN_HASHED_BYTES_PER_S
-    output = link.shell(f"hashing {folder}", scripts.list_sizes_and_digests(folder), takes_s)
+def inspect(link: Link, folder: str, most_bytes: Iterable[int]) -> tuple[dict[str, int], dict[str, str]]:
+    """Gives the sizes and digests of the files in a folder on the phone. Their largest sizes set the deadline."""
+    output = link.shell(f"hashing {folder}", scripts.list_sizes_and_digests(folder), _hashing_s(most_bytes))
     sizes, digests = map(scripts.parse_listing, output.partition(b"\n\n")[::2])
     return {name: int(size) for name, size in sizes.items()}, digests
 
@@ -46,9 +46,9 @@ def collect(
     link: Link, folder: str, sizes: Mapping[str, int], digests: Mapping[str, str], into: Path
 ) -> dict[str, HostFile]:
     """Pulls the files that `sizes` names, and checks each against its size and digest."""
+    link.pull(folder, sizes, into)
     files = {}
     for name, size in sizes.items():
-        link.pull(f"{folder}/{name}", into / name, size)
         files[name] = HostFile.at(into / name)
         if (files[name].blob.digest, files[name].blob.size) != (digests.get(name), size):
             raise PhoneError(f"{name} arrived damaged from {link.serial}")
@@ -57,10 +57,11 @@ def collect(
 
 def differing(link: Link, folder: str, files: Mapping[str, HostFile]) -> list[str]:
     """Names the files that are missing from a folder on the phone, or differ there from the host's."""
-    digests = _digests(link, folder, sum(file.blob.size for file in files.values()))
+    takes_s = _hashing_s(file.blob.size for file in files.values())
+    digests = scripts.parse_listing(link.shell(f"hashing {folder}", scripts.list_digests(folder), takes_s))
     return [name for name, file in files.items() if digests.get(name) != file.blob.digest]
 
 
-def _digests(link: Link, folder: str, total_bytes: int) -> dict[str, str]:
-    takes_s = total_bytes / MIN_HASHED_BYTES_PER_S
-    return scripts.parse_listing(link.shell(f"hashing {folder}", scripts.list_digests(folder), takes_s))
+def _hashing_s(sizes: Iterable[int]) -> float:
+    """Gives the longest that a phone may take to hash files of these sizes."""
+    return sum(1 / MIN_HASHED_FILES_PER_S + size / MIN_HASHED_BYTES_PER_S for size in sizes)

@@ -63,7 +63,7 @@ from hexrig.graph import Quantization
 from hexrig.history import CellHistory, Run, SdkHistory
 from hexrig.job import FollowUp, Job, JobFilter, JobRequest, JobState, Purpose, RunningCell
 from hexrig.known_issue import CellRef, IssueNote, IssueStatus, KnownIssue, StoredIssue
-from hexrig.latency import Latency, LatencyRequest, OpCycles
+from hexrig.latency import Latency, LatencyRequest, MethodLatency, OpCycles
 from hexrig.observation import (
     Blob,
     Cause,
@@ -77,6 +77,7 @@ from hexrig.observation import (
     HalfLoss,
     IntegerOp,
     Lowering,
+    MethodFigures,
     Operand,
     Output,
     Reference,
@@ -207,6 +208,8 @@ __all__ = [
     "Location",
     "Lowering",
     "Mask",
+    "MethodFigures",
+    "MethodLatency",
     "MethodResult",
     "Metric",
     "MetricLimits",

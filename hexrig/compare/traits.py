@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 from hexrig.compare.latency_shifts import Timings, latency_shift
@@ -26,6 +26,8 @@ class Traits(Record):
     diagnostics: tuple[str, ...] = ()
     """The others' signatures."""
     timings: Timings | None = None
+    timings_by_method: dict[str, Timings] = {}
+    """They take the place of `timings` for a script."""
     notices: tuple[str, ...] = ()
     metrics: dict[str, Standard] = {}
 
@@ -47,9 +49,11 @@ class Difference(NamedTuple):
 def traits_of(judgement: Judgement, phone_model: str | None) -> str:
     """Gives a result's traits as JSON. It has one spelling, so results that agree in this text need no closer look."""
     delegation, latency = judgement.delegation, judgement.latency
-    timings = None
+    timings, by_method = None, {}
     if latency and phone_model:
-        timings = Timings(phone_model=phone_model, mode=latency.performance_mode, samples_ms=latency.samples_ms)
+        taken = partial(Timings, phone_model=phone_model, mode=latency.performance_mode)
+        by_method = dict(sorted((each.name, taken(samples_ms=each.samples_ms)) for each in latency.methods))
+        timings = None if by_method else taken(samples_ms=latency.samples_ms)
     return Traits(
         partitions=delegation.partitions if delegation else None,
         cpu_ops=tuple(sorted(delegation.cpu_ops)) if delegation else (),
@@ -58,6 +62,7 @@ def traits_of(judgement: Judgement, phone_model: str | None) -> str:
         scale_mismatches=tuple(sorted(each.signature for each in judgement.diagnostics if each.kind == SCALE_MISMATCH)),
         diagnostics=tuple(sorted({each.signature for each in judgement.diagnostics if each.kind != SCALE_MISMATCH})),
         timings=timings,
+        timings_by_method=by_method,
         notices=judgement.notices,
         metrics=standards_of(judgement.accuracy),
     ).model_dump_json(exclude_defaults=True)
@@ -131,9 +136,12 @@ def _in_diagnostics(before: Traits, after: Traits) -> Iterator[Difference]:
 
 
 def _in_latency(before: Traits, after: Traits) -> Iterator[Difference]:
-    if before.timings and after.timings and (shift := latency_shift(before.timings, after.timings)):
-        old, new = shift
-        text = (
-            f"Median latency on {after.timings.phone_model} went from {old:.3g} to {new:.3g} ms ({new / old - 1:+.0%})"
-        )
-        yield Difference("drift", f"latency:{'slower' if new > old else 'faster'}", text)
+    pairs = {"": (before.timings, after.timings)} | {
+        f" of {name}": (before.timings_by_method.get(name), each) for name, each in after.timings_by_method.items()
+    }
+    for whose, (earlier, later) in pairs.items():
+        if earlier and later and (shift := latency_shift(earlier, later)):
+            old, new = shift
+            went = f"went from {old:.3g} to {new:.3g} ms ({new / old - 1:+.0%})"
+            cause = f"latency:{'slower' if new > old else 'faster'}"
+            yield Difference("drift", cause, f"Median latency{whose} on {later.phone_model} {went}")

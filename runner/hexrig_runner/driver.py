@@ -14,9 +14,9 @@ from hexrig.errors import LabError
 from hexrig.latency import LatencyRequest
 from hexrig.observation import Blob, Failure, RunFigures, TensorType
 from hexrig.work import Execution
+from hexrig_runner.calls import given_tensors, input_files
 from hexrig_runner.endings import Ending
 
-METHOD = "forward"
 PROGRAM = "program.pte"
 OUTPUT_FOLDER = "outputs"
 RESULTS = "results.json"
@@ -37,7 +37,7 @@ class BeyondRunnerError(RunnerError):
 
 
 class Run(StrEnum):
-    """One of a cell's runs. The judged one takes every sample, and the others repeat the first."""
+    """One of a cell's runs. The judged one takes every sample, or follows the script; the others only measure."""
 
     JUDGED = "judged"
     TIMED = "timed"
@@ -63,7 +63,12 @@ class Driver(ABC):
 
     def check(self) -> None:
         """Raises RunnerError if the runner must not be given this execution."""
-        if not self.execution.samples:
+        if script := self.execution.script:
+            if not script.calls:
+                raise RunnerError("the cell's script has no call")
+            if any(tensor.data.size != tensor.nbytes for tensor in given_tensors(script)):
+                raise RunnerError("a tensor of the cell's script has other bytes than its type takes")
+        elif not self.execution.samples:
             raise RunnerError("the cell has no sample")
         for sample, tensors in enumerate(self.execution.samples):
             found, wanted = [each.data.size for each in tensors], [each.nbytes for each in tensors]
@@ -90,9 +95,9 @@ class Driver(ABC):
     def _types(self, ending: Ending, sizes: Mapping[str, int]) -> OutputTypes: ...
 
     def output_types(self, ending: Ending, sizes: Mapping[str, int]) -> OutputTypes:
-        """Gives the type of each output of each sample. `sizes` has the bytes of each file in the output folder.
+        """Gives the type of each output of each sample or call.
 
-        It raises RunnerError if a file is missing or has the wrong size.
+        `sizes` has the bytes of each file in the output folder. It raises RunnerError if one is missing or wrong.
         """
         types = self._types(ending, sizes)
         for sample, outputs in enumerate(types):
@@ -104,23 +109,14 @@ class Driver(ABC):
         return types
 
 
-def input_name(sample: int, index: int) -> str:
-    """Names the file of one input of one sample."""
-    return f"input_{sample}_{index}.raw"
-
-
 def output_name(sample: int, index: int) -> str:
-    """Names the file to which a runner writes one output of one sample."""
+    """Names the file to which a runner writes one output of one sample or call."""
     return f"output_{sample}_{index}.raw"
 
 
 def files(execution: Execution) -> dict[str, Blob]:
     """Gives the program and its inputs, by their names on the phone."""
-    return {PROGRAM: execution.program} | {
-        input_name(sample, index): tensor.data
-        for sample, tensors in enumerate(execution.samples)
-        for index, tensor in enumerate(tensors)
-    }
+    return {PROGRAM: execution.program} | input_files(execution)
 
 
 def unless_row_major(dim_order: tuple[int, ...]) -> tuple[int, ...] | None:

@@ -9,17 +9,17 @@ from typing import get_args
 
 from hexrig.latency import PerformanceMode
 from hexrig.observation import Failure, TensorType
+from hexrig.script import MAIN_METHOD
 from hexrig.toolchain import RUNNER
+from hexrig_runner.calls import input_name
 from hexrig_runner.driver import (
     ETDUMP,
-    METHOD,
     OUTPUT_FOLDER,
     PROGRAM,
     BeyondRunnerError,
     Driver,
     OutputTypes,
     Run,
-    input_name,
     output_name,
     unless_row_major,
 )
@@ -90,7 +90,7 @@ class ExecuTorchDriver(Driver):
     @cached_property
     def _method(self) -> Method | None:
         """None for a file that is no program, which the runner is left to refuse."""
-        return read_method(self.program, METHOD)
+        return read_method(self.program, self.execution.method)
 
     @property
     def _needs_shapes(self) -> bool:
@@ -98,6 +98,10 @@ class ExecuTorchDriver(Driver):
         return self._method is not None and shapes != [port.sizes for port in self._method.inputs]
 
     def _limit(self) -> str | None:
+        if self.execution.script:
+            return "follow a script of calls, as several methods or a language model need: use hexrig_runner"
+        if self._method is None and self.execution.method != MAIN_METHOD:
+            return f"find the method {self.execution.method}, unless it takes and gives only tensors"
         first, *others = self.execution.samples
         if not first:
             return "run a program without inputs"

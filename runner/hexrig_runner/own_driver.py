@@ -1,16 +1,21 @@
 """Drives hexrig_runner: it writes the manifest of calls, and reads the manifest of results. No log is read."""
 
 import json
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from math import ceil
+from typing import Literal
 
 from pydantic import ValidationError
 
-from hexrig.observation import Cause, Failure, RunFigures, Stage, TensorType
+from hexrig.latency import LatencyRequest
+from hexrig.observation import Cause, Failure, MethodFigures, RunFigures, Stage, TensorType
 from hexrig.record import Record
+from hexrig.script import Script
 from hexrig.toolchain import OWN_RUNNER
+from hexrig_runner.calls import Json, caches_of, calls_of
+from hexrig_runner.decoding_times import decoding_times
 from hexrig_runner.driver import (
-    METHOD,
     OUTPUT_FOLDER,
     PROGRAM,
     RESULTS,
@@ -19,7 +24,6 @@ from hexrig_runner.driver import (
     OutputTypes,
     Run,
     RunnerError,
-    input_name,
     unless_row_major,
 )
 from hexrig_runner.endings import Ending
@@ -36,7 +40,9 @@ class _Output(Record):
 
 
 class _Call(Record):
+    method: str = ""
     times_ms: tuple[float, ...]
+    whole_ms: tuple[float, ...] = ()
     outputs: tuple[_Output | None, ...]
     """None stands for an output that is no tensor."""
 
@@ -70,16 +76,18 @@ class OwnDriver(Driver):
 
     def texts(self) -> dict[str, str]:
         """Gives a manifest for each run."""
-        calls = [self._call(sample) for sample in range(len(self.execution.samples))]
-        manifests: dict[Run, dict[str, Any]] = {Run.JUDGED: {"folder": OUTPUT_FOLDER, "calls": calls}}
+        calls, script = calls_of(self.execution), self.execution.script
+        manifests: dict[Run, Json] = {Run.JUDGED: {"folder": OUTPUT_FOLDER, "calls": calls}}
         if size := self.execution.intermediate_bytes:
             manifests[Run.JUDGED]["intermediate_bytes"] = size
         if request := self.latency:
-            first: dict[str, Any] = calls[0] | {"save": []}
+            unsaved: list[Json] = [call | {"save": []} for call in calls]
             mode = {"folder": ".", "performance_mode": request.performance_mode}
-            manifests[Run.TIMED] = mode | {"calls": [first | {"warm_up": request.warm_up, "repeats": request.samples}]}
-            manifests[Run.PROFILED] = mode | {"calls": [first], "profile": True}
+            manifests[Run.TIMED] = mode | _repeating(unsaved, script is not None, request)
+            manifests[Run.PROFILED] = mode | {"calls": unsaved[:1], "profile": True}
         common = {"format": FORMAT, "program": PROGRAM, "shared_buffers": self.shares_buffers}
+        if script and script.caches:
+            common["caches"] = caches_of(script)
         return {_manifest_name(run): json.dumps(common | manifest) + "\n" for run, manifest in manifests.items()}
 
     def arguments(self, run: Run) -> list[str]:
@@ -106,33 +114,54 @@ class OwnDriver(Driver):
     def figures(self, ending: Ending) -> RunFigures | None:
         """Gives the versions, the times and the peak memory that are in a run's results."""
         results = _results(ending)
-        if results is None or self.failure(ending) or (method := results.methods.get(METHOD)) is None:
+        if results is None or self.failure(ending) or not results.methods:
             return None
-        return RunFigures(
+        figures = RunFigures(
             runner_version=results.runner,
             executorch=results.executorch,
-            load_ms=round(method.load_ms, 6),
-            times_ms=tuple(round(ms, 6) for call in results.calls for ms in call.times_ms),
+            load_ms=round(sum(method.load_ms for method in results.methods.values()), 6),
+            times_ms=_times_ms(results.calls),
             peak_memory_bytes=results.peak_memory_bytes,
-            shared_tensors=method.shared_tensors,
+            shared_tensors=sum(method.shared_tensors for method in results.methods.values()),
         )
+        script = self.execution.script
+        return figures.model_copy(update=_figures_of_script(script, results)) if script else figures
 
     def _types(self, ending: Ending, sizes: Mapping[str, int]) -> OutputTypes:
         calls = results.calls if (results := _results(ending)) else ()
-        if [len(call.outputs) for call in calls] != [len(self.execution.outputs)] * len(self.execution.samples):
+        if [len(call.outputs) for call in calls] != [*map(len, self.execution.outputs_of_calls())]:
             raise RunnerError(f"{self.runner} exited with 0, but its results lack some of the program's outputs")
         try:
             return [[_type_of(output) for output in call.outputs] for call in calls]
         except ValidationError as error:
             raise RunnerError(f"{self.runner} gave an output of no known type: {error.errors()[0]['msg']}") from error
 
-    def _call(self, sample: int) -> dict[str, Any]:
-        inputs = [
-            {"file": input_name(sample, index), "dtype": tensor.dtype, "sizes": tensor.shape}
-            | ({"dim_order": tensor.dim_order} if tensor.dim_order else {})
-            for index, tensor in enumerate(self.execution.samples[sample])
-        ]
-        return {"method": METHOD, "inputs": inputs}
+
+def _repeating(calls: list[Json], is_script: bool, request: LatencyRequest) -> Json:
+    """Gives the fields that repeat the first sample, or the whole script until its commonest method has run enough."""
+    if not is_script:
+        return {"calls": [calls[0] | {"warm_up": request.warm_up, "repeats": request.samples}]}
+    most = max(Counter(call["method"] for call in calls).values())
+    return {"calls": calls, "warm_up_passes": ceil(request.warm_up / most), "passes": ceil(request.samples / most)}
+
+
+def _figures_of_script(script: Script, results: _Results) -> dict[str, object]:
+    passes_ms = list(zip(*(call.whole_ms for call in results.calls), strict=False))
+    first_token_ms, tokens_per_s = decoding_times(script, passes_ms)
+    methods = tuple(
+        MethodFigures(
+            name=name,
+            load_ms=round(results.methods[name].load_ms, 6),
+            times_ms=_times_ms(call for call in results.calls if call.method == name),
+        )
+        for name in dict.fromkeys(call.method for call in results.calls)
+        if name in results.methods
+    )
+    return {"methods": methods, "first_token_ms": first_token_ms, "tokens_per_s": tokens_per_s}
+
+
+def _times_ms(calls: Iterable[_Call]) -> tuple[float, ...]:
+    return tuple(round(ms, 6) for call in calls for ms in call.times_ms)
 
 
 def _manifest_name(run: Run) -> str:

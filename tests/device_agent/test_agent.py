@@ -2,6 +2,7 @@
 
 import json
 import threading
+import tracemalloc
 from base64 import b64decode
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from hexrig.runtime.settings import Settings
 from hexrig.runtime.work_client import WorkClient
 from hexrig.toolchain import Build, Sdk
 from hexrig.work import Claim, ExecuteBatch, Lease, Limits, Phone, Presence, Remedy, Report, StepReport
-from hexrig_agent import agent, station
+from hexrig_agent import agent, recovery, station
 from hexrig_agent.adb import AdbServer, Link
 from hexrig_agent.spool import open_spool
 from tests.adb_lab.lab import AdbLab
@@ -25,6 +26,13 @@ from tests.device_agent.orders import ECHO, GATED, GO, HANG, SAMPLES, WAITING, S
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.real
+
+LARGE_BYTES = 64 * 2**20
+
+
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(2**16), b"")
 
 
 class Service:
@@ -47,11 +55,11 @@ class Service:
         client._http = httpx.Client(base_url=client.url, transport=httpx.MockTransport(self._answer))
         return client
 
-    def offer(self, script: str, cells: list[int], remedy: Remedy | None = None) -> None:
+    def offer(self, script: str, cells: list[int], remedy: Remedy | None = None, program: bytes = b"program") -> None:
         batch = ExecuteBatch(
             build=Build(name="1.6.0", kind="release", source="1.6.0"),
             sdk=Sdk(version="2.51.0"),
-            executions=[self.store.execution(cell) for cell in cells],
+            executions=[self.store.execution(cell, program) for cell in cells],
             remedy=remedy,
             limits=Limits(timeout_s=600, memory_mb=1),
             android_files={name: file.blob for name, file in self.store.toolchain(script).items()},
@@ -71,7 +79,7 @@ class Service:
                     return httpx.Response(200, content=self.queue.pop(0).model_dump_json())
             case ["artifacts", digest]:
                 self.downloads.append(digest)
-                return httpx.Response(200, content=(self.store.folder / digest).read_bytes())
+                return httpx.Response(200, content=chunks_of(self.store.folder / digest))
             case ["leases", _, "heartbeat"] if self.cancelled:
                 return httpx.Response(410)
             case ["leases", _, "reports"]:
@@ -98,9 +106,9 @@ def running(service: Service, adb_lab: AdbLab, tmp_path: Path, monkeypatch: pyte
     monkeypatch.setattr(agent, "SCAN_INTERVAL_S", 0.05)
 
     @contextmanager
-    def run(name: str = "lab-1", addresses: tuple[str, ...] = ()) -> Iterator[threading.Event]:
-        stop, settings = threading.Event(), Settings(home=tmp_path, cache=tmp_path, phone_min_free_mb=1)
-        server = AdbServer(adb_lab.host, adb_lab.port)
+    def run(name: str = "lab-1", addresses: tuple[str, ...] = (), **fields: object) -> Iterator[threading.Event]:
+        stop, settings = threading.Event(), Settings(home=tmp_path, cache=tmp_path, phone_min_free_mb=1, **fields)
+        server = AdbServer(adb_lab.host, adb_lab.port, settings.adb_patience_s)
         with ThreadPoolExecutor() as pool, service.client() as client:
             ending = pool.submit(agent.run_agent, client, name, settings, server, addresses, stop)
             try:
@@ -177,6 +185,47 @@ def test_remedies_reach_the_phone_and_work_goes_on(service: Service, adb_lab: Ad
     wait_for(lambda: service.steps, "the cell is reported")
     assert phone.path("/data/local/tmp/reboots").read_text() == "reboot\n"
     assert service.steps[0].observation.failure is None
+
+
+def test_phone_whose_shell_stays_silent_is_reconnected_and_then_rebooted(
+    adb_lab: AdbLab, running: Running, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(recovery, "REMEDY_INTERVAL_S", 0)
+    phone = adb_lab.add_phone()
+    phone.set_command("flock", "exec sleep 600")
+    with running(adb_patience_s=2):
+        wait_for(phone.path("/data/local/tmp/reboots").exists, "it is rebooted")
+
+
+def test_phone_whose_adbd_stays_frozen_is_reset_by_the_labs_command_and_works_again(
+    service: Service, adb_lab: AdbLab, running: Running, monkeypatch: pytest.MonkeyPatch, tmp_path: Path
+) -> None:
+    monkeypatch.setattr(recovery, "REMEDY_INTERVAL_S", 0)
+    phone = adb_lab.add_phone()
+    phone.freeze()
+    service.offer(ECHO, [1])
+    with running(adb_patience_s=2, phone_reset_command=f"""sh -c 'touch "$0/$1"' {tmp_path}"""):
+        wait_for((tmp_path / phone.serial).exists, "the command is run")
+        phone.kill()
+        phone.boot()
+        wait_for(lambda: service.steps, "it works again")
+    assert service.steps[0].observation.failure is None
+
+
+def test_large_program_reaches_the_phone_without_being_held_in_memory(
+    service: Service, adb_lab: AdbLab, running: Running
+) -> None:
+    service.offer(f"stat -c %s program.pte; {ECHO}", [1], program=bytes(LARGE_BYTES))
+    adb_lab.add_phone()
+    tracemalloc.start()
+    try:
+        with running():
+            wait_for(lambda: service.steps, "the cell is reported")
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert service.artifacts[service.steps[0].observation.log.digest].split()[0] == b"%d" % LARGE_BYTES
+    assert peak_bytes < LARGE_BYTES / 4
 
 
 def test_lock_keeps_others_out_and_ends_with_its_connection(adb_lab: AdbLab) -> None:

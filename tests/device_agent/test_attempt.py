@@ -99,6 +99,12 @@ def test_large_program_arrives_whole(bench: Bench) -> None:
     assert execution.program.digest in outcome.log
 
 
+def test_file_that_cannot_be_pulled_is_named(bench: Bench, tmp_path: Path) -> None:
+    with pytest.raises(PhoneError, match=r"absent: .*No such file"):
+        bench.link.pull("/etc", {"passwd": 1, "absent": 1}, tmp_path)
+    assert (tmp_path / "passwd").read_bytes() == bench.phone.path("/etc/passwd").read_bytes()
+
+
 def test_toolchain_is_not_pushed_again_even_by_a_new_agent(bench: Bench) -> None:
     bench.run_script(ECHO)
     first = installed(bench)
@@ -256,4 +262,4 @@ def test_frozen_adbd_does_not_hang_a_transfer(impatient: Bench, tmp_path: Path) 
     with pytest.raises(PhoneError, match="no answer"):
         impatient.link.push({"file": impatient.store.put(b"data").path}, "/data/local/tmp")
     with pytest.raises(PhoneError, match="no answer"):
-        impatient.link.pull("/etc/passwd", tmp_path / "file", 1)
+        impatient.link.pull("/etc", {"passwd": 1}, tmp_path)

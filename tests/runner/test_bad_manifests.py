@@ -13,7 +13,13 @@ pytestmark = pytest.mark.real
 
 FINDING = 99
 INPUT = {"file": "input_0.raw", "dtype": "float32", "sizes": [3], "dim_order": [0]}
-CALLS = [call("both", INPUT, INPUT, save=[0], warm_up=1, repeats=2), call("forward", {"call": 0, "output": 1})]
+CALLS = [
+    call("both", INPUT, INPUT, save=[0], warm_up=1, repeats=2),
+    call("forward", {"call": 0, "output": 1}, writes=[{"output": 0, "cache": 0, "at": 0}]),
+    call("forward", {"cache": 0, "length": 3}),
+    call("rank_0", {"call": 2, "output": 0, "best_of_row": -1, "dtype": "int64", "sizes": []}),
+]
+CACHES = [{"file": "input_0.raw", "dtype": "float32", "sizes": [3], "dim": 0}]
 ODD_VALUES = [None, True, -1, 0, 1, 2, 1.5, 255, 2**31 - 1, 2**64, "", "\0", "x" * 5000, [], [[]], [0, 0], {}]
 
 
@@ -27,7 +33,7 @@ def runner(tmp_path):
 
 
 def changed(runner, path, value):
-    manifest = place = json.loads(json.dumps(runner.manifest(*CALLS)))
+    manifest = place = json.loads(json.dumps(runner.manifest(*CALLS, caches=CACHES)))
     for step in path[:-1]:
         place = place[step]
     place[path[-1]] = value
@@ -40,7 +46,8 @@ def paths_in(value):
 
 
 def test_unchanged_manifest_runs(runner):
-    assert runner.run(*CALLS, intermediate_bytes=1 << 16).outputs() == [[[2, 4, 6], None], [[2, 5, 10]]]
+    ran = runner.run(*CALLS, caches=CACHES, intermediate_bytes=1 << 16)
+    assert ran.outputs() == [[[2, 4, 6], None], [[2, 5, 10]], [[3, 6, 11]], [3]]
 
 
 @pytest.mark.parametrize(
@@ -65,6 +72,17 @@ def test_unchanged_manifest_runs(runner):
         ("calls 1 inputs 0 call", 1, "must be an earlier call"),
         ("calls 1 inputs 0 output", 2, "call 0 gave no tensor as its output 2"),
         ("calls 1 inputs 0 file", "input_0.raw", "has the unknown field file"),
+        ("passes", 0, "passes must be a whole number from 1"),
+        ("caches 0 dim", 1, "caches[0].dim must be a whole number from 0 to 0"),
+        ("caches 0 sizes", [], "must have a dim for the entries"),
+        ("calls 1 writes 0 cache", 1, "must be one of the caches"),
+        ("calls 1 writes 0 at", 4, "at must be a whole number from 0 to 3"),
+        ("calls 1 writes 0 output", 1, "call 1 gave no tensor as its output 1"),
+        ("calls 2 inputs 0 length", 4, "length must be a whole number from 0 to 3"),
+        ("calls 3 inputs 0 call", 3, "must be an earlier call"),
+        ("calls 3 inputs 0 best_of_row", 0.5, "best_of_row must be a whole number"),
+        ("calls 3 inputs 0 dtype", "float32", "must be int32 or int64"),
+        ("calls 3 inputs 0 sizes", [2], "must be those of one element"),
     ],
 )
 def test_bad_field_is_named(runner, path, value, words):
@@ -81,9 +99,9 @@ def test_text_that_is_no_manifest_is_refused(runner, text):
     assert runner.run_text(text).failure == (2, "manifest", None)
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    path=st.sampled_from(paths_in({"format": 1, "program": "", "folder": "", "calls": CALLS})),
+    path=st.sampled_from(paths_in({"format": 1, "program": "", "folder": "", "caches": CACHES, "calls": CALLS})),
     value=st.sampled_from(ODD_VALUES),
 )
 def test_any_odd_value_ends_with_results_that_agree_with_the_status(runner, path, value):

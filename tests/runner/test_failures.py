@@ -20,7 +20,7 @@ def runner(tmp_path):
 def test_unknown_method_is_not_replaced_by_another(runner):
     ran = runner.run(call("decode", runner.tensor([1, 2, 3])))
     assert (ran.failure, ran.results["calls"]) == ((1, "load_method", 0), [])
-    assert "no method decode, only both, " in ran.results["error"]["message"]
+    assert "no method decode, only bfloat16, both, " in ran.results["error"]["message"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from hexrig.latency import LatencyRequest
-from hexrig.observation import TimedRun
+from hexrig.observation import MethodFigures, RunFigures, TimedRun
 from hexrig_service.nightly.advancing import advance_sweeps
 from tests.evidence import SIGNAL
 from tests.service.phone_rack import Rack
@@ -20,6 +20,7 @@ class BusyLab:
     mismatch: dict
     own_error: dict
     on_phone: dict
+    decoding: dict
     pages: list[str]
 
 
@@ -32,6 +33,23 @@ def fill(bench):
         request=latency, log=bench.evidence.blob("".join(f"1 inference took {n}.5 ms\n" for n in (1, 2, 4)))
     )
     rack.check(SERIAL)
+    rack.run(SERIAL, bench.evidence.executed(executor="device", serial=SERIAL, timed_run=timed))
+    decoding_job = rack.submit(latency=latency.model_dump())
+    methods = (
+        MethodFigures(name=MARKUP, load_ms=70, times_ms=(40,)),
+        MethodFigures(name="decode", load_ms=50, times_ms=(7, 8, 9, 12)),
+    )
+    figures = RunFigures(
+        runner_version="0.2.0",
+        executorch="1.6.0",
+        load_ms=120,
+        times_ms=(40, 7, 8, 9, 12),
+        peak_memory_bytes=300 * 10**6,
+        methods=methods,
+        first_token_ms=41.5,
+        tokens_per_s=104.25,
+    )
+    timed = timed.model_copy(update={"figures": figures})
     rack.run(SERIAL, bench.evidence.executed(executor="device", serial=SERIAL, timed_run=timed))
 
     cases = ["op/mul/scalar", "op/mul/same-shape"]
@@ -56,7 +74,7 @@ def fill(bench):
     bench.post(f"/results/{mismatch['id']}/triage")
     rack.announce()
 
-    on_phone = bench.results(phone_job)[0]
+    on_phone, decoding = (bench.results(each)[0] for each in (phone_job, decoding_job))
     pages = [
         "/",
         "/ui/matrix",
@@ -67,7 +85,7 @@ def fill(bench):
         "/ui/jobs",
         "/ui/jobs/new",
         f"/ui/jobs/{own_job}",
-        *(f"/ui/results/{result['id']}" for result in (mismatch, own_error, on_phone)),
+        *(f"/ui/results/{result['id']}" for result in (mismatch, own_error, on_phone, decoding)),
         f"/ui/results/{own_error['id']}/logs/1",
         "/ui/devices",
         "/ui/devices/agreement",
@@ -77,4 +95,4 @@ def fill(bench):
         "/ui/schedules/new",
         f"/ui/sweeps/{sweep['id']}",
     ]
-    return BusyLab(job, mismatch, own_error, on_phone, pages)
+    return BusyLab(job, mismatch, own_error, on_phone, decoding, pages)

@@ -13,6 +13,7 @@ from hexrig.reports.phrases import places
 from hexrig.result import Result, Verdict
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
+from hexrig_cli.output.latency_tables import print_latencies
 from hexrig_cli.output.terminal import print_table, say
 
 MAX_ROWS = 200
@@ -36,7 +37,7 @@ def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
     if not results:
         return
     _print_matrix(results)
-    _print_latencies(results)
+    print_latencies(results, MAX_ROWS)
     _print_bits(results)
     _print_task_figures(results)
     # Only this shows an invalid case's traceback.
@@ -60,20 +61,6 @@ def _print_matrix(results: Sequence[Result]) -> None:
     print_table(
         ["case", "recipe", *map("\n".join, titles)], ([*key, *map(_verdict, row)] for key, row in rows[:MAX_ROWS])
     )
-
-
-def _print_latencies(results: Sequence[Result]) -> None:
-    rows = [
-        [each.case, each.recipe, each.soc, each.runtime_sdk, each.serial or ""]
-        + ["" if ms is None else f"{ms:.3f}" for ms in (latency.median_ms, latency.p90_ms, latency.load_ms)]
-        for each in results
-        if (latency := each.latency)
-    ]
-    if rows:
-        say("")
-        print_table(
-            ["case", "recipe", "SoC", "runtime SDK", "phone", "median ms", "p90 ms", "load ms"], rows[:MAX_ROWS]
-        )
 
 
 def _print_bits(results: Sequence[Result]) -> None:

@@ -10,7 +10,8 @@ option(HEXRIG_WARNINGS_ARE_ERRORS "Fail on any warning" OFF)
 
 add_executable(
   hexrig_runner
-  buffer.cpp calls.cpp loaded_method.cpp main.cpp manifest.cpp results.cpp tensor.cpp tracing.cpp
+  best_token.cpp buffer.cpp cache.cpp calls.cpp carried.cpp loaded_method.cpp main.cpp manifest.cpp results.cpp
+  shard_kernel.cpp tensor.cpp tracing.cpp
 )
 set_target_properties(hexrig_runner PROPERTIES CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF)
 target_compile_options(

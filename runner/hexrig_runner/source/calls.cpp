@@ -13,7 +13,9 @@
 #include <deque>
 #include <map>
 
+#include "carried.h"
 #include "loaded_method.h"
+#include "shard_kernel.h"
 #include "tracing.h"
 
 namespace hexrig {
@@ -23,8 +25,6 @@ namespace et = executorch::runtime;
 using Clock = std::chrono::steady_clock;
 using Json = nlohmann::json;
 using Loader = executorch::extension::MmapDataLoader;
-// A call's number, and the number of one of its outputs.
-using OutputId = std::pair<size_t, size_t>;
 
 constexpr char kQnnBackend[] = "QnnBackend";
 constexpr int kProfileEachOp = 2;
@@ -45,46 +45,59 @@ void set_backend_options(const Manifest& manifest) {
 class Calls {
  public:
   Calls(const Manifest& manifest, const et::Program& program, et::EventTracer* tracer, Results& results)
-      : manifest_(manifest), program_(program), tracer_(tracer), results_(results) {
-    for (size_t number = 0; number < manifest.calls.size(); ++number) {
-      for (const Source& source : manifest.calls[number].inputs) {
-        if (const auto* from = std::get_if<FromCall>(&source)) last_use_[{from->call, from->output}] = number;
-      }
+      : manifest_(manifest), program_(program), tracer_(tracer), results_(results), times_(manifest.calls.size()) {}
+
+  // Only the last pass writes outputs, and adds its calls to the results.
+  void make_pass(bool is_timed, bool is_last) {
+    results_.enter(Stage::Read);
+    Carried carried(manifest_);
+    for (size_t number = 0; number < manifest_.calls.size(); ++number) {
+      Times unused;
+      const Outputs outputs = make(number, carried, is_timed ? times_[number] : unused);
+      if (is_last) report(number, outputs);
     }
   }
 
-  void make(size_t number) {
+ private:
+  struct Times {
+    std::vector<double> runs_ms;
+    // For each pass, the call with all the handling of its tensors, but without loading and files.
+    std::vector<double> whole_ms;
+  };
+
+  Outputs make(size_t number, Carried& carried, Times& times) {
     const Call& call = manifest_.calls[number];
     results_.enter(Stage::LoadMethod, number);
     LoadedMethod& method = loaded(call.method);
 
     results_.enter(Stage::Read, number);
-    std::deque<Tensor> from_files;
+    std::deque<Tensor> made;
     std::vector<const Tensor*> inputs;
     for (const Source& source : call.inputs) {
       const auto* file = std::get_if<FromFile>(&source);
-      inputs.push_back(file ? &from_files.emplace_back(read_tensor(file->path, file->type))
-                            : &earlier_output(std::get<FromCall>(source)));
+      inputs.push_back(file ? &made.emplace_back(read_tensor(file->path, file->type)) : nullptr);
     }
 
-    std::vector<double> times_ms;
+    const auto call_start = Clock::now();
+    results_.enter(Stage::Input, number);
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      if (!inputs[index]) inputs[index] = &carried.input(call.inputs[index], made);
+    }
     for (size_t run = 0; run < call.warm_up + call.repeats; ++run) {
       results_.enter(Stage::Input, number);
       method.set_inputs(inputs);
       results_.enter(Stage::Execute, number);
       const auto start = Clock::now();
       method.run();
-      if (run >= call.warm_up) times_ms.push_back(ms_since(start));
+      if (run >= call.warm_up) times.runs_ms.push_back(ms_since(start));
     }
-    const auto outputs = method.outputs();
-
-    results_.enter(Stage::Write, number);
-    forget_outputs_used_by(number);
-    Json told = {{"method", call.method}, {"times_ms", times_ms}, {"outputs", take_outputs(number, outputs)}};
-    results_.facts()["calls"].push_back(std::move(told));
+    Outputs outputs = method.outputs();
+    results_.enter(Stage::Input, number);
+    carried.take(number, outputs);
+    times.whole_ms.push_back(ms_since(call_start));
+    return outputs;
   }
 
- private:
   LoadedMethod& loaded(const std::string& name) {
     const auto start = Clock::now();
     const auto [entry, is_new] = methods_.try_emplace(name, program_, name, manifest_.shared_buffers, tracer_);
@@ -95,53 +108,33 @@ class Calls {
     return entry->second;
   }
 
-  const Tensor& earlier_output(const FromCall& from) const {
-    const auto found = held_.find({from.call, from.output});
-    if (found == held_.end()) {
-      throw Fault(Stage::Manifest,
-                  "call " + std::to_string(from.call) + " gave no tensor as its output " + std::to_string(from.output));
-    }
-    return found->second;
-  }
-
-  // A long script must not hold the outputs of all its calls.
-  void forget_outputs_used_by(size_t number) {
-    for (const Source& source : manifest_.calls[number].inputs) {
-      const auto* from = std::get_if<FromCall>(&source);
-      if (from && last_use_.at({from->call, from->output}) == number) held_.erase({from->call, from->output});
-    }
-  }
-
-  // Writes the outputs that the call saves, holds those that later calls take, and describes all.
-  Json take_outputs(size_t number, const std::vector<LoadedMethod::Output>& outputs) {
-    const auto& save = manifest_.calls[number].save;
-    for (size_t index : save.value_or(std::vector<size_t>{})) {
-      if (index >= outputs.size() || !outputs[index].type) {
-        throw Fault(Stage::Manifest, "the call gave no tensor as its output " + std::to_string(index));
-      }
-    }
+  // Writes the outputs that a call saves, and describes the call in the results.
+  void report(size_t number, const Outputs& outputs) {
+    results_.enter(Stage::Write, number);
+    const Call& call = manifest_.calls[number];
+    for (size_t index : call.save.value_or(std::vector<size_t>{})) tensor_among(outputs, {number, index});
     Json told = Json::array();
     for (size_t index = 0; index < outputs.size(); ++index) {
       const auto& [type, data, bytes] = outputs[index];
       told.push_back(type ? to_json(*type) : Json());
-      if (!type) continue;
-      if (!save || std::count(save->begin(), save->end(), index)) {
+      if (type && (!call.save || std::count(call.save->begin(), call.save->end(), index))) {
         const std::string name = "output_" + std::to_string(number) + "_" + std::to_string(index) + ".raw";
         write_file(manifest_.folder + "/" + name, data, bytes);
         told.back()["file"] = name;
       }
-      if (last_use_.count({number, index})) held_[{number, index}] = {*type, {data, data + bytes}};
     }
-    return told;
+    results_.facts()["calls"].push_back({{"method", call.method},
+                                         {"times_ms", times_[number].runs_ms},
+                                         {"whole_ms", times_[number].whole_ms},
+                                         {"outputs", std::move(told)}});
   }
 
   const Manifest& manifest_;
   const et::Program& program_;
   et::EventTracer* tracer_;
   Results& results_;
+  std::vector<Times> times_;
   std::map<std::string, LoadedMethod> methods_;
-  std::map<OutputId, size_t> last_use_;
-  std::map<OutputId, Tensor> held_;
 };
 
 }  // namespace
@@ -159,6 +152,7 @@ void make_calls(const Manifest& manifest, Results& results) {
 
   results.enter(Stage::LoadProgram);
   et::runtime_init();
+  register_shard_kernel();
   set_backend_options(manifest);
   const auto start = Clock::now();
   auto loader = Loader::from(manifest.program.c_str(), Loader::MlockConfig::NoMlock);
@@ -170,7 +164,8 @@ void make_calls(const Manifest& manifest, Results& results) {
   std::optional<Tracing> tracing;
   if (manifest.profile || manifest.intermediate_bytes) tracing.emplace(manifest.intermediate_bytes);
   Calls calls(manifest, *program, tracing ? tracing->tracer() : nullptr, results);
-  for (size_t number = 0; number < manifest.calls.size(); ++number) calls.make(number);
+  const size_t passes = manifest.warm_up_passes + manifest.passes;
+  for (size_t pass = 0; pass < passes; ++pass) calls.make_pass(pass >= manifest.warm_up_passes, pass + 1 == passes);
   results.enter(Stage::Write);
   if (tracing) tracing->save(manifest.folder, results.facts());
   // What is left is for the backend to let go of its methods.

@@ -61,6 +61,12 @@ class Field {
     return value_.get<size_t>();
   }
 
+  int64_t signed_number() const {
+    if (value_.is_number_unsigned()) return static_cast<int64_t>(number(0, INT64_MAX));
+    if (!value_.is_number_integer()) refuse("must be a whole number");
+    return value_.get<int64_t>();
+  }
+
   std::string text() const {
     const auto* found = value_.get_ptr<const std::string*>();
     if (!found || found->empty() || found->find('\0') != std::string::npos) refuse("must be a name");
@@ -102,22 +108,66 @@ TensorType type_of(const Field& field) {
   return type;
 }
 
-Source source_of(const Field& field, size_t earlier_calls) {
-  if (!field.has("call")) {
-    field.allow_only({"file", "dtype", "sizes", "dim_order"});
-    return FromFile{field["file"].text(), type_of(field)};
-  }
-  field.allow_only({"call", "output"});
-  const size_t call = field["call"].number(0, kMaxIndex);
-  if (call >= earlier_calls) field["call"].refuse("must be an earlier call");
-  return FromCall{call, field["output"].number(0, kMaxIndex)};
+FromFile file_of(const Field& field) { return {field["file"].text(), type_of(field)}; }
+
+CacheStart cache_start_of(const Field& field) {
+  field.allow_only({"file", "dtype", "sizes", "dim"});
+  FromFile file = file_of(field);
+  if (file.type.sizes.empty()) field["sizes"].refuse("must have a dim for the entries");
+  const size_t dim = field["dim"].number(0, file.type.sizes.size() - 1);
+  return {std::move(file), dim};
 }
 
-Call call_of(const Field& field, size_t earlier_calls) {
-  field.allow_only({"method", "inputs", "warm_up", "repeats", "save"});
+// Gives the number of the cache that a field names, and how many entries that has.
+std::pair<size_t, size_t> cache_named(const Field& field, const Manifest& so_far) {
+  const size_t cache = field.number(0, kMaxIndex);
+  if (cache >= so_far.caches.size()) field.refuse("must be one of the caches");
+  const auto& [file, dim] = so_far.caches[cache];
+  return {cache, static_cast<size_t>(file.type.sizes[dim])};
+}
+
+FromCall output_named(const Field& field, const Manifest& so_far) {
+  const size_t call = field["call"].number(0, kMaxIndex);
+  if (call >= so_far.calls.size()) field["call"].refuse("must be an earlier call");
+  return {call, field["output"].number(0, kMaxIndex)};
+}
+
+Source source_of(const Field& field, const Manifest& so_far) {
+  if (field.has("best_of_row")) {
+    field.allow_only({"call", "output", "best_of_row", "dtype", "sizes", "dim_order"});
+    const TensorType type = type_of(field);
+    if (type.dtype != ScalarType::Int && type.dtype != ScalarType::Long)
+      field["dtype"].refuse("must be int32 or int64");
+    if (type.bytes() != element_bytes(type.dtype)) field["sizes"].refuse("must be those of one element");
+    return FromScores{output_named(field, so_far), field["best_of_row"].signed_number(), type};
+  }
+  if (field.has("call")) {
+    field.allow_only({"call", "output"});
+    return output_named(field, so_far);
+  }
+  if (field.has("cache")) {
+    field.allow_only({"cache", "length"});
+    const auto [cache, entries] = cache_named(field["cache"], so_far);
+    return FromCache{cache, field["length"].number(0, entries)};
+  }
+  field.allow_only({"file", "dtype", "sizes", "dim_order"});
+  return file_of(field);
+}
+
+CacheWrite write_of(const Field& field, const Manifest& so_far) {
+  field.allow_only({"output", "cache", "at"});
+  const auto [cache, entries] = cache_named(field["cache"], so_far);
+  return {field["output"].number(0, kMaxIndex), cache, field["at"].number(0, entries)};
+}
+
+Call call_of(const Field& field, const Manifest& so_far) {
+  field.allow_only({"method", "inputs", "writes", "warm_up", "repeats", "save"});
   Call call;
   call.method = field["method"].text();
-  for (const Field& input : field["inputs"].items()) call.inputs.push_back(source_of(input, earlier_calls));
+  for (const Field& input : field["inputs"].items()) call.inputs.push_back(source_of(input, so_far));
+  if (field.has("writes")) {
+    for (const Field& write : field["writes"].items()) call.writes.push_back(write_of(write, so_far));
+  }
   if (field.has("warm_up")) call.warm_up = field["warm_up"].number(0, kMaxRuns);
   if (field.has("repeats")) call.repeats = field["repeats"].number(1, kMaxRuns);
   if (field.has("save")) {
@@ -151,8 +201,8 @@ Manifest read_manifest(const std::string& path) {
   const Field root(json, "");
   if (root["format"].number(1, kMaxIndex) != kFormat)
     root["format"].refuse("is newer than this runner; build it again");
-  root.allow_only(
-      {"format", "program", "folder", "performance_mode", "profile", "intermediate_bytes", "shared_buffers", "calls"});
+  root.allow_only({"format", "program", "folder", "performance_mode", "profile", "intermediate_bytes", "shared_buffers",
+                   "caches", "calls", "warm_up_passes", "passes"});
   Manifest manifest;
   manifest.program = root["program"].text();
   manifest.folder = root["folder"].text();
@@ -162,7 +212,12 @@ Manifest read_manifest(const std::string& path) {
     manifest.intermediate_bytes = root["intermediate_bytes"].number(0, kMaxIntermediateBytes);
   }
   if (root.has("shared_buffers")) manifest.shared_buffers = root["shared_buffers"].flag();
-  for (const Field& call : root["calls"].items()) manifest.calls.push_back(call_of(call, manifest.calls.size()));
+  if (root.has("warm_up_passes")) manifest.warm_up_passes = root["warm_up_passes"].number(0, kMaxRuns);
+  if (root.has("passes")) manifest.passes = root["passes"].number(1, kMaxRuns);
+  if (root.has("caches")) {
+    for (const Field& cache : root["caches"].items()) manifest.caches.push_back(cache_start_of(cache));
+  }
+  for (const Field& call : root["calls"].items()) manifest.calls.push_back(call_of(call, manifest));
   if (manifest.calls.empty()) root["calls"].refuse("must have a call");
   return manifest;
 }

@@ -67,6 +67,11 @@ std::string name_of(ScalarType dtype) {
   return found ? found->name : "ScalarType " + std::to_string(static_cast<int>(dtype));
 }
 
+size_t element_bytes(ScalarType dtype) {
+  const Dtype* found = find(dtype);
+  return found ? found->bytes : 0;
+}
+
 std::optional<size_t> TensorType::bytes() const {
   const Dtype* found = find(dtype);
   if (!found) return std::nullopt;
@@ -91,6 +96,29 @@ bool TensorType::lies_like(const std::vector<uint8_t>& other_order) const {
 std::string TensorType::describe() const {
   const bool is_row_major = std::is_sorted(dim_order.begin(), dim_order.end());
   return name_of(dtype) + spelt(sizes) + (is_row_major ? "" : " in the dim order " + spelt(dim_order));
+}
+
+const uint8_t* in_row_major(const TensorType& type, const uint8_t* data, std::vector<uint8_t>& room) {
+  std::vector<uint8_t> row_major = type.dim_order;
+  std::sort(row_major.begin(), row_major.end());
+  if (type.lies_like(row_major)) return data;
+
+  const size_t rank = type.sizes.size(), bytes = element_bytes(type.dtype);
+  std::vector<size_t> strides(rank);
+  size_t stride = bytes;
+  for (auto dim = type.dim_order.rbegin(); dim != type.dim_order.rend(); ++dim) {
+    strides[*dim] = stride;
+    stride *= static_cast<size_t>(type.sizes[*dim]);
+  }
+  room.resize(type.bytes().value());
+  for (size_t element = 0; element * bytes < room.size(); ++element) {
+    size_t offset = 0;
+    for (size_t dim = rank, rest = element; dim-- > 0; rest /= static_cast<size_t>(type.sizes[dim])) {
+      offset += rest % static_cast<size_t>(type.sizes[dim]) * strides[dim];
+    }
+    std::memcpy(room.data() + element * bytes, data + offset, bytes);
+  }
+  return room.data();
 }
 
 Tensor read_tensor(const std::string& path, const TensorType& type) {

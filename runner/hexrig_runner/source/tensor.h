@@ -14,6 +14,8 @@ using ScalarType = executorch::aten::ScalarType;
 
 std::optional<ScalarType> dtype_named(const std::string& name);
 std::string name_of(ScalarType dtype);
+// Gives 0 for a dtype that the runner does not know.
+size_t element_bytes(ScalarType dtype);
 
 struct TensorType {
   ScalarType dtype = ScalarType::Float;
@@ -32,6 +34,9 @@ struct Tensor {
   TensorType type;
   std::vector<uint8_t> data;
 };
+
+// Gives a tensor's elements in row-major order: `data` itself if they lie so, and else a copy that it puts in `room`.
+const uint8_t* in_row_major(const TensorType& type, const uint8_t* data, std::vector<uint8_t>& room);
 
 Tensor read_tensor(const std::string& path, const TensorType& type);
 void write_file(const std::string& path, const void* data, size_t size);

@@ -1,13 +1,14 @@
 """Tells which work a worker or agent can do, from the abilities that it states."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 
 from sqlalchemy import ColumnElement, Table, and_, exists, or_, true
 
 from hexrig import toolchain
-from hexrig.abilities import DIM_ORDER, OWN_RUNNER, USERS_CODE, all_abilities, needs_of
+from hexrig.abilities import DIM_ORDER, OWN_RUNNER, SCRIPT, USERS_CODE, all_abilities, needs_of
 from hexrig.record import UserRecord
+from hexrig.script import MAIN_METHOD
 from hexrig.work import Holder, Presence
 from hexrig_service.lab import builds_and_sdks
 from hexrig_service.store.database import Transaction
@@ -57,15 +58,22 @@ class Able:
 
     def takes_program(self) -> ColumnElement[bool]:
         """Gives the condition that it can run a cell's program, if it has one yet, for a query that joins `cells`."""
-        if DIM_ORDER not in self.lacking:
+        if not self.lacking:
+            return true()
+        holds = partial(observations.c.facts.contains, autoescape=True)
+        # A field that is None is not stored, and neither is `method` by release 0.1.0.
+        signs = {
+            DIM_ORDER: holds(f'"{DIM_ORDER}":'),
+            SCRIPT: holds('"script":{') | (holds('"method":"') & ~holds(f'"method":"{MAIN_METHOD}"')),
+        }
+        if self.lacking.isdisjoint(signs):
             return true()
         compile_step = steps.alias()
         return ~exists().where(
             compile_step.c.cell_id == cells.c.id,
             compile_step.c.kind == "compile",
             observations.c.id == compile_step.c.observation_id,
-            # The field is stored only for a tensor that is not row-major.
-            observations.c.facts.contains(f'"{DIM_ORDER}":', autoescape=True),
+            or_(*(sign for ability, sign in signs.items() if ability in self.lacking)),
         ).correlate(cells)
 
     def _needs_more(self, table: Table) -> ColumnElement[bool]:

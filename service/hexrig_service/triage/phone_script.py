@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from shlex import join
 
+from hexrig.tensors import Blob
 from hexrig.work import Execution
+from hexrig_runner.calls import input_files
 from hexrig_runner.driver import Run, RunnerError
 from hexrig_runner.executorch_driver import ExecuTorchDriver
 from hexrig_runner.own_driver import OwnDriver
@@ -12,8 +14,10 @@ from hexrig_runner.own_driver import OwnDriver
 
 @dataclass(frozen=True)
 class PhoneScript:
-    """What phone.sh needs beside the program and its inputs."""
+    """What phone.sh needs beside the program."""
 
+    inputs: dict[str, Blob]
+    """By their files' names."""
     texts: dict[str, str]
     """The manifest and the lists, by their files' names."""
     arguments: dict[str, str]
@@ -30,5 +34,8 @@ class PhoneScript:
             limit = None
         except RunnerError as error:
             limit = str(error)
+        if execution.script:
+            drivers.pop()
         texts = {name: text for driver in drivers for name, text in driver.texts().items()}
-        return cls(texts, {driver.runner: join(driver.arguments(Run.JUDGED)) for driver in drivers}, limit)
+        arguments = {driver.runner: join(driver.arguments(Run.JUDGED)) for driver in drivers}
+        return cls(input_files(execution), texts, arguments, limit)

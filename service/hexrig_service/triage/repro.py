@@ -29,7 +29,8 @@ from hexrig.triage.plot import sqnr_svg
 from hexrig.values.sdks import RELEASE, SDK_WHEELS
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig.work import Execution
-from hexrig_runner.driver import DSP_LOG_LEVELS, Run, input_name, output_name
+from hexrig_runner.calls import input_name
+from hexrig_runner.driver import DSP_LOG_LEVELS, Run, output_name
 from hexrig_runner.executorch_driver import LISTS, input_lines
 from hexrig_service.results import results
 from hexrig_service.service import Service
@@ -99,7 +100,7 @@ class _Folder:
 
     def _phone_script(self, store: ArtifactStore) -> PhoneScript | None:
         result, compiled = self._origin.result, self._compiled
-        if not (compiled.program and compiled.samples):
+        if not (compiled.program and (compiled.samples or compiled.script)):
             return None
         execution = Execution.of(result.id, result.case, result.soc, compiled, self._origin.recipe.shared_buffer)
         return PhoneScript.of(execution, store.path(compiled.program.digest), result.executor is not Executor.VIRTUAL)
@@ -149,6 +150,8 @@ class _Folder:
                 expected = reference.quantized_value or reference.float_value
                 yield f"expected/{output_name(number, output.position)}", expected.data
         if self._script:
+            if compiled.script:
+                yield from ((f"inputs/{name}", blob) for name, blob in self._script.inputs.items())
             yield from ((f"inputs/{name}", text) for name, text in self._script.texts.items())
         elif compiled.samples:
             yield f"inputs/{LISTS[Run.JUDGED]}", "".join(input_lines(sample.inputs for sample in compiled.samples))

@@ -10,6 +10,7 @@ from hexrig.compare.standing import Standing
 from hexrig.compare.summary import summarize
 from hexrig.errors import InputError
 from hexrig.exit_status import status_of_change, worst
+from hexrig.latency import MethodLatency
 from hexrig.result import Result, Verdict
 from tests.made_results import change_between, result
 
@@ -113,6 +114,17 @@ def timed(ms, phone_model="SM-S928B", mode="burst"):
     return result(latency=latency | rest, phone_model=phone_model)
 
 
+def timed_script(prefill_ms):
+    """Its figures as a whole are those of `decode`, which stay the same."""
+    decode, prefill = timed(2), timed(prefill_ms)
+    fields = {"samples_ms", "median_ms", "p90_ms"}
+    methods = tuple(
+        MethodLatency(name=name, load_ms=1, **each.latency.model_dump(include=fields))
+        for name, each in (("prefill", prefill), ("decode", decode))
+    )
+    return decode.model_copy(update={"latency": decode.latency.model_copy(update={"methods": methods})})
+
+
 WARNING = {"kind": "spill", "blame": "program", "message": "It spills", "signature": "spill:1"}
 
 
@@ -130,6 +142,13 @@ WARNING = {"kind": "spill", "blame": "program", "message": "It spills", "signatu
         (result(program_bytes=10**6), result(program_bytes=10**6 + 50_000), "same", None, ""),
         (result(program_bytes=40_000), result(program_bytes=48_192), "same", None, ""),
         (timed(2), timed(2.2), "drifted", "latency:slower", "on SM-S928B went from 2.03 to 2.23 ms (+10%)."),
+        (
+            timed_script(20),
+            timed_script(22),
+            "drifted",
+            "latency:slower",
+            "of prefill on SM-S928B went from 20.3 to 22.3 ms (+10%).",
+        ),
         (timed(2), timed(1), "drifted", "latency:faster", "(-50%)."),
         (timed(2), timed(2.08), "same", None, ""),
         (timed(2), timed(4, phone_model="CPH2581"), "same", None, ""),

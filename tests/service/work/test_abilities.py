@@ -2,8 +2,11 @@
 
 import hashlib
 
+import pytest
+
 from hexrig.abilities import USERS_CODE, all_abilities
-from hexrig.observation import TensorType
+from hexrig.observation import CompiledMethod, TensorType
+from hexrig.script import Call, Script
 from hexrig.toolchain import BACKEND, OWN_RUNNER
 from hexrig.work import Lease
 from tests.archives import wheel
@@ -75,6 +78,25 @@ def test_program_that_is_not_row_major_is_kept_from_an_agent_of_the_first_releas
     assert "rack runs hexrig 0.1.0, which does not know" in bench.job(job)["waiting"][0]
     lease = bench.post("/leases", {"holder": "rack", "phone": rack.phones["one"], **NO_SANDBOX})
     assert lease["batch"]["executions"][0]["outputs"][0]["dim_order"] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "fields", [{"method": "kv_forward"}, {"script": Script(calls=(Call(method="forward", inputs=()),))}]
+)
+def test_other_method_or_a_script_is_kept_from_an_agent_of_the_first_release(bench, fields):
+    rack = Rack(bench, "one")
+    job = bench.submit(run_on="device")
+    compiled = bench.evidence.compiled().model_copy(update=fields)
+    if compiled.script:
+        parts = compiled.model_dump(include={"lowering", "program_outputs", "outputs", "samples"})
+        compiled = compiled.model_copy(update={"methods": (CompiledMethod(name="forward", **parts),)})
+    bench.work(compiled=compiled)
+    plain = rack.submit()
+    rack.run("one")
+    assert (rack.verdicts(plain), rack.claim("one")) == (["pass"], None)
+    assert "rack runs hexrig 0.1.0, which does not know" in bench.job(job)["waiting"][0]
+    lease = Lease.model_validate(bench.post("/leases", {"holder": "rack", "phone": rack.phones["one"], **NO_SANDBOX}))
+    assert {name: getattr(lease.batch.executions[0], name) for name in fields} == fields
 
 
 def test_build_with_hexrigs_runner_is_kept_from_an_agent_of_the_first_release_but_not_from_its_worker(bench):

@@ -70,6 +70,12 @@ def test_phones_cell_has_its_latency(bench, busy):
     assert "median2.5 ms" in text_of(bench.http.get(f"/ui/results/{busy.on_phone['id']}"))
 
 
+def test_scripts_cell_has_its_latency_by_method_and_its_speed_of_decoding(bench, busy):
+    text = "".join(text_of(bench.http.get(f"/ui/results/{busy.decoding['id']}")).split())
+    for shown in ("4samplesofdecode", "firsttoken41.5ms", "tokensasecond104.2", "300.0MB", "decode48.5ms12ms50ms"):
+        assert shown in text
+
+
 def test_diagnostic_has_its_line_marked(bench, busy):
     for suffix in ("", "/logs/1"):
         marked = re.findall("<mark>(.*)</mark>", bench.http.get(f"/ui/results/{busy.own_error['id']}{suffix}").text)
