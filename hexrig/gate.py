@@ -7,7 +7,7 @@ from hexrig.changes import ChangeKind
 from hexrig.exit_status import ExitStatus
 from hexrig.known_issue import StoredIssue
 from hexrig.record import OpenEnum, Record
-from hexrig.result import EXACT_DB, Verdict, quoted_db
+from hexrig.result import EXACT_DB, Verdict, other_db, quoted_db
 from hexrig.values.figures import spell_figures
 
 
@@ -42,6 +42,7 @@ TITLES = {
     Topic.ONE_SIDED: "On one side only",
 }
 NOTICES_TITLE = "Adjustments and warnings"
+METRICS_TITLE = "Metrics"
 
 
 class Side(Record):
@@ -52,6 +53,7 @@ class Side(Record):
     sqnr_db: float | None
     failed_float_db: float | None = None
     """The SQNR against float, where that alone fails."""
+    sqnr_float_db: float | None = None
     metrics: dict[str, float] = {}
     """The program's figures."""
 
@@ -62,9 +64,10 @@ class Side(Record):
         figure = quoted_db(self.sqnr_db, self.failed_float_db)
         if figure is None or self.verdict not in (Verdict.PASS, Verdict.MISMATCH):
             return self.verdict.value
+        other = other_db(self.sqnr_db, self.sqnr_float_db, self.failed_float_db)
         if figure == EXACT_DB:
-            return "pass (exact)" if self.verdict is Verdict.PASS else self.verdict.value
-        return f"{self.verdict} {figure:.1f} dB"
+            return f"{'pass (exact)' if self.verdict is Verdict.PASS else self.verdict} {other}".rstrip()
+        return f"{self.verdict} {figure:.1f} dB {other}".rstrip()
 
 
 class ToldCell(CellMention):
@@ -103,6 +106,19 @@ class Finding(Record):
     """The first few, with every case once before any comes twice."""
 
 
+class ToldMetric(CellMention):
+    """One metric of a cell, with the program's figure on each side."""
+
+    name: str
+    lower_is_better: bool
+    of_float: float | None
+    """The candidate's float module's. None for a figure of the task that has no limits."""
+    base: float | None
+    candidate: float
+    has_fallen: bool
+    """Whether the candidate's is worse than the base's by more than its tolerance."""
+
+
 class Gate(Record):
     """Whether a job or a comparison passes, and why."""
 
@@ -124,6 +140,8 @@ class Gate(Record):
     only_in_candidate: int
     failing_as_before: int
     findings: list[Finding]
+    metrics: list[ToldMetric] = []
+    """The candidate's first hundred, whatever their verdicts: those that fell, then those that moved, then the rest."""
 
     def about(self, topic: Topic) -> list[Finding]:
         """Gives the findings of one topic."""

@@ -18,6 +18,10 @@ class Run(Record):
     verdict: Verdict
     signature: str | None
     sqnr_db: float | None
+    sqnr_float_db: float | None = None
+    """None for a result of release 0.1.0."""
+    metrics: dict[str, float] = {}
+    """The program's figures."""
     executor: Executor
     reused: bool
     flaky: bool
@@ -32,6 +36,8 @@ class SdkHistory(Record):
     verdict: Verdict
     signature: str | None
     sqnr_db: float | None
+    sqnr_float_db: float | None = None
+    metrics: dict[str, float] = {}
     executor: Executor
     flaky: bool
     known_issue: StoredIssue | None

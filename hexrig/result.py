@@ -228,6 +228,12 @@ class Accuracy(Record):
         return own | {name: figure for name, figure in self.task.items() if name not in own}
 
     @property
+    def flat_figures(self) -> dict[str, Figure]:
+        """Gives every figure of the metrics and the task by its path, such as `metrics.top1.program`."""
+        own = {f"metrics.{name}.{side}": figure for name, each in self.metrics.items() for side, figure in each}
+        return own | {f"task.{name}": figure for name, figure in self.task.items()}
+
+    @property
     def failed_float_db(self) -> float | None:
         """Gives the SQNR against float if that is the only check that fails, and else None."""
         failed = {check for output in self.outputs for check in output.failed_checks}
@@ -237,6 +243,11 @@ class Accuracy(Record):
     def quoted_db(self) -> float | None:
         """Gives the one figure that a result's tables, summary and signature quote."""
         return quoted_db(self.sqnr_db, self.failed_float_db)
+
+    @property
+    def other_db(self) -> str:
+        """Spells the SQNR that is not quoted."""
+        return other_db(self.sqnr_db, self.sqnr_float_db, self.failed_float_db)
 
 
 def quoted_db(sqnr_db: float | None, failed_float_db: float | None) -> float | None:
@@ -256,6 +267,17 @@ class MethodResult(Record):
     delegation: Delegation | None = None
     diagnostics: tuple[Diagnostic, ...] = ()
     latency: Latency | None = None
+
+
+def other_db(sqnr_db: float | None, sqnr_float_db: float | None, failed_float_db: float | None, digits: int = 1) -> str:
+    """Spells the SQNR that stands beside the quoted one, such as `(float 35.2)`.
+
+    It is empty where the two are the same, as at fp16.
+    """
+    if sqnr_db is None or sqnr_float_db is None or sqnr_db == sqnr_float_db:
+        return ""
+    name, figure = ("float", sqnr_float_db) if failed_float_db is None else ("backend", sqnr_db)
+    return f"({name} exact)" if figure == EXACT_DB else f"({name} {figure:z.{digits}f})"
 
 
 class Judgement(Record):

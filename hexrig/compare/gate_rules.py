@@ -8,11 +8,12 @@ from typing import NamedTuple
 from hexrig.changes import Change, ChangeKind
 from hexrig.compare.change_rules import TESTED_AS_SHIPPED, Pair, fails_alike
 from hexrig.compare.grouping import Group, by_cause
+from hexrig.compare.metric_shifts import has_fallen
 from hexrig.compare.notices import names_in_brief, told_once
 from hexrig.compare.standing import Standing
-from hexrig.compare.traits import metrics_in, notices_in
+from hexrig.compare.traits import notices_in, standards_in
 from hexrig.exit_status import ExitStatus, worst
-from hexrig.gate import Finding, Gate, Side, ToldCell, Topic
+from hexrig.gate import Finding, Gate, Side, ToldCell, ToldMetric, Topic
 from hexrig.known_issue import StoredIssue
 from hexrig.result import Verdict
 from hexrig.values.counts import counted
@@ -130,6 +131,7 @@ def decide(
         only_in_candidate=sum(pair.base is None for pair in pairs) if base else 0,
         failing_as_before=sum(map(_fails_as_before, pairs)),
         findings=findings,
+        metrics=_told_metrics(pairs),
     )
     is_silenced = problem is not None and gate.exit_status is problem.status
     return gate.model_copy(update={"headline": f"No answer: {gate.problem}" if is_silenced else _headline(gate)})
@@ -207,8 +209,27 @@ def _side(cell: Standing | None) -> Side | None:
         verdict=cell.verdict,
         sqnr_db=cell.sqnr_db,
         failed_float_db=cell.failed_float_db,
-        metrics=metrics_in(cell.traits),
+        sqnr_float_db=cell.sqnr_float_db,
+        metrics=cell.metrics,
     )
+
+
+def _told_metrics(pairs: Iterable[Pair]) -> list[ToldMetric]:
+    told = [
+        ToldMetric(
+            **pair.candidate.key._asdict(),
+            name=name,
+            lower_is_better=new.lower_is_better,
+            of_float=new.of_float,
+            base=old.figure if (old := pair.base and standards_in(pair.base.traits).get(name)) else None,
+            candidate=new.figure,
+            has_fallen=bool(old and has_fallen(old, new)),
+        )
+        for pair in pairs
+        if pair.candidate
+        for name, new in standards_in(pair.candidate.traits).items()
+    ]
+    return sorted(told, key=lambda each: (not each.has_fallen, each.base in (None, each.candidate)))[:LISTED_CELLS]
 
 
 def _headline(gate: Gate) -> str:

@@ -17,6 +17,8 @@ class Standard(Record):
     figure: float
     lower_is_better: bool = False
     tolerance: float | None = None
+    of_float: float | None = None
+    """The float module's figure, where the result has it."""
 
 
 def standards_of(accuracy: Accuracy | None) -> dict[str, Standard]:
@@ -27,7 +29,12 @@ def standards_of(accuracy: Accuracy | None) -> dict[str, Standard]:
     for name, figure in accuracy.figures.items():
         if figure is not None and (name in accuracy.metrics or name in MAIN_TASK_FIGURES):
             limits = accuracy.metric_limits.get(name, MetricLimits())
-            found[name] = Standard(figure=figure, lower_is_better=limits.lower_is_better, tolerance=limits.tolerance)
+            found[name] = Standard(
+                figure=figure,
+                lower_is_better=limits.lower_is_better,
+                tolerance=limits.tolerance,
+                of_float=accuracy.metrics[name].float if name in accuracy.metrics else None,
+            )
     return found
 
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from hexrig.cell import CellKey
 from hexrig.compare.grouping import by_cause
-from hexrig.compare.traits import traits_of
+from hexrig.compare.traits import metrics_in, traits_of
 from hexrig.known_issue import StoredIssue
 from hexrig.record import digest_of
-from hexrig.result import Judgement, Result, Verdict, quoted_db
+from hexrig.result import Judgement, Result, Verdict, other_db, quoted_db
 
 FLAKY_WINDOW = 10
 """How many of a cell's latest real runs must agree."""
@@ -44,6 +44,8 @@ class Standing(NamedTuple):
     kept_traits: str | None = None
     """A judgement's `kept`, joined by commas."""
     failed_float_db: float | None = None
+    sqnr_float_db: float | None = None
+    """None in a row that release 0.1.0 stored."""
     known_issue: StoredIssue | None = None
 
     @property
@@ -60,6 +62,16 @@ class Standing(NamedTuple):
     def quoted_db(self) -> float | None:
         """Gives the figure that its summary and its signature quote."""
         return quoted_db(self.sqnr_db, self.failed_float_db)
+
+    @property
+    def other_db(self) -> str:
+        """Spells the SQNR that it does not quote."""
+        return other_db(self.sqnr_db, self.sqnr_float_db, self.failed_float_db)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Gives the program's figure for each metric."""
+        return metrics_in(self.traits)
 
     @property
     def signatures(self) -> tuple[str, ...]:
@@ -79,6 +91,7 @@ def judged_facts(judgement: Judgement, phone_model: str | None) -> dict[str, Any
     return {name: getattr(judgement, name) for name in Standing._fields if name in Judgement.model_fields} | {
         "sqnr_db": accuracy.sqnr_db if accuracy else None,
         "failed_float_db": accuracy.failed_float_db if accuracy else None,
+        "sqnr_float_db": accuracy.sqnr_float_db if accuracy else None,
         "kept_traits": None if judgement.kept is None else ",".join(judgement.kept),
         "traits": traits_of(judgement, phone_model),
     }

@@ -75,9 +75,14 @@ def notices_in(traits: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=1024)
+def standards_in(traits: str) -> dict[str, Standard]:
+    """Gives a result's metrics from the text of its traits."""
+    return Traits.model_validate_json(traits).metrics
+
+
 def metrics_in(traits: str) -> dict[str, float]:
     """Gives the program's figure for each metric from the text of a result's traits."""
-    return {name: each.figure for name, each in Traits.model_validate_json(traits).metrics.items()}
+    return {name: each.figure for name, each in standards_in(traits).items()}
 
 
 # One change in an SDK gives many cells the same pair.
@@ -94,12 +99,14 @@ def _in_metrics(before: Traits, after: Traits) -> Iterator[Difference]:
         new = after.metrics.get(name)
         if new is None:
             yield Difference("note", f"{METRIC_CAUSE}_gone:{name}", f"{name} is no longer measured")
-        elif has_fallen(old, new) or has_fallen(new, old):
-            text = f"{name} went from {spell_figure(old.figure)} to {spell_figure(new.figure)}"
-            if has_fallen(old, new):
-                yield Difference("loss", f"{METRIC_CAUSE}_worse:{name}", text)
-            else:
-                yield Difference("note", f"{METRIC_CAUSE}_better:{name}", text)
+            continue
+        text = f"{name} went from {spell_figure(old.figure)} to {spell_figure(new.figure)}"
+        if has_fallen(old, new):
+            yield Difference("loss", f"{METRIC_CAUSE}_worse:{name}", text)
+        elif has_fallen(new, old):
+            yield Difference("note", f"{METRIC_CAUSE}_better:{name}", text)
+        elif spell_figure(old.figure) != spell_figure(new.figure):
+            yield Difference("note", f"{METRIC_CAUSE}_moved:{name}", f"{text}, which is within its tolerance")
 
 
 def _in_fusions(before: Traits, after: Traits) -> Iterator[Difference]:

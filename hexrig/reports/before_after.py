@@ -10,6 +10,7 @@ from hexrig.reports.markdown import code, escape, table
 from hexrig.reports.phrases import shortened
 from hexrig.result import EXACT_DB, Result
 from hexrig.toolchain import Toolchain
+from hexrig.values.figures import spell_figures
 
 # GitHub takes 65,536 characters in a comment.
 MAX_ROWS = 60
@@ -82,7 +83,10 @@ def _outcome(result: Result | None) -> str:
         return "not run"
     facts = [result.verdict.value]
     if result.accuracy and (sqnr_db := result.accuracy.quoted_db) is not None:
-        facts.append("exact" if sqnr_db == EXACT_DB else f"{sqnr_db:.1f} dB")
+        quoted = "exact" if sqnr_db == EXACT_DB else f"{sqnr_db:.1f} dB"
+        facts.append(f"{quoted} {result.accuracy.other_db}".rstrip())
+    if result.accuracy and result.accuracy.figures:
+        facts.append(escape(spell_figures(result.accuracy.figures)))
     if result.delegation and result.delegation.cpu_ops:
         facts.append(f"{len(result.delegation.cpu_ops)} on the CPU")
     if result.adjustments:

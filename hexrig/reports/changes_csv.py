@@ -29,14 +29,26 @@ OF_BASE = {name: attrgetter(name) for name in ("soc", "sdk", "build")} | {
 
 
 def changes_csv(changes: Sequence[Change], has_base: bool) -> str:
-    """Writes a row for each cell. The columns of the base, and of adjustments, are there only if there are any."""
+    """Writes a row for each cell. The columns of the base, adjustments and metrics are there only if there are any."""
     header = [*IDENTITY, *FACTS, "fails_gate", "flaky", "known_issue"]
     header += ["change", "reason", *(f"base_{name}" for name in OF_BASE)] if has_base else []
     rows = [_row(change, has_base) for change in changes]
     adjustments = [" ".join(change.candidate.adjustments) if change.candidate else "" for change in changes]
-    if any(adjustments):
-        return csv_text([*header, "adjustments"], ([*row, text] for row, text in zip(rows, adjustments, strict=True)))
-    return csv_text(header, rows)
+    more: list[dict[str, object]] = [{"adjustments": text} if any(adjustments) else {} for text in adjustments]
+    if any(side and side.accuracy and side.accuracy.metrics for each in changes for side in (each.base, each.candidate)):
+        more = [{**columns, **_figures(change)} for columns, change in zip(more, changes, strict=True)]
+    names = list(dict.fromkeys(name for columns in more for name in columns))
+    return csv_text([*header, *names], ([*row, *map(own.get, names)] for row, own in zip(rows, more, strict=True)))
+
+
+def own_figures(result: Result | None) -> dict[str, float | None]:
+    """Gives the figures of a result's metrics and task, by the names of their columns."""
+    return result.accuracy.flat_figures if result and result.accuracy else {}
+
+
+def _figures(change: Change) -> dict[str, object]:
+    of_base = {"sqnr_float_db": FACTS["sqnr_float_db"](change.base), **own_figures(change.base)} if change.base else {}
+    return {**own_figures(change.candidate), **{f"base_{name}": figure for name, figure in of_base.items()}}
 
 
 def _row(change: Change, has_base: bool) -> list[object]:

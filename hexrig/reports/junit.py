@@ -33,6 +33,12 @@ def junit_xml(name: str, gate: Gate, changes: Iterable[Change], first_runs: Mapp
 def _add_test(suite: Element, change: Change, result: Result, first_run: Result | None) -> None:
     target = f"{result.recipe} {result.soc} sdk:{result.sdk} build:{result.build} {result.run_on}"
     test = SubElement(suite, "testcase", classname=result.case, name=target)
+    if (accuracy := result.accuracy) and accuracy.metrics:
+        properties = SubElement(test, "properties")
+        figures = {"sqnr_db": accuracy.sqnr_db, "sqnr_float_db": accuracy.sqnr_float_db, **accuracy.flat_figures}
+        for name, figure in figures.items():
+            if figure is not None:
+                SubElement(properties, "property", name=name, value=repr(figure))
     status = status_of_change(change)
     if status is not ExitStatus.OK:
         tag = "failure" if status is ExitStatus.FAILURE else "error"

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from hexrig.gate import Finding, Gate
+from hexrig.gate import Finding, Gate, ToldMetric
 from hexrig.observation import Executor
 from hexrig.values.counts import counted
+from hexrig.values.figures import spell_figure
 
 WHERE = {
     Executor.DEVICE: "on a phone",
@@ -80,3 +81,30 @@ def cell_table(gate: Gate, finding: Finding, limit: int) -> tuple[list[str], lis
         for cell in cells
     ]
     return [*header, *(["differences"] if has_details else [])], rows
+
+
+def metric_table(gate: Gate, limit: int) -> tuple[list[str], list[list[str]]]:
+    """Gives the header and the rows for a gate's first metrics. The case comes first."""
+    told = gate.metrics[:limit]
+    varied = [name for name in ("sdk", "build", "run_on") if len({getattr(each, name) for each in told}) > 1]
+    fields = ["case", "recipe", "soc", *varied]
+
+    def figures(each: ToldMetric) -> list[str]:
+        program = spell_figure(each.candidate)
+        return [spell_figure(each.base), program, _shift(each)] if gate.base else [program]
+
+    rows = [
+        [*(getattr(each, name) for name in fields), each.name, spell_figure(each.of_float), *figures(each)]
+        for each in told
+    ]
+    sides = ["before", "after", "change"] if gate.base else ["program"]
+    return [*(FIELD_TITLES[name] for name in fields), "metric", "float", *sides], rows
+
+
+def _shift(metric: ToldMetric) -> str:
+    if metric.base is None:
+        return "new"
+    if not (shift := metric.candidate - metric.base):
+        return "none"
+    is_better = (shift < 0) is metric.lower_is_better
+    return f"{shift:+.3g}, {'better' if is_better else 'worse' if metric.has_fallen else 'within tolerance'}"

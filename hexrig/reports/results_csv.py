@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 
-from hexrig.reports.changes_csv import FACTS, IDENTITY
+from hexrig.reports.changes_csv import FACTS, IDENTITY, own_figures
 from hexrig.reports.spreadsheet import csv_text
 from hexrig.result import Result
 
@@ -37,13 +37,6 @@ COLUMNS: dict[str, Callable[[Result], object]] = {
 
 def results_csv(results: Iterable[Result]) -> str:
     """Writes a row for each result. Each task figure and metric that any of them has gets its columns."""
-    rows = [([column(result) for column in COLUMNS.values()], _own_figures(result)) for result in results]
+    rows = [([column(result) for column in COLUMNS.values()], own_figures(result)) for result in results]
     names = sorted({name for _, own in rows for name in own})
     return csv_text([*COLUMNS, *names], ([*fixed, *map(own.get, names)] for fixed, own in rows))
-
-
-def _own_figures(result: Result) -> dict[str, float | None]:
-    if (accuracy := result.accuracy) is None:
-        return {}
-    metrics = {f"metrics.{name}.{side}": figure for name, each in accuracy.metrics.items() for side, figure in each}
-    return {**metrics, **{f"task.{name}": figure for name, figure in accuracy.task.items()}}

@@ -1,6 +1,6 @@
 """Writes the gate's answer in Markdown, for a pull request: the news first, one entry for each cause."""
 
-from hexrig.gate import NOTICES_TITLE, TITLES, Finding, Gate, Topic
+from hexrig.gate import METRICS_TITLE, NOTICES_TITLE, TITLES, Finding, Gate, Topic
 from hexrig.known_issue import KnownIssue
 from hexrig.reports import phrases
 from hexrig.reports.markdown import code, escape, link, table
@@ -10,6 +10,7 @@ from hexrig.values.counts import counted
 MAX_CHARS = 60_000
 MAX_FINDINGS_IN_TOPIC = 10
 MAX_ROWS = 8
+MAX_METRICS = 20
 MAX_WARNINGS = 10
 MAX_TEXT_CHARS = 400
 FOLDED = (Topic.KNOWN, Topic.OTHER, Topic.ONE_SIDED)
@@ -38,6 +39,9 @@ def _summary(gate: Gate, address: str | None, findings: int) -> str:
     notices = [gate.problem] if gate.problem and gate.problem not in gate.headline else []
     blocks += [f"> **Note:** {_text(notice)}" for notice in [*notices, *gate.warnings[:MAX_WARNINGS]]]
     blocks += [_topic(gate, topic, findings) for topic in gate.cells_by_topic]
+    if gate.metrics:
+        blocks += [f"#### {METRICS_TITLE}", _table(*phrases.metric_table(gate, MAX_METRICS))]
+        blocks += ["The CSV report has the rest."] if gate.metrics[MAX_METRICS:] else []
     if gate.notices:
         lines = [f"- {_text(notice)}" for notice in gate.notices[:MAX_WARNINGS]]
         lines += [f"- And {len(gate.notices) - len(lines):,} more."] if len(gate.notices) > len(lines) else []
@@ -61,9 +65,13 @@ def _finding(gate: Gate, finding: Finding) -> str:
     header, rows = phrases.cell_table(gate, finding, MAX_ROWS)
     blocks = [f"**{phrases.finding_label(gate, finding)}.** {_text(finding.reason)}"]
     blocks += [_issue(finding.known_issue)] if finding.known_issue else []
-    blocks.append(table(header, ([_name(case), *map(_text, rest)] for case, *rest in rows)))
+    blocks.append(_table(header, rows))
     blocks += [f"And {finding.count - len(rows):,} more."] if finding.count > len(rows) else []
     return "\n\n".join(blocks)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    return table(header, ([_name(case), *map(_text, rest)] for case, *rest in rows))
 
 
 def _issue(issue: KnownIssue) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from hexrig.exit_status import ExitStatus
-from hexrig.gate import TITLES, Finding, Gate, Topic
+from hexrig.gate import METRICS_TITLE, TITLES, Finding, Gate, Topic
 from hexrig.reports import phrases
 from hexrig.values.counts import counted
 from hexrig_cli.output.result_tables import suggest_triage
@@ -11,6 +11,7 @@ from hexrig_cli.output.terminal import print_table, say
 
 MAX_FINDINGS_IN_TOPIC = 20
 MAX_ROWS = 8
+MAX_METRICS = 40
 STYLES = {
     Topic.INVALID: "red",
     Topic.FAILING: "red",
@@ -23,7 +24,7 @@ STYLES = {
 
 
 def print_findings(gate: Gate, without: Collection[Topic] = ()) -> None:
-    """Prints the gate's findings topic by topic, but for the topics in `without`."""
+    """Prints the gate's findings topic by topic, but for the topics in `without`, and its metrics against the base."""
     for topic, count in gate.cells_by_topic.items():
         if topic in without:
             continue
@@ -33,6 +34,11 @@ def print_findings(gate: Gate, without: Collection[Topic] = ()) -> None:
             _print_finding(gate, finding)
         if rest := findings[MAX_FINDINGS_IN_TOPIC:]:
             say(f"\n{counted(len(rest), 'more cause')}; --csv has all.", "dim")
+    if gate.base and gate.metrics:
+        say(f"\n{METRICS_TITLE}", "bold")
+        print_table(*phrases.metric_table(gate, MAX_METRICS))
+        if gate.metrics[MAX_METRICS:]:
+            say("--csv has the rest.", "dim")
 
 
 def print_conclusion(gate: Gate) -> None:

@@ -9,8 +9,9 @@ from hexrig.compare.grouping import by_cause
 from hexrig.compare.notices import told_once
 from hexrig.gate import NOTICES_TITLE
 from hexrig.reports.matrix import Across, lay_out, varied_fields
-from hexrig.reports.phrases import places
-from hexrig.result import Result, Verdict
+from hexrig.reports.phrases import FIELD_TITLES, places
+from hexrig.result import Result, Verdict, other_db
+from hexrig.values.figures import spell_figure
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 from hexrig_cli.output.latency_tables import print_latencies
@@ -21,24 +22,31 @@ MAX_CAUSES = 40
 ACROSS: Across = {"soc": soc_order, "sdk": version_order, "build": str, "run_on": str}
 
 
+def _sqnrs(result: Result) -> str:
+    accuracy = result.accuracy
+    if accuracy is None or accuracy.quoted_db is None or result.verdict not in (Verdict.PASS, Verdict.MISMATCH):
+        return ""
+    other = other_db(accuracy.sqnr_db, accuracy.sqnr_float_db, accuracy.failed_float_db, digits=0)
+    return f" {accuracy.quoted_db:.0f} dB {other}".rstrip()
+
+
 def _verdict(result: Result | None) -> Text:
     if result is None:
         return Text("-", "dim")
     style = "green" if result.verdict.is_good else "red" if result.verdict.is_failure else "magenta"
-    sqnr_db = result.accuracy.quoted_db if result.accuracy else None
-    has_figure = sqnr_db is not None and result.verdict in (Verdict.PASS, Verdict.MISMATCH)
-    marks = [f" {sqnr_db:.0f} dB" if has_figure else "", " known" * bool(result.known_issue), " flaky" * result.flaky]
+    marks = [_sqnrs(result), " known" * bool(result.known_issue), " flaky" * result.flaky]
     marks.append(" adjusted" if result.adjustments else "")
     return Text.assemble((result.verdict.value, style), ("".join(marks), "dim"))
 
 
 def print_results(results: Sequence[Result], with_causes: bool = True) -> None:
-    """Prints the matrix of verdicts, the latencies and task figures, the failures' causes and the totals."""
+    """Prints the matrix of verdicts, the latencies, metrics and task figures, the failures' causes and the totals."""
     if not results:
         return
     _print_matrix(results)
     print_latencies(results, MAX_ROWS)
     _print_bits(results)
+    _print_metrics(results)
     _print_task_figures(results)
     # Only this shows an invalid case's traceback.
     _print_causes([result for result in results if with_causes or result.verdict is Verdict.INVALID])
@@ -69,6 +77,24 @@ def _print_bits(results: Sequence[Result]) -> None:
     lines = {f"{each.case} at {each.recipe}: {each.bits.summary}": None for each in mixed if each.bits}
     for line in list(lines)[:MAX_ROWS]:
         say(line)
+
+
+def _print_metrics(results: Sequence[Result]) -> None:
+    measured = [(each, each.accuracy) for each in results if each.accuracy and each.accuracy.metrics]
+    varied = [name for name in ("build", "run_on") if len({getattr(each, name) for each, _ in measured}) > 1]
+    fields = ["case", "recipe", "soc", "sdk", *varied]
+    rows: list[list[str | Text]] = [
+        [
+            *(getattr(result, field) for field in fields),
+            *(name, spell_figure(metric.float), spell_figure(metric.quantized)),
+            Text(spell_figure(metric.program), "red" if name in accuracy.failed_metrics else ""),
+        ]
+        for result, accuracy in measured
+        for name, metric in accuracy.metrics.items()
+    ]
+    if rows:
+        say("")
+        print_table([*map(FIELD_TITLES.__getitem__, fields), "metric", "float", "quantized", "program"], rows[:MAX_ROWS])
 
 
 def _print_task_figures(results: Sequence[Result]) -> None:

@@ -40,14 +40,32 @@ def _print(cell: "CellHistory") -> None:
 
     say(f"{cell.case}, {cell.recipe}, {cell.soc}, build {cell.build}", "bold")
     print_table(["SDK", "verdict", "SQNR", "ran on", "result", "runs, newest first", "note"], map(_row, cell.sdks))
+    _print_metrics(cell)
     if cell.first_bad_sdk:
         ending = f"First good SDK: {cell.first_good_sdk}." if cell.first_good_sdk else "No later SDK is good."
         say(f"First bad SDK: {cell.first_bad_sdk}. {ending}")
     say("")
 
 
+def _print_metrics(cell: "CellHistory") -> None:
+    """Prints each metric's course under each SDK, since a metric can creep while the verdict stays."""
+    from hexrig.values.figures import spell_figure
+    from hexrig_cli.output.terminal import print_table, say
+
+    rows = [
+        [name, sdk.sdk, ", ".join(spell_figure(run.metrics.get(name)) for run in sdk.runs)]
+        for name in dict.fromkeys(name for sdk in cell.sdks for run in sdk.runs for name in run.metrics)
+        for sdk in cell.sdks
+    ]
+    if rows:
+        say("")
+        print_table(["metric", "SDK", "the program's figure, newest first"], rows)
+
+
 def _row(sdk: "SdkHistory") -> list[str]:
     from itertools import groupby
+
+    from hexrig.result import other_db
 
     stretches = [list(runs) for _, runs in groupby(sdk.runs, key=lambda run: run.verdict)]
     runs = ", ".join(f"{len(each)} {each[0].verdict} since {each[-1].finished_at:%Y-%m-%d}" for each in stretches)
@@ -56,5 +74,5 @@ def _row(sdk: "SdkHistory") -> list[str]:
         f"known issue: {sdk.known_issue.reason}" if sdk.known_issue else "",
         "an earlier definition of the case" if sdk.is_outdated else "",
     ]
-    sqnr = "" if sdk.sqnr_db is None else f"{sdk.sqnr_db:.1f} dB"
+    sqnr = "" if sdk.sqnr_db is None else f"{sdk.sqnr_db:.1f} dB {other_db(sdk.sqnr_db, sdk.sqnr_float_db, None)}"
     return [sdk.sdk, sdk.verdict, sqnr, sdk.executor, str(sdk.result), runs, "; ".join(filter(None, notes))]

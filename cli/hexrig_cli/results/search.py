@@ -60,12 +60,18 @@ def _print(found: list["Result"]) -> None:
 
     if found:
         headers = ["result", "case", "recipe", "SoC", "SDK", "ran on", "verdict", "SQNR", "job", "judged"]
-        print_table(headers, map(_row, found[-MAX_ROWS:]))
+        rows = [_row(each) for each in found[-MAX_ROWS:]]
+        has_metrics = any(row[-1] for row in rows)
+        print_table([*headers, "metrics"] if has_metrics else headers, (row if has_metrics else row[:-1] for row in rows))
     more = f"; these are the newest {MAX_ROWS}, and --json or --csv writes all" if len(found) > MAX_ROWS else ""
     say(f"{counted(len(found), 'result')}{more}", "bold")
 
 
 def _row(result: "Result") -> list[str]:
-    sqnr_db = result.accuracy.quoted_db if result.accuracy else None
+    from hexrig.values.figures import spell_figures
+
+    accuracy = result.accuracy
+    sqnr = f"{accuracy.quoted_db:.1f} dB {accuracy.other_db}" if accuracy and accuracy.quoted_db is not None else ""
+    metrics = spell_figures(accuracy.figures) if accuracy else ""
     cell = [str(result.id), result.case, result.recipe, result.soc, result.sdk, result.executor, result.verdict]
-    return [*cell, "" if sqnr_db is None else f"{sqnr_db:.1f} dB", result.job, f"{result.finished_at:%Y-%m-%d %H:%M}"]
+    return [*cell, sqnr, result.job, f"{result.finished_at:%Y-%m-%d %H:%M}", metrics]

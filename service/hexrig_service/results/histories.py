@@ -8,6 +8,7 @@ from hexrig.cell import CellKey, RunOn
 from hexrig.compare.history_rules import history_of
 from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
+from hexrig.compare.traits import metrics_in
 from hexrig.errors import InputError, NotFoundError, unknown_value
 from hexrig.history import CellHistory, Run
 from hexrig.observation import Executor
@@ -68,7 +69,7 @@ def _histories(tx: Transaction, case: str, selector: Selector, precision: str | 
     runs: defaultdict[tuple[str, ...], defaultdict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for row in tx.all(select(all_runs).where(all_runs.c.age <= limit).order_by(all_runs.c.age)):
         facts = {"result": row.result_id, "job": row.public_id, "finished_at": as_datetime(row.finished_at)}
-        runs[_key(row)][row.sdk].append(Run.model_validate(row._asdict() | facts))
+        runs[_key(row)][row.sdk].append(Run.model_validate(row._asdict() | facts | {"metrics": metrics_in(row.traits)}))
     found = [history_of(cells[key], runs[key]) for key in cells]
     return sorted(found, key=lambda each: (each.recipe, soc_order(each.soc), each.build, each.run_on))
 

@@ -208,7 +208,7 @@ def test_migration_gives_old_results_the_rows_that_new_ones_get(bench):
     bench.pass_time(1)
 
     # Later migrations add these, and a result that is older than they are has none.
-    later = {"rules_version", "former_signature", "kept_traits", "failed_float_db", "is_aside", "is_overtaken"}
+    later = {"rules_version", "former_signature", "kept_traits", "failed_float_db", "is_aside", "is_overtaken", "sqnr_float_db"}
     everything = select(*(column for column in outcomes.c if column.name not in later)).order_by(outcomes.c.result_id)
     with bench.service.database.write() as tx:
         written = tx.all(everything)
@@ -222,6 +222,7 @@ def test_migration_gives_old_results_the_rows_that_new_ones_get(bench):
             tx.run(update(schema.cells).filter_by(id=written[0].result_id).values(judgement=first_rules))
             importlib.import_module("hexrig_migrations.versions.0009_rules_of_outcomes").upgrade()
             importlib.import_module("hexrig_migrations.versions.0010_results_set_aside").upgrade()
+            importlib.import_module("hexrig_migrations.versions.0011_sqnr_against_float").upgrade()
         versions = tx.run(select(outcomes.c.rules_version).order_by(outcomes.c.result_id)).scalars().all()
         assert versions == [1] + [2] * 7
         assert tx.all(everything) == written

@@ -15,7 +15,7 @@ from hexrig.errors import NotFoundError
 from hexrig.files import Manifest, manifest_of
 from hexrig.inputs.recipe_options import as_typed
 from hexrig.job import JobRequest
-from hexrig.judging.accuracy.thresholds import Thresholds
+from hexrig.judging.accuracy.thresholds import Thresholds, at_precision
 from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation
 from hexrig.recipe import Recipe
 from hexrig.result import Result
@@ -53,6 +53,16 @@ class Cell:
     def thresholds(self) -> Thresholds:
         """Gives the limits of accuracy for this case at this precision."""
         return Thresholds.of(self.result.precision, self.case.expect or Expectation())
+
+    def metric_limits(self, name: str) -> str:
+        """Words a metric's limits at this precision."""
+        limits = self.result.accuracy.metric_limits.get(name) if self.result.accuracy else None
+        if limits is None:
+            return "none"
+        forms = {"at least {:g}": limits.min, "at most {:g}": limits.max, "at most {:g} worse than float": limits.max_drop}
+        own = {form: at_precision(self.result.precision, limit) for form, limit in forms.items()}
+        words = ", ".join(form.format(limit) for form, limit in own.items() if limit is not None) or "none"
+        return f"{words}; lower is better" if limits.lower_is_better else words
 
     def judged_attempt(self, step: str | None) -> int | None:
         """Gives the number, from 1, of the step's last attempt that observed anything."""

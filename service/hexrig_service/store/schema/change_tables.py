@@ -42,6 +42,7 @@ outcomes = Table(
     Column("former_signature", Text),
     Column("kept_traits", Text),
     Column("failed_float_db", Double),
+    Column("sqnr_float_db", Double),
     Index("ix_outcomes_job", "job_id", "result_id"),
     Index("ix_outcomes_history", "case", "recipe", "soc", "sdk", "reused", "finished_at"),
     # It grows with the number of cells, and not with their history.
