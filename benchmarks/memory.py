@@ -8,6 +8,7 @@ import psutil
 from benchmarks.running import Running, report, running
 from benchmarks.sweep import SDKS
 from hexrig.values.socs import HTP_ARCH_BY_SOC
+from hexrig_workers.room import host_memory_mb
 from hexrig_workers.worker import default_slots
 
 ROUNDS = 5
@@ -48,4 +49,8 @@ def main() -> None:
             sizes = ", ".join(f"{name} {process.memory_info().rss // MB}" for name, process in lasting.items())
             report(f"resident after {cells} cells, MB", sizes, "flat")
         done.set()
-    report("peak of all processes, for each concurrent cell", f"{peak_mb / default_slots():.0f} MB", "under 2,000")
+    report(
+        "peak of all processes, for each concurrent cell",
+        f"{peak_mb / default_slots(host_memory_mb()):.0f} MB",
+        "under 2,000",
+    )

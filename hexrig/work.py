@@ -78,6 +78,8 @@ class Holder(Record):
     version: Name = first_release.VERSION
     abilities: frozenset[Name] = Field(frozenset({USERS_CODE}), max_length=1000)
     """It is given only work that needs no others; see `hexrig.abilities`."""
+    memory_mb: int | None = Field(None, ge=0, lt=2**31)
+    """The most that a cell of a worker's may need: in a presence when the worker is idle, and in a claim at present."""
 
 
 class Presence(Holder):
@@ -105,6 +107,12 @@ class Limits(Record):
 
     timeout_s: float
     memory_mb: int
+    needed_mb: int = 0
+    """What the case is known to need, which the worker sets aside."""
+
+    def for_need(self, needed_mb: int) -> "Limits":
+        """Gives the limits for a case that needs so much memory, which it is then allowed."""
+        return self.model_copy(update={"memory_mb": max(self.memory_mb, needed_mb), "needed_mb": needed_mb})
 
 
 class Target(Record):
@@ -311,6 +319,8 @@ class Report(Fenced):
 
     steps: tuple[StepReport, ...] = ()
     proofs: tuple[ProofReport, ...] = ()
+    left_runs: tuple[int, ...] = ()
+    """The cells whose runs on the emulator the worker leaves to other slots, once they are compiled."""
     artifacts: dict[Digest, Base64Bytes] = {}
     """Small artifacts, which would otherwise cost a request each."""
 

@@ -13,7 +13,13 @@ def history_of(standings: Sequence[Standing], runs: Mapping[str, list[Run]]) -> 
     digest = max((each[0] for each in runs.values()), key=lambda run: (run.finished_at, run.result)).case_digest
     sdks = [
         SdkHistory.model_validate(
-            cell._asdict() | {"result": cell.id, "metrics": cell.metrics, "is_outdated": cell.case_digest != digest, "runs": runs[cell.sdk]}
+            cell._asdict()
+            | {
+                "result": cell.id,
+                "metrics": cell.metrics,
+                "is_outdated": cell.case_digest != digest,
+                "runs": runs[cell.sdk],
+            }
         )
         for cell in sorted(standings, key=lambda cell: version_order(cell.sdk))
     ]

@@ -1,20 +1,24 @@
 """Reads a case file's text without running it, and gives any case its digests."""
 
 import ast
+import math
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from hexrig.case import Case, Expectation, ExportedCase, SourceCase
+from hexrig.case import Case, Expectation, ExportedCase, ProgramCase, SourceCase
 from hexrig.errors import InputError, unknown_value
 from hexrig.inputs.text import without_mark
 from hexrig.judging.fusion import PATTERNS
 from hexrig.record import digest_of, field_errors
+from hexrig.values.memory import MB_IN_GB, need_of_model_file
 
 EXPECT = "expect"
 FILES = "files"
+MEMORY = "memory_gb"
+MAX_MEMORY_GB = 4096
 HOOKS_OF_EXPORTED = frozenset({"metric", "quantizer"})
 # Its syntax tree can take several hundred times as much memory.
 MAX_SOURCE_CHARS = 2**20
@@ -30,6 +34,8 @@ class CheckedCase:
     """Of what is run and what is expected. The id is not part of it."""
     program_digest: str
     """Of what is run alone, so that new thresholds can judge stored observations."""
+    memory_mb: int = 0
+    """What a worker must have free for it, as the case states or as follows from its file's size."""
 
 
 def check_case(case: Case) -> CheckedCase:
@@ -54,7 +60,30 @@ def check_case(case: Case) -> CheckedCase:
         if pattern not in (names := [known.name for known in PATTERNS]):
             raise InputError(unknown_value("fusion pattern", pattern, names), "expect.fusions")
     expected = expect.model_dump(mode="json", exclude_defaults=True)
-    return CheckedCase(case, expect, digest_of([program, expected]), digest_of(program))
+    return CheckedCase(case, expect, digest_of([program, expected]), digest_of(program), _needed_mb(case))
+
+
+def _needed_mb(case: Case) -> int:
+    if isinstance(case, SourceCase):
+        return _stated_mb(case.source, case.id)
+    if isinstance(case, ExportedCase):
+        return _stated_mb(case.hooks or "", case.id) or need_of_model_file(case.pt2.size)
+    return need_of_model_file(case.pte.size) if isinstance(case, ProgramCase) else 0
+
+
+def _stated_mb(source: str, case_id: str) -> int:
+    """Reads a case file's `memory_gb`, or gives 0. A variable that the file's own code reads states nothing."""
+    if MEMORY not in source:
+        return 0
+    tree = _parse(source, f"{case_id}.py")
+    statement = _last_assignment(tree, MEMORY)
+    if statement is None or _reads(tree, MEMORY):
+        return 0
+    given = statement.value.value if isinstance(statement.value, ast.Constant) else None
+    if isinstance(given, bool) or not isinstance(given, int | float) or not 0 < given <= MAX_MEMORY_GB:
+        form = f"one plain number of gigabytes up to {MAX_MEMORY_GB:,}, such as 6"
+        raise InputError(f"{case_id}.py, line {statement.lineno}: must be {form}", MEMORY)
+    return math.ceil(given * MB_IN_GB)
 
 
 def _read(text: str, case_id: str, field: str) -> tuple[str, str, Expectation]:
@@ -92,8 +121,7 @@ def declared_files(source: str, file_name: str) -> DeclaredFiles:
     tree = _parse(clean_source(source), file_name)
     if not (line := next((node.lineno for node in reversed(tree.body) if _assigns(node, FILES)), None)):
         return DeclaredFiles()
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    is_read = any(node.id == FILES and isinstance(node.ctx, ast.Load) for node in names)
+    is_read = _reads(tree, FILES)
     statement = _last_assignment(tree, FILES)
     with suppress(ValueError, TypeError):
         value = ast.literal_eval(statement.value) if statement and statement.value else None
@@ -149,6 +177,10 @@ def _last_assignment(tree: ast.Module, name: str) -> ast.Assign | ast.AnnAssign 
     """Finds the last top-level statement that sets a name. Gives None if there is none, or it is no assignment."""
     statement = next((node for node in reversed(tree.body) if _assigns(node, name)), None)
     return statement if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+
+
+def _reads(tree: ast.Module, name: str) -> bool:
+    return any(isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Load) for n in ast.walk(tree))
 
 
 def _assigns(node: ast.stmt, name: str) -> bool:

@@ -12,7 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from hexrig.errors import InputError
 
-MAX_UPLOAD_BYTES = 2 * 2**30
+MAX_UPLOAD_BYTES = 8 * 2**30
 MAX_UNPACKED_BYTES = 8 * 2**30
 # An archive's list of members is read whole. This holds over 100,000.
 MAX_LISTING_BYTES = 16 * 2**20

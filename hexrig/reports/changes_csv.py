@@ -35,7 +35,9 @@ def changes_csv(changes: Sequence[Change], has_base: bool) -> str:
     rows = [_row(change, has_base) for change in changes]
     adjustments = [" ".join(change.candidate.adjustments) if change.candidate else "" for change in changes]
     more: list[dict[str, object]] = [{"adjustments": text} if any(adjustments) else {} for text in adjustments]
-    if any(side and side.accuracy and side.accuracy.metrics for each in changes for side in (each.base, each.candidate)):
+    if any(
+        side and side.accuracy and side.accuracy.metrics for each in changes for side in (each.base, each.candidate)
+    ):
         more = [{**columns, **_figures(change)} for columns, change in zip(more, changes, strict=True)]
     names = list(dict.fromkeys(name for columns in more for name in columns))
     return csv_text([*header, *names], ([*row, *map(own.get, names)] for row, own in zip(rows, more, strict=True)))

@@ -59,6 +59,7 @@ class Settings(BaseSettings):
     step_timeout_s: float = Field(600.0, gt=0)
     step_memory_mb: int = Field(8192, gt=0)
     slots: int | None = Field(None, ge=1)
+    worker_memory_mb: int | None = Field(None, gt=0)
 
     sandbox: Annotated[Literal["required", "preferred", "off"], BeforeValidator(folded)] = "required"
     readable: Annotated[tuple[Folder, ...], NoDecode, BeforeValidator(_path_list)] = ()

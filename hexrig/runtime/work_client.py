@@ -88,7 +88,11 @@ class HeldLease:
         self.progress = progress.model_copy(update={"notice": notice})
 
     def report(
-        self, files: Mapping[str, Path], steps: Sequence[StepReport] = (), proofs: Sequence[ProofReport] = ()
+        self,
+        files: Mapping[str, Path],
+        steps: Sequence[StepReport] = (),
+        proofs: Sequence[ProofReport] = (),
+        left_runs: Sequence[int] = (),
     ) -> None:
         """Reports steps and proofs, with their artifacts.
 
@@ -106,7 +110,13 @@ class HeldLease:
             else:
                 actual = self.client.upload(files[digest]).digest
             _check_content(digest, actual)
-        report = Report(token=self.lease.token, steps=tuple(steps), proofs=tuple(proofs), artifacts=inline)
+        report = Report(
+            token=self.lease.token,
+            steps=tuple(steps),
+            proofs=tuple(proofs),
+            artifacts=inline,
+            left_runs=tuple(left_runs),
+        )
         self.client.post_to_lease(self.lease, "reports", report)
         self._stored.update(new)
         for step in steps:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.end_to_end.fixtures import case
+from hexrig.errors import InputError
+from tests.end_to_end.fixtures import case, running_lab
 from tests.end_to_end.test_triage import run_scripts, unpacked_repro
 
 pytestmark = pytest.mark.real
@@ -151,3 +152,16 @@ def test_samples_that_do_not_fit_in_memory_together_stream_through(lab):
 
     assert result.verdict == "pass", result.summary
     assert result.accuracy.metrics["top1"].program == 1
+
+
+def test_large_case_is_compiled_in_one_lease_and_leaves_its_first_run_to_an_idle_slot(tmp_path):
+    large = classifier("large", {"metrics": {"top1": {"max_drop": 0}}})
+    large["source"] += "\nmemory_gb = 3\n"
+    with running_lab(tmp_path, HEXRIG_SLOTS="2", HEXRIG_WORKER_MEMORY_MB="6144") as lab:
+        first, last = lab.run(large, socs=["SM8550", "SM8650"])
+        steps = [[attempt.step for attempt in lab.attempts(each)] for each in (first, last)]
+        with pytest.raises(InputError, match=r"needs 7 GB of memory, .* has 6 GB"):
+            lab.submit(large | {"source": large["source"].replace("memory_gb = 3", "memory_gb = 7")})
+
+    assert (first.verdict, last.verdict, first.accuracy.metrics) == ("pass", "pass", last.accuracy.metrics)
+    assert steps == [["compile", "execute", "score"], ["compile", "execute"]]

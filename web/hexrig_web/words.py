@@ -10,8 +10,9 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from hexrig.result import EXACT_DB
-from hexrig.values.figures import spell_figures
 from hexrig.values.counts import counted
+from hexrig.values.figures import spell_figures
+from hexrig.values.memory import spell_memory
 
 MAX_COLOURED_CHARS = 20_000
 PLACES = {
@@ -98,4 +99,20 @@ def coloured(code: str, language: str) -> Markup:
     return Markup(highlight(code, get_lexer_by_name(language), HtmlFormatter(nowrap=True)))
 
 
-FILTERS = (abridged, coloured, spaced, place, tone, counted, figure, decibels, percent, size, duration, when, prose, spell_figures)
+FILTERS = (
+    abridged,
+    coloured,
+    spaced,
+    place,
+    tone,
+    counted,
+    figure,
+    decibels,
+    percent,
+    size,
+    duration,
+    when,
+    prose,
+    spell_figures,
+    spell_memory,
+)

@@ -15,6 +15,7 @@ from hexrig.recipe import Recipe
 from hexrig.runtime.cache import damage_in
 from hexrig.runtime.work_client import HeldLease
 from hexrig.toolchain import Progress, Sdk
+from hexrig.values.memory import is_large
 from hexrig.work import (
     PROOF_PRECISION,
     CompileBatch,
@@ -31,6 +32,7 @@ from hexrig_workers.processes.batch_process import StoppedError, files_of, run_b
 from hexrig_workers.processes.scratch import Scratch
 from hexrig_workers.processes.tasks import compile_task, execute_task, score_task
 from hexrig_workers.processes.warm import Interpreter, WarmPool
+from hexrig_workers.room import Room
 from hexrig_workers.studying import Studying
 from hexrig_workers.toolchains import fingerprints
 from hexrig_workers.toolchains.builds import cache_entry_of, interpreter
@@ -46,10 +48,11 @@ SHARED_STAGES, STAGES_OF_CELL = 12, 6
 
 @dataclass(frozen=True)
 class Host:
-    """Holds what a worker's slots share: its cache folder, its warm processes and the signal to stop."""
+    """Holds what a worker's slots share: its cache folder, its warm processes, its memory and the signal to stop."""
 
     cache: Path
     warm: WarmPool
+    room: Room
     stop: threading.Event
 
 
@@ -102,7 +105,17 @@ class _Work:
         if targets := [target for target in batch.targets if target.cell in remaining]:
             for blob in set(blobs_in(batch.case)):
                 self._held.client.download(blob, self._artifacts / blob.digest)
-            self._report_all(compile_task(batch.case, batch.recipe, batch.plain), targets)
+            left = self._runs_to_leave(targets, batch.limits.needed_mb)
+            targets = [each.model_copy(update={"emulate": False}) if each.cell in left else each for each in targets]
+            self._report_all(compile_task(batch.case, batch.recipe, batch.plain), targets, left)
+
+    def _runs_to_leave(self, targets: Sequence[Target], needed_mb: int) -> list[int]:
+        """Picks the cells of a large case that idle slots are to run, while this one compiles the next.
+
+        More threads in PyTorch would use those cores too, but would make its last bits depend on the worker's load.
+        """
+        is_spare = is_large(needed_mb) and self._host.room.has_slot_for(needed_mb)
+        return [each.cell for each in targets[:-1] if each.emulate and is_spare]
 
     def execute(self, batch: ExecuteBatch) -> None:
         self._install(batch.sdk)
@@ -169,10 +182,10 @@ class _Work:
             if damage := damage_in(entry):
                 raise LabError(damage)
 
-    def _report_all(self, task: "Task", targets: Sequence[Target]) -> None:
+    def _report_all(self, task: "Task", targets: Sequence[Target], left: Sequence[int] = ()) -> None:
         with closing(self._run(task, targets, self._scratch)) as batches_of_reports:
             for reports in batches_of_reports:
-                self._held.report(files_of(reports, self._artifacts), steps=reports)
+                self._held.report(files_of(reports, self._artifacts), steps=reports, left_runs=left)
 
     def _run(
         self, task: "Task", targets: Sequence[Target], scratch: Scratch

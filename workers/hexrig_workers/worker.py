@@ -13,7 +13,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import psutil
 from celery.bootsteps import StartStopStep
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_shutting_down
@@ -25,13 +24,14 @@ from hexrig.runtime.broker import WAKE_TASK, celery_app
 from hexrig.runtime.settings import Settings
 from hexrig.runtime.work_client import WorkClient, holding
 from hexrig.toolchain import Build
+from hexrig.values.memory import LARGE_ABOVE_MB
 from hexrig.values.sdks import installed_release
-from hexrig.work import PRESENCE_INTERVAL_S, Claim, Presence
+from hexrig.work import PRESENCE_INTERVAL_S, Claim, Lease, Presence
 from hexrig_workers.lease_work import Host, work_on
 from hexrig_workers.processes.warm import Interpreter, WarmPool
+from hexrig_workers.room import Room, host_memory_mb
 from hexrig_workers.toolchains import fingerprints
 
-MEMORY_PER_SLOT_BYTES = 2 * 1024**3
 FIRST_CONTACT_INTERVAL_S = 0.1
 ACKNOWLEDGE_INTERVAL_S = 0.05
 # So that work goes on, slowly, while the broker is away.
@@ -40,17 +40,20 @@ UNWOKEN_CLAIM_INTERVAL_S = 30
 log = logging.getLogger(__name__)
 
 
-def default_slots() -> int:
+def default_slots(memory_mb: int) -> int:
     """Gives one slot for each core, as far as the memory allows, and at least one."""
-    return max(1, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().total // MEMORY_PER_SLOT_BYTES))
+    return max(1, min(len(os.sched_getaffinity(0)), memory_mb // LARGE_ABOVE_MB))
 
 
 def run_worker(client: WorkClient, settings: Settings) -> None:
     """Runs a worker until SIGTERM or SIGINT, at which unfinished steps go back to the queue without a fault."""
-    host = Host(settings.cache, WarmPool(settings), threading.Event())
+    memory_mb = settings.worker_memory_mb or host_memory_mb()
+    name, slots = f"{platform.node()}-{os.getpid()}", settings.slots or default_slots(memory_mb)
+    host = Host(settings.cache, WarmPool(settings), Room(slots, memory_mb), threading.Event())
     abilities = all_abilities() - ({USERS_CODE} if host.warm.confinement.refusal else set())
-    name, slots = f"{platform.node()}-{os.getpid()}", settings.slots or default_slots()
-    presence = Presence(name=name, role="worker", slots=slots, version=__version__, abilities=abilities)
+    presence = Presence(
+        name=name, role="worker", slots=slots, version=__version__, abilities=abilities, memory_mb=memory_mb
+    )
     claim = Claim(holder=name, version=__version__, abilities=abilities)
     threading.Thread(target=_warm_own_build, args=(host,), name="warm-up", daemon=True).start()
 
@@ -110,10 +113,17 @@ def _wake_unasked(wake: Callable[[], None], stop: threading.Event) -> None:
 
 def claim_until_idle(client: WorkClient, claim: Claim, host: Host) -> None:
     """Claims leases and works on them, one after another, until the service has none left."""
+
+    def claim_with(free_mb: int) -> Lease | None:
+        return client.claim(claim.model_copy(update={"memory_mb": free_mb}))
+
     try:
-        while not host.stop.is_set() and (lease := client.claim(claim)):
-            with holding(client, lease) as held:
-                work_on(held, host)
+        while not host.stop.is_set():
+            with host.room.lease(claim_with) as lease:
+                if lease is None:
+                    return
+                with holding(client, lease) as held:
+                    work_on(held, host)
     except HexrigError as error:
         log.warning("could not claim work: %s", error)
 

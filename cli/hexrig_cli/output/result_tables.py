@@ -94,7 +94,9 @@ def _print_metrics(results: Sequence[Result]) -> None:
     ]
     if rows:
         say("")
-        print_table([*map(FIELD_TITLES.__getitem__, fields), "metric", "float", "quantized", "program"], rows[:MAX_ROWS])
+        print_table(
+            [*map(FIELD_TITLES.__getitem__, fields), "metric", "float", "quantized", "program"], rows[:MAX_ROWS]
+        )
 
 
 def _print_task_figures(results: Sequence[Result]) -> None:

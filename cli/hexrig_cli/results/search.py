@@ -62,7 +62,9 @@ def _print(found: list["Result"]) -> None:
         headers = ["result", "case", "recipe", "SoC", "SDK", "ran on", "verdict", "SQNR", "job", "judged"]
         rows = [_row(each) for each in found[-MAX_ROWS:]]
         has_metrics = any(row[-1] for row in rows)
-        print_table([*headers, "metrics"] if has_metrics else headers, (row if has_metrics else row[:-1] for row in rows))
+        print_table(
+            [*headers, "metrics"] if has_metrics else headers, (row if has_metrics else row[:-1] for row in rows)
+        )
     more = f"; these are the newest {MAX_ROWS}, and --json or --csv writes all" if len(found) > MAX_ROWS else ""
     say(f"{counted(len(found), 'result')}{more}", "bold")
 

@@ -1,14 +1,15 @@
-"""Tells which work a worker or agent can do, from the abilities that it states."""
+"""Tells which work a worker or agent can do, from the abilities and the memory that it states."""
 
 from collections.abc import Iterable
 from functools import cached_property, partial
 
-from sqlalchemy import ColumnElement, Table, and_, exists, or_, true
+from sqlalchemy import ColumnElement, Table, and_, exists, or_, select, true
 
 from hexrig import toolchain
 from hexrig.abilities import DIM_ORDER, OWN_RUNNER, SCRIPT, USERS_CODE, all_abilities, needs_of
 from hexrig.record import UserRecord
 from hexrig.script import MAIN_METHOD
+from hexrig.values.memory import spell_memory
 from hexrig.work import Holder, Presence
 from hexrig_service.lab import builds_and_sdks
 from hexrig_service.store.database import Transaction
@@ -32,6 +33,14 @@ class Able:
     def __init__(self, tx: Transaction, holder: Holder) -> None:
         self._tx = tx
         self.lacking = all_abilities() - holder.abilities
+        self._memory_mb = holder.memory_mb
+
+    @cached_property
+    def is_too_small_for_some(self) -> bool:
+        """Tells whether any stored case needs more memory than it has."""
+        if self._memory_mb is None:
+            return False
+        return bool(self._tx.value(select(exists().where(cases.c.memory_mb > self._memory_mb))))
 
     def knows(self, *definitions: UserRecord | None) -> bool:
         """Tells whether it has all that these definitions need."""
@@ -48,13 +57,20 @@ class Able:
     def takes_cell(self) -> ColumnElement[bool]:
         """Gives the condition that it can compile and run a cell, for a query that joins `cells` and `batches`."""
         if not self.lacking:
-            return true()
+            return self.has_room_for_cell()
         return and_(
+            self.has_room_for_cell(),
             self.takes_toolchain(batches.c.build, cells.c.sdk),
             ~exists().where(cases.c.id == batches.c.case_id, self._needs_more(cases)).correlate(batches),
             ~exists().where(recipes.c.key == batches.c.recipe, self._needs_more(recipes)).correlate(batches),
             self.takes_program(),
         )
+
+    def has_room_for_cell(self) -> ColumnElement[bool]:
+        """Gives the condition that it has the memory for a cell's case, for a query that joins `batches`."""
+        if not self.is_too_small_for_some:
+            return true()
+        return ~exists().where(cases.c.id == batches.c.case_id, cases.c.memory_mb > self._memory_mb).correlate(batches)
 
     def takes_program(self) -> ColumnElement[bool]:
         """Gives the condition that it can run a cell's program, if it has one yet, for a query that joins `cells`."""
@@ -94,6 +110,17 @@ def nobody_able(holders: list[Presence]) -> str:
     return f"No connected {holders[0].role} can do this work: {each_one}."
 
 
+def too_large(case: str, needed_mb: int, workers: list[Presence]) -> str | None:
+    """Says that a case needs more memory than any of these workers has, or gives None if one may have enough."""
+    if not workers or any(each.memory_mb is None or each.memory_mb >= needed_mb for each in workers):
+        return None
+    most_mb, name = max((each.memory_mb or 0, each.name) for each in workers)
+    return (
+        f"The case {case} needs {spell_memory(needed_mb)} of memory, and the largest worker, {name},"
+        f" has {spell_memory(most_mb)}. Start a worker with more, or test a part of the model."
+    )
+
+
 def _shortcomings(holder: Presence) -> str:
     lacking = all_abilities() - holder.abilities
     found = [NO_SANDBOX] if USERS_CODE in lacking else []
@@ -101,4 +128,4 @@ def _shortcomings(holder: Presence) -> str:
         # All of them, since the one that the work needs may be any.
         named = ", ".join(unknown)
         found.append(f"runs hexrig {holder.version}, which does not know {named}, and needs an upgrade")
-    return " and ".join(found)
+    return " and ".join(found) or f"has only {spell_memory(holder.memory_mb or 0)} of memory"

@@ -104,20 +104,22 @@ def stored_case_ids(tx: Transaction, wanted: list[CheckedCase]) -> list[int]:
     def stored() -> dict[tuple[str, str], AnyRow]:
         digests = [case.digest for case in wanted]
         chunks = [digests[start : start + LOOKUP_CHUNK] for start in range(0, len(digests), LOOKUP_CHUNK)]
-        query = select(cases.c.name, cases.c.digest, cases.c.id, cases.c.needs)
+        query = select(cases.c.name, cases.c.digest, cases.c.id, cases.c.needs, cases.c.memory_mb)
         return {(row.name, row.digest): row for each in chunks for row in tx.all(query.where(cases.c.digest.in_(each)))}
 
-    rows, new = stored(), []
+    rows = stored()
+    new: list[dict[str, object]] = []
     for case in wanted:
-        row, needs = rows.get((case.definition.id, case.digest)), _needs_of(case)
+        row = rows.get((case.definition.id, case.digest))
+        needs = {"needs": _needs_of(case), "memory_mb": case.memory_mb}
         if row is None:
             digests = {"digest": case.digest, "program_digest": case.program_digest}
             new.append(
-                {"name": case.definition.id, "definition": case.definition.model_dump_json(), "needs": needs} | digests
+                {"name": case.definition.id, "definition": case.definition.model_dump_json(), **needs, **digests}
             )
-        elif row.needs != needs:
+        elif (row.needs, row.memory_mb) != tuple(needs.values()):
             # Which cases are built in changes with the release.
-            tx.run(update(cases).where(cases.c.id == row.id).values(needs=needs))
+            tx.run(update(cases).where(cases.c.id == row.id).values(needs))
     if new:
         tx.run(insert(cases), new)
         rows = stored()

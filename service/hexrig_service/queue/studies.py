@@ -40,7 +40,7 @@ def next_wanted(tx: Transaction, able: Able | None = None) -> AnyRow | None:
     A study keeps its slot for minutes, so studies get at most half of the slots, and at least one.
     """
     query = select(triages).where(_IS_STUDYING, triages.c.study_state == StepState.QUEUED)
-    if able and able.lacking:
+    if able and (able.lacking or able.is_too_small_for_some):
         query = query.select_from(triages.join(cells).join(batches)).where(able.takes_cell())
     if able and TENSOR_DUMP in able.lacking:
         query = query.where(~triages.c.study.contains('"phone_dump":{', autoescape=True))

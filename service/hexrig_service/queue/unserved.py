@@ -11,7 +11,7 @@ from hexrig.devices import DeviceState
 from hexrig.judging.lab_faults import infra_error
 from hexrig.toolchain import ToolchainState
 from hexrig_service.lab import builds_and_sdks, known_good, phones, presence
-from hexrig_service.lab.ability_matching import Able, nobody_able
+from hexrig_service.lab.ability_matching import Able, nobody_able, too_large
 from hexrig_service.lab.phone_health import Kit
 from hexrig_service.lab.phone_matching import LabPhone, PhoneChoice
 from hexrig_service.lab.toolchains import NO_WORKER
@@ -19,7 +19,7 @@ from hexrig_service.queue import jobs, steps
 from hexrig_service.store import schema
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import JobRow
-from hexrig_service.store.schema import batches, cells
+from hexrig_service.store.schema import batches, cases, cells
 from hexrig_service.store.states import WORKER_QUEUE, StepState
 
 MAX_NAMED_PHONES = 4
@@ -35,21 +35,38 @@ class Lane(NamedTuple):
 def lanes_of(tx: Transaction, job: JobRow) -> list[Lane]:
     """Lists what nobody who is there could do for a job."""
     plan = jobs.plan_of(job)
-    return [*_for_workers(tx, job), *(_for_phones(tx, job, plan) if plan.run_on is RunOn.DEVICE else ())]
+    for_phones = _for_phones(tx, job, plan) if plan.run_on is RunOn.DEVICE else ()
+    return [*_for_workers(tx, job), *_too_large(tx, job), *for_phones]
 
 
 def _for_workers(tx: Transaction, job: JobRow) -> Iterator[Lane]:
     workers = presence.workers(tx)
-    abilities = [Able(tx, worker) for worker in {worker.abilities: worker for worker in workers}.values()]
+    by_memory = sorted(workers, key=lambda worker: (worker.memory_mb is None, worker.memory_mb))
+    abilities = [Able(tx, worker) for worker in {worker.abilities: worker for worker in by_memory}.values()]
     if reasons := presence.halt(tx) or ([] if workers else [NO_WORKER]):
         lane = Lane(_is_queued(job.id, WORKER_QUEUE), reasons)
-    elif all(able.lacking for able in abilities):
-        beyond_all = _has_cell(job.id, *(~able.takes_cell() for able in abilities))
+    elif any(able.lacking for able in abilities) and all(
+        able.lacking or able.is_too_small_for_some for able in abilities
+    ):
+        fits_one = Able(tx, by_memory[-1]).has_room_for_cell()
+        beyond_all = _has_cell(job.id, fits_one, *(~able.takes_cell() for able in abilities))
         lane = Lane(_is_queued(job.id, WORKER_QUEUE) & beyond_all, [nobody_able(workers)])
     else:
         return
     if tx.value(select(exists().where(lane.steps))):
         yield lane
+
+
+def _too_large(tx: Transaction, job: JobRow) -> Iterator[Lane]:
+    workers = presence.workers(tx)
+    if not workers or any(worker.memory_mb is None for worker in workers):
+        return
+    is_in_job = exists().where(batches.c.job_id == job.id, batches.c.case_id == cases.c.id)
+    is_beyond_all = cases.c.memory_mb > max(worker.memory_mb or 0 for worker in workers)
+    for case in tx.all(select(cases.c.id, cases.c.name, cases.c.memory_mb).where(is_beyond_all, is_in_job)):
+        waiting = _is_queued(job.id, WORKER_QUEUE) & _has_cell(job.id, batches.c.case_id == case.id)
+        if (reason := too_large(case.name, case.memory_mb, workers)) and tx.value(select(exists().where(waiting))):
+            yield Lane(waiting, [reason])
 
 
 def _for_phones(tx: Transaction, job: JobRow, plan: jobs.Plan) -> Iterator[Lane]:

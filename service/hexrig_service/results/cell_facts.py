@@ -32,6 +32,7 @@ _CELLS = (
         recipes.c.definition.label("recipe_definition"),
         cases.c.program_digest,
         cases.c.definition.label("case_definition"),
+        cases.c.memory_mb,
     )
     .select_from(cells.join(batches).join(cases).join(recipes))
     .where(cells.c.id.in_(bindparam("cells", expanding=True)))
@@ -53,6 +54,8 @@ class CellRow(NamedTuple):
     program_digest: str
     case_definition: str
     recipe_definition: str
+    memory_mb: int = 0
+    """What its case needs of a worker."""
 
     @property
     def case(self) -> Case:
@@ -74,7 +77,13 @@ def cells_by_id(tx: Transaction, cell_ids: Iterable[int]) -> dict[int, CellRow]:
     """Reads these cells, in the order of their ids."""
     return {
         row.id: CellRow(
-            row.id, row.job_id, CellKey.of(row), row.program_digest, row.case_definition, row.recipe_definition
+            row.id,
+            row.job_id,
+            CellKey.of(row),
+            row.program_digest,
+            row.case_definition,
+            row.recipe_definition,
+            row.memory_mb,
         )
         for row in tx.all(_CELLS, {"cells": list(cell_ids)})
     }

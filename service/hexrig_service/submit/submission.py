@@ -7,7 +7,8 @@ from hexrig.job import MAX_CELLS, Job, JobRequest
 from hexrig.work import Limits
 from hexrig_service.access.tokens import Caller
 from hexrig_service.compare import comparisons, job_baselines
-from hexrig_service.lab import builds_and_sdks, phones, toolchains
+from hexrig_service.lab import builds_and_sdks, phones, presence, toolchains
+from hexrig_service.lab.ability_matching import too_large
 from hexrig_service.lab.phone_matching import PhoneChoice
 from hexrig_service.queue import job_creation, jobs
 from hexrig_service.queue.job_cases import CASES_WITH_CODE, check_uploads, requested_cases, stored_case_ids
@@ -26,9 +27,15 @@ def submit(service: Service, request: JobRequest, caller: Caller, key: str | Non
     check_uploads(request, service.artifacts)
     # Checking many cases takes long, and writers take turns.
     its_cases = requested_cases(request)
-    return idempotency.once(
-        service, caller.name, key, request, lambda tx: _submit(tx, service, request, its_cases, caller.name)
-    )
+
+    def queue(tx: Transaction) -> JobRow:
+        # A sweep is not refused for one such case: its cells wait, and end as unserved.
+        largest = max(its_cases, key=lambda case: case.memory_mb)
+        if largest.memory_mb and (reason := too_large(largest.definition.id, largest.memory_mb, presence.workers(tx))):
+            raise InputError(reason, "cases")
+        return _submit(tx, service, request, its_cases, caller.name)
+
+    return idempotency.once(service, caller.name, key, request, queue)
 
 
 def submit_in(tx: Transaction, service: Service, request: JobRequest, submitter: str) -> JobRow:

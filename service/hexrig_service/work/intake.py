@@ -1,5 +1,6 @@
 """Takes in what was reported of steps: `assess` judges each outside any transaction, and `commit` writes them."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
 
@@ -90,13 +91,16 @@ def _incomplete(observation: Observed, compiled: CompileObservation) -> str | No
     return observation.incompleteness(compiled)
 
 
-def commit(tx: Transaction, lease: LeaseRow, assessed: list[Assessed]) -> None:
-    """Writes the steps that the lease still holds. Compile steps go first, since they open execute steps."""
+def commit(tx: Transaction, lease: LeaseRow, assessed: list[Assessed], left: Container[int] = ()) -> None:
+    """Writes the steps that the lease still holds. Compile steps go first, since they open execute steps.
+
+    Those of the cells in `left` are queued, and do not join the lease.
+    """
     for kind in get_args(StepKind):
-        _commit(tx, lease, kind, assessed)
+        _commit(tx, lease, kind, assessed, left)
 
 
-def _commit(tx: Transaction, lease: LeaseRow, kind: StepKind, assessed: list[Assessed]) -> None:
+def _commit(tx: Transaction, lease: LeaseRow, kind: StepKind, assessed: list[Assessed], left: Container[int]) -> None:
     of_kind = [each for each in assessed if each.observation.step == kind]
     if not of_kind:
         return
@@ -119,9 +123,9 @@ def _commit(tx: Transaction, lease: LeaseRow, kind: StepKind, assessed: list[Ass
         elif each.judgement:
             observed[step], judgements[cell.id] = observation_id, each.judgement
         else:
-            observed[step], joins_lease = observation_id, cell.key.run_on is RunOn.EMULATOR
-            run_key = reuse.emulator_key(observation_id) if key and joins_lease else None
-            openings.append(steps.Opening(cell, run_key, joins_lease))
+            observed[step], is_emulated = observation_id, cell.key.run_on is RunOn.EMULATOR
+            run_key = reuse.emulator_key(observation_id) if key and is_emulated else None
+            openings.append(steps.Opening(cell, run_key, is_emulated and cell.id not in left))
     steps.complete(tx, lease, observed, AttemptOutcome.OBSERVED)
     steps.conclude(tx, lease, judgements)
     steps.open_execute_steps(tx, lease, openings)

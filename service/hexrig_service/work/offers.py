@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, select
 
 from hexrig.cell import RunOn
-from hexrig.work import Batch, CompileBatch, ExecuteBatch, Execution, ScoreBatch, Scoring, Target
+from hexrig.values.memory import is_large
+from hexrig.work import Batch, CompileBatch, ExecuteBatch, Execution, Limits, ScoreBatch, Scoring, Target
 from hexrig_service.lab import builds_and_sdks, presence
 from hexrig_service.lab.phone_health import Pair
 from hexrig_service.queue import jobs
@@ -14,7 +15,7 @@ from hexrig_service.results import cell_facts
 from hexrig_service.results.cell_facts import CellRow
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import JobRow, StepKind
-from hexrig_service.store.schema import batches, cells, steps
+from hexrig_service.store.schema import batches, cases, cells, steps
 from hexrig_service.store.states import StepState
 
 MAX_TARGETS_IN_LEASE = 64
@@ -56,8 +57,15 @@ def choose(tx: Transaction, job: JobRow, queue: str, which: ColumnElement[bool])
     else:
         # A job with fewer batches than there are slots is cut finer, so that it still uses them all.
         pieces = max(1, presence.worker_slots(tx) // plan.batches)
+        if pieces > 1 and is_large(_needed_mb(tx, first.batch_id)):
+            # Each piece would load and quantize the model again.
+            pieces = 1
         chosen = [step for step in alike if step.batch_id == first.batch_id][: ceil(plan.targets / pieces)]
     return Offer(job, queue, first.kind, [step.cell_id for step in chosen], pair)
+
+
+def _needed_mb(tx: Transaction, batch_id: int) -> int:
+    return int(tx.value(select(cases.c.memory_mb).select_from(batches.join(cases)).where(batches.c.id == batch_id)))
 
 
 def batch_of(tx: Transaction, offer: Offer) -> Batch:
@@ -76,7 +84,7 @@ def _score_batch(tx: Transaction, plan: jobs.Plan, its_cells: list[CellRow]) -> 
         build=builds_and_sdks.build_named(tx, first.key.build),
         sdk=builds_and_sdks.all_sdks(tx)[first.key.sdk],
         scorings=tuple(Scoring.of(cell.id, cell.key.soc, compiled[cell.id], executed[cell.id]) for cell in its_cells),
-        limits=plan.limits,
+        limits=_limits(plan, its_cells),
     )
 
 
@@ -92,7 +100,7 @@ def _execute_batch(tx: Transaction, plan: jobs.Plan, its_cells: list[CellRow]) -
         build=build,
         sdk=sdk,
         executions=tuple(executions),
-        limits=plan.limits,
+        limits=_limits(plan, its_cells),
         android_files=builds_and_sdks.android_files(build, sdk, first.soc) if plan.run_on is RunOn.DEVICE else {},
         latency=plan.latency,
     )
@@ -107,6 +115,10 @@ def _compile_batch(tx: Transaction, plan: jobs.Plan, its_cells: list[CellRow]) -
         build=builds_and_sdks.build_named(tx, first.key.build),
         sdks={cell.key.sdk: sdks[cell.key.sdk] for cell in its_cells},
         targets=tuple(Target(cell=cell.id, soc=cell.key.soc, sdk=cell.key.sdk, emulate=emulate) for cell in its_cells),
-        limits=plan.limits,
+        limits=_limits(plan, its_cells),
         plain=plan.plain,
     )
+
+
+def _limits(plan: jobs.Plan, its_cells: list[CellRow]) -> Limits:
+    return plan.limits.for_need(max(cell.memory_mb for cell in its_cells))

@@ -53,7 +53,7 @@ def take_report(service: Service, fence: Fence, lease: LeaseRow, report: Report)
         return
     assessed = [intake.assess(service.artifacts, lease, cells[step.cell], step.observation, earlier) for step in news]
     with service.database.write() as tx:
-        intake.commit(tx, leases.fenced(tx, fence), assessed)
+        intake.commit(tx, leases.fenced(tx, fence), assessed, set(report.left_runs))
         jobs.finish_if_complete(tx, assessed[0].cell.job_id)
 
 

@@ -7,6 +7,7 @@ from hexrig.work import Report, StudyBatch
 from hexrig_service.lab import builds_and_sdks
 from hexrig_service.queue import leases, studies
 from hexrig_service.queue.leases import Fence
+from hexrig_service.results import cell_facts
 from hexrig_service.service import Service
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LeaseRow
@@ -31,7 +32,7 @@ def claim(applicant: Applicant) -> Granted | None:
         build=builds_and_sdks.build_named(tx, result.build),
         sdk=builds_and_sdks.all_sdks(tx)[result.sdk],
         soc=result.soc,
-        limits=origin.plan.limits,
+        limits=origin.plan.limits.for_need(cell_facts.cell_by_id(tx, triage.cell_id).memory_mb),
         failed=result,
         known=studies.study_of(triage),
         budget_s=triage.budget_s - triage.spent_s,

@@ -208,7 +208,15 @@ def test_migration_gives_old_results_the_rows_that_new_ones_get(bench):
     bench.pass_time(1)
 
     # Later migrations add these, and a result that is older than they are has none.
-    later = {"rules_version", "former_signature", "kept_traits", "failed_float_db", "is_aside", "is_overtaken", "sqnr_float_db"}
+    later = {
+        "rules_version",
+        "former_signature",
+        "kept_traits",
+        "failed_float_db",
+        "is_aside",
+        "is_overtaken",
+        "sqnr_float_db",
+    }
     everything = select(*(column for column in outcomes.c if column.name not in later)).order_by(outcomes.c.result_id)
     with bench.service.database.write() as tx:
         written = tx.all(everything)

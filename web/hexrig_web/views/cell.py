@@ -59,7 +59,11 @@ class Cell:
         limits = self.result.accuracy.metric_limits.get(name) if self.result.accuracy else None
         if limits is None:
             return "none"
-        forms = {"at least {:g}": limits.min, "at most {:g}": limits.max, "at most {:g} worse than float": limits.max_drop}
+        forms = {
+            "at least {:g}": limits.min,
+            "at most {:g}": limits.max,
+            "at most {:g} worse than float": limits.max_drop,
+        }
         own = {form: at_precision(self.result.precision, limit) for form, limit in forms.items()}
         words = ", ".join(form.format(limit) for form, limit in own.items() if limit is not None) or "none"
         return f"{words}; lower is better" if limits.lower_is_better else words

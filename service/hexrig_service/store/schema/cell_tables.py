@@ -15,6 +15,8 @@ cases = Table(
     Column("definition", Text, nullable=False),
     # The abilities that a worker must have for it, as `lab.ability_matching` writes them.
     Column("needs", Text, nullable=False, server_default=""),
+    # The memory that a worker must have free for it. It is 0 for most.
+    Column("memory_mb", Integer, nullable=False, server_default="0", index=True),
     UniqueConstraint("digest", "name"),
 )
 
