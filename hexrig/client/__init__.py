@@ -58,7 +58,7 @@ from hexrig.findings import (
     TriageState,
     Varied,
 )
-from hexrig.gate import Finding, Gate, Side, ToldCell, Topic
+from hexrig.gate import Finding, Gate, Side, ToldCell, ToldMetric, Topic
 from hexrig.graph import Quantization
 from hexrig.history import CellHistory, Run, SdkHistory
 from hexrig.job import FollowUp, Job, JobFilter, JobRequest, JobState, Purpose, RunningCell
@@ -280,6 +280,7 @@ __all__ = [
     "Token",
     "TokenRequest",
     "ToldCell",
+    "ToldMetric",
     "Toolchain",
     "ToolchainFacts",
     "ToolchainState",
