@@ -195,8 +195,10 @@ def _told(entry: Entry) -> ToldCell:
         base=_side(pair.base),
         candidate=_side(pair.candidate),
         first_run=_side(entry.first_run.candidate) if entry.first_run else None,
-        # Each side shows its own SQNR.
-        details=tuple(each.text for each in entry.telling.differences if not each.cause.startswith("sqnr:")),
+        # Each side shows its own SQNR and metrics.
+        details=tuple(
+            each.text for each in entry.telling.differences if not each.cause.startswith(("sqnr:", "metric_moved:"))
+        ),
         flaky=pair.flaky,
     )
 
@@ -229,7 +231,9 @@ def _told_metrics(pairs: Iterable[Pair]) -> list[ToldMetric]:
         if pair.candidate
         for name, new in standards_in(pair.candidate.traits).items()
     ]
-    return sorted(told, key=lambda each: (not each.has_fallen, each.base in (None, each.candidate)))[:LISTED_CELLS]
+    return sorted(told, key=lambda each: (not each.has_fallen, each.base is None, each.base == each.candidate))[
+        :LISTED_CELLS
+    ]
 
 
 def _headline(gate: Gate) -> str:

@@ -23,6 +23,7 @@ VARYING = {
     r"\b[0-9a-f]{12}\b": "JOB",
     r"(?<=127\.0\.0\.1:)\d+": "PORT",
     r"-?[\d.]+(?= (dB|s)\b)|(?<!\S)-?\d+\.\d(?!\S)": "FIGURE",
+    r"(?<=\(float )-?[\d.]+(?=\))": "FIGURE",
     # Which of the seeded inputs are negative depends on torch's kernels for the host's CPU.
     r"\d+(?= of \d+ elements| wrong integers)|(?<=first at )\[.*?\]": "ELEMENTS",
     r"─+": "─",
