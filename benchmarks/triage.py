@@ -1,11 +1,11 @@
-"""Times two triages: of a fault buried in a network, and of MiniLM at 8a8w."""
+"""Times two triages without remedies: of a fault buried in a network, and of MiniLM at 8a8w."""
 
 import time
 from pathlib import Path
 from typing import Any
 
 from benchmarks.running import Running, report, running
-from hexrig.findings import Triage
+from hexrig.findings import Triage, TriageRequest
 
 POLL_INTERVAL_S = 0.25
 
@@ -31,7 +31,7 @@ def main() -> None:
 def _triaged(service: Running, case: Any) -> tuple[Triage, float]:
     (result,) = service.run(cases=[case], precisions=["8a8w"], sdks=["2.51.0"])
     started = time.monotonic()
-    triage = service.client.start_triage(result.id)
+    triage = service.client.start_triage(result.id, TriageRequest(remedies=False))
     while not triage.state.has_ended:
         time.sleep(POLL_INTERVAL_S)
         triage = service.client.triage(triage.id)

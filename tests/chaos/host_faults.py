@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from hexrig.findings import Triage
+from hexrig.findings import Triage, TriageRequest
 from hexrig.toolchain import HOST_LIBRARIES
 from tests.adb_lab.fixtures import SDK_VERSION
 from tests.chaos.host_scene import OUTPUT_MB, HostScene, convolution
@@ -191,7 +191,7 @@ def _triage(scene: HostScene, precision: str, stage: str | None, strike: str) ->
         with ExitStack() as gate:
             if stage:
                 gate.enter_context(scene.gate(f"study-{stage}"))
-            started = client.start_triage(result.id)
+            started = client.start_triage(result.id, TriageRequest(remedies=False))
             if stage and strike == "kill":
                 scene.waiting_process().kill()
             elif stage:

@@ -80,6 +80,8 @@ def outcome_sentence(runs: Sequence[Remedy], was_cut_short: bool) -> str | None:
     """Says that nothing helps, with the run that came nearest, or that a search with remedies did not end."""
     if any(run.is_proven for run in runs):
         return "The search was cut short, so there may be a cheaper remedy." if was_cut_short else None
+    if unanswered := [str(run.result) for run in runs if not run.verdict.is_conclusive]:
+        return f"No remedy was proven, and not every run gave an answer: see result {', '.join(unanswered)}."
     if not runs:
         return "The triage ended before a recipe had run." if was_cut_short else "No recipe is known that could help."
     opening = "Nothing had helped when the triage ended" if was_cut_short else "Nothing that was tried helps"

@@ -56,6 +56,7 @@ def test_outcome_says_that_nothing_helps_and_what_came_nearest():
     )
     assert outcome_sentence([nearest], was_cut_short=True).startswith("Nothing had helped when the triage ended")
     assert outcome_sentence([nearest, remedy()], was_cut_short=False) is None
+    assert "see result 8" in outcome_sentence([nearest, remedy("infra_error", id=8)], was_cut_short=False)
     assert "cheaper remedy" in outcome_sentence([remedy()], was_cut_short=True)
 
 
