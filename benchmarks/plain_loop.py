@@ -22,7 +22,7 @@ from executorch.backends.qualcomm.utils.utils import (
 from executorch.runtime import Runtime
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-from hexrig_pipeline.case.cases import load_case
+from hexrig_pipeline.case.cases import Case, load_case
 
 
 def run_cell(cell: dict[str, Any]) -> None:
@@ -31,6 +31,7 @@ def run_cell(cell: dict[str, Any]) -> None:
     for library in ("libQnnHtp.so", "libQnnSystem.so"):
         ctypes.CDLL(f"{cell['sdk_root']}/lib/x86_64-linux-clang/{library}")
     case, soc = load_case(cell["case"]), QcomChipset[cell["soc"]]
+    assert isinstance(case, Case)
     inputs = case.samples[0]
     quantizer = QnnQuantizer(soc_model=soc)
     quantizer.set_default_quant_config(QuantDtype.use_8a8w, is_conv_per_channel=True)

@@ -151,6 +151,10 @@ class Output(Record):
     quantization: Quantization | None = None
     stored_as: Quantization | None = None
     """The encoding of the program's output, where it gives integers in the place of the module's floats."""
+    module: str | None = None
+    """The path of the module that computes it. Only with a script."""
+    depth: NonNegativeInt | None = None
+    """The place in the graph of the node that computes it. Only with a script."""
 
 
 class Scores(Record):
@@ -161,7 +165,7 @@ class Scores(Record):
     error: str | None = None
     """What it raised instead."""
     text: str | None = None
-    """What the case's `text()` made of the best tokens that its script chose."""
+    """What the case's `decode()` made of the best tokens that its script chose."""
 
 
 class ReferenceScores(Record):
@@ -261,6 +265,7 @@ class CompileObservation(_Observation):
     script: Script | None = None
     """With a script, `methods` holds the outputs and the samples, and the graphs are those of the first method."""
     methods: tuple[CompiledMethod, ...] = ()
+    """Only their names, if the step failed."""
     distinct_weight_bytes: int = 0
     """The least that the methods' weights can take if each is stored once."""
     self_contained: bool = False
@@ -276,6 +281,13 @@ class CompileObservation(_Observation):
     content_digest: Digest | None = None
     """Of the exported graph, weights and samples, so it changes with an edit to a package that the case imports."""
     bits: BitWidths | None = None
+
+    def calls(self) -> list[tuple[tuple[Output, ...], Sample]]:
+        """Gives the module's outputs and their references, for each call of the script or else for each sample."""
+        if self.script is None:
+            return [(self.outputs, sample) for sample in self.samples]
+        methods = {method.name: (method.outputs, iter(method.samples)) for method in self.methods}
+        return [(methods[call.method][0], next(methods[call.method][1])) for call in self.script.calls]
 
     def outputs_of_calls(self) -> list[tuple[TensorType, ...]]:
         """Gives the types of all that the program gives, for each call of its script or else for each sample."""

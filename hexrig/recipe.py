@@ -113,6 +113,8 @@ class Recipe(UserRecord):
         False, description="Treat the buffers that a module updates as ExecuTorch does by default."
     )
 
+    share_weights: bool = Field(False, description="Store the methods' weights once. Only a phone can load that.")
+
     shared_buffer: bool = False
 
     @model_validator(mode="after")

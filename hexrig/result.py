@@ -152,6 +152,8 @@ class OutputAccuracy(Record):
     rms_error_steps: float | None = None
     failed_sample: int | None = None
     """The sample that fails its main check by the most."""
+    first_failed_sample: int | None = None
+    """The first sample that fails its main check."""
     failed_samples: int = 0
     """How many samples fail any check."""
     worst_sample: int | None = None
@@ -204,6 +206,8 @@ class Accuracy(Record):
     """The quantized graph against the float module, both in PyTorch: the quantizer's loss alone."""
     half_sqnr_db: float | None = None
     """The graph with every tensor rounded to fp16 against the same without, both in PyTorch: half precision's loss."""
+    rounding_sqnr_db: float | None = None
+    """The quantized graph with other rounding against itself, both in PyTorch. Only where a script feeds back."""
     outputs: tuple[OutputAccuracy, ...] = ()
     task: dict[str, float] = {}
     """Agreement with the float module's answers, where the case names its task."""
@@ -266,7 +270,30 @@ class MethodResult(Record):
     accuracy: Accuracy | None = None
     delegation: Delegation | None = None
     diagnostics: tuple[Diagnostic, ...] = ()
-    latency: Latency | None = None
+
+
+class Onset(Record):
+    """Where the error of a program with a script starts: its first wrong call, and that call's first wrong output."""
+
+    call: int
+    method: str
+    sample: int
+    """The call's number among those of its method."""
+    output: str
+    module: str | None = None
+    """The module that computes that output."""
+    after: str | None = None
+    """The module that computes the last output before it, which is right."""
+
+    @property
+    def place(self) -> str:
+        """Words it, such as `call 3 (decode), between layers.4.attention and layers.5.attention`."""
+        call = f"call {self.call} ({self.method})"
+        if self.module in (None, "."):
+            return call
+        if self.after in (None, ".", self.module):
+            return f"{call}, in or before {self.module}"
+        return f"{call}, between {self.after} and {self.module}"
 
 
 def other_db(sqnr_db: float | None, sqnr_float_db: float | None, failed_float_db: float | None, digits: int = 1) -> str:
@@ -316,6 +343,8 @@ class Judgement(Record):
     program_bytes: int | None = None
     methods: dict[str, MethodResult] = {}
     """Only for a program with a script or several methods. The other fields then sum them up."""
+    onset: Onset | None = None
+    """Only where a program with a script gives wrong numbers."""
     shares_weights: bool | None = None
     """Whether the program is too small to hold each method's weights apart. None where its size can't tell."""
     latency: Latency | None = None

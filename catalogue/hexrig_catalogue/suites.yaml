@@ -14,6 +14,8 @@ blocks:
   - block/*
 models:
   - model/*
+llms:
+  - llm/*
 upstream:
   - upstream/*
 nightly:

@@ -33,4 +33,6 @@ class Tensors:
                 kind, _, place = name.partition("/")
                 if kind in found:
                     found[kind].setdefault(place.partition("/")[0], []).append(archive[name])
+        # A call of a script may have no input that is given.
+        found["inputs"] = {sample: found["inputs"].get(sample, []) for sample in found["float"]}
         return cls(**{kind: [*map(tuple, samples.values())] for kind, samples in found.items()})

@@ -7,12 +7,13 @@ from hexrig.judging.diagnosis import diagnose
 from hexrig.observation import CpuNode, Lowering, Refusal
 from hexrig.result import CpuOp, Delegation
 
-# These only convert at a partition's edge.
+# These only convert at a partition's edge, or mark the edge between two shards.
 EDGE_OP_PREFIXES = (
     "quantized_decomposed.quantize_",
     "quantized_decomposed.dequantize_",
     "torchao.quantize_",
     "torchao.dequantize_",
+    "llama.fallback.",
 )
 ASKED = "the recipe's cpu_ops keeps it there"
 

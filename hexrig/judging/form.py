@@ -1,7 +1,7 @@
 """What all judgements have in common: the version of the rules, and the form of a summary."""
 
 # Raise it with any change that can give the same observations another judgement.
-RULES_VERSION = 5
+RULES_VERSION = 6
 MAX_SUMMARY_CHARS = 500
 MAX_DIAGNOSTICS = 100
 

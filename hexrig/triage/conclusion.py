@@ -46,6 +46,8 @@ def conclude(
     if is_only_models_fault(failed):
         missed = metrics_lost_by(failed, "float")[0]
         return _undecided(f"The model, or its limit: the float module itself misses the limit on {missed}.")
+    if failed.onset:
+        evidence = (f"The error starts in {failed.onset.place}.", *evidence)
     runs = _Runs(failed, experiments, min_sqnr_float_db)
     conclusion = runs.conclusion()
     if is_quantizers_loss(failed, min_sqnr_float_db):

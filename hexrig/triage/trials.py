@@ -16,6 +16,8 @@ MAX_MESSAGE_CHARS = 200
 
 def failed_sample(failed: Judgement) -> int:
     """Picks the sample to study: one in which the HTP fails a check, or else one in which the quantizer does."""
+    if failed.onset:
+        return failed.onset.sample
     wrong = [output for output in failed.accuracy.outputs if output.failed_checks] if failed.accuracy else []
     checks = [(output, check) for output in wrong for check in output.failed_checks]
     if not checks:
@@ -26,6 +28,12 @@ def failed_sample(failed: Judgement) -> int:
     # Release 0.1.0 stored each check's sample only in words.
     samples = dict(zip(output.failed_checks, re.findall(r" in sample (\d+)", output.explanation or ""), strict=False))
     return int(samples.get(check, 0))
+
+
+def failed_method(failed: Judgement) -> str | None:
+    """Picks the method to study, if there is a script: the one where the error starts, or the first that fails."""
+    failing = (name for name, method in failed.methods.items() if method.verdict is failed.verdict)
+    return failed.onset.method if failed.onset else next(failing, None)
 
 
 def traces_loss(failed: Judgement, limits: Thresholds) -> bool:

@@ -17,17 +17,20 @@ import executorch.version
 import torch
 import torchao
 
+from hexrig_pipeline.case.cases import Case
 from hexrig_pipeline.compile.plain import compile_plainly
 from hexrig_pipeline.compile.score_step import score_runs
+from hexrig_pipeline.compile.stages import Stages, load_for_compiling
 from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.compile.traits import note_kept
 from hexrig_pipeline.fast.known_builds import is_audited
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
-from hexrig_pipeline.messages.requests import CompileTask, Execution, RankTask, Request, StudyTask, TrialTask
+from hexrig_pipeline.messages.requests import CaseTask, CompileTask, Execution, RankTask, Request, StudyTask, TrialTask
 from hexrig_pipeline.process.case_files import case_files
 from hexrig_pipeline.process.hub import hub
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
+from hexrig_pipeline.qnn.program_scripts import read_script
 from hexrig_pipeline.qnn.sdk_at_load import SdkWanted
 from hexrig_pipeline.qnn.targets import is_sdk_loaded, load_sdk
 from hexrig_pipeline.sandbox import confine
@@ -127,7 +130,17 @@ def _trial(batch: Batch, task: TrialTask) -> None:
     A cut's own quantizer would keep it from the fast path. The last cut gets an ordinary run too.
     """
     with _shortcuts():
-        compile_plainly(Subject(batch, task), batch.targets[0])
+        compile_plainly(_subject(batch, task), batch.targets[0])
+
+
+def _subject(batch: Batch, task: CaseTask) -> Stages:
+    case = load_for_compiling(batch, task)
+    if isinstance(case, Case):
+        return Subject(batch, task, case)
+    # It reaches into the backend's passes, which no other case should depend on.
+    from hexrig_pipeline.compile.scripted_subject import ScriptedSubject
+
+    return ScriptedSubject(batch, task, case)
 
 
 def _compile(batch: Batch, task: CompileTask, targets: list[Target]) -> None:
@@ -138,7 +151,7 @@ def _compile(batch: Batch, task: CompileTask, targets: list[Target]) -> None:
 
         run_ready_program(batch, definition, task["recipe"])
         return
-    subject = Subject(batch, task)
+    subject = _subject(batch, task)
     if is_audited() and not task["plain"] and subject.case.can_share_lowering and not is_sdk_loaded():
         # It reaches into ExecuTorch, so with another version it may not even import.
         from hexrig_pipeline.fast.shared import compile_together
@@ -151,4 +164,5 @@ def _compile(batch: Batch, task: CompileTask, targets: list[Target]) -> None:
 def _execute(batch: Batch, target: Target, execution: Execution) -> None:
     load_sdk(target.sdk_root, batch.scratch)
     samples = [tuple(map(batch.outbox.read_tensor, sample)) for sample in execution["samples"]]
-    emulate(batch, target, batch.outbox.read(execution["program"]), samples)
+    calls = read_script(execution["script"], batch.outbox) if execution["script"] else samples
+    emulate(batch, target, batch.outbox.read(execution["program"]), calls, method=execution["method"])

@@ -52,6 +52,14 @@ class CaseArguments:
         if included and not any(case_kind(entry) in ("<source>", "<pt2>") for entry in self.entries[start:]):
             raise InputError("it adds files to a case file or a .pt2, and there is none among the cases", option)
 
+    def pick_method(self, name: str) -> None:
+        """Names the method to run in each ready program."""
+        programs = [entry for entry in self.entries if case_kind(entry) == "<pte>" and not entry.get("method")]
+        if not programs:
+            raise InputError("it picks a method of a ready .pte, and there is none among the cases", "--method")
+        for entry in programs:
+            entry["method"] = name
+
     def upload(self, client: Client) -> None:
         """Sends the files that the service lacks, and says how many those were."""
         if total := len(self.uploads.contents):

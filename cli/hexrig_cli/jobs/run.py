@@ -19,6 +19,7 @@ def run(
         Repeated, typer.Option(help="A recipe's option, as NAME=VALUE. Give one twice to sweep it.")
     ] = None,
     include: Included = None,
+    method: Annotated[str | None, typer.Option(help="The method to run, of a .pte that has several.")] = None,
     run_on: Annotated[str | None, typer.Option(help="emulator, device or none. [default: emulator]")] = None,
     baseline: Annotated[str | None, typer.Option(help="A selector. Fail only on what is worse than there.")] = None,
     fill_baseline: Annotated[bool, typer.Option("--fill-baseline", help="Run the cells that it lacks.")] = False,
@@ -62,6 +63,8 @@ def run(
     from hexrig_cli.jobs.job_run import job_files, run_job
 
     given = case_arguments(cases, include)
+    if method is not None:
+        given.pick_method(method)
     fields = {
         "name": name,
         "labels": key_values(label, "--label"),

@@ -6,7 +6,7 @@ from functools import partial
 from hexrig.case import Expectation, MetricLimits
 from hexrig.errors import unknown_value
 from hexrig.judging.accuracy.metrics import Read, load
-from hexrig.judging.accuracy.task import FIGURES_OF_TASK, task_figures
+from hexrig.judging.accuracy.task import FIGURES_OF_TASK, LOWER_IS_BETTER, task_figures
 from hexrig.judging.accuracy.thresholds import at_precision
 from hexrig.observation import CompileObservation, Scores
 from hexrig.result import Accuracy, Metric
@@ -35,6 +35,11 @@ def with_metrics(
     """Adds the metrics' figures, and the reasons of those that fail. `run` is None until the run has been scored."""
     found: dict[str, Metric] = {}
     failures: dict[str, str] = {}
+    lower = LOWER_IS_BETTER.get(expect.task or "", ())
+    turned = {
+        name: expect.metrics.get(name, MetricLimits()).model_copy(update={"lower_is_better": True}) for name in lower
+    }
+    all_limits = expect.metrics | turned
     if scores := compiled.scores:
         quantized = scores.of_quantized.figures if scores.of_quantized else {}
         for name, figure in scores.of_float.figures.items():
@@ -44,14 +49,16 @@ def with_metrics(
     if limited := [name for name in _task_names(expect) if name in expect.metrics and name not in found]:
         quantized = _task_of_quantized(expect, compiled, read)
         for name in limited:
-            found[name] = Metric(float=1.0, quantized=quantized.get(name), program=accuracy.task.get(name))
+            found[name] = Metric(
+                float=float(name not in lower), quantized=quantized.get(name), program=accuracy.task.get(name)
+            )
             if name not in accuracy.task:
                 failures[name] = f"{name} can't be measured, since the first output has no rows of the right shape"
-    for name, limits in expect.metrics.items():
+    for name, limits in all_limits.items():
         if name in found and (reason := _failure(name, found[name], limits, precision)):
             failures[name] = reason
-    faults = {name: _first_to_fail(found[name], expect.metrics.get(name), precision) for name in failures}
-    changes = {"metrics": found, "metric_limits": expect.metrics, "failed_metrics": failures, "metric_faults": faults}
+    faults = {name: _first_to_fail(found[name], all_limits.get(name), precision) for name in failures}
+    changes = {"metrics": found, "metric_limits": all_limits, "failed_metrics": failures, "metric_faults": faults}
     return accuracy.model_copy(update=changes)
 
 

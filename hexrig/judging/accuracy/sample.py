@@ -48,6 +48,7 @@ class Measured:
     sqnr_float_db: float | None = None
     quantizer_sqnr_db: float | None = None
     half_sqnr_db: float | None = None
+    rounding_sqnr_db: float | None = None
     lowered_limit_db: float | None = None
     cosine: float | None = None
     wrong_elements: int = 0
@@ -85,6 +86,7 @@ def measure_sample(output: Output, reference: Reference, tensor: Tensor, limits:
         else:
             own = limits.for_reference(reference)
             measured.half_sqnr_db = reference.half_loss.sqnr_db if reference.half_loss else None
+            measured.rounding_sqnr_db = reference.rounding_sqnr_db
             measured.lowered_limit_db = None if own is limits else own.min_sqnr_db
             _Values(measured, output, reference, own, read).check(actual, wanted)
     measured.finish()
@@ -202,7 +204,9 @@ class _Values:
         measured.failures["sqnr_float"] = reason + ("" if "sqnr" in measured.failures else self._half_alone())
 
     def _half_alone(self) -> str:
-        loss = self.reference.half_loss
+        loss, rounding_db = self.reference.half_loss, self.reference.rounding_sqnr_db
+        if rounding_db is not None and rounding_db < EXACT_DB:
+            return f"; rounding alone gives {decibels(rounding_db)} in PyTorch"
         if loss is None or loss.sqnr_db >= EXACT_DB:
             return ""
         overflows = loss.overflow and loss.sqnr_db < self.limits.min_sqnr_db

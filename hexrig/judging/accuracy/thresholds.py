@@ -59,14 +59,15 @@ class Thresholds:
         )
 
     def for_reference(self, reference: Reference) -> "Thresholds":
-        """Lowers the limits for an output that no backend could get right in half precision.
+        """Lowers the limits for an output that half precision, or rounding that adds up, keeps from being right.
 
         An overflow earns no allowance, and nor do near-ties, which are excused one by one.
         """
         loss = reference.half_loss
-        if loss is None or loss.overflow or reference.comparisons or self.is_cases_own:
+        alone_db = reference.rounding_sqnr_db if loss is None else None if loss.overflow else loss.sqnr_db
+        if alone_db is None or reference.comparisons or self.is_cases_own:
             return self
-        lowered_by = round(self.min_sqnr_db - (loss.sqnr_db - HALF_ALLOWANCE_DB), 1)
+        lowered_by = round(self.min_sqnr_db - (alone_db - HALF_ALLOWANCE_DB), 1)
         if lowered_by <= 0:
             return self
         return replace(self, min_sqnr_db=self.min_sqnr_db - lowered_by, min_element_db=self.min_element_db - lowered_by)

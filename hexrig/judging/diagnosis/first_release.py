@@ -17,6 +17,7 @@ LATER_PHRASES = frozenset(
         "Operator named {htp_op:text} (*) not sufficiently tiled to fit in TCM. Requires {required_bytes:n} bytes",
         "required TCM size {required_bytes:n} too big for hardware (only {available_bytes:n} bytes",
         "Overflow computing tensor byte size",
+        "Shared weights buffer isn't supported on this platform",
         "Error attempting to load dynamic library {package}",
         "Unable to find the op package initialization function * in op package {package}",
         "Unknown QNN {part:text} version {version:n}",

@@ -10,6 +10,7 @@ import numpy as np
 from hexrig.errors import InputError, NotFoundError
 from hexrig.judging.accuracy import metrics
 from hexrig.observation import Output, Tensor
+from hexrig.script import Given
 from hexrig.values.counts import counted
 from hexrig_service.results import cell_facts, results
 from hexrig_service.store.artifacts import ArtifactStore
@@ -25,21 +26,28 @@ class Entry(NamedTuple):
 
 
 def entries_of(tx: Transaction, store: ArtifactStore, result_id: int, samples: Sequence[int] = ()) -> list[Entry]:
-    """Lists a result's tensors as KIND/SAMPLE/INDEX, for these samples or for all, and checks that they are stored."""
+    """Lists a result's tensors as KIND/SAMPLE/INDEX, for these samples or for all, and checks that they are stored.
+
+    Each call of a script counts as a sample, and has only those of its inputs that are given.
+    """
     result = results.by_id(tx, result_id)
     compiled = cell_facts.compile_observations(tx, [result_id]).get(result_id)
     executed = cell_facts.execute_observations(tx, [result_id]).get(result_id)
-    if compiled is None or not compiled.samples:
+    if compiled is None or not (calls := compiled.calls()):
         raise NotFoundError(f"the result {result_id} has no tensors: it ended as {result.verdict} before any were made")
-    count = len(compiled.samples)
+    count = len(calls)
     if any(number >= count for number in samples):
         raise InputError(f"the result {result_id} has {counted(count, 'sample')}, numbered from 0", "sample")
     has_run = executed and not executed.failure and not executed.incompleteness(compiled)
     entries = []
     for number in sorted(set(samples)) or range(count):
-        sample = compiled.samples[number]
-        entries += [Entry(f"inputs/{number}/{at}", tensor) for at, tensor in enumerate(sample.inputs)]
-        for at, (output, reference) in enumerate(zip(compiled.outputs, sample.references, strict=True)):
+        outputs, sample = calls[number]
+        sources = compiled.script.calls[number].inputs if compiled.script else ()
+        given = {at: source.tensor for at, source in enumerate(sources) if isinstance(source, Given)}
+        entries += [
+            Entry(f"inputs/{number}/{at}", each) for at, each in (given or dict(enumerate(sample.inputs))).items()
+        ]
+        for at, (output, reference) in enumerate(zip(outputs, sample.references, strict=True)):
             entries.append(Entry(f"float/{number}/{at}", reference.float_value))
             if reference.quantized_value:
                 entries.append(Entry(f"quantized/{number}/{at}", reference.quantized_value))

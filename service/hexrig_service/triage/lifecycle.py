@@ -35,6 +35,7 @@ EXPERIMENTS = TypeAdapter(list[Experiment])
 IS_OPEN = triages.c.state.in_([state for state in TriageState if not state.has_ended])
 # A longer silence of the schedulers is an outage, which is not charged.
 MAX_TICK_S = 30.0
+NO_WRONG_NUMBERS = "There are no wrong numbers to trace."
 ONLY_LOCATE = "The triage was told to only locate."
 
 
@@ -104,6 +105,11 @@ def _study_at_start(origin: Origin) -> Study:
     if isinstance(origin.case, ProgramCase) or result.stage is Stage.EXPORT:
         note = "torch.export gave no graph." if result.stage is Stage.EXPORT else "A ready .pte holds no graph."
         return Study(portable=_no_portable(note), location_note=note, reduced_note=note)
+    if result.methods:
+        location_note = None if result.verdict is Verdict.MISMATCH else NO_WRONG_NUMBERS
+        return Study(
+            portable=_no_portable("They are not tried on a program with a script."), location_note=location_note
+        )
     if result.verdict is Verdict.MISMATCH and result.accuracy:
         if is_only_models_fault(result):
             note = "The float module itself fails, so no node is at fault."
@@ -115,7 +121,7 @@ def _study_at_start(origin: Origin) -> Study:
     says_nothing = result.verdict is not Verdict.RUN_ERROR
     note = "The CPU's kernels say nothing of a failure to lower."
     portable = _no_portable(note) if says_nothing else None
-    return Study(portable=portable, location_note="There are no wrong numbers to trace.")
+    return Study(portable=portable, location_note=NO_WRONG_NUMBERS)
 
 
 def cancel(tx: Transaction, triage_id: int) -> None:

@@ -144,9 +144,9 @@ class _Folder:
     def _evidence(self) -> Files:
         """Yields the run's tensors and logs. Tensors are named as the runners read and write them."""
         compiled, executed = self._compiled, self._executed
-        for number, sample in enumerate(compiled.samples):
+        for number, (described, sample) in enumerate(compiled.calls()):
             yield from ((f"inputs/{input_name(number, at)}", each.data) for at, each in enumerate(sample.inputs))
-            for output, reference in zip(compiled.outputs, sample.references, strict=False):
+            for output, reference in zip(described, sample.references, strict=False):
                 expected = reference.quantized_value or reference.float_value
                 yield f"expected/{output_name(number, output.position)}", expected.data
         if self._script:

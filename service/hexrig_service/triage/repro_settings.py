@@ -26,6 +26,11 @@ NO_BOUND = 1e30
 NEAR_TIES_SHARE = 0.01
 # QNN rounds a block's scale, and the script's reference does not.
 MAX_BLOCKWISE_SQNR_DB = 25.0
+NO_SCRIPTS = (
+    "This script compiles only a case of one method, and follows no script of calls. A triage cuts the fault out as"
+    " such a case, which is then in reduced/."
+)
+_KINDS: dict[type, Literal["pt2", "pte"]] = {ProgramCase: "pte", ExportedCase: "pt2"}
 
 
 class Limits(Record):
@@ -49,8 +54,9 @@ class OutputLimits(Record):
 class ReproSettings(Record):
     """The content of `repro.json`."""
 
-    kind: Literal["source", "pt2", "pte"]
+    kind: Literal["source", "pt2", "pte", "script"]
     """An op case is written out as a case file, so its kind is `source`."""
+    method: str
     modules: dict[str, str]
     """For each of the case's own top-level modules, the folder under `files/` that it is imported from."""
     soc: str
@@ -95,7 +101,8 @@ def repro_settings(
     is_loss_judged_by_metrics = limits.metrics_judge_quantizer and "sqnr_float" not in result.failed_checks
     bounds = _metric_bounds(result, compiled)
     return ReproSettings(
-        kind="pte" if isinstance(case, ProgramCase) else "pt2" if isinstance(case, ExportedCase) else "source",
+        kind="script" if compiled.methods else _KINDS.get(type(case), "source"),
+        method=compiled.method,
         modules=files.modules(),
         soc=result.soc,
         recipe=recipe,
@@ -119,7 +126,7 @@ def repro_settings(
         ),
         outputs=list(_output_limits(result, compiled, is_blockwise)),
         metrics=bounds,
-        blind_spot=_blind_spot(result, failure, separate_op, bounds),
+        blind_spot=NO_SCRIPTS if compiled.methods else _blind_spot(result, failure, separate_op, bounds),
         failed_on_phone=bool(result.serial) and result.verdict.is_failure,
     )
 

@@ -1,6 +1,7 @@
 """Takes in what was reported of steps: `assess` judges each outside any transaction, and `commit` writes them."""
 
 from collections.abc import Container
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
 
@@ -85,6 +86,9 @@ def _incomplete(observation: Observed, compiled: CompileObservation) -> str | No
         is_whole = (
             observation.program and parts and all(each.lowering and each.samples and each.outputs for each in parts)
         )
+        if observation.script:
+            calls = Counter(call.method for call in observation.script.calls)
+            is_whole = is_whole and calls == {method.name: len(method.samples) for method in observation.methods}
         return None if is_whole else "the compile step reported neither a failure nor a program with its references"
     if isinstance(observation, ScoreObservation):
         return None if observation.scores else "the score step reported neither a failure nor scores"

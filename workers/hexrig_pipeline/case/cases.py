@@ -1,7 +1,7 @@
 """Turns a case's definition into a module and its samples."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,8 +13,8 @@ from hexrig_pipeline.case.case_file import CaseError, function_of, import_source
 from hexrig_pipeline.case.inference_mode import for_inference
 from hexrig_pipeline.case.metric import Metric, metric_of
 from hexrig_pipeline.case.op_cases import op_case
-from hexrig_pipeline.case.samples import Call, Sample, SampleReader, copied
-from hexrig_pipeline.case.structures import Frame
+from hexrig_pipeline.case.samples import Sample, SampleReader, TensorInputs, copied
+from hexrig_pipeline.case.scripted_cases import ScriptedCase, has_script, scripted_case
 from hexrig_pipeline.messages.definitions import OpCase, SourceCase
 
 __all__ = ["Case", "CaseError", "Sample", "TensorInputs", "copied", "load_case"]
@@ -55,21 +55,7 @@ class Case:
         return not (self.quantizer or self.lowering_options or self.dynamic_shapes)
 
 
-class TensorInputs(torch.nn.Module):
-    """Takes a module's tensor arguments in a row, and holds the others: the runner passes only tensors."""
-
-    def __init__(self, inner: torch.nn.Module, call: Call) -> None:
-        super().__init__()
-        self.inner = inner
-        self.frame = Frame(tuple(call))
-
-    def forward(self, *tensors: torch.Tensor) -> Any:
-        """Calls the module with each tensor in its place among the held arguments."""
-        args, kwargs = self.frame.filled(tensors)
-        return self.inner(*args, **kwargs)
-
-
-def load_case(definition: OpCase | SourceCase) -> Case:
+def load_case(definition: OpCase | SourceCase) -> Case | ScriptedCase:
     """Builds an op case, or runs a case file, with the random generators seeded so that it comes out the same."""
     if "op" in definition:
         module, inputs, calibration_inputs = seeded(partial(op_case, definition))
@@ -77,8 +63,10 @@ def load_case(definition: OpCase | SourceCase) -> Case:
 
     file = import_source(definition["source"], f"{definition['id']}.py")
     module = seeded(function_of(file, "Model"))
+    if isinstance(module, Mapping) or has_script(file):
+        return scripted_case(file, definition["source"], module)
     if not isinstance(module, torch.nn.Module):
-        raise CaseError(f"Model() must give a torch.nn.Module, not {type(module).__name__}")
+        raise CaseError(f"Model() must give a torch.nn.Module, or a dict of them, not {type(module).__name__}")
     reader = SampleReader(module)
     calibration = samples = reader.read("inputs", function_of(file, "inputs"))
     adjustments = list(reader.adjustments())

@@ -10,7 +10,9 @@ from torch.fx import GraphModule
 
 from hexrig_pipeline.case.cases import Case
 from hexrig_pipeline.case.metric import Metric
+from hexrig_pipeline.case.scripted_cases import ScriptedCase
 from hexrig_pipeline.process.outbox import raw
+from hexrig_pipeline.scripts import Cache
 
 
 def tensors_digest(case: Case) -> str:
@@ -28,11 +30,38 @@ def _trial_of(metric: Metric, case: Case) -> str:
 
 def content_digest(case: Case, exported: ExportedProgram) -> str:
     """Digests the exported graph, its weights and the case's samples. Source lines and file names play no part."""
+    return _digest(_texts(exported), chain(_weights(exported), _samples(case)))
+
+
+def scripted_digest(case: ScriptedCase, exported: dict[str, ExportedProgram]) -> str:
+    """Digests each method's graph and weights, and the case's scripts."""
+    texts = [text for name, program in exported.items() for text in (name, *_texts(program))]
+    tensors = [*{id(weight): weight for program in exported.values() for weight in _weights(program)}.values()]
+    for script in (case.script, case.calibration):
+        numbers = {cache: at for at, cache in enumerate(script.caches)}
+        texts += [f"{cache.dim} {cache.quantized}" for cache in numbers]
+        tensors += [cache.start for cache in numbers]
+        for call in script.calls:
+            parts = [*call.inputs, *call.writes]
+            texts += [call.method, *(_spelt(part, numbers) for part in parts)]
+            tensors += [part for part in parts if isinstance(part, torch.Tensor)]
+    return _digest(texts, tensors)
+
+
+def _spelt(part: object, numbers: dict[Cache, int]) -> str:
+    if isinstance(part, torch.Tensor):
+        return "given"
+    return str({name: numbers[value] if name == "cache" else value for name, value in vars(part).items()})
+
+
+def _texts(exported: ExportedProgram) -> list[str]:
     graphs = [str(each.graph) for each in exported.graph_module.modules() if isinstance(each, GraphModule)]
-    ranges = sorted(map(str, exported.range_constraints.values()))
+    return [*graphs, *sorted(map(str, exported.range_constraints.values()))]
+
+
+def _weights(exported: ExportedProgram) -> list[torch.Tensor]:
     held = {**exported.state_dict, **exported.constants}
-    weights = [held[name] for name in sorted(held) if isinstance(held[name], torch.Tensor)]
-    return _digest([*graphs, *ranges], chain(weights, _samples(case)))
+    return [held[name] for name in sorted(held) if isinstance(held[name], torch.Tensor)]
 
 
 def _samples(case: Case) -> Iterator[torch.Tensor]:

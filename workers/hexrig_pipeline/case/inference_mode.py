@@ -17,8 +17,11 @@ EVALUATED = "The module was in training mode, where it gives other outputs, so h
 CONVERTED = "The module was prepared for quantization but not converted, so hexrig called convert_pt2e on it."
 
 
-def for_inference(module: torch.nn.Module, call: Call, note: Callable[[str], None]) -> torch.nn.Module:
-    """Gives the module in eval mode, and converted if it still has observers. `note` is told of what that changed."""
+def for_inference(module: torch.nn.Module, call: Call | None, note: Callable[[str], None]) -> torch.nn.Module:
+    """Gives the module in eval mode, and converted if it still has observers. `note` is told of what that changed.
+
+    Without a call to try it on, eval mode counts as a change wherever a layer reads its mode.
+    """
     if isinstance(module, GraphModule) and any(
         isinstance(child, FakeQuantizeBase | ObserverBase) for child in module.children()
     ):
@@ -26,9 +29,10 @@ def for_inference(module: torch.nn.Module, call: Call, note: Callable[[str], Non
         converted: torch.nn.Module = move_exported_model_to_eval(convert_pt2e(module))
         return converted
     modes = [each.training for each in module.modules()]
-    in_training = _outputs(module, call) if any(modes) and _reads_its_mode(module) else None
+    may_change = any(modes) and _reads_its_mode(module)
+    in_training = _outputs(module, call) if may_change and call else None
     _evaluate(module)
-    if in_training is not None and in_training != _outputs(module, call):
+    if may_change and (call is None or in_training != _outputs(module, call)):
         note(EVALUATED)
     return module
 

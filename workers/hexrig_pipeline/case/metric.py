@@ -19,6 +19,7 @@ from hexrig_pipeline.case.spool import Spool
 from hexrig_pipeline.process.outbox import raw
 
 MAX_METRICS, MAX_NAME_CHARS = 32, 64
+NO_LABELS_DIGEST = hashlib.sha256().hexdigest()
 
 
 @dataclass(frozen=True)

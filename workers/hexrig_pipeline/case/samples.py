@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 
 from hexrig_pipeline.case.case_file import CaseError, seeded
 from hexrig_pipeline.case.spool import Spool
-from hexrig_pipeline.case.structures import dataclass_sentence, register_dataclasses
+from hexrig_pipeline.case.structures import Frame, dataclass_sentence, register_dataclasses
 from hexrig_pipeline.process.layouts import is_dense
 
 Sample = tuple[torch.Tensor, ...]
@@ -32,6 +32,20 @@ class Call(NamedTuple):
     def is_flat(self) -> bool:
         """Tells whether they are just tensors in a row, as a program takes them."""
         return not self.kwargs and all(isinstance(argument, torch.Tensor) for argument in self.args)
+
+
+class TensorInputs(torch.nn.Module):
+    """Takes a module's tensor arguments in a row, and holds the others: the runner passes only tensors."""
+
+    def __init__(self, inner: torch.nn.Module, call: Call) -> None:
+        super().__init__()
+        self.inner = inner
+        self.frame = Frame(tuple(call))
+
+    def forward(self, *tensors: torch.Tensor) -> Any:
+        """Calls the module with each tensor in its place among the held arguments."""
+        args, kwargs = self.frame.filled(tensors)
+        return self.inner(*args, **kwargs)
 
 
 class SampleReader:

@@ -50,7 +50,9 @@ def probe_case(definition: ModuleDefinition, family: Family) -> str | None:
     def load() -> str | None:
         opened: set[str] = set()
         sys.addaudithook(partial(_leave_on_outside_access, opened))
-        digest = tensors_digest(load_case(definition))
+        if not isinstance(case := load_case(definition), Case):
+            return None
+        digest = tensors_digest(case)
         sources = [Path(path).read_bytes() for path in list(opened) if path.endswith(".py") and Path(path).is_file()]
         return digest if all(_is_transparent(source, packages) for source in sources) else None
 

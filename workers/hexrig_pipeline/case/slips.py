@@ -14,6 +14,7 @@ HOOKS = (
     "dynamic_shapes",
     "labels",
     "metric",
+    "script",
 )
 MIN_LIKENESS = 0.75
 

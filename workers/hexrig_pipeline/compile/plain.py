@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from executorch.backends.qualcomm.python.PyQnnManagerAdaptor import QnnManager
 
-from hexrig_pipeline.compile.subject import Subject
+from hexrig_pipeline.compile.stages import Stages
 from hexrig_pipeline.process.state import Target
 from hexrig_pipeline.qnn.lower import Lowering
 from hexrig_pipeline.qnn.program_io import QuantizedIoError
@@ -17,26 +17,15 @@ from hexrig_pipeline.qnn.schematics import take_schematic
 from hexrig_pipeline.qnn.targets import compiler_spec
 
 
-def compile_plainly(subject: Subject, target: Target) -> None:
+def compile_plainly(subject: Stages, target: Target) -> None:
     """Quantizes, lowers and runs the case for one target, in a child of its own."""
     subject.batch.isolated([target], lambda: _compile(subject, target))
 
 
-def _compile(subject: Subject, target: Target) -> None:
+def _compile(subject: Stages, target: Target) -> None:
     family = subject.batch.family
     subject.load_sdk(target)
     quantized = subject.quantized(target.soc)
-
-    def lower(lowering: Lowering, profiled: bool) -> None:
-        spec = compiler_spec(subject.recipe, target.soc, profiled)
-        lowering.run(
-            subject.unquantized() if quantized is None else quantized,
-            subject.case.example,
-            spec,
-            subject.recipe,
-            lambda: family.log,
-            options=subject.lowering_options(),
-        )
 
     def lower_profiled() -> list[bytes | None]:
         schematics = []
@@ -48,13 +37,13 @@ def _compile(subject: Subject, target: Target) -> None:
             return binary
 
         with patch.object(QnnManager, "Compile", compile_and_keep):
-            lower(Lowering(), profiled=True)
+            subject.lower(Lowering(), quantized, compiler_spec(subject.recipe, target.soc, profiled=True))
         return schematics
 
     family.enter("lower")
     lowering = Lowering()
     try:
-        lower(lowering, profiled=False)
+        subject.lower(lowering, quantized, compiler_spec(subject.recipe, target.soc))
     except QuantizedIoError:
         family.enter("case")
         raise

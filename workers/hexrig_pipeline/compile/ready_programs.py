@@ -1,6 +1,8 @@
 """Runs a case that is a ready .pte. Nothing is compiled, so its compile step only reads the program and arrays."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,10 +11,11 @@ from executorch.backends.qualcomm.serialization.qc_schema_serialize import flatb
 from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.schema import DelegateCall, KernelCall, Tensor, TensorShapeDynamism
 
-from hexrig_pipeline.case.arrays import Port, read_samples
-from hexrig_pipeline.case.cases import CaseError
+from hexrig_pipeline.case.arrays import ArraysError, Port, read_samples
+from hexrig_pipeline.case.cases import CaseError, Sample
 from hexrig_pipeline.messages.definitions import ProgramCase, Recipe
 from hexrig_pipeline.messages.observations import CompileObservation, Lowering
+from hexrig_pipeline.messages.scripts import MAIN_METHOD
 from hexrig_pipeline.messages.tensors import TensorType
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
@@ -27,15 +30,14 @@ def run_ready_program(batch: Batch, definition: ProgramCase, recipe: Recipe) -> 
     batch.family.enter("case")
     outbox, artifacts = batch.outbox, batch.exchange
     program = outbox.read(definition["pte"])
-    plan = _forward_plan(program)
+    plan = _chosen_plan(_plans(program), definition, artifacts)
     input_types, output_types = _types(plan, plan.inputs), _types(plan, plan.outputs)
-    note = batch.note_adjustment
-    inputs = read_samples(artifacts / definition["inputs"]["digest"], _ports(plan, plan.inputs), "inputs", note)
-    outputs = read_samples(artifacts / definition["outputs"]["digest"], _ports(plan, plan.outputs), "outputs", note)
+    inputs, outputs = _samples(plan, definition, artifacts, batch.note_adjustment)
     if len(inputs) != len(outputs):
         raise CaseError(f"there are {len(inputs)} samples of inputs, but {len(outputs)} of outputs")
     facts: CompileObservation = {
         "program": definition["pte"],
+        "method": plan.name,
         "program_outputs": output_types,
         "outputs": [{"name": f"output[{at}]", "op": "program", "position": at} for at in range(len(output_types))],
         "samples": [
@@ -56,26 +58,55 @@ def run_ready_program(batch: Batch, definition: ProgramCase, recipe: Recipe) -> 
         batch.facts["toolchain"]["sdk_build_id"] = load_sdk(target.sdk_root, batch.scratch)
         batch.report_compile(target, facts)
         if target.emulate:
-            emulate(batch, target, program, inputs)
+            emulate(batch, target, program, inputs, method=plan.name)
 
     for target in batch.targets:
         batch.isolated([target], partial(run, target))
 
 
-def _forward_plan(program: bytes) -> Any:
+def _plans(program: bytes) -> dict[str, Any]:
     try:
-        plans = list(deserialize_pte_binary(program).program.execution_plan)
+        return {plan.name: plan for plan in deserialize_pte_binary(program).program.execution_plan}
     except Exception as error:
         raise CaseError(f"pte: this ExecuTorch can't read it; is it whole? {error}") from error
-    for plan in plans:
-        if plan.name == "forward":
-            return plan
-    raise CaseError(f"pte: it has no method forward, only {[plan.name for plan in plans]}")
+
+
+def _chosen_plan(plans: dict[str, Any], definition: ProgramCase, artifacts: Path) -> Any:
+    """Picks the method that the case names, or `forward`, or the only one that the arrays fit."""
+    name = definition["method"]
+    if name is not None and name not in plans:
+        raise CaseError(f"pte: it has no method {name}, only {', '.join(plans)}")
+    if name is not None or MAIN_METHOD in plans:
+        return plans[name or MAIN_METHOD]
+    # A language model has many methods that only give a constant.
+    working = [plan for plan in plans.values() if any(chain.instructions for chain in plan.chains)] or [*plans.values()]
+    fitting = working if len(working) == 1 else [plan for plan in working if _fits(plan, definition, artifacts)]
+    if len(fitting) != 1:
+        raise CaseError(f"pte: it has the methods {', '.join(plan.name for plan in working)}; pick one with --method")
+    return fitting[0]
+
+
+def _fits(plan: Any, definition: ProgramCase, artifacts: Path) -> bool:
+    try:
+        _types(plan, [*plan.inputs, *plan.outputs])
+        _samples(plan, definition, artifacts, lambda _: None)
+    except (ArraysError, CaseError):
+        return False
+    return True
+
+
+def _samples(
+    plan: Any, definition: ProgramCase, artifacts: Path, note: Callable[[str], None]
+) -> tuple[Sequence[Sample], Sequence[Sample]]:
+    return (
+        read_samples(artifacts / definition["inputs"]["digest"], _ports(plan, plan.inputs), "inputs", note),
+        read_samples(artifacts / definition["outputs"]["digest"], _ports(plan, plan.outputs), "outputs", note),
+    )
 
 
 def _types(plan: Any, indices: list[int]) -> list[TensorType]:
     if not all(isinstance(plan.values[index].val, Tensor) for index in indices):
-        raise CaseError("pte: all inputs and outputs of forward must be tensors")
+        raise CaseError(f"pte: all inputs and outputs of {plan.name} must be tensors")
     return tensor_types(plan, indices)
 
 

@@ -1,4 +1,4 @@
-"""Loads and exports the case of a batch, and holds the stages that the plain and the fast path share."""
+"""Exports, quantizes, lowers and delivers a case that has one module and no script."""
 
 import copy
 from collections.abc import Callable
@@ -10,16 +10,14 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
-from hexrig_pipeline.case.cases import Case, CaseError, copied, load_case
+from hexrig_pipeline.case.cases import Case, CaseError, copied
 from hexrig_pipeline.case.content import content_digest
-from hexrig_pipeline.case.exported_cases import load_exported
 from hexrig_pipeline.case.graphs import graph_data
 from hexrig_pipeline.case.module_paths import RuleError
-from hexrig_pipeline.case.self_contained import is_self_contained, probe_case
-from hexrig_pipeline.case.slips import misspelt_hooks
+from hexrig_pipeline.case.scripted_cases import ScriptedCase, with_own_options
 from hexrig_pipeline.case.structures import dataclass_sentence
+from hexrig_pipeline.compile.stages import DROPPED_OUTPUTS, QUANTIZED_ON_TOP, Stages, load_for_compiling
 from hexrig_pipeline.compile.traits import note_kept, note_traits
-from hexrig_pipeline.messages.definitions import ModuleDefinition
 from hexrig_pipeline.messages.observations import CompileObservation
 from hexrig_pipeline.messages.requests import CaseTask
 from hexrig_pipeline.messages.tensors import Blob
@@ -27,54 +25,38 @@ from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.bit_widths import bit_widths
 from hexrig_pipeline.qnn.cpu_ops import check_cpu_ops
 from hexrig_pipeline.qnn.emulate import emulate
-from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes
+from hexrig_pipeline.qnn.lower import Lowering
 from hexrig_pipeline.qnn.program_io import stored_inputs
-from hexrig_pipeline.qnn.quantize import is_for_training, quantize
+from hexrig_pipeline.qnn.quantize import quantize
 from hexrig_pipeline.qnn.quantized_models import has_quantizing_ops, is_converted
 from hexrig_pipeline.qnn.schematics import has_fusion_candidate
-from hexrig_pipeline.qnn.sdk_at_load import noticing_use_of_sdk
-from hexrig_pipeline.qnn.targets import load_sdk
 from hexrig_pipeline.reference.float_module import FloatReference, TwoAnswersError
+from hexrig_pipeline.reference.one_method import one_method
 from hexrig_pipeline.reference.references import TensorOutputs, reference_facts, reference_graph
 from hexrig_pipeline.reference.scoring import Scorer
 
-DROPPED_OUTPUTS = (
-    "The outputs that are not tensors were left out of the program, since a phone's runner aborts on them."
-)
-QUANTIZED_ON_TOP = "The model has quantize or dequantize ops of its own, and the quantizer was run on top of them."
 
+class Subject(Stages):
+    """A case of one module that a batch compiles, exported, with its recipe and its float references."""
 
-def load_module_case(definition: ModuleDefinition, batch: Batch) -> Case:
-    """Loads a case of any kind that has a module."""
-    return load_exported(definition, batch.exchange) if "pt2" in definition else load_case(definition)
+    case: Case
 
-
-class Subject:
-    """The case that a batch compiles, loaded and exported, with its recipe and its float references."""
-
-    def __init__(self, batch: Batch, task: CaseTask) -> None:
-        self.batch = batch
-        self.recipe = task["recipe"]
+    def __init__(self, batch: Batch, task: CaseTask, loaded: Case | ScriptedCase | None = None) -> None:
+        """Loads the task's case, unless it is given. Of a scripted case it takes the task's method alone."""
+        super().__init__(batch, task)
+        case = loaded or load_for_compiling(batch, task)
+        if isinstance(case, ScriptedCase):
+            self.recipe = with_own_options(self.recipe, case)
+            case = one_method(case, task.get("method"))
         self._fusion_rules = task["fusion_rules"]
         definition = task["case"]
-        assert "pte" not in definition, "a ready program has no module"
-
-        batch.family.enter("case")
-        disable_passes(self.recipe["disabled_passes"])
-        if "source" in definition:
-            batch.facts["warnings"] += misspelt_hooks(definition["source"])
-        with noticing_use_of_sdk():
-            probe = probe_case(definition, batch.family)
-            case = load_module_case(definition, batch)
-        batch.facts["adjustments"] += case.adjustments
-        batch.facts["self_contained"] = is_self_contained(definition, case, probe)
         try:
             self.floats = FloatReference(case, batch.outbox)
         except TwoAnswersError:
             note_kept(batch, "two_answers")
             raise
         batch.facts["adjustments"] += map(dataclass_sentence, self.floats.dataclasses)
-        self.scorer = Scorer(case, case.metric, batch.outbox) if case.metric else None
+        self.scorer = Scorer.of_case(case, case.metric, batch.outbox) if case.metric else None
         if self.scorer:
             batch.facts["scores"] = self.scorer.of_float(self.floats.samples)
         if not self.floats.has_only_tensors:
@@ -102,8 +84,7 @@ class Subject:
         dims = (case.dynamic_shapes,) if self._is_upload and case.dynamic_shapes else case.dynamic_shapes
         return torch.export.export(case.module, copied(case.example), dynamic_shapes=dims, strict=True)
 
-    def unquantized(self) -> torch.nn.Module | ExportedProgram:
-        """Gives what to lower where `quantized` gives None: the module, or a copy of an uploaded program."""
+    def _unquantized(self) -> torch.nn.Module | ExportedProgram:
         # Lowering edits a program, and the plain path may lower twice.
         return copy.deepcopy(self.exported) if self._is_upload else self.case.module
 
@@ -136,70 +117,33 @@ class Subject:
                 self.batch.facts["scores"]["of_quantized"] = self.scorer.of_quantized(self.batch.facts["samples"])
         return graph
 
-    def own_quantizer(self, standard: Any) -> Any:
-        """Gives the quantizer to use: what the case's `quantizer()` makes of the recipe's, or else that one."""
-        if self.case.quantizer is None:
-            return standard
-        with self.batch.family.in_stage("case"):
-            quantizer = self.case.quantizer(standard)
-            if not hasattr(quantizer, "annotate"):
-                raise CaseError(f"quantizer() must give a quantizer, not {type(quantizer).__name__}")
-        if is_for_training(quantizer):
-            note_kept(self.batch, "quantization")
-        return quantizer
-
     def lowering_options(self) -> dict[str, Any]:
         """Gives the case's own keywords for ExecuTorch's lowering."""
         options = {"dynamic_shapes": self.case.dynamic_shapes} if self.case.dynamic_shapes else {}
-        if self.case.lowering_options is None:
-            return options
-        with self.batch.family.in_stage("case"):
-            return options | checked_options(self.case.lowering_options())
+        return options | super().lowering_options()
 
-    def load_sdk(self, target: Target) -> None:
-        """Loads the target's SDK into this process, and adds its build id to the batch's facts."""
-        with self.batch.family.in_stage("setup"):
-            build_id = load_sdk(target.sdk_root, self.batch.scratch)
-        self.batch.facts["toolchain"]["sdk_build_id"] = build_id
+    def lower(
+        self,
+        lowering: Lowering,
+        quantized: GraphModule | None,
+        spec: list[Any],
+        before_partition: Callable[[ExportedProgram], None] | None = None,
+    ) -> None:
+        """Lowers what `quantized` gave."""
+        family = self.batch.family
+        module = quantized if quantized is not None else self.exported if before_partition else self._unquantized()
+        watch = before_partition or (lambda _: None)
+        lowering.run(module, self.case.example, spec, self.recipe, lambda: family.log, watch, self.lowering_options())
 
     def wants_schematics(self, lowering: Lowering) -> bool:
         """Tells whether the lowered graph has ops that might fuse, which is worth a second, profiled compile."""
-        return bool(lowering.program and lowering.graph and has_fusion_candidate(lowering.graph, self._fusion_rules))
-
-    def note_lowering(self, lowering: Lowering, log_between: Callable[[int, int], bytes]) -> None:
-        """Adds the lowered graph and the partitioner's refusals to the batch's facts."""
-        self.note_graph(lowering)
-        self.note_refusals(lowering, log_between)
-
-    def note_graph(self, lowering: Lowering) -> None:
-        """Adds the lowered graph, its partitions and its CPU nodes to the batch's facts."""
-        for sentence in lowering.adjustments:
-            self.batch.note_adjustment(sentence)
-        self.batch.facts["warnings"] += lowering.cpu_ops.warnings()
-        self.batch.facts["lowering"] = {
-            "graph": self.batch.outbox.json_blob(lowering.graph) if lowering.graph else None,
-            "partitions": lowering.partitions,
-            "cpu_nodes": lowering.cpu_nodes,
-            "builders": self.batch.outbox.json_blob(lowering.builders()),
-        }
-
-    def note_refusals(self, lowering: Lowering, log_between: Callable[[int, int], bytes]) -> None:
-        """Adds each refused node, with its part of the log, to the facts that `note_graph` began."""
-        self.batch.facts["lowering"]["refusals"] = [
-            {
-                "node": refusal.node,
-                "op": refusal.op,
-                "has_builder": refusal.has_builder,
-                "log": log_between(refusal.log_start, refusal.log_end).decode(errors="replace"),
-                "is_asked": refusal.is_asked,
-            }
-            for refusal in lowering.refusals.values()
-        ]
+        graph = lowering.first.graph
+        return bool(lowering.program and graph and has_fusion_candidate(graph, self._fusion_rules))
 
     def deliver(self, target: Target, lowering: Lowering, program: bytes, schematics: list[Blob | None]) -> None:
         """Reports the compile step, then runs the program if the cell asks for the emulator."""
         batch = self.batch
-        inputs, outputs, encodings = lowering.program_inputs(), lowering.program_outputs(), lowering.encodings
+        inputs, outputs, encodings = lowering.program_inputs(), lowering.program_outputs(), lowering.first.encodings
         if any("dim_order" in each for each in (*inputs, *outputs)):
             note_kept(batch, "layout")
         if encodings.inputs or encodings.outputs:
@@ -207,14 +151,9 @@ class Subject:
         facts: CompileObservation = {
             "program": batch.outbox.blob(program),
             "program_outputs": outputs,
-            "outputs": [output.copy() for output in batch.facts["outputs"]],
+            "outputs": lowering.placed(batch.facts["outputs"]),
             "lowering": batch.facts["lowering"] | {"schematics": schematics},
         }
-        # Mutated inputs come before the module's own outputs.
-        for from_the_end, output in enumerate(facts["outputs"], -len(facts["outputs"])):
-            output["position"] = len(outputs) + from_the_end
-            if encoding := encodings.outputs.get(from_the_end):
-                output["stored_as"] = encoding
         if encodings.inputs or any("dim_order" in each for each in inputs):
             facts["samples"] = [
                 stored | {"inputs": stored_inputs(lowering.taken(sample), inputs, batch.outbox)}
@@ -224,11 +163,3 @@ class Subject:
         if target.emulate:
             score = partial(self.scorer.of_program, facts["outputs"]) if self.scorer else None
             emulate(batch, target, program, map(lowering.taken, self.case.samples), score)
-
-    def schematics_from(self, collect: Callable[[], list[bytes | None]]) -> list[Blob | None]:
-        """Runs a profiled compile in a child, and stores its schematics.
-
-        It can fail where the ordinary compile works, and then gives none.
-        """
-        blob = self.batch.outbox.blob
-        return self.batch.family.ask(lambda: [blob(data) if data else None for data in collect()]) or []

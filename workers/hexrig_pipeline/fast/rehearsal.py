@@ -32,6 +32,7 @@ RECIPE: Recipe = {
     "linear_to_conv2d": False,
     "disabled_passes": [],
     "delegate_mutable_buffers": False,
+    "share_weights": False,
     "shared_buffer": False,
 }
 

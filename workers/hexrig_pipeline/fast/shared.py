@@ -16,7 +16,7 @@ from executorch.exir._serialize._serialize import serialize_for_executorch
 from torch.export import ExportedProgram
 
 from hexrig_pipeline.case.graphs import graph_data
-from hexrig_pipeline.compile.subject import Subject
+from hexrig_pipeline.compile.stages import Stages
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
 from hexrig_pipeline.fast.tape import Playback, Tape, is_older, play, start_sdk
 from hexrig_pipeline.messages.definitions import Recipe
@@ -32,7 +32,7 @@ FIRST_BLOCKWISE_ARCH = 69
 FIRST_FORGETFUL_SDK = "2.50"
 
 
-def compile_together(subject: Subject, targets: list[Target]) -> None:
+def compile_together(subject: Stages, targets: list[Target]) -> None:
     """Groups the targets that ExecuTorch treats alike, and quantizes and lowers once for each group."""
     shareable = [target for target in targets if _can_share(target)]
     for group in _grouped(shareable, lambda target: _differences(subject.exported_graph, subject.recipe, target)):
@@ -45,17 +45,21 @@ def _can_share(target: Target) -> bool:
 
 
 def _differences(graph: Graph, recipe: Recipe, target: Target) -> Hashable:
-    """Gives all that ExecuTorch's Python reads of a target, as far as it can matter to this graph."""
+    """Gives all that the quantizer and the passes read of a target, as far as it can matter to this graph."""
     htp = _soc_info_table[chipset(target.soc)].htp_info
     ops = " ".join(node["op"] for node in graph["nodes"])
     dilations = [node.get("args", {}).get("dilation") or [1] for node in graph["nodes"] if "conv" in node["op"]]
     is_dilated = any(set(each if isinstance(each, list) else [each]) != {1} for each in dilations)
     return (
         is_older(target.sdk, "2.47"),
-        "embedding" in ops and is_older(target.sdk, "2.48"),
         "per_channel_group" in ops and htp.htp_arch < FIRST_BLOCKWISE_ARCH,
         is_dilated and recipe["precision"] == "fp16" and htp.vtcm_size_in_mb,
     )
+
+
+def _builders_differences(graph: Graph, target: Target) -> Hashable:
+    """Gives all that the op builders read of a target, as far as it can matter to this graph."""
+    return any("embedding" in node["op"] for node in graph["nodes"]) and is_older(target.sdk, "2.48")
 
 
 def _grouped(targets: Iterable[Target], key: Callable[[Target], Hashable]) -> list[list[Target]]:
@@ -88,7 +92,7 @@ def _settle(batch: Batch, death: Death | None) -> None:
 
 
 class _Group:
-    def __init__(self, subject: Subject, targets: list[Target]) -> None:
+    def __init__(self, subject: Stages, targets: list[Target]) -> None:
         self._subject = subject
         self._batch = subject.batch
         self._family = subject.batch.family
@@ -104,14 +108,7 @@ class _Group:
             try:
                 quantized = subject.quantized(lead.soc)
                 self._family.enter("lower")
-                self._lowering.run(
-                    subject.exported if quantized is None else quantized,
-                    subject.case.example,
-                    compiler_spec(subject.recipe, lead.soc),
-                    subject.recipe,
-                    lambda: self._family.log,
-                    before_partition=self._branch,
-                )
+                subject.lower(self._lowering, quantized, compiler_spec(subject.recipe, lead.soc), self._branch)
             except Exception as error:  # noqa: BLE001 - it is the result of each target that agrees so far
                 self._failure = self._batch.failure_of(error)
         if self._family.log.position() <= MAX_LOG_BYTES:
@@ -125,14 +122,15 @@ class _Group:
         if self._has_branched:
             return
         self._has_branched = True
-        differences = partial(_differences, graph_data(program), self._subject.recipe)
-        alike = _grouped(self._targets, differences)[0]
-        if self._split(alike, []):
-            return
-        disagreeing = [target for target in self._batch.waiting(alike) if self._answers(target).exists()]
-        for targets in _grouped(disagreeing, lambda target: self._answers(target).read_text()):
-            if self._split(targets, json.loads(self._answers(targets[0]).read_text())):
+        graph = graph_data(program)
+        alike = _grouped(self._targets, partial(_differences, graph, self._subject.recipe))[0]
+        for built_alike in _grouped(alike, partial(_builders_differences, graph)):
+            if self._split(built_alike, []):
                 return
+            disagreeing = [target for target in self._batch.waiting(built_alike) if self._answers(target).exists()]
+            for targets in _grouped(disagreeing, lambda target: self._answers(target).read_text()):
+                if self._split(targets, json.loads(self._answers(targets[0]).read_text())):
+                    return
         self._family.finish()
 
     def _split(self, targets: list[Target], support: list[bool]) -> bool:
@@ -140,7 +138,7 @@ class _Group:
         is_child, death = self._family.split()
         if is_child:
             self._targets = targets
-            self._tape.assume_support(support)
+            self._tape.assume(targets[0].sdk, support)
         _settle(self._batch, death)
         return is_child
 
@@ -172,6 +170,7 @@ class _Group:
         subject, spec = self._subject, self._specs[target.soc]
         profiled = self._profiled_specs.get(target.soc)
         schematics = subject.schematics_from(lambda: self._play(profiled[0].value).schematics) if profiled else []
+        self._family.enter(self._family.stage)
         playback = self._play(spec[0].value)
         if not playback.support_as_assumed:
             self._answers(target).write_text(json.dumps(playback.support))
@@ -191,8 +190,9 @@ class _Group:
         emitted = self._lowering.program
         for delegate_data in emitted.executorch_program.backend_delegate_data:
             delegate_data.data = playback.binaries[bytes(delegate_data.data)]
-        for delegate in emitted.executorch_program.execution_plan[0].delegates:
-            delegate.compile_specs = spec
+        for plan in emitted.executorch_program.execution_plan:
+            for delegate in plan.delegates:
+                delegate.compile_specs = spec
         program, _ = serialize_for_executorch(
             emitted._emitter_output, self._lowering.config, emitted._data_serializer, emitted._named_data
         )

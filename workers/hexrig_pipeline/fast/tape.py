@@ -57,8 +57,9 @@ class Tape:
         self.calls: list[Call] = []
         self._assumed_support: Iterator[bool] = iter(())
 
-    def assume_support(self, answers: Sequence[bool]) -> None:
-        """Sets the answers that the validator is assumed to give, in order. After them it is assumed to accept."""
+    def assume(self, sdk: str, answers: Sequence[bool]) -> None:
+        """Sets the SDK's version, and the answers that its validator gives, in order. After them it accepts."""
+        self._sdk = sdk
         self._assumed_support = iter(answers)
 
     @contextmanager

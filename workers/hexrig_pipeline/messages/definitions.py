@@ -27,6 +27,7 @@ class Recipe(TypedDict):
     linear_to_conv2d: bool
     disabled_passes: list[str]
     delegate_mutable_buffers: bool
+    share_weights: bool
     shared_buffer: bool
 
 

@@ -97,6 +97,8 @@ class Output(TypedDict):
     position: int
     quantization: NotRequired[Quantization | None]
     stored_as: NotRequired[Quantization]
+    module: NotRequired[str]
+    depth: NotRequired[int]
 
 
 class Scores(TypedDict, total=False):

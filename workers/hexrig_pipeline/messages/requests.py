@@ -1,6 +1,6 @@
 """The request that starts a batch: a task of one of several kinds, its targets, and its sandbox."""
 
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 from hexrig_pipeline.messages.definitions import Definition, Recipe
 from hexrig_pipeline.messages.observations import Output
@@ -25,6 +25,8 @@ class CaseTask(TypedDict):
     case: Definition
     recipe: Recipe
     fusion_rules: FusionRules
+    method: NotRequired[str | None]
+    """Of a case with a script, the one method to study or rank. None means the first."""
 
 
 class CompileTask(CaseTask):

@@ -4,6 +4,8 @@ from typing import Literal, TypeAlias, TypedDict
 
 from hexrig_pipeline.messages.tensors import Tensor, TensorType
 
+MAIN_METHOD = "forward"
+
 
 class Given(TypedDict):
     """An input that is a stored tensor."""

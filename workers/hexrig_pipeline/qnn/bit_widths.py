@@ -45,12 +45,13 @@ def weight_of(node: Node) -> Node | None:
 def _widths(node: Node) -> Iterator[_Width]:
     value = node.meta.get("val")
     if isinstance(value, torch.Tensor) and value.is_floating_point() and node.users:
-        yield "activations", _width(next(filter(is_quantizing, node.users), None))
+        yield "activations", width_of(next(filter(is_quantizing, node.users), None))
     if weight := weight_of(node):
-        yield "weights", _width(weight if is_quantizing(weight) else None)
+        yield "weights", width_of(weight if is_quantizing(weight) else None)
 
 
-def _width(quantizing: Node | None) -> str:
+def width_of(quantizing: Node | None) -> str:
+    """Gives the number of bits of a quantize or dequantize op, or `float` for none."""
     if quantizing is None:
         return FLOAT
     named = arguments(quantizing)

@@ -6,7 +6,7 @@ may move any of them.
 """
 
 import difflib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
@@ -28,7 +28,8 @@ from hexrig_pipeline.case.graphs import graph_data, op_name
 from hexrig_pipeline.case.module_paths import module_path
 from hexrig_pipeline.messages.definitions import Recipe
 from hexrig_pipeline.messages.graphs import Graph
-from hexrig_pipeline.messages.observations import CpuNode
+from hexrig_pipeline.messages.observations import CpuNode, Output
+from hexrig_pipeline.messages.scripts import MAIN_METHOD
 from hexrig_pipeline.messages.tensors import TensorType
 from hexrig_pipeline.process.children import Log
 from hexrig_pipeline.qnn.cpu_ops import CpuOps
@@ -62,36 +63,66 @@ class _WatchedBuilders(dict[str, Any]):
 
 
 @dataclass
-class Lowering:
-    """One lowering and what it showed. It is filled as it goes, so that what was seen outlives an exception."""
+class LoweredMethod:
+    """What a lowering showed of one method."""
 
     graph: Graph | None = None
     refusals: dict[str, Refusal] = field(default_factory=dict)
     partitions: int = 0
     cpu_nodes: list[CpuNode] = field(default_factory=list)
+    encodings: Encodings = field(default_factory=Encodings)
+
+    def read(self, lowered: ExportedProgram) -> None:
+        """Takes the partitions, the nodes on the CPU and the encodings from the method's lowered program."""
+        graphs = [module.graph for module in lowered.graph_module.modules() if isinstance(module, GraphModule)]
+        calls = [node for graph in graphs for node in graph.nodes if node.op == "call_function"]
+        self.partitions = sum(op_name(node) == DELEGATE_CALL for node in calls)
+        self.cpu_nodes = [
+            {"node": node.name, "op": op_name(node), "module": module_path(node)}
+            for node in calls
+            if op_name(node) not in (DELEGATE_CALL, "getitem")
+        ]
+        self.encodings = quantized_io(lowered)
+
+
+@dataclass
+class Lowering:
+    """One lowering and what it showed. It is filled as it goes, so that what was seen outlives an exception."""
+
+    methods: dict[str, LoweredMethod] = field(default_factory=lambda: {MAIN_METHOD: LoweredMethod()})
     config: Any = None
     program: Any = None
     built_ops: set[str] = field(default_factory=set)
     """The backend adds some ops, such as quantize, only after partitioning."""
-    encodings: Encodings = field(default_factory=Encodings)
     adjustments: list[str] = field(default_factory=list)
     cpu_ops: CpuOps = field(default_factory=CpuOps)
 
     def run(
         self,
-        module: torch.nn.Module | ExportedProgram,
-        inputs: Sample,
+        module: torch.nn.Module | ExportedProgram | Mapping[str, torch.nn.Module],
+        inputs: Sample | Mapping[str, Sample],
         spec: list[Any],
         recipe: Recipe,
         current_log: Callable[[], Log],
         before_partition: Callable[[ExportedProgram], None] = lambda _: None,
         options: dict[str, Any] | None = None,
     ) -> None:
-        """Lowers the module to a program. `before_partition` is called with each graph that the partitioner gets."""
+        """Lowers a module, or one for each method, to a program.
+
+        `before_partition` is called with each graph that the partitioner gets.
+        """
         partition, is_node_supported = QnnPartitioner.partition, QnnOperatorSupport.is_node_supported
         on_cpu: set[str] = set()
+        if isinstance(module, Mapping):
+            self.methods = {name: LoweredMethod() for name in module}
+        method, partitioners = self.first, []
 
         def watched_partition(partitioner: Any, program: ExportedProgram) -> Any:
+            nonlocal method
+            # Each method has a partitioner of its own, and they take turns in the methods' order.
+            if partitioner not in partitioners:
+                partitioners.append(partitioner)
+            method = list(self.methods.values())[partitioners.index(partitioner)]
             self.adjustments = self.adjustments or list(_adjustments_of_buffers(program, recipe, options or {}))
             if recipe["cpu_ops"]:
                 on_cpu.clear()
@@ -102,9 +133,9 @@ class Lowering:
                 result = partition(partitioner, program)
             except Exception:
                 # A builder raised, on a node of this graph.
-                self.graph = self.graph or graph_data(program)
+                method.graph = method.graph or graph_data(program)
                 raise
-            self.graph = self.graph or graph_data(result.tagged_exported_program)
+            method.graph = method.graph or graph_data(result.tagged_exported_program)
             return result
 
         def watched_support(checker: Any, modules: Any, node: Node) -> Any:
@@ -113,7 +144,7 @@ class Lowering:
             if not supported and node.op == "call_function":
                 op, end = op_name(node), current_log().position()
                 has_builder = op in checker.node_visitors
-                self.refusals[node.name] = Refusal(node.name, op, has_builder, start, end, node.name in on_cpu)
+                method.refusals[node.name] = Refusal(node.name, op, has_builder, start, end, node.name in on_cpu)
             return supported
 
         def watched_builders(*args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -128,46 +159,54 @@ class Lowering:
         is_exported = isinstance(module, ExportedProgram)
         if is_exported:
             keywords.pop("dynamic_shapes", None)
+        examples = {name: copied(inputs[name]) for name in inputs} if isinstance(inputs, Mapping) else copied(inputs)
         with (
             patch.object(qnn_preprocess, "get_node_visitors", watched_builders, create=True),
             patch.object(QnnPartitioner, "partition", watched_partition),
             patch.object(QnnOperatorSupport, "is_node_supported", watched_support),
         ):
-            edge = to_edge_transform_and_lower_to_qnn(module, None if is_exported else copied(inputs), spec, **keywords)
-        lowered = edge.exported_program()
-        self._count(lowered.graph_module)
-        self.encodings = quantized_io(lowered)
-        self.config = _config_for(lowered, recipe)
+            edge = to_edge_transform_and_lower_to_qnn(module, None if is_exported else examples, spec, **keywords)
+        for name, each in self.methods.items():
+            each.read(edge.exported_program(name))
+        self.config = _config_for([*map(edge.exported_program, self.methods)], recipe)
         self.program = edge.to_executorch(self.config)
 
-    def _count(self, root: GraphModule) -> None:
-        graphs = [module.graph for module in root.modules() if isinstance(module, GraphModule)]
-        calls = [node for graph in graphs for node in graph.nodes if node.op == "call_function"]
-        self.partitions = sum(op_name(node) == DELEGATE_CALL for node in calls)
-        self.cpu_nodes = [
-            {"node": node.name, "op": op_name(node), "module": module_path(node)}
-            for node in calls
-            if op_name(node) not in (DELEGATE_CALL, "getitem")
-        ]
+    @property
+    def first(self) -> LoweredMethod:
+        """Gives the first method, which is most programs' only one."""
+        return next(iter(self.methods.values()))
 
     def builders(self) -> dict[str, bool]:
-        """Tells, for each op that has a builder, whether the lowered graph contains it."""
-        ops = self.built_ops | {node["op"] for node in (self.graph["nodes"] if self.graph else ())}
+        """Tells, for each op that has a builder, whether a lowered graph contains it."""
+        graphs = [method.graph for method in self.methods.values() if method.graph]
+        ops = self.built_ops | {node["op"] for graph in graphs for node in graph["nodes"]}
         return {op: op in ops for op in sorted(getattr(node_visitor_manager, "_node_visitor_dict", ()))}
 
-    def program_inputs(self) -> list[TensorType]:
-        """Gives the type of each of the program's inputs."""
-        plan = self.program.executorch_program.execution_plan[0]
-        return tensor_types(plan, plan.inputs)
+    def program_inputs(self, method: str = MAIN_METHOD) -> list[TensorType]:
+        """Gives the type of each of a method's inputs."""
+        return tensor_types(plan := self._plan(method), plan.inputs)
 
-    def program_outputs(self) -> list[TensorType]:
-        """Gives the type of each of the program's outputs, which include mutated inputs."""
-        plan = self.program.executorch_program.execution_plan[0]
-        return tensor_types(plan, plan.outputs)
+    def program_outputs(self, method: str = MAIN_METHOD) -> list[TensorType]:
+        """Gives the type of each of a method's outputs, which include mutated inputs."""
+        return tensor_types(plan := self._plan(method), plan.outputs)
+
+    def _plan(self, method: str) -> Any:
+        return next(plan for plan in self.program.executorch_program.execution_plan if plan.name == method)
+
+    def placed(self, outputs: list[Output], method: str = MAIN_METHOD) -> list[Output]:
+        """Gives a module's outputs with their positions in the method, and their encodings if they leave it so."""
+        count, encodings = len(self.program_outputs(method)), self.methods[method].encodings.outputs
+        placed = [output.copy() for output in outputs]
+        # Mutated inputs come before the module's own outputs.
+        for from_the_end, output in enumerate(placed, -len(placed)):
+            output["position"] = count + from_the_end
+            if encoding := encodings.get(from_the_end):
+                output["stored_as"] = encoding
+        return placed
 
     def taken(self, sample: Sample) -> Sample:
-        """Gives one of the module's samples as the program takes it."""
-        return as_taken(sample, self.program_inputs(), self.encodings.inputs)
+        """Gives one of the module's samples as a program of one method takes it."""
+        return as_taken(sample, self.program_inputs(), self.first.encodings.inputs)
 
 
 def _adjustments_of_buffers(program: ExportedProgram, recipe: Recipe, options: dict[str, Any]) -> Iterator[str]:
@@ -195,11 +234,12 @@ def backend_config() -> Any:
     return ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])
 
 
-def _config_for(lowered: ExportedProgram, recipe: Recipe) -> Any:
+def _config_for(lowered: list[ExportedProgram], recipe: Recipe) -> Any:
     """Gives the settings with which a lowered program is emitted: ExecuTorch's own, unless it needs others."""
-    needs_first_values = lowered.graph_signature.buffers_to_mutate and not recipe["delegate_mutable_buffers"]
+    updates_buffers = any(each.graph_signature.buffers_to_mutate for each in lowered)
+    needs_first_values = updates_buffers and not recipe["delegate_mutable_buffers"]
     config = backend_config() if needs_first_values else ExecutorchBackendConfig()
-    if any(map(is_tagged, lowered.graph.nodes)):
+    if any(is_tagged(node) for each in lowered for node in each.graph.nodes):
         # Without it the program declares floats where the delegate reads and writes integers.
         config.passes = [*config.passes, _passes.BuildQuantIo()]
     if recipe["shared_buffer"]:

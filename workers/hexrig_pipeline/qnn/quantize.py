@@ -41,32 +41,57 @@ def quantize(
     `adapt` is given the recipe's quantizer, and gives the one to use. `note` is told of each adjustment. Without
     `folds_weights`, the weights stay floats that the graph quantizes as it runs.
     """
-    graph = exported.module()
-    first_state = {name: buffer.clone() for name, buffer in graph.named_buffers()}
-    standard = _quantizer(graph, recipe, soc, note)
-    quantizer = adapt(standard)
-    if recipe["module_precisions"] and quantizer is not standard:
-        raise RuleError("module_precisions needs the recipe's quantizer, but the case's quantizer() gives another")
-    prepared = (prepare_qat_pt2e if is_for_training(quantizer) else prepare_pt2e)(graph, quantizer)
-    buffers = {name: buffer for name, buffer in prepared.named_buffers() if name in first_state}
-    versions = {name: buffer._version for name, buffer in buffers.items()}
+    prepared = Prepared(exported, recipe, soc, adapt, note)
     with torch.no_grad():
         for sample in calibration:
-            prepared(*copied(sample))
-    updated = [name for name, buffer in buffers.items() if buffer._version != versions[name]]
-    if updated:
-        note("Calibrating changed the buffers that the module updates, so hexrig put their first values back.")
+            prepared.graph(*copied(sample))
+    return prepared.converted(folds_weights)
 
-    def restore_state() -> None:
-        for name in updated:
-            buffers[name].detach().copy_(first_state[name])
 
-    # The program must start from the module's first state. Calibration moves it on, and so does the
-    # folding of constants in convert_pt2e, which runs an update that depends on no input.
-    restore_state()
-    quantized: GraphModule = convert_pt2e(prepared, fold_quantize=folds_weights)
-    restore_state()
-    return quantized
+class Prepared:
+    """A program with observers in it. Running its `graph` calibrates it."""
+
+    def __init__(
+        self,
+        exported: ExportedProgram,
+        recipe: Recipe,
+        soc: str,
+        adapt: Callable[[Any], Any],
+        note: Callable[[str], None],
+    ) -> None:
+        graph = exported.module()
+        self._note = note
+        self._first_state = {name: buffer.clone() for name, buffer in graph.named_buffers()}
+        standard = _quantizer(graph, recipe, soc, note)
+        quantizer = adapt(standard)
+        if recipe["module_precisions"] and quantizer is not standard:
+            raise RuleError("module_precisions needs the recipe's quantizer, but the case's quantizer() gives another")
+        self.graph: GraphModule = (prepare_qat_pt2e if is_for_training(quantizer) else prepare_pt2e)(graph, quantizer)
+        self._buffers = {name: buffer for name, buffer in self.graph.named_buffers() if name in self._first_state}
+        self.watch_buffers()
+
+    def watch_buffers(self) -> None:
+        """Takes the buffers as they are now for unchanged. Preparing another method writes to those that they share."""
+        self._versions = {name: buffer._version for name, buffer in self._buffers.items()}
+
+    def converted(self, folds_weights: bool = True) -> GraphModule:
+        """Gives the quantized graph, with the ranges that the observers have seen."""
+        updated = [name for name, buffer in self._buffers.items() if buffer._version != self._versions[name]]
+        if updated:
+            self._note(
+                "Calibrating changed the buffers that the module updates, so hexrig put their first values back."
+            )
+
+        def restore_state() -> None:
+            for name in updated:
+                self._buffers[name].detach().copy_(self._first_state[name])
+
+        # The program must start from the module's first state. Calibration moves it on, and so does the
+        # folding of constants in convert_pt2e, which runs an update that depends on no input.
+        restore_state()
+        quantized: GraphModule = convert_pt2e(self.graph, fold_quantize=folds_weights)
+        restore_state()
+        return quantized
 
 
 def is_for_training(quantizer: Any) -> bool:

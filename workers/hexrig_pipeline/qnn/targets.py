@@ -29,7 +29,9 @@ def chipset(soc: str) -> Any:
 
 def compiler_spec(recipe: Recipe, soc: str, profiled: bool = False) -> list[Any]:
     """Gives the QNN compiler's options for a recipe and a SoC. A `profiled` compile also writes schematics."""
-    backend_options = generate_htp_compiler_spec(use_fp16=recipe["precision"] == "fp16", use_dlbc=recipe["dlbc"])
+    backend_options = generate_htp_compiler_spec(
+        use_fp16=recipe["precision"] == "fp16", use_dlbc=recipe["dlbc"], use_weight_sharing=recipe["share_weights"]
+    )
     spec: list[Any] = generate_qnn_executorch_compiler_spec(
         soc_model=chipset(soc),
         backend_options=backend_options,

@@ -14,6 +14,7 @@ from hexrig_pipeline.messages.observations import Sample
 from hexrig_pipeline.process.outbox import Outbox
 from hexrig_pipeline.reference.distance import sqnr_db
 
+NO_TENSORS = "the module must return a tensor, or tuples, lists, dicts and dataclasses of tensors"
 REPEATED_SAMPLES = 8
 # Sums that threads add up in another order differ by far less, and the strictest default limit is 45 dB.
 SAME_ANSWER_DB = 80.0
@@ -33,9 +34,9 @@ class FloatReference:
         """The names of those among the outputs that torch had to be told of."""
         first_answers: list[dict[str, torch.Tensor]] = []
         for sample, leaves in zip(case.samples, _answers(case, self.dataclasses), strict=True):
-            tensors = _tensors(leaves)
+            tensors = named_tensors(leaves)
             if not tensors:
-                raise CaseError("the module must return a tensor, or tuples, lists, dicts and dataclasses of tensors")
+                raise CaseError(NO_TENSORS)
             self.names = list(tensors)
             self.has_only_tensors = len(leaves) == len(tensors)
             self.samples.append(
@@ -48,7 +49,7 @@ class FloatReference:
                 # An output may be a view of a buffer, which the next sample changes.
                 first_answers.append({name: tensor.clone() for name, tensor in tensors.items()})
         for first, leaves in zip(first_answers, islice(_answers(case, []), REPEATED_SAMPLES), strict=True):
-            _check_same(first, _tensors(leaves))
+            check_same(first, named_tensors(leaves))
 
 
 def _answers(case: Case, registered: list[str]) -> Iterator[dict[str, Any]]:
@@ -58,14 +59,21 @@ def _answers(case: Case, registered: list[str]) -> Iterator[dict[str, Any]]:
         with torch.no_grad():
             answer = module(*copied(sample))
         registered += register_dataclasses(answer)
-        yield {f"output{pytree.keystr(at)}": leaf for at, leaf in pytree.tree_leaves_with_path(answer)}
+        yield named_leaves(answer)
 
 
-def _tensors(leaves: dict[str, Any]) -> dict[str, torch.Tensor]:
+def named_leaves(answer: Any) -> dict[str, Any]:
+    """Gives what a module returned by name, such as `output[0]`."""
+    return {f"output{pytree.keystr(at)}": leaf for at, leaf in pytree.tree_leaves_with_path(answer)}
+
+
+def named_tensors(leaves: dict[str, Any]) -> dict[str, torch.Tensor]:
+    """Picks the tensors among a module's named outputs."""
     return {name: leaf for name, leaf in leaves.items() if torch.is_tensor(leaf)}
 
 
-def _check_same(first: dict[str, torch.Tensor], second: dict[str, torch.Tensor]) -> None:
+def check_same(first: dict[str, torch.Tensor], second: dict[str, torch.Tensor]) -> None:
+    """Raises TwoAnswersError unless two runs of one call gave the same outputs."""
     for name, tensor in first.items():
         again = second.get(name)
         is_integer = not (tensor.is_floating_point() or tensor.is_complex())

@@ -25,13 +25,16 @@ class Answer(NamedTuple):
     loss: HalfLoss | None
 
 
-class _Rounding(Interpreter):
+class Rounding(Interpreter):
+    """Runs a graph with every tensor rounded to a dtype. `overflow` names the first node that passes its range."""
+
     def __init__(self, graph: GraphModule, dtype: torch.dtype) -> None:
         super().__init__(graph)
         self._dtype = dtype
         self.overflow: str | None = None
 
     def run_node(self, n: Node) -> Any:
+        """Runs a node, and rounds what it gives."""
         value = super().run_node(n)
         is_scale = n.op == "get_attr" and all("quantize" in op_name(user) for user in n.users)
         for tensor in () if is_scale else pytree.tree_leaves(value):
@@ -52,7 +55,7 @@ class _Rounding(Interpreter):
 
 def half_losses(graph: GraphModule, samples: Iterable[Sample], dtype: torch.dtype) -> Iterator[list[Answer]]:
     """Yields, for each sample in turn, each output with what rounding to `dtype` costs it."""
-    exact, rounding = Interpreter(copy.deepcopy(graph)), _Rounding(copy.deepcopy(graph), dtype)
+    exact, rounding = Interpreter(copy.deepcopy(graph)), Rounding(copy.deepcopy(graph), dtype)
     for sample in samples:
         rounding.overflow = None
         wanted = tensor_outputs(exact, sample)

@@ -4,6 +4,7 @@ Each reference runs all samples in order on one fresh copy, as the runner does o
 """
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch.fx import GraphModule, Interpreter, Node
 from torch.utils import _pytree as pytree
 
 from hexrig_pipeline.case.cases import Case, copied
-from hexrig_pipeline.messages.observations import CompileObservation, Output, Sample
+from hexrig_pipeline.messages.observations import CompileObservation, Output, Reference, Sample
 from hexrig_pipeline.process.outbox import Outbox
 from hexrig_pipeline.reference.block_scales import with_rounded_block_scales
 from hexrig_pipeline.reference.clipping import find_clipping
@@ -36,6 +37,37 @@ class _Recorder(Interpreter):
         return value
 
 
+class GraphReference:
+    """Runs a fresh copy of a reference graph, one call at a time, and adds what it gives to each call's references."""
+
+    def __init__(self, graph: GraphModule, is_quantized: bool) -> None:
+        self._is_quantized = is_quantized
+        self.is_needed = is_quantized or any(Origins(node).needed for node in _outputs(graph))
+        """Whether it has anything to add to the float module's answers."""
+        self._graph = copy.deepcopy(graph) if self.is_needed else graph
+        self._nodes = _outputs(self._graph)
+        self._origins = [Origins(node) for node in self._nodes]
+
+    def answer(self, inputs: Sequence[torch.Tensor], references: list[Reference], outbox: Outbox) -> list[torch.Tensor]:
+        """Makes one call, and gives its outputs."""
+        needed = {node for origin in self._origins for node in origin.needed}.union(self._nodes)
+        recorder = _Recorder(self._graph, needed)
+        with torch.no_grad():
+            recorder.run(*copied(inputs), enable_io_processing=False)
+        for node, origin, reference in zip(self._nodes, self._origins, references, strict=True):
+            origin.describe(reference, recorder.values, outbox.tensor)
+            if self._is_quantized:
+                reference["quantized_value"] = outbox.tensor(recorder.values[node])
+        return [recorder.values[node] for node in self._nodes]
+
+    def outputs(self, names: list[str]) -> list[Output]:
+        """Describes the graph's outputs, which have these names."""
+        return [
+            {"name": name, "op": producer(node), "position": position, "quantization": encoding(node)}
+            for position, (name, node) in enumerate(zip(names, self._nodes, strict=True))
+        ]
+
+
 def reference_graph(graph: GraphModule, precision: str) -> GraphModule:
     """Gives the graph whose answers in PyTorch the backend is held to, from the graph that the backend is given."""
     return widened(with_rounded_block_scales(graph) if precision == "16a4w_block" else graph)
@@ -48,33 +80,19 @@ def reference_facts(
 
     Output positions count from the module's first output, not the program's.
     """
-    needs_run = is_quantized or any(Origins(node).needed for node in _outputs(graph))
-    running = copy.deepcopy(graph) if needs_run else graph
-    nodes = _outputs(running)
-    origins = [Origins(node) for node in nodes]
-    needed = {node for origin in origins for node in origin.needed} | set(nodes if is_quantized else ())
-
+    running = GraphReference(graph, is_quantized)
     samples = copy.deepcopy(floats.samples)
     worst_db, worst_at = EXACT_DB, (0, 0)
-    for number, (inputs, sample) in enumerate(zip(case.samples, samples, strict=True) if needed else ()):
-        recorder = _Recorder(running, needed)
-        with torch.no_grad():
-            recorder.run(*copied(inputs), enable_io_processing=False)
-        for position, (node, origin, reference) in enumerate(zip(nodes, origins, sample["references"], strict=True)):
-            origin.describe(reference, recorder.values, outbox.tensor)
-            if is_quantized:
-                reference["quantized_value"] = outbox.tensor(value := recorder.values[node])
-                if value.is_floating_point():
-                    loss_db = sqnr_db(outbox.read_tensor(reference["float_value"]), value)
-                    worst_db, worst_at = min((worst_db, worst_at), (loss_db, (number, position)))
+    for number, (inputs, sample) in enumerate(zip(case.samples, samples, strict=True) if running.is_needed else ()):
+        values = running.answer(inputs, sample["references"], outbox)
+        for position, (value, reference) in enumerate(zip(values, sample["references"], strict=True)):
+            if is_quantized and value.is_floating_point():
+                loss_db = sqnr_db(outbox.read_tensor(reference["float_value"]), value)
+                worst_db, worst_at = min((worst_db, worst_at), (loss_db, (number, position)))
     if precision.startswith("fp16"):
         _add_half_losses(case, graph, is_quantized, samples, outbox)
 
-    outputs: list[Output] = [
-        {"name": name, "op": producer(node), "position": position, "quantization": encoding(node)}
-        for position, (name, node) in enumerate(zip(floats.names, nodes, strict=True))
-    ]
-    facts: CompileObservation = {"outputs": outputs, "samples": samples}
+    facts: CompileObservation = {"outputs": running.outputs(floats.names), "samples": samples}
     if clipping := find_clipping(case, graph, *worst_at, worst_db):
         facts["clipping"] = clipping
     return facts

@@ -1,6 +1,7 @@
 """Calls a case's metric on stored outputs: the float module's, the quantized graph's or a program's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -17,14 +18,22 @@ from hexrig_pipeline.process.trouble import trouble
 
 
 class Scorer:
-    """Gives a metric each sample's stored tensors in the form in which the module returns them."""
+    """Gives a metric each sample's stored tensors in the form in which the module returns them.
 
-    def __init__(self, case: Case, metric: Metric, outbox: Outbox) -> None:
+    `frames` has that form for each sample, or one for all.
+    """
+
+    def __init__(self, frames: Sequence[Frame], metric: Metric, outbox: Outbox) -> None:
+        self._frames = frames
         self._metric = metric
         self._outbox = outbox
+
+    @classmethod
+    def of_case(cls, case: Case, metric: Metric, outbox: Outbox) -> "Scorer":
+        """Makes the scorer of a case with one module."""
         answer = case.first_answer()
         register_dataclasses(answer)
-        self._frame = Frame(answer)
+        return cls([Frame(answer)], metric, outbox)
 
     def of_float(self, samples: list[Sample]) -> ReferenceScores:
         """Scores the float module. A metric that fails even there makes the case invalid."""
@@ -41,9 +50,12 @@ class Scorer:
 
     def of_program(self, outputs: list[Output], results: list[list[Tensor]]) -> Scores:
         """Scores a run. `results` holds all of the program's outputs for each sample."""
-        return self.of_tensors(
-            [self._real(output, result[output["position"]]) for output in outputs] for result in results
-        )
+        return self.of_calls([outputs] * len(results), results)
+
+    def of_calls(self, outputs: list[list[Output]], results: list[list[Tensor]]) -> Scores:
+        """Scores a run in which each call has outputs of its own."""
+        calls = zip(outputs, results, strict=True)
+        return self.of_tensors([self._real(each, result[each["position"]]) for each in own] for own, result in calls)
 
     def _real(self, output: Output, stored: Tensor) -> torch.Tensor:
         tensor, encoding = self._outbox.read_tensor(stored), output.get("stored_as")
@@ -63,9 +75,10 @@ class Scorer:
             return {"error": message_of(error)}
 
     def _figures(self, samples: Iterable[list[torch.Tensor]]) -> dict[str, float | None]:
-        return self._metric.figures([self._as_given(tensors) for tensors in samples])
+        return self._metric.figures([*map(_as_given, cycle(self._frames), samples)])
 
-    def _as_given(self, tensors: list[torch.Tensor]) -> Any:
-        # The reference graph of a half model is widened.
-        pairs = zip(tensors, self._frame.dtypes, strict=True)
-        return self._frame.filled(tensor.to(dtype) if dtype.is_floating_point else tensor for tensor, dtype in pairs)
+
+def _as_given(frame: Frame, tensors: list[torch.Tensor]) -> Any:
+    # The reference graph of a half model is widened.
+    pairs = zip(tensors, frame.dtypes, strict=True)
+    return frame.filled(tensor.to(dtype) if dtype.is_floating_point else tensor for tensor, dtype in pairs)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hexrig.case import Case
 from hexrig.recipe import Recipe
 from hexrig.record import Record, UserRecord
-from hexrig.triage.trials import failed_sample
+from hexrig.triage.trials import failed_method, failed_sample
 from hexrig.work import Execution, Scoring, StudyBatch
 from hexrig_workers.toolchains.fusion_rules import FUSION_RULES
 
@@ -43,6 +43,7 @@ def study_task(batch: StudyBatch, parts: "list[StudyPart]", traces_loss: bool, k
         "kind": "study",
         "parts": parts,
         "sample": failed_sample(batch.failed),
+        "method": failed_method(batch.failed),
         "traces_loss": traces_loss,
         "keeps_program": keeps_program,
         "phone_tensors": _json(dump.tensors) | {"legend": _json(program.legend)} if program and dump else None,
@@ -53,6 +54,7 @@ def study_task(batch: StudyBatch, parts: "list[StudyPart]", traces_loss: bool, k
 def rank_task(batch: StudyBatch, sample: int, goal_db: float, time_s: float) -> "RankTask":
     """Asks for a failing model's modules to be ranked on this sample, and for recipes that reach the goal."""
     fields = _case_task(batch.case, batch.recipe)
+    fields["method"] = failed_method(batch.failed)
     return {"kind": "rank", "sample": sample, "goal_db": goal_db, "time_s": time_s, **fields}
 
 

@@ -40,6 +40,12 @@ DELEGATE_INIT = Kind(
     Area.RUNTIME,
     "QNN could not load the compiled graph. Its reason is in an earlier line, or in logcat.",
 )
+WEIGHT_SHARING = Kind(
+    "weight_sharing",
+    Blame.PROGRAM,
+    Area.RUNTIME,
+    "The emulator can't load shared weights. Run it on a phone, or compile it without sharing them.",
+)
 EXECUTE_FAILED = Kind(
     "execute_failed",
     Blame.UNKNOWN,
@@ -53,6 +59,7 @@ CONTEXT_CREATION = ("create context from binary", "create from binary fail", "ge
 _EARLIER = ANY_FAULT - {Area.UNKNOWN, Area.PROCESS}
 
 RULES = (
+    Rule(WEIGHT_SHARING, ("Shared weights buffer isn't supported on this platform",)),
     Rule(
         KERNEL_MISSING,
         ("Missing operator: [*] {op}", "kernel '{op}' not found"),

@@ -76,6 +76,7 @@ class Recipe(TypedDict):
     linear_to_conv2d: bool
     disabled_passes: list[str]
     delegate_mutable_buffers: bool
+    share_weights: bool
     shared_buffer: bool
 
 
@@ -107,7 +108,8 @@ class OutputLimits(TypedDict):
 class Settings(TypedDict):
     """The content of repro.json."""
 
-    kind: Literal["source", "pt2", "pte"]
+    kind: Literal["source", "pt2", "pte", "script"]
+    method: str
     modules: dict[str, str]
     soc: str
     recipe: Recipe
@@ -482,7 +484,9 @@ def quantized(case: Case, settings: Settings) -> torch.nn.Module:
 def lowered(model: torch.nn.Module, case: Case, settings: Settings, **compiler_options: object) -> Any:
     """Lowers the model to the QNN backend, and gives the edge program."""
     recipe, soc = settings["recipe"], QcomChipset[settings["soc"]]
-    htp = qnn.generate_htp_compiler_spec(use_fp16=recipe["precision"] == "fp16", use_dlbc=recipe["dlbc"])
+    htp = qnn.generate_htp_compiler_spec(
+        use_fp16=recipe["precision"] == "fp16", use_dlbc=recipe["dlbc"], use_weight_sharing=recipe["share_weights"]
+    )
     spec = qnn.generate_qnn_executorch_compiler_spec(soc_model=soc, backend_options=htp, **compiler_options)
     options = {
         "skip_mutable_buffer": not recipe["delegate_mutable_buffers"],
@@ -588,11 +592,11 @@ def ready_program(settings: Settings) -> Program:
     return Program((HERE / "program.pte").read_bytes(), samples, expected, expected, faults)
 
 
-def emulator_outputs(program: Program) -> Iterator[Tensors]:
+def emulator_outputs(program: Program, name: str) -> Iterator[Tensors]:
     """Runs each sample on the SDK's emulator. Mutated inputs, which a program gives first, are left out."""
     # The method reads from the loaded program, so both must stay alive.
     loaded = Runtime.get().load_program(program.data)
-    method = loaded.load_method("forward")
+    method = loaded.load_method(name)
     for sample, floats in zip(program.samples, program.floats, strict=True):
         yield tuple(each for each in method.execute(tensors(sample)) if torch.is_tensor(each))[-len(floats) :]
 
@@ -681,6 +685,9 @@ def main(phone_folder: Path | None) -> None:
     if settings["timeout_s"]:
         faulthandler.dump_traceback_later(settings["timeout_s"], exit=True)
 
+    if settings["kind"] == "script":
+        print(settings["blind_spot"])
+        sys.exit(CANNOT_TELL)
     if FILES.is_dir():
         move_among_files(settings)
     for sentence in settings["adjustments"]:
@@ -692,7 +699,11 @@ def main(phone_folder: Path | None) -> None:
         program = compiled_program(with_tensor_outputs(case), settings)
     faults = list(program.faults)
     if settings["runs"]:
-        given = phone_outputs(program, phone_folder, settings) if phone_folder else emulator_outputs(program)
+        given = (
+            phone_outputs(program, phone_folder, settings)
+            if phone_folder
+            else emulator_outputs(program, settings["method"])
+        )
         outputs = list(dequantized(program, given))
         faults += output_faults(program, outputs, settings)
         if case and settings["metrics"]:

@@ -1,0 +1,5 @@
+"""SmolLM2-135M as ExecuTorch's static model, with prefill and decode: it reads 264 tokens, and then chooses 16."""
+
+from hexrig_pipeline.language_models import llama
+
+globals().update(llama("HuggingFaceTB/SmolLM2-135M", context=288))
