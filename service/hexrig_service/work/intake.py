@@ -1,7 +1,7 @@
 """Takes in what was reported of steps: `assess` judges each outside any transaction, and `commit` writes them."""
 
-from collections.abc import Container
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
 
