@@ -1,6 +1,6 @@
 """Measures a Llama model's perplexity on the HTP emulator with plain ExecuTorch, to check hexrig's figure.
 
-It shares only the two texts with hexrig. It has one method, which takes 24 tokens at a time, and float caches that this
+It shares only the two texts with hexrig. It has one method, which takes 14 tokens at a time, and float caches that this
 script updates. QNN_SDK_ROOT and LD_LIBRARY_PATH must name an SDK.
 """
 
@@ -22,7 +22,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from hexrig_pipeline.language_models.texts import CALIBRATION_TEXT, TEXT
 
-STEP, TOKENS = 24, 264
+STEP, TOKENS = 14, 280
 PACKAGE = "executorch.examples.qualcomm.oss_scripts.llama"
 
 

@@ -29,7 +29,7 @@ def llama(
     context: int = 288,
     recipe: dict[str, Any] | None = None,
     *,
-    chunk: int = 32,
+    chunk: int = 16,
     layers: int | None = None,
     shards: int = 1,
     quantized_cache: bool = True,

@@ -1,5 +1,7 @@
-"""SmolLM2-135M as ExecuTorch's static model, with prefill and decode: it reads 264 tokens, and then chooses 16."""
+"""SmolLM2-135M as ExecuTorch's static model, with prefill and decode: it reads 280 tokens, and then chooses 16."""
 
 from hexrig_pipeline.language_models import llama
+
+memory_gb = 8
 
 globals().update(llama("HuggingFaceTB/SmolLM2-135M", context=288))
