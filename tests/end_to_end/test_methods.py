@@ -4,12 +4,15 @@ import json
 import subprocess
 import sys
 
+import httpx
 import numpy as np
 import pytest
 
 from hexrig.findings import TriageRequest
+from tests.end_to_end.fixtures import TOKEN
 from tests.end_to_end.test_triage import with_sdk
 from tests.end_to_end.test_triage_faults import given
+from tests.service.fixtures import bearer
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.real
@@ -113,6 +116,9 @@ def test_script_feeds_outputs_best_tokens_caches_and_buffers(lab):
     assert np.allclose(arrays.program[1][0], [[12, 30, 24, 18]])
     # The first two calls of `next` have written 8 into the cache, at the tokens 2 and 3.
     assert np.allclose(arrays.program[4][0], [[[4, 0, 0.25, 0.25]]])
+    assert "greedy tokens (3): '<cd'" in lab.hexrig("jobs", "wait", result.job).stdout
+    page = httpx.get(f"{lab.url}/ui/results/{result.id}", headers=bearer(TOKEN)).text
+    assert ("&lt;cd" in page, "3 of 3" in page) == (True, True)
 
 
 BAD_SCRIPTS = {

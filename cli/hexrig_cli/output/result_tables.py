@@ -10,7 +10,7 @@ from hexrig.compare.notices import told_once
 from hexrig.gate import NOTICES_TITLE
 from hexrig.reports.matrix import Across, lay_out, varied_fields
 from hexrig.reports.phrases import FIELD_TITLES, places
-from hexrig.result import Result, Verdict, other_db
+from hexrig.result import Decoded, Generation, Result, Verdict, other_db
 from hexrig.values.figures import spell_figure
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
@@ -104,6 +104,17 @@ def _print_task_figures(results: Sequence[Result]) -> None:
         if result.accuracy and result.accuracy.task:
             figures = ", ".join(f"{name} {value:.4g}" for name, value in result.accuracy.task.items())
             say(f"{result.case} at {result.recipe}, {result.soc}, SDK {result.sdk}: {figures}")
+            if result.accuracy.generation:
+                _print_generation(result.accuracy.generation)
+
+
+def _print_generation(generation: Generation) -> None:
+    def spelt(decoded: Decoded) -> str:
+        return str(list(decoded.tokens)) if decoded.text is None else repr(decoded.text)
+
+    say(f"  greedy tokens ({len(generation.program.tokens)}): {spelt(generation.program)}")
+    if generation.departs_at is not None:
+        say(f"  from token {generation.departs_at + 1} on, the float module differs: {spelt(generation.float)}")
 
 
 def _print_notices(results: Sequence[Result]) -> None:

@@ -1,5 +1,6 @@
 """Exports, quantizes, lowers and delivers a case that has several methods, or a script of calls."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -36,11 +37,14 @@ from hexrig_pipeline.reference.script_references import ScriptReferences
 from hexrig_pipeline.reference.script_scoring import ScriptScorer
 from hexrig_pipeline.scripts import ScriptError
 
+NODES_IN_ONE_TIME_LIMIT = 2000
+
 
 class ScriptedSubject(Stages):
     """A scripted case that a batch compiles, exported, with its recipe and its float references.
 
-    Each method of a stage, and each call of a script, gets the whole of the stage's time limit.
+    Each method of a stage, and each call of a script, gets the whole of the stage's time limit. ExecuTorch takes all
+    methods through its passes in one call, so that limit grows with their nodes.
     """
 
     case: ScriptedCase
@@ -65,6 +69,7 @@ class ScriptedSubject(Stages):
         self._exported = {name: self._export(name) for name in case.modules}
         graphs = {name: graph_data(program) for name, program in self._exported.items()}
         self.exported_graph = {"nodes": [node for graph in graphs.values() for node in graph["nodes"]]}
+        batch.family.allow(math.ceil(len(self.exported_graph["nodes"]) / NODES_IN_ONE_TIME_LIMIT))
         self._exported_graphs = {name: batch.outbox.json_blob(graph) for name, graph in graphs.items()}
         batch.facts["exported_graph"] = next(iter(self._exported_graphs.values()))
         batch.facts["content_digest"] = scripted_digest(case, self._exported)

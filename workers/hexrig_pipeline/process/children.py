@@ -89,7 +89,12 @@ class Death:
 
 
 class _Active(ctypes.Structure):
-    _fields_ = (("pid", ctypes.c_int), ("since", ctypes.c_double), ("stage", ctypes.c_char * 16))
+    _fields_ = (
+        ("pid", ctypes.c_int),
+        ("since", ctypes.c_double),
+        ("limit_s", ctypes.c_double),
+        ("stage", ctypes.c_char * 16),
+    )
 
 
 class Family:
@@ -101,6 +106,7 @@ class Family:
         self._timeout_s = timeout_s
         self._exchange = exchange
         self._active = _Active.from_buffer(mmap.mmap(-1, ctypes.sizeof(_Active)))
+        self._active.limit_s = timeout_s
         self.stage: Stage = "setup"
         self._timings_s: dict[str, float] = {}
         # As a KeyboardInterrupt, it would look like the case's own exception.
@@ -114,6 +120,10 @@ class Family:
         self._timings_s = self.timings_s()
         self.stage = stage
         self._become_active()
+
+    def allow(self, multiple: int) -> None:
+        """Gives each stage from now on so many times the job's time limit."""
+        self._active.limit_s = multiple * self._timeout_s
 
     @contextmanager
     def in_stage(self, stage: Stage) -> Iterator[None]:
@@ -217,8 +227,8 @@ class Family:
                 break
             if watches % WATCHES_BETWEEN_DISK_TRIALS == 0 and self._active.pid == pid:
                 trouble.try_disk()
-            if self._active.pid == pid and time.monotonic() - self._active.since > self._timeout_s:
-                breach = "timeout", f"still running after the limit of {self._timeout_s:g} s"
+            if self._active.pid == pid and time.monotonic() - self._active.since > self._active.limit_s:
+                breach = "timeout", f"still running after the limit of {self._active.limit_s:g} s"
                 state = os.waitid(os.P_PID, pid, os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
                 if state and state.si_code == os.CLD_STOPPED:
                     breach = "lab", "the process was stopped from outside, and never continued"

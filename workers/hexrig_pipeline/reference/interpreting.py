@@ -1,10 +1,23 @@
 """Runs a graph node by node in PyTorch, for the measurements that change or watch its values."""
 
+import copy
+
 import torch
-from torch.fx import Interpreter
+from torch.fx import GraphModule, Interpreter
 from torch.utils import _pytree as pytree
 
 from hexrig_pipeline.case.cases import Sample, copied
+
+
+def fresh_copy(graph: GraphModule) -> GraphModule:
+    """Copies a graph with its state, but shares the tensors that it never reads.
+
+    A quantized graph keeps its float weights, which are four times the size of those that it uses.
+    """
+    read = tuple(f"{node.target}." for node in graph.graph.nodes if node.op in ("get_attr", "call_module"))
+    tensors = [*graph.named_parameters(remove_duplicate=False), *graph.named_buffers(remove_duplicate=False)]
+    used = {id(tensor) for name, tensor in tensors if f"{name}.".startswith(read)}
+    return copy.deepcopy(graph, {id(tensor): tensor for _, tensor in tensors if id(tensor) not in used})
 
 
 def tensor_outputs(interpreter: Interpreter, sample: Sample) -> list[torch.Tensor]:

@@ -19,6 +19,7 @@ from hexrig_pipeline.reference.clipping import find_clipping
 from hexrig_pipeline.reference.distance import EXACT_DB, sqnr_db
 from hexrig_pipeline.reference.float_module import FloatReference
 from hexrig_pipeline.reference.half_precision import half_losses
+from hexrig_pipeline.reference.interpreting import fresh_copy
 from hexrig_pipeline.reference.output_origins import Origins, Values, encoding, producer
 from hexrig_pipeline.reference.widening import narrow_dtype, widened
 
@@ -44,7 +45,7 @@ class GraphReference:
         self._is_quantized = is_quantized
         self.is_needed = is_quantized or any(Origins(node).needed for node in _outputs(graph))
         """Whether it has anything to add to the float module's answers."""
-        self._graph = copy.deepcopy(graph) if self.is_needed else graph
+        self._graph = fresh_copy(graph) if self.is_needed else graph
         self._nodes = _outputs(self._graph)
         self._origins = [Origins(node) for node in self._nodes]
 

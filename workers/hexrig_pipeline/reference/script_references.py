@@ -19,7 +19,7 @@ from hexrig_pipeline.process.outbox import Outbox
 from hexrig_pipeline.reference.distance import sqnr_db
 from hexrig_pipeline.reference.float_methods import tokens_in
 from hexrig_pipeline.reference.half_precision import Rounding
-from hexrig_pipeline.reference.interpreting import tensor_outputs
+from hexrig_pipeline.reference.interpreting import fresh_copy, tensor_outputs
 from hexrig_pipeline.reference.references import GraphReference
 from hexrig_pipeline.scripts import Script, Tensors, follow
 
@@ -74,11 +74,10 @@ class ScriptReferences:
         self.tokens = [token for step in steps for token in tokens_in(step)]
         running.clear()
         if precision.startswith("fp16"):
-            self._add_half_losses({name: Rounding(copy.deepcopy(each), torch.float16) for name, each in graphs.items()})
+            self._add_half_losses({name: Rounding(fresh_copy(each), torch.float16) for name, each in graphs.items()})
         elif self._script.feeds_back:
-            for reference, _, loss_db in self._losses(
-                {name: _Dithering(copy.deepcopy(graphs[name])) for name in graphs}
-            ):
+            dithering = {name: _Dithering(fresh_copy(each)) for name, each in graphs.items()}
+            for reference, _, loss_db in self._losses(dithering):
                 reference["rounding_sqnr_db"] = loss_db
 
     def _add_half_losses(self, rounding: dict[str, Rounding]) -> None:
