@@ -201,6 +201,8 @@ def _triage(scene: HostScene, precision: str, stage: str | None, strike: str) ->
     triage = client.triage(started.id)
     if not triage.state.has_ended:
         client.cancel_triage(started.id)
+    # The worker has one slot. Until that is free, a cancelled experiment could stop at the next fault's gate.
+    scene.check_answer(scene.run(PLAIN_CASE, fresh=True))
     return triage
 
 
