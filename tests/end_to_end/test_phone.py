@@ -11,9 +11,12 @@ from tests.end_to_end.test_no_silent_help import LAYOUTS
 pytestmark = pytest.mark.real
 
 
+def outputs_of(lab, result):
+    return [attempt for attempt in lab.attempts(result) if attempt.step == "execute"][-1].observation.outputs
+
+
 def output_digests(lab, result):
-    run = lab.attempts(result)[-1].observation
-    return [[tensor.data.digest for tensor in sample] for sample in run.outputs]
+    return [[tensor.data.digest for tensor in sample] for sample in outputs_of(lab, result)]
 
 
 def use_the_lab(lab, adb_lab, serial, results):

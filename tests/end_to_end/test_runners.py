@@ -13,7 +13,7 @@ from benchmarks.running import HEXRIG
 from hexrig.toolchain import OWN_RUNNER, Sdk
 from tests.agreement.through_adb import Pair, Seen, awkward_cases
 from tests.end_to_end.fixtures import TOKEN, case, running_lab
-from tests.end_to_end.test_phone import output_digests
+from tests.end_to_end.test_phone import output_digests, outputs_of
 from tests.end_to_end.test_triage import unpacked_repro
 from tests.releases.sources import ROOT, first_release
 from tests.waiting import PATIENCE_S, wait_for
@@ -53,8 +53,7 @@ class Rig:
         return {each["case"]: self.lab.client.result(each["id"]) for each in json.loads(done.stdout)["results"]}
 
     def facts(self, result):
-        run = self.lab.attempts(result)[-1].observation
-        shapes = [[(tensor.dtype, tensor.shape) for tensor in sample] for sample in run.outputs]
+        shapes = [[(tensor.dtype, tensor.shape) for tensor in sample] for sample in outputs_of(self.lab, result)]
         return result.verdict, result.signature, result.accuracy, shapes, output_digests(self.lab, result)
 
     def assert_as_on_emulator(self, results):
