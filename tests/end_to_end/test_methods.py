@@ -65,8 +65,9 @@ globals().update(llama("small", 24, chunk=8, greedy_tokens=2, prompt="Five", {ar
 """
 # The real backend then gives QNN a wrong epsilon for one norm of one layer.
 BROKEN_NORM = """
-from executorch.backends.qualcomm.builders.op_rms_norm import RmsNormVisitor
+from executorch.backends.qualcomm.builders import node_visitor_manager
 
+RmsNormVisitor = node_visitor_manager._node_visitor_dict["aten.rms_norm.default"]
 usual = RmsNormVisitor.define_node
 
 def define_node(builder, node, wrappers):

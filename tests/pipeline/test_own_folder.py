@@ -36,8 +36,9 @@ def source_files(definition):
 # First, since seeding reads the source of its callers only once.
 probe = probe_case(cases["healthy"], batch.family)
 batch.isolated(batch.targets, partial(load_case, cases["broken"]))
+report = next(json.loads(line) for line in ours.makefile() if line.startswith("{"))
 observed = {
-    "traceback": json.loads(ours.recv(2**16))["observation"]["failure"]["traceback"],
+    "traceback": report["observation"]["failure"]["traceback"],
     "is_self_contained": is_self_contained(cases["healthy"], load_case(cases["healthy"]), probe),
     "source_files": {name: source_files(cases[name]) for name in ("healthy", "op")},
 }

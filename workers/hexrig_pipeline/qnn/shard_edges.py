@@ -5,10 +5,11 @@ of `alias_copy` is registered under its name too.
 """
 
 import ctypes
-from pathlib import Path
+import sys
 
 from executorch.runtime import Runtime
 
+BINDINGS = "executorch.extension.pybindings."
 SHARD_EDGE, SAME_KERNEL = b"llama::fallback.out", b"aten::alias_copy.out"
 # executorch::runtime::get_registered_kernels() and register_kernels(Span<const Kernel>)
 LIST_SYMBOL = "_ZN10executorch7runtime22get_registered_kernelsEv"
@@ -29,8 +30,9 @@ def register_kernel_of_shard_edges(program: bytes) -> None:
         return
     if SHARD_EDGE.decode() in Runtime.get().operator_registry.operator_names:
         return
-    mapped = {line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-    libraries = (ctypes.CDLL(path) for path in sorted(mapped) if "/executorch/" in path and ".so" in path)
+    # A binding's handle also finds the symbols of the libraries that it links.
+    files = [getattr(module, "__file__", None) for name, module in sys.modules.items() if name.startswith(BINDINGS)]
+    libraries = (ctypes.CDLL(file) for file in files if file and file.endswith(".so"))
     if (runtime := next((each for each in libraries if hasattr(each, REGISTER_SYMBOL)), None)) is None:
         return
     listed, register = runtime[LIST_SYMBOL], runtime[REGISTER_SYMBOL]
