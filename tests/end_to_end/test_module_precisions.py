@@ -45,7 +45,7 @@ def test_rules_give_the_same_program_on_both_paths_and_in_the_repro(lab, tmp_pat
 
     folder = unpacked_repro(lab, fast.id, tmp_path)
     # The script's own program must give the bytes that the cell's gave.
-    check = "raw = next(emulator_outputs(program))[0].numpy().tobytes()\n    (HERE / 'own.raw').write_bytes(raw)\n    "
+    check = "(HERE / 'own.raw').write_bytes(next(emulator_outputs(program, 'forward'))[0].numpy().tobytes())\n    "
     script = (folder / "repro.py").read_text()
     (folder / "repro.py").write_text(script.replace('print("OK")', f'{check}print("OK")'))
     [(status, log)] = run_scripts("2.51.0", folder)
