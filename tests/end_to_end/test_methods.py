@@ -159,8 +159,7 @@ def test_ready_program_runs_the_method_that_is_named_or_the_only_one_that_fits(l
 def test_sharded_model_of_another_family_runs_with_float_caches(lab):
     case = small_llama("sharded", "qwen3", "shards=3, quantized_cache=False, ")
     (result,) = lab.run(case, precisions=["16a8w"])
-    # The logits of its kv_forward miss their limit; docs/language-models.md has that among the limits.
-    assert (result.stage, result.methods["prefill_forward"].verdict) == (None, "pass"), result.summary
+    assert result.verdict == "pass", result.summary
     assert [(each.delegation.partitions, each.delegation.cpu_ops) for each in result.methods.values()] == [(3, ())] * 2
     perplexity, generation = result.accuracy.metrics["perplexity"], result.accuracy.generation
     assert perplexity.program == pytest.approx(perplexity.quantized, rel=0.01)

@@ -96,3 +96,17 @@ def test_sample_beyond_the_calibration_is_told_to_be_calibrated_on(lab):
     (result,) = lab.run(given("clipped-logits"))
     assert "The quantizer clips sample 3" in result.summary
     assert "Calibrate on samples like it" in result.summary
+
+
+def test_input_beyond_its_range_is_not_clipped_for_a_cat_but_is_for_other_readers(lab):
+    forward = """moved = b.view(2, 2).t().unsqueeze(0).permute(0, 2, 1).transpose(1, 2)
+moved = moved.squeeze(0).flatten().reshape(1, 4)
+return torch.cat([a, y * 2], 1), torch.cat([y * 3, moved], 1), a - y * 2, torch.cat([b * 0.9, y * 4], 1)"""
+    ramp = "def ramp(end):\n    return torch.linspace(-end, end, 4)[None]"
+    narrower = "def calibration():\n    return ramp(1), ramp(1), ramp(2)"
+    joined = case("joined", forward, "(ramp(2), ramp(2), ramp(2))", arguments="a, b, y", before=ramp, after=narrower)
+    joined["source"] += "\nexpect = {'min_sqnr_float_db': 0}\n"
+    for result in lab.run(joined, precisions=["8a8w", "16a8w"]):
+        assert result.verdict == "pass", result.summary
+        joins, others = result.accuracy.outputs[:2], result.accuracy.outputs[2:]
+        assert min(each.sqnr_float_db for each in joins) > 35 > max(each.sqnr_float_db for each in others)

@@ -20,6 +20,7 @@ from hexrig_pipeline.compile.stages import DROPPED_OUTPUTS, QUANTIZED_ON_TOP, St
 from hexrig_pipeline.messages.observations import CompiledMethod, CompileObservation
 from hexrig_pipeline.messages.requests import CaseTask
 from hexrig_pipeline.messages.tensors import Blob
+from hexrig_pipeline.process.heap import give_back_memory
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.bit_widths import bit_widths
 from hexrig_pipeline.qnn.cpu_ops import check_cpu_ops
@@ -32,7 +33,7 @@ from hexrig_pipeline.qnn.quantized_caches import with_tags
 from hexrig_pipeline.qnn.quantized_models import has_quantizing_ops, is_converted
 from hexrig_pipeline.qnn.weight_sizes import weight_bytes
 from hexrig_pipeline.reference.float_methods import FloatMethods
-from hexrig_pipeline.reference.references import TensorOutputs, reference_graph
+from hexrig_pipeline.reference.references import TensorOutputs
 from hexrig_pipeline.reference.script_references import ScriptReferences
 from hexrig_pipeline.reference.script_scoring import ScriptScorer
 from hexrig_pipeline.scripts import ScriptError
@@ -77,6 +78,7 @@ class ScriptedSubject(Stages):
             for program in self._exported.values() if self.recipe["cpu_ops"] else ():
                 check_cpu_ops(program.graph, self.recipe["cpu_ops"])
             self._comes_quantized = self._is_quantized_already()
+        give_back_memory()
 
     def _export(self, name: str) -> ExportedProgram:
         self.batch.family.enter("export")
@@ -121,7 +123,7 @@ class ScriptedSubject(Stages):
         self._weight_bytes, batch.facts["distinct_weight_bytes"] = weight_bytes(given)
 
         self._references = ScriptReferences(self.case.script, self._float_samples, batch.outbox, self._begin_part)
-        held_to = {name: reference_graph(graph, precision) for name, graph in given.items()}
+        held_to = {name: self.held_to(graph) for name, graph in given.items()}
         self._references.add(held_to, self._floats.names, precision, self._float_tokens)
         if self._scorer and precision != "fp16":
             with batch.family.in_stage("case"):
@@ -143,11 +145,14 @@ class ScriptedSubject(Stages):
 
         def begin_method(program: ExportedProgram) -> None:
             self._begin_part()
+            give_back_memory()
             if before_partition:
                 before_partition(program)
 
         modules = quantized or self._modules
+        give_back_memory()
         lowering.run(modules, self._examples, spec, self.recipe, lambda: family.log, begin_method, options)
+        give_back_memory()
 
     def wants_schematics(self, lowering: Lowering) -> bool:
         """Gives False: fusion is not read from a program with a script."""

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from torch.export import ExportedProgram
+from torch.fx import GraphModule
 
 from hexrig_pipeline.case.cases import Case, CaseError, load_case
 from hexrig_pipeline.case.exported_cases import load_exported
-from hexrig_pipeline.case.scripted_cases import ScriptedCase
+from hexrig_pipeline.case.scripted_cases import FOR_ALL_TARGETS, ScriptedCase
 from hexrig_pipeline.case.self_contained import is_self_contained, probe_case
 from hexrig_pipeline.case.slips import misspelt_hooks
 from hexrig_pipeline.compile.traits import note_kept
@@ -22,6 +23,7 @@ from hexrig_pipeline.qnn.lower import Lowering, checked_options, disable_passes
 from hexrig_pipeline.qnn.quantize import is_for_training
 from hexrig_pipeline.qnn.sdk_at_load import noticing_use_of_sdk
 from hexrig_pipeline.qnn.targets import load_sdk
+from hexrig_pipeline.reference.references import reference_graph
 
 DROPPED_OUTPUTS = (
     "The outputs that are not tensors were left out of the program, since a phone's runner aborts on them."
@@ -85,6 +87,13 @@ class Stages(ABC):
     @abstractmethod
     def wants_schematics(self, lowering: Lowering) -> bool:
         """Tells whether the lowered graph has ops that might fuse, which is worth a second, profiled compile."""
+
+    def held_to(self, graph: GraphModule) -> GraphModule:
+        """Gives the reference for a graph that the backend is given."""
+        hook = self.case.lowering_options
+        # A case's own options can make an input arrive in integers, or keep its readers on the CPU.
+        is_usual = not self.recipe["cpu_ops"] and (hook is None or getattr(hook, FOR_ALL_TARGETS, False))
+        return reference_graph(graph, self.recipe["precision"], htp_takes_inputs=is_usual)
 
     def own_quantizer(self, standard: Any) -> Any:
         """Gives the quantizer to use: what the case's `quantizer()` makes of the recipe's, or else that one."""

@@ -32,7 +32,7 @@ from hexrig_pipeline.qnn.quantized_models import has_quantizing_ops, is_converte
 from hexrig_pipeline.qnn.schematics import has_fusion_candidate
 from hexrig_pipeline.reference.float_module import FloatReference, TwoAnswersError
 from hexrig_pipeline.reference.one_method import one_method
-from hexrig_pipeline.reference.references import TensorOutputs, reference_facts, reference_graph
+from hexrig_pipeline.reference.references import TensorOutputs, reference_facts
 from hexrig_pipeline.reference.scoring import Scorer
 
 
@@ -110,7 +110,7 @@ class Subject(Stages):
         if graph is not None or self.comes_quantized:
             self.batch.facts["bits"] = bit_widths(self.exported.graph_module if graph is None else graph)
         precision, outbox = self.recipe["precision"], self.batch.outbox
-        reference = reference_graph(self.exported.module() if graph is None else graph, precision)
+        reference = self.held_to(self.exported.module() if graph is None else graph)
         self.batch.facts |= reference_facts(self.case, self.floats, reference, is_quantized, precision, outbox)
         if self.scorer and is_quantized:
             with self.batch.family.in_stage("case"):

@@ -4,20 +4,20 @@ QNN's format holds a block's scale as a 4-bit multiple of its channel's, and PyT
 That rounding costs about 35 dB a layer, and is the quantization's loss, not the backend's error.
 """
 
-import copy
 from operator import attrgetter
 
 import torch
 from torch.fx import GraphModule
 
 from hexrig_pipeline.case.graphs import op_name
+from hexrig_pipeline.reference.interpreting import sharing_weights
 
 SCALE_STEPS = 16
 
 
 def with_rounded_block_scales(quantized: GraphModule) -> GraphModule:
     """Copies a quantized graph, with each block's scale rounded to what QNN can store."""
-    reference = copy.deepcopy(quantized)
+    reference = sharing_weights(quantized)
     for node in reference.graph.nodes:
         if node.op == "call_function" and "dequantize_affine" in op_name(node):
             scale_node = node.all_input_nodes[1]

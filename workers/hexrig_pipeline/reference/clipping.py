@@ -1,6 +1,5 @@
 """Finds out whether the quantizer spoils a sample by clipping it, by running the graph again without the clipping."""
 
-import copy
 from collections.abc import Container
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from hexrig_pipeline.case.cases import Case
 from hexrig_pipeline.case.graphs import arguments
 from hexrig_pipeline.messages.observations import Clipping
 from hexrig_pipeline.reference.distance import sqnr_db
-from hexrig_pipeline.reference.interpreting import tensor_outputs
+from hexrig_pipeline.reference.interpreting import fresh_copy, tensor_outputs
 from hexrig_pipeline.reference.output_origins import short_name
 
 # Looking takes several runs, and a sample that is nearer to float than this needs no explanation.
@@ -31,7 +30,7 @@ class _Unclipped(Interpreter):
     """Runs a quantized graph whose values are rounded to their steps, but clipped only at the named quantize nodes."""
 
     def __init__(self, graph: GraphModule, clipping: Container[str]) -> None:
-        super().__init__(copy.deepcopy(graph))
+        super().__init__(fresh_copy(graph))
         self._clipping = clipping
         self.excesses: dict[str, _Excess] = {}
 

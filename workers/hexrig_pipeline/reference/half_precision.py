@@ -3,7 +3,6 @@
 Each op still computes in float32, so this is the best that a backend can do which holds its tensors in fp16.
 """
 
-import copy
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from hexrig_pipeline.case.cases import Sample
 from hexrig_pipeline.case.graphs import op_name
 from hexrig_pipeline.messages.observations import HalfLoss
 from hexrig_pipeline.reference.distance import sqnr_db
-from hexrig_pipeline.reference.interpreting import tensor_outputs
+from hexrig_pipeline.reference.interpreting import fresh_copy, tensor_outputs
 
 
 class Answer(NamedTuple):
@@ -55,7 +54,7 @@ class Rounding(Interpreter):
 
 def half_losses(graph: GraphModule, samples: Iterable[Sample], dtype: torch.dtype) -> Iterator[list[Answer]]:
     """Yields, for each sample in turn, each output with what rounding to `dtype` costs it."""
-    exact, rounding = Interpreter(copy.deepcopy(graph)), Rounding(copy.deepcopy(graph), dtype)
+    exact, rounding = Interpreter(fresh_copy(graph)), Rounding(fresh_copy(graph), dtype)
     for sample in samples:
         rounding.overflow = None
         wanted = tensor_outputs(exact, sample)

@@ -15,9 +15,17 @@ def fresh_copy(graph: GraphModule) -> GraphModule:
     A quantized graph keeps its float weights, which are four times the size of those that it uses.
     """
     read = tuple(f"{node.target}." for node in graph.graph.nodes if node.op in ("get_attr", "call_module"))
-    tensors = [*graph.named_parameters(remove_duplicate=False), *graph.named_buffers(remove_duplicate=False)]
-    used = {id(tensor) for name, tensor in tensors if f"{name}.".startswith(read)}
-    return copy.deepcopy(graph, {id(tensor): tensor for _, tensor in tensors if id(tensor) not in used})
+    used = {id(tensor) for name, tensor in _tensors(graph) if f"{name}.".startswith(read)}
+    return copy.deepcopy(graph, {id(tensor): tensor for _, tensor in _tensors(graph) if id(tensor) not in used})
+
+
+def sharing_weights(graph: GraphModule) -> GraphModule:
+    """Copies a graph to rewrite its nodes. The copy has the same tensors, so only a `fresh_copy` of it may be run."""
+    return copy.deepcopy(graph, {id(tensor): tensor for _, tensor in _tensors(graph)})
+
+
+def _tensors(graph: GraphModule) -> list[tuple[str, torch.Tensor]]:
+    return [*graph.named_parameters(remove_duplicate=False), *graph.named_buffers(remove_duplicate=False)]
 
 
 def tensor_outputs(interpreter: Interpreter, sample: Sample) -> list[torch.Tensor]:

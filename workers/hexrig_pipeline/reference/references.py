@@ -20,6 +20,7 @@ from hexrig_pipeline.reference.distance import EXACT_DB, sqnr_db
 from hexrig_pipeline.reference.float_module import FloatReference
 from hexrig_pipeline.reference.half_precision import half_losses
 from hexrig_pipeline.reference.interpreting import fresh_copy
+from hexrig_pipeline.reference.joined_inputs import with_unclipped_joined_inputs
 from hexrig_pipeline.reference.output_origins import Origins, Values, encoding, producer
 from hexrig_pipeline.reference.widening import narrow_dtype, widened
 
@@ -69,8 +70,13 @@ class GraphReference:
         ]
 
 
-def reference_graph(graph: GraphModule, precision: str) -> GraphModule:
-    """Gives the graph whose answers in PyTorch the backend is held to, from the graph that the backend is given."""
+def reference_graph(graph: GraphModule, precision: str, htp_takes_inputs: bool = True) -> GraphModule:
+    """Gives the graph whose answers in PyTorch the backend is held to, from the graph that the backend is given.
+
+    `htp_takes_inputs` is whether the inputs are sure to reach the HTP as floats.
+    """
+    if htp_takes_inputs:
+        graph = with_unclipped_joined_inputs(graph)
     return widened(with_rounded_block_scales(graph) if precision == "16a4w_block" else graph)
 
 
