@@ -29,7 +29,7 @@ from hexrig.result import (
     OutputAccuracy,
     Verdict,
 )
-from hexrig.script import Best, Script
+from hexrig.script import Best, Cached, Script
 from hexrig.tensors import Tensor
 
 
@@ -53,6 +53,8 @@ class _Method(Cell):
 
     numbers: list[int]
     """Of those calls in the script."""
+    cached: set[int]
+    """The positions of the outputs that later calls read from a cache."""
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
@@ -66,7 +68,9 @@ class _Method(Cell):
             return None
         compiled, thresholds = self.compiled, Thresholds.of(self.precision, self.expect)
         names = [f"call {number}" for number in self.numbers]
-        return measure_accuracy(compiled.outputs, compiled.samples, self.executed.outputs, thresholds, self.read, names)
+        own = dict.fromkeys(self.cached, thresholds.for_cache())
+        results = self.executed.outputs
+        return measure_accuracy(compiled.outputs, compiled.samples, results, thresholds, self.read, names, own)
 
     @cached_property
     def fusions(self) -> tuple[Fusion, ...]:
@@ -259,7 +263,19 @@ class ScriptedCell(Cell):
         if self.executed and self._results:
             executed = self.executed.model_copy(update={"outputs": tuple(self._results[at] for at in numbers)})
         expect = self.expect.model_copy(update={"task": None})
-        return _Method(self.precision, self.soc, expect, compiled, executed, self.read, self.case, numbers)
+        cached = _cached_outputs(self._script, method.name)
+        return _Method(self.precision, self.soc, expect, compiled, executed, self.read, self.case, numbers, cached)
+
+
+def _cached_outputs(script: Script, method: str) -> set[int]:
+    last_read = {
+        source.cache: number
+        for number, call in enumerate(script.calls)
+        for source in call.inputs
+        if isinstance(source, Cached)
+    }
+    own = ((number, call) for number, call in enumerate(script.calls) if call.method == method)
+    return {write.output for number, call in own for write in call.writes if last_read.get(write.cache, 0) > number}
 
 
 def _without_float(sample: Sample) -> Sample:

@@ -1,6 +1,6 @@
 """Sums up accuracy over all outputs and samples, always by the worst."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -22,14 +22,17 @@ def measure_accuracy(
     thresholds: Thresholds,
     read: Read,
     names: Sequence[str] = (),
+    own_thresholds: Mapping[int, Thresholds] | None = None,
 ) -> Accuracy:
     """Checks every output of every sample against PyTorch's, and gives the worst figures.
 
     `results` holds all of the program's outputs for each sample. `names` are the samples' in a reason, if not numbers.
+    `own_thresholds` are for the outputs at those positions.
     """
+    limits = [(own_thresholds or {}).get(output.position, thresholds) for output in outputs]
     measured = [
         [
-            measure_sample(output, sample.references[index], result[output.position], thresholds, read)
+            measure_sample(output, sample.references[index], result[output.position], limits[index], read)
             for sample, result in zip(samples, results, strict=True)
         ]
         for index, output in enumerate(outputs)

@@ -16,7 +16,7 @@ from hexrig.observation import (
     Scores,
     TensorType,
 )
-from hexrig.script import Best, Call, Script
+from hexrig.script import Best, Cached, Call, Script, Write
 from tests.evidence import SIGNAL, Evidence
 
 TOKEN = TensorType(dtype="int64", shape=(1, 1))
@@ -117,6 +117,23 @@ def test_one_method_on_the_cpu_is_named(program):
 )
 def test_limit_falls_only_as_far_as_rounding_alone_explains(program, rounding_db, sqnr_db, verdict):
     assert program.judge({(1, 1): at(sqnr_db)}, rounding_db=rounding_db).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("position", "is_backends", "expect", "verdict"),
+    [
+        pytest.param(1, False, {}, "pass", id="cache that is read"),
+        pytest.param(2, False, {}, "mismatch", id="cache that nothing reads"),
+        pytest.param(0, False, {}, "mismatch", id="logits"),
+        pytest.param(1, False, {"min_sqnr_float_db": 8}, "mismatch", id="the case's own limit"),
+        pytest.param(1, True, {}, "mismatch", id="the backend's loss"),
+    ],
+)
+def test_quantizers_loss_in_a_cache_is_left_to_what_comes_of_it(program, position, is_backends, expect, verdict):
+    writes = (Write(output=1, cache=0, at=0), Write(output=2, cache=1, at=0))
+    calls = Call(method="prefill", inputs=(), writes=writes), Call(method="decode", inputs=(Cached(cache=0, length=1),))
+    poor = {(0, position): at(7)}
+    assert program.judge(poor, (), () if is_backends else poor, Script(calls=calls), **expect).verdict == verdict
 
 
 def test_calls_after_a_near_tie_went_the_other_way_are_not_compared(program):
