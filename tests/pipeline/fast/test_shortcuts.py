@@ -8,6 +8,7 @@ from hexrig_workers.processes.warm_environment import build_environment
 # In a process of its own, so that the tests' process stays free of torch.
 SAME_AS_THE_ORIGINALS = """
 import torch
+import torch.ao.quantization.fx._decomposed
 from hexrig_pipeline.fast.known_builds import is_audited
 from hexrig_pipeline.fast.shortcuts import import_executorch_quickly, lowering_shortcuts
 
@@ -36,6 +37,28 @@ def kernels_while_overridden():
         fake_rules = set(torch._subclasses.fake_impls.op_implementations_dict)
     return during, fake_rules, {op: op.py_kernels.copy() for op in table}
 
+
+def fake_encodings():
+    ops, forms = torch.ops.quantized_decomposed, []
+    with torch._subclasses.FakeTensorMode():
+        scales, zeros = torch.ones(3), torch.zeros(3, dtype=torch.int64)
+        for x in (torch.ones(2, 3), torch.ones(3, 2).t(), torch.ones(2, 3, 4, 5).to(memory_format=torch.channels_last)):
+            for dtype in (torch.int8, torch.int32):
+                by_tensor, by_channel = (0.5, 0, -128, 127, dtype), (scales, zeros, 1, -128, 127, dtype)
+                first, second = ops.quantize_per_tensor(x, *by_tensor), ops.quantize_per_channel(x, *by_channel)
+                half = ops.dequantize_per_tensor(first, *by_tensor, out_dtype=torch.half)
+                floats = ops.dequantize_per_tensor(first, *by_tensor), ops.dequantize_per_channel(second, *by_channel)
+                forms += [(each.dtype, each.shape, each.stride()) for each in (first, second, half, *floats)]
+    return forms
+
+
+with lowering_shortcuts():
+    fake_encodings()
+    hits = torch._subclasses.FakeTensorMode.cache_hits
+    from_cache = fake_encodings()
+    assert torch._subclasses.FakeTensorMode.cache_hits >= hits + len(from_cache)
+torch._subclasses.FakeTensorMode.cache_clear()
+assert from_cache == fake_encodings()
 
 original = decomposed(), kernels_while_overridden()
 with lowering_shortcuts():

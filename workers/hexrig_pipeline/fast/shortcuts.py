@@ -13,6 +13,11 @@ from unittest.mock import patch
 OPTIONS_MODULE = "executorch.backends.qualcomm.serialization.qc_schema_serialize"
 FOLDING_MODULE = "torchao.quantization.pt2e.qat_utils"
 OP_COLLECTORS = ("torch.export.exported_program", "torch.export.decomp_utils")
+FAKE_MODULE = "torch._subclasses.fake_tensor"
+# The shape and type of what they give follow from those of their arguments.
+ENCODING_OPS = {
+    f"quantized_decomposed::{way}_per_{part}" for way in ("quantize", "dequantize") for part in ("tensor", "channel")
+}
 REMEMBERED_SOURCES = 64
 
 
@@ -77,7 +82,16 @@ def _replacements() -> dict[str, object]:
         with nullcontext() if has_convolution else patch.object(folding, "itertools", no_variants):
             return fold_in_torchao(module, *arguments, **keywords)
 
+    fake_mode = importlib.import_module(FAKE_MODULE).FakeTensorMode
+    validate_in_torch = fake_mode._validate_cache_key
+
+    def validate_cache_key(mode: Any, op: Any, *arguments: Any) -> None:
+        if op.name() not in ENCODING_OPS:
+            validate_in_torch(mode, op, *arguments)
+
     return {
+        # torch remembers the shapes that only its own ops give, and two thirds of a quantized graph are others.
+        f"{FAKE_MODULE}.FakeTensorMode._validate_cache_key": validate_cache_key,
         # Each parse of the same few bytes starts a flatc process.
         f"{OPTIONS_MODULE}._convert_to_object": lambda *arguments: deepcopy(parse(*arguments)),
         # Tens of thousands of kernels are registered, each through a newly annotated function.
