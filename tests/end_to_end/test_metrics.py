@@ -154,7 +154,7 @@ def test_samples_that_do_not_fit_in_memory_together_stream_through(lab):
     assert result.accuracy.metrics["top1"].program == 1
 
 
-def test_large_case_is_compiled_in_one_lease_and_leaves_its_first_run_to_an_idle_slot(tmp_path):
+def test_large_case_is_compiled_in_one_lease_and_leaves_its_runs_to_others(tmp_path):
     large = classifier("large", {"metrics": {"top1": {"max_drop": 0}}})
     large["source"] += "\nmemory_gb = 3\n"
     with running_lab(tmp_path, HEXRIG_SLOTS="2", HEXRIG_WORKER_MEMORY_MB="6144") as lab:
@@ -164,4 +164,4 @@ def test_large_case_is_compiled_in_one_lease_and_leaves_its_first_run_to_an_idle
             lab.submit(large | {"source": large["source"].replace("memory_gb = 3", "memory_gb = 7")})
 
     assert (first.verdict, last.verdict, first.accuracy.metrics) == ("pass", "pass", last.accuracy.metrics)
-    assert steps == [["compile", "execute", "score"], ["compile", "execute"]]
+    assert steps == [["compile", "execute", "score"]] * 2

@@ -31,19 +31,11 @@ def offered(room, stack, needed_mb):
     ],
 )
 def test_large_lease_has_its_memory_set_aside_until_it_ends(needs, offers):
-    room = Room(slots=4, memory_mb=8000)
+    room = Room(memory_mb=8000)
     with ExitStack() as stack:
         assert [offered(room, stack, need) for need in needs] == offers
     with ExitStack() as stack:
         assert offered(room, stack, 0) == 8000
-
-
-@pytest.mark.parametrize(("slots", "memory_mb", "has_slot"), [(2, 6000, True), (1, 6000, False), (2, 5999, False)])
-def test_spare_slot_needs_its_own_memory(slots, memory_mb, has_slot):
-    room = Room(slots, memory_mb)
-    with ExitStack() as stack:
-        offered(room, stack, 3000)
-        assert room.has_slot_for(3000) is has_slot
 
 
 def test_containers_limit_counts_where_it_has_one(tmp_path, monkeypatch):

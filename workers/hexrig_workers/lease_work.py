@@ -105,17 +105,10 @@ class _Work:
         if targets := [target for target in batch.targets if target.cell in remaining]:
             for blob in set(blobs_in(batch.case)):
                 self._held.client.download(blob, self._artifacts / blob.digest)
-            left = self._runs_to_leave(targets, batch.limits.needed_mb)
+            # Idle slots can then run a large case's programs, and no run keeps the lowering in memory.
+            left = [each.cell for each in targets if each.emulate and is_large(batch.limits.needed_mb)]
             targets = [each.model_copy(update={"emulate": False}) if each.cell in left else each for each in targets]
             self._report_all(compile_task(batch.case, batch.recipe, batch.plain), targets, left)
-
-    def _runs_to_leave(self, targets: Sequence[Target], needed_mb: int) -> list[int]:
-        """Picks the cells of a large case that idle slots are to run, while this one compiles the next.
-
-        More threads in PyTorch would use those cores too, but would make its last bits depend on the worker's load.
-        """
-        is_spare = is_large(needed_mb) and self._host.room.has_slot_for(needed_mb)
-        return [each.cell for each in targets[:-1] if each.emulate and is_spare]
 
     def execute(self, batch: ExecuteBatch) -> None:
         self._install(batch.sdk)

@@ -24,14 +24,13 @@ def host_memory_mb() -> int:
 
 
 class Room:
-    """A worker's slots and memory, and what the leases that it holds need of them.
+    """A worker's memory, and what the leases that it holds need of it.
 
     A large lease has its memory set aside. Small ones never keep it out, since they end soon and it would wait for
     ever; but while it runs, they get only what it leaves.
     """
 
-    def __init__(self, slots: int, memory_mb: int) -> None:
-        self._slots = slots
+    def __init__(self, memory_mb: int) -> None:
         self._memory_mb = memory_mb
         self._needs: dict[int, int] = {}
         self._claiming = threading.Lock()
@@ -48,10 +47,6 @@ class Room:
         finally:
             if lease:
                 del self._needs[lease.id]
-
-    def has_slot_for(self, needed_mb: int) -> bool:
-        """Tells whether a slot is idle, and could take a lease that needs this much."""
-        return len(self._needs) < self._slots and needed_mb <= self._free_mb()
 
     def _free_mb(self) -> int:
         return max(0, self._memory_mb - sum(filter(is_large, list(self._needs.values()))))

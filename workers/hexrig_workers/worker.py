@@ -49,7 +49,7 @@ def run_worker(client: WorkClient, settings: Settings) -> None:
     """Runs a worker until SIGTERM or SIGINT, at which unfinished steps go back to the queue without a fault."""
     memory_mb = settings.worker_memory_mb or host_memory_mb()
     name, slots = f"{platform.node()}-{os.getpid()}", settings.slots or default_slots(memory_mb)
-    host = Host(settings.cache, WarmPool(settings), Room(slots, memory_mb), threading.Event())
+    host = Host(settings.cache, WarmPool(settings), Room(memory_mb), threading.Event())
     abilities = all_abilities() - ({USERS_CODE} if host.warm.confinement.refusal else set())
     presence = Presence(
         name=name, role="worker", slots=slots, version=__version__, abilities=abilities, memory_mb=memory_mb
