@@ -156,6 +156,18 @@ def test_ready_program_runs_the_method_that_is_named_or_the_only_one_that_fits(l
     assert "it has the methods decode, prefill, twin; pick one with --method" in run("four-rows.pte")[1]
 
 
+def test_model_that_is_too_large_is_refused_from_its_sizes_alone(lab):
+    source = """import transformers
+from hexrig_pipeline.language_models import llama
+
+transformers.LlamaConfig().save_pretrained("no-weights")
+globals().update(llama("no-weights"))
+"""
+    (result,) = lab.run({"id": "seven-billion", "source": source}, precisions=["16a8w"])
+    assert result.verdict == "invalid"
+    assert "6,738,415,616 parameters, needs at least 38557 MB, over the limit of 8192 MB" in result.summary
+
+
 def test_sharded_model_of_another_family_runs_with_float_caches(lab):
     case = small_llama("sharded", "qwen3", "shards=3, quantized_cache=False, ")
     (result,) = lab.run(case, precisions=["16a8w"])

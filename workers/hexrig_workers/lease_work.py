@@ -195,6 +195,7 @@ class _Work:
             "plan": pool.confinement.plan(sdks, scratch),
             "is_confined": pool.confinement.is_on,
             "timeout_s": limits.timeout_s,
+            "memory_mb": limits.memory_mb,
             "output_mb": allowance.output_mb,
             "targets": [
                 {

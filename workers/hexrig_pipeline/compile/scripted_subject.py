@@ -20,7 +20,7 @@ from hexrig_pipeline.compile.stages import DROPPED_OUTPUTS, QUANTIZED_ON_TOP, St
 from hexrig_pipeline.messages.observations import CompiledMethod, CompileObservation
 from hexrig_pipeline.messages.requests import CaseTask
 from hexrig_pipeline.messages.tensors import Blob
-from hexrig_pipeline.process.heap import give_back_memory
+from hexrig_pipeline.process.memory import give_back_memory
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.bit_widths import bit_widths
 from hexrig_pipeline.qnn.cpu_ops import check_cpu_ops

@@ -1,5 +1,6 @@
 """Gives the hooks of a case file for a model of the Llama family, from its name on the Hugging Face Hub."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,12 +17,15 @@ from hexrig_pipeline.case.scripted_cases import FOR_ALL_TARGETS
 from hexrig_pipeline.language_models import texts
 from hexrig_pipeline.language_models.decoding import DECODE, PREFILL, Decoder
 from hexrig_pipeline.language_models.static_llama import static_llama
+from hexrig_pipeline.process.memory import require_memory
 from hexrig_pipeline.reference.distance import sqnr_db
 from hexrig_pipeline.scripts import Cache, Script, follow
 
 FORCED_STEPS = 8
 """So many of the text's tokens are read one at a time, so that decoding is judged even where greedy texts part."""
 SAME_MODEL_DB = 60.0
+# A float32, and a byte or more in each of the two methods.
+LEAST_BYTES_OF_PARAMETER = 6
 
 
 def llama(
@@ -93,6 +97,9 @@ class _Llama:
         return transformers.AutoTokenizer.from_pretrained(self.name)
 
     def methods(self) -> dict[str, torch.nn.Module]:
+        with torch.device("meta"):
+            count = transformers.AutoModelForCausalLM.from_config(copy.deepcopy(self.config)).num_parameters()
+        require_memory(f"{self.name}, with {count:,} parameters,", LEAST_BYTES_OF_PARAMETER * count)
         source = transformers.AutoModelForCausalLM.from_pretrained(self.name, config=self.config, dtype=torch.float32)
         model = static_llama(source, self.context)
         tokens = self._measured[: min(2 * self.chunk, len(self._measured))]

@@ -151,4 +151,5 @@ class Request(TypedDict):
     is_confined: bool
     timeout_s: float
     """For each stage."""
+    memory_mb: int
     output_mb: int
