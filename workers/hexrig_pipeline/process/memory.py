@@ -5,6 +5,7 @@ import gc
 import os
 
 LIMIT_VARIABLE = "HEXRIG_CELL_MEMORY_MB"
+PR_SET_THP_DISABLE = 41
 
 
 class OverMemoryError(Exception):
@@ -23,5 +24,8 @@ def require_memory(what: str, least_bytes: int) -> None:
 
 def give_back_memory() -> None:
     """Frees garbage, and then the free pages of the heap, which is otherwise set to keep them."""
+    libc = ctypes.CDLL(None)
+    # The kernel would fill the holes again, to make huge pages of them.
+    libc.prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
+    libc.malloc_trim(0)
