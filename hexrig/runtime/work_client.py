@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hexrig.errors import HexrigError, LabError, LeaseLostError
-from hexrig.files import BlobList, in_parcels
+from hexrig.files import BlobList, Parcel, in_parcels
 from hexrig.observation import Blob, blobs_in
 from hexrig.record import Record
 from hexrig.runtime.transport import Transport
@@ -63,6 +63,14 @@ class WorkClient(Transport):
                     raise LabError(f"the artifact {blob.digest} arrived damaged from {self.url}")
                 (folder / blob.digest).write_bytes(data)
 
+    def upload_all(self, blobs: Iterable[Blob], files: Mapping[str, Path]) -> None:
+        """Stores artifacts, whose paths `files` has by digest. Small ones share a request."""
+        for group in in_parcels(blobs):
+            if len(group) == 1:
+                _check_content(group[0].digest, self.upload(files[group[0].digest]).digest)
+            else:
+                self._request("POST", "/artifacts", Parcel(contents=_encoded(group, files)))
+
     def post_to_lease(self, lease: Lease, action: str, body: Record, repeatable: bool = True) -> bytes:
         """Posts to one of a lease's routes, such as `heartbeat`, and gives the answer's body."""
         return self._request("POST", f"/leases/{lease.id}/{action}", body, repeatable=repeatable).content
@@ -98,23 +106,20 @@ class HeldLease:
 
         `files` has the path of each new artifact that they name, by its digest.
         """
-        inline: dict[str, bytes] = {}
-        inline_bytes = 0
         new = {blob.digest: blob for blob in blobs_in([*steps, *proofs]) if blob.digest not in self._stored}
-        for digest, blob in new.items():
+        inline, apart, inline_bytes = [], [], 0
+        for blob in new.values():
             if blob.size <= MAX_INLINE_ARTIFACT_BYTES and inline_bytes < MAX_INLINE_TOTAL_BYTES:
-                with files[digest].open("rb") as file:
-                    data = file.read(blob.size)
-                inline[digest], actual = b64encode(data), hashlib.sha256(data).hexdigest()
+                inline.append(blob)
                 inline_bytes += blob.size
             else:
-                actual = self.client.upload(files[digest]).digest
-            _check_content(digest, actual)
+                apart.append(blob)
+        self.client.upload_all(apart, files)
         report = Report(
             token=self.lease.token,
             steps=tuple(steps),
             proofs=tuple(proofs),
-            artifacts=inline,
+            artifacts=_encoded(inline, files),
             left_runs=tuple(left_runs),
         )
         self.client.post_to_lease(self.lease, "reports", report)
@@ -150,6 +155,16 @@ class HeldLease:
                 return
             except HexrigError as error:
                 self.log.warning("a heartbeat failed: %s", error)
+
+
+def _encoded(blobs: Iterable[Blob], files: Mapping[str, Path]) -> dict[str, bytes]:
+    contents = {}
+    for blob in blobs:
+        with files[blob.digest].open("rb") as file:
+            data = file.read(blob.size)
+        _check_content(blob.digest, hashlib.sha256(data).hexdigest())
+        contents[blob.digest] = b64encode(data)
+    return contents
 
 
 def _check_content(named: str, actual: str) -> None:

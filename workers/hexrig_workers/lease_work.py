@@ -112,8 +112,7 @@ class _Work:
 
     def execute(self, batch: ExecuteBatch) -> None:
         self._install(batch.sdk)
-        for blob in set(blobs_in(batch.executions)):
-            self._held.client.download(blob, self._artifacts / blob.digest)
+        self._held.client.download_all(set(blobs_in(batch.executions)), self._artifacts)
         targets = [
             Target(cell=each.cell, soc=each.soc, sdk=batch.sdk.version, emulate=True) for each in batch.executions
         ]
@@ -121,8 +120,7 @@ class _Work:
 
     def score(self, batch: ScoreBatch) -> None:
         self._install(batch.sdk)
-        for blob in set(blobs_in((batch.case, batch.scorings))):
-            self._held.client.download(blob, self._artifacts / blob.digest)
+        self._held.client.download_all(set(blobs_in((batch.case, batch.scorings))), self._artifacts)
         targets = [
             Target(cell=each.cell, soc=each.soc, sdk=batch.sdk.version, emulate=False) for each in batch.scorings
         ]

@@ -36,6 +36,7 @@ ALLOWED = {
     "POST /builds|/toolchains": CODERS,
     "PUT /uploads/1": CODERS,
     "POST /uploads/(missing|parcel)": CODERS,
+    "POST /artifacts": HOLDERS,
     "POST /artifacts/parcel": HOLDERS,
     "POST /(sdks|tokens|devices/1/(qualify|drain))": ADMINS,
     "POST /(schedules/1/(pause|resume)|webhooks/1/test)": ADMINS,

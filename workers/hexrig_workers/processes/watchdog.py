@@ -24,6 +24,8 @@ from hexrig_workers.processes.scratch import Scratch
 
 BUSY_INTERVAL_S = 0.1
 SLOW_INTERVAL_S = 1.0
+# A language model leaves thousands of files. Measuring them pauses so many times as long as it took.
+PAUSE_FOR_MEASURING, LONGEST_INTERVAL_S = 50, 5.0
 # Time for a batch's first process to report a breach, after all its others were killed.
 LAST_WORDS_S = 10.0
 # A cell's ancestors wait with their own memory.
@@ -60,7 +62,7 @@ class _Ward:
     allowance: Allowance
     scratch: Scratch | None
     started_at: float = field(default_factory=time.monotonic)
-    measured_at: float = 0.0
+    measure_at: float = 0.0
     breached_at: float | None = None
 
 
@@ -165,9 +167,17 @@ def _breach(ward: _Ward, processes: list[Process], counts_files: bool = True) ->
         return Cause.LIMIT, f"it started more than the limit of {allowance.processes} processes and threads"
     if now - ward.started_at > allowance.time_s:
         return Cause.TIMEOUT, f"the batch was still running after {allowance.time_s:g} s"
-    if now - ward.measured_at < SLOW_INTERVAL_S:
+    if now < ward.measure_at:
         return None
-    ward.measured_at = now
+    began_s = time.thread_time()
+    breach = _measured_breach(ward, processes, counts_files)
+    pause_s = PAUSE_FOR_MEASURING * (time.thread_time() - began_s)
+    ward.measure_at = now + min(max(SLOW_INTERVAL_S, pause_s), LONGEST_INTERVAL_S)
+    return breach
+
+
+def _measured_breach(ward: _Ward, processes: list[Process], counts_files: bool) -> tuple[Cause, str] | None:
+    allowance = ward.allowance
     together_mb = BATCH_MEMORY_FACTOR * allowance.memory_mb
     # Reading a process's share takes milliseconds, and the resident sizes count shared pages many times.
     if sum(each.resident_mb for each in processes) > together_mb and sum(map(_share_mb, processes)) > together_mb:

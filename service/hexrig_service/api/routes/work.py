@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 
 from hexrig.access import Scope
-from hexrig.files import BlobList
+from hexrig.files import BlobList, Parcel
 from hexrig.work import Claim, Environment, Heartbeat, Lease, Presence, Release, Remaining, Report, StudyReport
 from hexrig_service.api.auth import TheCaller, TheService, needs
 from hexrig_service.api.paging import Id
@@ -76,6 +76,12 @@ def release(service: TheService, caller: TheCaller, lease_id: Id, body: Release)
 async def put_artifact(service: TheService, request: Request, digest: DigestInPath) -> None:
     """Stores an artifact under its SHA-256, before the report that names it. The body is the file."""
     await receive_file(service.artifacts, request, digest, MAX_ARTIFACT_BYTES)
+
+
+@router.post("/artifacts", status_code=HTTPStatus.NO_CONTENT)
+def post_artifacts(service: TheService, body: Parcel) -> None:
+    """Stores several small artifacts, each in Base64 under its SHA-256."""
+    service.artifacts.put(body.contents)
 
 
 @router.post("/artifacts/parcel", response_class=Response)
