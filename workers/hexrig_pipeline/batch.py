@@ -28,7 +28,7 @@ from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
 from hexrig_pipeline.messages.requests import CaseTask, CompileTask, Execution, RankTask, Request, StudyTask, TrialTask
 from hexrig_pipeline.process.case_files import case_files
 from hexrig_pipeline.process.hub import hub
-from hexrig_pipeline.process.memory import LIMIT_VARIABLE
+from hexrig_pipeline.process.memory import cell_memory
 from hexrig_pipeline.process.state import Batch, Target
 from hexrig_pipeline.qnn.emulate import emulate
 from hexrig_pipeline.qnn.program_scripts import read_script
@@ -96,7 +96,7 @@ def _move_in(request: Request, channel: socket.socket) -> None:
     os.chdir(work)
     case_files.lay_out(request["files"], Path(plan["exchange"]), Path(work))
     os.environ["TMPDIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.tempdir = work
-    os.environ[LIMIT_VARIABLE] = str(request["memory_mb"])
+    cell_memory.limit_mb = request["memory_mb"]
     for limit, size in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, request["output_mb"] * 2**20)):
         with suppress(ValueError):
             resource.setrlimit(limit, (size, size))

@@ -17,7 +17,7 @@ from hexrig_pipeline.case.scripted_cases import FOR_ALL_TARGETS
 from hexrig_pipeline.language_models import texts
 from hexrig_pipeline.language_models.decoding import DECODE, PREFILL, Decoder
 from hexrig_pipeline.language_models.static_llama import static_llama
-from hexrig_pipeline.process.memory import require_memory
+from hexrig_pipeline.process.memory import cell_memory
 from hexrig_pipeline.reference.distance import sqnr_db
 from hexrig_pipeline.scripts import Cache, Script, follow
 
@@ -99,7 +99,7 @@ class _Llama:
     def methods(self) -> dict[str, torch.nn.Module]:
         with torch.device("meta"):
             count = transformers.AutoModelForCausalLM.from_config(copy.deepcopy(self.config)).num_parameters()
-        require_memory(f"{self.name}, with {count:,} parameters,", LEAST_BYTES_OF_PARAMETER * count)
+        cell_memory.require(f"{self.name}, with {count:,} parameters,", LEAST_BYTES_OF_PARAMETER * count)
         source = transformers.AutoModelForCausalLM.from_pretrained(self.name, config=self.config, dtype=torch.float32)
         model = static_llama(source, self.context)
         tokens = self._measured[: min(2 * self.chunk, len(self._measured))]

@@ -2,9 +2,8 @@
 
 import ctypes
 import gc
-import os
+import math
 
-LIMIT_VARIABLE = "HEXRIG_CELL_MEMORY_MB"
 PR_SET_THP_DISABLE = 41
 
 
@@ -12,14 +11,21 @@ class OverMemoryError(Exception):
     """Work was not begun, since it is sure to pass the cell's limit on memory."""
 
 
-def require_memory(what: str, least_bytes: int) -> None:
-    """Raises OverMemoryError if `what` needs more than the cell may use. Outside a cell there is no limit."""
-    least_mb, limit = least_bytes // 2**20, os.environ.get(LIMIT_VARIABLE)
-    if limit and least_mb > int(limit):
-        raise OverMemoryError(
-            f"out of memory: {what} needs at least {least_mb} MB, over the limit of {limit} MB;"
-            " state the case's need with memory_gb"
-        )
+class CellMemory:
+    """The cell's limit on memory, which the worker's watchdog holds. Outside a cell there is none."""
+
+    limit_mb: float = math.inf
+
+    def require(self, what: str, least_bytes: int) -> None:
+        """Raises OverMemoryError if `what` needs more than the cell may use."""
+        if (least_mb := least_bytes // 2**20) > self.limit_mb:
+            raise OverMemoryError(
+                f"out of memory: {what} needs at least {least_mb} MB, over the limit of {self.limit_mb} MB;"
+                " state the case's need with memory_gb"
+            )
+
+
+cell_memory = CellMemory()
 
 
 def give_back_memory() -> None:
