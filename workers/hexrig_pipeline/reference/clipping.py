@@ -11,7 +11,7 @@ from hexrig_pipeline.case.graphs import arguments
 from hexrig_pipeline.messages.observations import Clipping
 from hexrig_pipeline.reference.distance import sqnr_db
 from hexrig_pipeline.reference.interpreting import fresh_copy, tensor_outputs
-from hexrig_pipeline.reference.output_origins import short_name
+from hexrig_pipeline.reference.output_origins import REQUANTIZES, short_name
 
 # Looking takes several runs, and a sample that is nearer to float than this needs no explanation.
 POOR_DB = 30.0
@@ -36,7 +36,7 @@ class _Unclipped(Interpreter):
 
     def run_node(self, n: Node) -> Any:
         kind = short_name(n)
-        if kind not in ("quantize_per_tensor", "dequantize_per_tensor") or len(n.all_input_nodes) > 1:
+        if kind not in REQUANTIZES or len(n.all_input_nodes) > 1:
             return super().run_node(n)
         value, named = self.env[n.all_input_nodes[0]], arguments(n)
         scale, zero = named["scale"], named["zero_point"]

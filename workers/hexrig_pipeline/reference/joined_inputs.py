@@ -8,9 +8,8 @@ import torch
 from torch.fx import GraphModule, Node
 
 from hexrig_pipeline.reference.interpreting import sharing_weights
-from hexrig_pipeline.reference.output_origins import short_name
+from hexrig_pipeline.reference.output_origins import REQUANTIZES, short_name
 
-ENCODING_OPS = {"quantize_per_tensor", "dequantize_per_tensor"}
 MOVING_OPS = {"view", "reshape", "flatten", "squeeze", "unsqueeze", "t", "transpose", "permute"}
 # The lowest and highest integer, and their type. Float32 holds every integer between them.
 NO_CLIPPING = (-(2**24), 2**24, torch.int32)
@@ -30,7 +29,7 @@ def with_unclipped_joined_inputs(quantized: GraphModule) -> GraphModule:
                     copies[node] = graph.node_copy(node, copies.__getitem__)
                 # Its other notes would pass it off as the node that it copies.
                 copies[node].meta = {"val": node.meta.get("val")}
-                if short_name(node) in ENCODING_OPS:
+                if short_name(node) in REQUANTIZES:
                     copies[node].args = (*copies[node].args[:3], *NO_CLIPPING)
             cat.replace_input_with(way[-1], copies[way[-1]])
     reference.recompile()
@@ -38,14 +37,14 @@ def with_unclipped_joined_inputs(quantized: GraphModule) -> GraphModule:
 
 
 def _cats(graph: GraphModule) -> list[Node]:
-    return [node for node in graph.graph.nodes if node.op == "call_function" and short_name(node) == "cat"]
+    return [node for node in graph.graph.nodes if short_name(node) == "cat"]
 
 
 def _way_from_input(end: Node) -> list[Node]:
     """Gives the nodes from an input of the model to `end`, if they quantize it and otherwise only move it."""
     way = [end]
     while way[0].op == "call_function" and len(way[0].all_input_nodes) == 1:
-        if short_name(way[0]) not in ENCODING_OPS | MOVING_OPS:
+        if short_name(way[0]) not in REQUANTIZES | MOVING_OPS:
             return []
         way.insert(0, way[0].all_input_nodes[0])
     is_quantized_here = way[0].op == "placeholder" and len(way) > 1 and short_name(way[1]) == "quantize_per_tensor"
