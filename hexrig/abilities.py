@@ -31,6 +31,10 @@ TENSOR_DUMP = "tensor_dump"
 """The agent can dump the tensors inside a program on a phone, or the worker can read such a dump."""
 RANKING = "ranking"
 """The worker can rank a failing model's modules for a triage's remedies."""
+FRONT_END = "front_end"
+"""The worker can run a failing case through ONNX Runtime."""
+DRAWING = "drawing"
+"""The worker can draw cases for a hunt."""
 
 _DEFINES_METRIC = re.compile(r"^(def metric\(|metric *=|from .* import .*\bmetric\b)", re.MULTILINE)
 _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk, LatencyRequest)
@@ -39,7 +43,7 @@ _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk,
 @cache
 def all_abilities() -> frozenset[str]:
     """Gives every ability that this release has a word for."""
-    named = frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER, OWN_METRIC, SCRIPT, TENSOR_DUMP, RANKING])
+    named = frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER, OWN_METRIC, SCRIPT, TENSOR_DUMP, RANKING, FRONT_END, DRAWING])
     return named.union(*map(_words_within, _IN_LEASES))
 
 

@@ -1,6 +1,7 @@
 """A case: a module, its inputs and what is expected of it."""
 
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, StringConstraints, Tag, model_validator
@@ -69,6 +70,12 @@ class Expectation(UserRecord):
     metrics: dict[MetricName, MetricLimits] = Field({}, description="For the case's metrics and its task's figures.")
 
 
+ValueName = Annotated[
+    Annotated[str, StringConstraints(pattern=r"^[A-Za-z]\w*$", max_length=40)] | None,
+    Field(description="Arguments with the same name are one value, which several ops read."),
+]
+
+
 class TensorSpec(UserRecord):
     """A tensor argument: standard normal, unless it has a range or values."""
 
@@ -81,6 +88,7 @@ class TensorSpec(UserRecord):
     calibration_range: tuple[float, float] | None = Field(None, description="Calibrate on this range instead.")
     values: JsonValue = None
     constant: bool = Field(False, description="A weight inside the module, not an input.")
+    name: ValueName = None
 
     @model_validator(mode="after")
     def _is_complete(self) -> "TensorSpec":
@@ -110,6 +118,7 @@ class OpCall(UserRecord):
     args: list["Argument"] = []
     kwargs: dict[str, "Argument"] = {}
     output: int | None = Field(None, ge=0, description="Which result, if the op has several.")
+    name: ValueName = None
 
 
 def _argument_kind(value: Any) -> str:
@@ -142,6 +151,38 @@ class OpCase(UserRecord):
     args: list[Argument] = []
     kwargs: dict[str, Argument] = {}
     expect: Expectation = Expectation()
+
+    @model_validator(mode="after")
+    def _names_mean_one_value(self) -> "OpCase":
+        named: dict[str, TensorSpec | OpCall] = {}
+        for value in values_in(self):
+            if value.name and named.setdefault(value.name, value) != value:
+                raise InputError(f"two different values have the name {value.name!r}")
+        return self
+
+    @property
+    def calls(self) -> list["OpCase | OpCall"]:
+        """Lists its calls with its own last, and a named one once."""
+        inner = {each.name or id(each): each for each in values_in(self) if isinstance(each, OpCall)}
+        return [*inner.values(), self]
+
+
+def operands_of(call: OpCase | OpCall) -> list[TensorSpec | OpCall]:
+    """Lists the tensors and the other ops' results among a call's own arguments."""
+    items = (
+        item
+        for value in (*call.args, *call.kwargs.values())
+        for item in (value if isinstance(value, list) else [value])
+    )
+    return [item for item in items if isinstance(item, TensorSpec | OpCall)]
+
+
+def values_in(call: OpCase | OpCall) -> Iterator[TensorSpec | OpCall]:
+    """Yields a call's operands at every depth, each after its own."""
+    for operand in operands_of(call):
+        if isinstance(operand, OpCall):
+            yield from values_in(operand)
+        yield operand
 
 
 class SourceCase(UserRecord):

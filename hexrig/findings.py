@@ -26,6 +26,9 @@ class TriageRequest(UserRecord):
     again: bool = Field(False, description="Start anew, even if the result has a finished triage.")
     only_locate: bool = Field(False, description="Only find the nodes at fault: run no experiment, and reduce nothing.")
     remedies: bool = Field(True, description="Search for recipes with which the cell passes.")
+    brief: bool = Field(
+        False, description="Try no other precision, no other SoC and no unproven SDK, and seek no remedies."
+    )
 
 
 class TriageState(OpenEnum):
@@ -55,6 +58,8 @@ class Varied(OpenEnum):
     SOC = "soc"
     EXECUTOR = "executor"
     PHONE = "phone"
+    FRONT_END = "front_end"
+    """The same SDK, reached through ONNX Runtime in the place of ExecuTorch."""
     RECIPE = "recipe"
     """A try at a remedy. A triage lists those apart from its experiments."""
 

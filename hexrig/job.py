@@ -175,10 +175,11 @@ class JobFilter(UserRecord):
 
 
 class Purpose(OpenEnum):
-    """Why the service ran more cells for a job."""
+    """Why the service ran cells of its own accord: more of them for a job, or those of a hunt."""
 
     BASELINE = "baseline"
     CONFIRMATION = "confirmation"
+    HUNT = "hunt"
 
 
 class FollowUp(Record):

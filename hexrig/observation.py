@@ -208,6 +208,8 @@ class Lowering(Record):
     """The HTP compiler's graphs for each partition, from a second, profiled compile."""
     builders: Blob | None = None
     """JSON: for each op that the backend has a builder for, whether this lowering contains it."""
+    passes: tuple[str, ...] = ()
+    """The backend's passes that changed the graph's ops."""
 
 
 class CompiledMethod(Record):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from hexrig.findings import Experiment, Location, Mask, ReducedCase
+from hexrig.findings import Experiment, Location, Mask, Outcome, ReducedCase
 from hexrig.observation import Blob, Executor, Tensor, TensorDump, TensorType
 from hexrig.record import OPEN, Record
 from hexrig.remedy import Sensitivity
@@ -30,6 +30,16 @@ class PhoneDump(Record):
     serial: str
     executor: Executor
     tensors: TensorDump
+
+
+class OnnxCase(Record):
+    """An ONNX model with which the SDK shows a fault without ExecuTorch, with one sample and PyTorch's outputs."""
+
+    model: Blob
+    options: dict[str, str]
+    """For ONNX Runtime's QNN provider."""
+    inputs: tuple[Tensor, ...]
+    expected: tuple[Tensor, ...]
 
 
 class Rung(Record):
@@ -72,6 +82,16 @@ class Study(Record):
     """Whether its triage was told to seek none."""
     ranking: Ranking | None = None
     ranking_note: str | None = None
+    front_end: Experiment | None = None
+    """The run through ONNX Runtime. The service starts it as `waiting` where it is wanted."""
+    onnx_case: OnnxCase | None = None
+    is_brief: bool | None = None
+    """Whether its triage was told to be brief."""
+
+    @property
+    def awaits_front_end(self) -> bool:
+        """Tells whether ONNX Runtime has yet to run the case."""
+        return self.front_end is not None and self.front_end.outcome is Outcome.WAITING
 
     @property
     def awaits_ranking(self) -> bool:
@@ -101,7 +121,8 @@ class Study(Record):
     @property
     def is_complete(self) -> bool:
         """Tells whether all steps are done."""
-        return self.portable is not None and self.is_located and self.is_reduced and not self.awaits_ranking
+        is_waiting = self.awaits_ranking or self.awaits_front_end
+        return self.portable is not None and self.is_located and self.is_reduced and not is_waiting
 
     def with_news(self, news: "Study") -> "Study":
         """Adds newly reported findings.

@@ -6,7 +6,7 @@ from pydantic import Base64Bytes, Field, StringConstraints
 
 from hexrig import first_release
 from hexrig.abilities import USERS_CODE
-from hexrig.case import Case
+from hexrig.case import Case, OpCase
 from hexrig.latency import LatencyRequest
 from hexrig.observation import (
     Blob,
@@ -273,7 +273,31 @@ class StudyBatch(Record):
     """What is left of its triage's budget."""
 
 
-Batch = CompileBatch | ExecuteBatch | ScoreBatch | ProofBatch | StudyBatch
+class Draw(Record):
+    """What to draw for a hunt's next round: up to one case from each parent, that is stable at this precision."""
+
+    parents: tuple[OpCase, ...]
+    seed: str
+    precision: str
+
+
+class Drawn(Record):
+    """The cases that a worker has drawn."""
+
+    cases: tuple[OpCase, ...] = Field(max_length=10_000)
+
+
+class DrawBatch(Record):
+    """Asks a worker to draw cases with a build's PyTorch."""
+
+    kind: Literal["draw"] = "draw"
+    build: Build
+    sdk: Sdk
+    limits: Limits
+    draw: Draw
+
+
+Batch = CompileBatch | ExecuteBatch | ScoreBatch | ProofBatch | StudyBatch | DrawBatch
 
 
 class Lease(Record):
@@ -319,6 +343,7 @@ class Report(Fenced):
 
     steps: tuple[StepReport, ...] = ()
     proofs: tuple[ProofReport, ...] = ()
+    drawn: Drawn | None = None
     left_runs: tuple[int, ...] = ()
     """The cells whose runs on the emulator the worker leaves to other slots, once they are compiled."""
     artifacts: dict[Digest, Base64Bytes] = {}

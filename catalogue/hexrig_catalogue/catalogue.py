@@ -1,9 +1,10 @@
 """Finds built-in cases by id, glob or suite, without importing them.
 
 A case comes from an entry of `ops/*.yaml`, from a case file under `files/`, whose path there is its id,
-or from ExecuTorch's own tests.
+from ExecuTorch's own tests, or from PyTorch's OpInfo database.
 """
 
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -15,7 +16,7 @@ from hexrig.case import Case, CaseSummary, OpCase, SourceCase
 from hexrig.errors import InputError, unknown_value
 from hexrig.inputs.case_file import CheckedCase, check_case
 from hexrig.inputs.grid import expand
-from hexrig_catalogue import upstream
+from hexrig_catalogue import opinfo, upstream
 
 FOLDER = Path(__file__).parent
 SUITE_PREFIX = "suite:"
@@ -39,15 +40,31 @@ def own_cases() -> list[Case]:
     return cases
 
 
+# These are read from installed packages, and only if a name has their prefix.
+_READERS: dict[str, Callable[[], Iterable[Case]]] = {
+    upstream.PREFIX: lambda: upstream.upstream_cases(upstream.installed_tests_folder()),
+    opinfo.PREFIX: opinfo.opinfo_cases,
+}
+
+
+def _prefix_of(name: str) -> str | None:
+    return next((prefix for prefix in _READERS if name.startswith(prefix)), None)
+
+
 @cache
-def _cases(of_upstream: bool) -> dict[str, Case]:
-    cases = upstream.upstream_cases(upstream.installed_tests_folder()) if of_upstream else own_cases()
-    return {case.id: case for case in cases}
+def _cases(prefix: str | None) -> dict[str, Case]:
+    return {case.id: case for case in (_READERS[prefix] if prefix else own_cases)()}
 
 
 def _cases_like(pattern: str) -> dict[str, Case]:
-    """Gives the cases that a pattern could match, by id. ExecuTorch's tests are read only if it has their prefix."""
-    return _cases(pattern.startswith(upstream.PREFIX))
+    """Gives the cases that a pattern could match, by id."""
+    return _cases(_prefix_of(pattern))
+
+
+@cache
+def op_cases(pattern: str) -> list[OpCase]:
+    """Gives the op cases among those that an id, a glob or `suite:NAME` names."""
+    return [case for name in _matching(pattern) if isinstance(case := _cases_like(name)[name], OpCase)]
 
 
 @cache
@@ -98,8 +115,7 @@ def borrows_built_in_id(case_id: str, digest: str) -> bool:
 def summaries(name: str = "*") -> list[CaseSummary]:
     """Lists the built-in cases that an id, a glob or `suite:NAME` names, each with the suites that it is in."""
     found = _matching(name.strip())
-    of_upstream = found[0].startswith(upstream.PREFIX)
-    suites = [suite for suite, entries in _suites().items() if entries[0].startswith(upstream.PREFIX) == of_upstream]
+    suites = [suite for suite, entries in _suites().items() if _prefix_of(entries[0]) == _prefix_of(found[0])]
     members = {suite: set(_matching(SUITE_PREFIX + suite)) for suite in suites}
     return [
         CaseSummary(id=case, suites=tuple(s for s in members if case in members[s]), definition=_cases_like(case)[case])

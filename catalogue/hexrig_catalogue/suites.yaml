@@ -18,6 +18,9 @@ llms:
   - llm/*
 upstream:
   - upstream/*
+opinfo:
+  - opinfo/*
+
 nightly:
   - suite:ops
   - suite:fusions
@@ -146,3 +149,73 @@ demo:
   - report/where-two-scalars
 known-faults:
   - known-faults/*
+
+# One case for each kind of wrong answer or error in `ops`. A hunt runs them to learn what is known.
+op-faults:
+  - op/gt/after-conv
+  - op/rsub/alpha
+  - op/pow/scalar-base
+  - op/conv2d/wide-padding-bias
+  - op/conv_transpose2d/groups
+  - op/conv_transpose3d/padded
+  - op/avg_pool2d/ceil-negative
+  - op/avg_pool3d/padding
+  - op/max_pool2d/ceil-padding-negative
+  - op/max_pool3d/plain
+  - op/adaptive_max_pool2d/uneven
+  - op/upsample_nearest2d/odd-rank4
+  - op/upsample_bilinear2d/fraction-centres
+  - op/batch_norm/rank2-no-affine
+  - op/batch_norm/batch-statistics
+  - op/batch_norm/rank4-affine
+  - op/group_norm/rank3-groups=8
+  - op/stft/plain
+  - op/cdist/euclidean
+  - op/index/second-int32
+  - op/scatter_value/dim-0
+  - op/index/negative
+  - op/topk/three-largest
+  - op/cumsum/dim-middle
+  - op/prelu/channels-rank4
+  - op/selu/rank2
+  - op/clamp/min-only-after-conv
+  - op/round/halves
+  - op/to/int32-to-quantized
+  - op/to/unsqueezed-mask-times
+  - op/min/dim-last-drop
+  - op/max/dim-rank1-drop
+  - op/sum/dim-none-drop
+  - op/mean/rank0
+  - op/max_pool2d/default-stride-negative
+  - op/conv2d/padding-same-k=4
+  - op/layer_norm/rank2-no-affine
+  - op/add/scalar-alpha
+  - op/maximum/after-conv-channels
+  - op/amin/after-conv-channels-drop
+  - op/slice/open-after-conv
+  - op/conv2d/weight-input
+  - op/conv2d/unbatched
+  - op/conv_transpose2d/depthwise
+  - op/conv_transpose3d/strided
+  - op/conv2d/depthwise-multiplier
+  - op/linear/rank5-bias
+  - op/isinf/mixed
+  - op/full_like/added
+  - op/matmul/vector-first-input
+  - op/hardswish/rank5
+  - op/selu/after-conv
+  - op/linear/hadamard
+  - op/adaptive_avg_pool3d/size-4x3x3
+  - op/exp2/rank2
+  - op/batch_norm/training
+  - op/pad/constant-zero-negative
+  - op/pad/replicate-2d
+  - op/pad/circular-2d
+  - op/roll/rank3-shift=2
+  - op/sign/rank5
+  - op/view/to-rank5
+  - op/log_sigmoid/after-conv
+  - op/quantize/per-channel
+  - op/quantize/per-channel-output
+  - op/quantize/tensor-scale
+  - op/quantize/weight-tensor-scale

@@ -7,6 +7,7 @@ import typer
 from hexrig.errors import HexrigError, InputError
 from hexrig_cli.admin import operating, parts, tokens
 from hexrig_cli.cases import commands as cases
+from hexrig_cli.faults import hunt, register
 from hexrig_cli.jobs import commands as jobs
 from hexrig_cli.jobs.run import run
 from hexrig_cli.lab import devices, toolchain
@@ -33,6 +34,8 @@ for part in (parts.serve, parts.worker, parts.agent, parts.scheduler, parts.doct
 for commands in (history, before_after, triage, operating):
     app.add_typer(commands.app)
 app.add_typer(jobs.app, name="jobs")
+app.add_typer(hunt.app, name="hunt")
+app.add_typer(register.app, name="faults")
 app.add_typer(known_issues.app, name="known-issues")
 app.add_typer(schedules.app, name="schedule")
 app.add_typer(webhooks.app, name="webhook")

@@ -20,6 +20,7 @@ from hexrig.case import (
 )
 from hexrig.cell import CellKey, RunOn
 from hexrig.changes import Change, ChangeKind
+from hexrig.client.faults import FaultCalls
 from hexrig.client.jobs import JobCalls
 from hexrig.client.lab import LabCalls
 from hexrig.client.nightly import NightlyCalls
@@ -40,6 +41,7 @@ from hexrig.devices import (
 )
 from hexrig.errors import AccessError, ConflictError, HexrigError, InputError, LabError, NotFoundError, ServiceAwayError
 from hexrig.exit_status import ExitStatus
+from hexrig.fault import FaultFilter, RegisteredFault
 from hexrig.findings import (
     Clipped,
     Conclusion,
@@ -61,6 +63,7 @@ from hexrig.findings import (
 from hexrig.gate import Finding, Gate, Side, ToldCell, ToldMetric, Topic
 from hexrig.graph import Quantization
 from hexrig.history import CellHistory, Run, SdkHistory
+from hexrig.hunt import Hunt, HuntRequest, HuntState
 from hexrig.job import FollowUp, Job, JobFilter, JobRequest, JobState, Purpose, RunningCell
 from hexrig.known_issue import CellRef, IssueNote, IssueStatus, KnownIssue, StoredIssue
 from hexrig.latency import Latency, LatencyRequest, MethodLatency, OpCycles
@@ -181,6 +184,7 @@ __all__ = [
     "ExportedCase",
     "Failure",
     "Fault",
+    "FaultFilter",
     "Finding",
     "FollowUp",
     "Fusion",
@@ -192,6 +196,9 @@ __all__ = [
     "HalfLoss",
     "HexrigError",
     "Histogram",
+    "Hunt",
+    "HuntRequest",
+    "HuntState",
     "InputError",
     "IntegerOp",
     "Inventory",
@@ -242,6 +249,7 @@ __all__ = [
     "Reference",
     "ReferenceScores",
     "Refusal",
+    "RegisteredFault",
     "Remedy",
     "Reservation",
     "ReserveRequest",
@@ -302,5 +310,5 @@ __all__ = [
 ]
 
 
-class Client(JobCalls, ResultCalls, NightlyCalls, TriageCalls, LabCalls, UploadCalls):
+class Client(JobCalls, ResultCalls, NightlyCalls, TriageCalls, FaultCalls, LabCalls, UploadCalls):
     """Talks to a hexrig service. Make one with `Client(url, token)`, best in a `with` statement."""

@@ -136,14 +136,15 @@ def _ops_behind(last_op: str, graph: Graph) -> list[str]:
     for node in reversed(graph.nodes):
         if node.name in behind:
             behind.update(node.inputs)
-    return list(dict.fromkeys(node.op for node in graph.nodes if node.name in behind and _computes(node)))
+    return list(dict.fromkeys(node.op for node in graph.nodes if node.name in behind and computes(node)))
 
 
 def _producer(node: Node, graph: Graph) -> Node:
     return graph.by_name[node.inputs[0]] if node.op == "getitem" else node
 
 
-def _computes(node: Node) -> bool:
+def computes(node: Node) -> bool:
+    """Tells whether a node is an op that does any work, and so could be at fault."""
     is_idle_dropout = "dropout" in node.op and node.args.get("train") is False
     return node.op not in ("input", "constant") and not node.op.startswith(IDLE_OPS) and not is_idle_dropout
 

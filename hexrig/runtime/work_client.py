@@ -19,6 +19,7 @@ from hexrig.study import Study
 from hexrig.toolchain import Progress
 from hexrig.work import (
     Claim,
+    Drawn,
     Environment,
     Heartbeat,
     Lease,
@@ -133,6 +134,10 @@ class HeldLease:
         for digest, path in (files or {}).items():
             _check_content(digest, self.client.upload(path).digest)
         self.client.post_to_lease(self.lease, "study", StudyReport(token=self.lease.token, news=news))
+
+    def report_drawn(self, drawn: Drawn) -> None:
+        """Reports the cases of a draw."""
+        self.client.post_to_lease(self.lease, "reports", Report(token=self.lease.token, drawn=drawn))
 
     def reuse(self, environment: Environment) -> Remaining:
         """Has the service reuse earlier observations from this environment, and gives the work that remains."""

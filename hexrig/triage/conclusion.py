@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hexrig.cell import RunOn
+from hexrig.compare.known_issue_rules import NEEDS_A_RUN
 from hexrig.findings import Conclusion, Culprit, Experiment, Location, Outcome, Varied
-from hexrig.observation import Stage
-from hexrig.result import Judgement, Result, Verdict
+from hexrig.observation import Executor, Stage
+from hexrig.result import Diagnostic, Judgement, Result, Verdict
 from hexrig.triage.likeness import is_only_models_fault, is_only_quantizers_loss, is_quantizers_loss, metrics_lost_by
+from hexrig.triage.trials import why_irreducible
 from hexrig.values.figures import spell_figure
 from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
@@ -21,12 +23,29 @@ SUBJECTS = {
     Varied.SOC: "{}",
     Varied.EXECUTOR: "the {}",
     Varied.PHONE: "the phone {}",
+    Varied.FRONT_END: "{}",
+}
+# QNN's code when a whole graph can't be prepared, as opposed to a node that can't be added.
+FAILED_TO_FINALIZE = 1002
+# These kinds of diagnostic come from ExecuTorch's runtime, outside QNN.
+AT_RUN_TIME = {
+    "kernel_missing": "it leaves an op on the CPU, where its runtime has no kernel for it",
+    "kernel_failed": "it leaves an op on the CPU, with arguments that its own kernel refuses",
+    "delegate_signature": "its program calls the delegate with other tensors than it compiled the graph for",
 }
 FACTS = {
     Outcome.SAME: "It fails in the same way with {}.",
     Outcome.GONE: "The fault is gone with {}.",
     Outcome.DIFFERENT: "It fails in another way with {}.",
 }
+
+
+def needs_front_end(failed: Judgement, min_sqnr_float_db: float) -> bool:
+    """Tells whether QNN may have a part in a failure, so that a run through ONNX Runtime could show whose it is."""
+    is_before_lowering = failed.stage in (Stage.EXPORT, Stage.QUANTIZE)
+    is_of_pytorch = is_only_quantizers_loss(failed, min_sqnr_float_db) or is_only_models_fault(failed)
+    has_no_counterpart = failed.verdict is Verdict.UNFUSED or why_irreducible(failed)
+    return not (is_before_lowering or is_of_pytorch or has_no_counterpart or _executorchs_own(failed))
 
 
 def subject_of(experiment: Experiment) -> str:
@@ -113,6 +132,8 @@ class _Runs:
             ((Varied.SOC,), self._soc),
             ((Varied.EXECUTOR,), self._executor),
             ((), self._python_of_lowering),
+            ((Varied.FRONT_END,), self._front_end),
+            ((), self._compiler),
         ]
 
     def conclusion(self) -> Conclusion:
@@ -213,6 +234,36 @@ class _Runs:
         if reason := _executorchs_own(self.failed):
             yield Conclusion(culprit=Culprit.LOWERING, summary=f"ExecuTorch's lowering: {reason}.")
 
+    def _front_end(self) -> Iterator[Conclusion]:
+        if not self._carries_over:
+            return
+        if self._with(Varied.FRONT_END, Outcome.SAME):
+            yield self._of_sdk("it has the same fault under ONNX Runtime, without ExecuTorch")
+        if self._with(Varied.FRONT_END, Outcome.GONE) and not self._with(Varied.KERNELS, Outcome.SAME):
+            if _fails_after_validation(self.failed):
+                yield _undecided(
+                    "Undecided: QNN's compiler fails on a graph that it accepted, but not on ONNX Runtime's."
+                )
+            summary = "ExecuTorch's lowering: under ONNX Runtime the same SDK is right, with nothing on the CPU."
+            yield Conclusion(culprit=Culprit.LOWERING, summary=summary)
+
+    def _compiler(self) -> Iterator[Conclusion]:
+        # ONNX Runtime may yet show that the SDK can compile it.
+        is_tried = any(
+            each.varied is Varied.FRONT_END and each.outcome is not Outcome.WAITING for each in self.experiments
+        )
+        if is_tried and _fails_after_validation(self.failed):
+            yield self._of_sdk("its validator accepted every op, and its compiler then failed on the graph")
+
+    def _of_sdk(self, reason: str) -> Conclusion:
+        bad = sorted({self.failed.runtime_sdk, *self._values(Varied.SDK, Outcome.SAME)}, key=version_order)
+        summary = f"QNN SDK {', '.join(bad)}: {reason}."
+        on_phone = self.failed.executor is Executor.DEVICE or self._with(Varied.EXECUTOR, Outcome.SAME)
+        if self.failed.executor is not Executor.NONE and self.failed.verdict in NEEDS_A_RUN:
+            is_only_emulated = self.failed.executor is Executor.VIRTUAL or not on_phone
+            summary += " No Snapdragon has shown it, so it may be only the SDK's emulator." * is_only_emulated
+        return Conclusion(culprit=Culprit.SDK, summary=summary, affected=tuple(bad))
+
     def _nothing_helps(self) -> Conclusion:
         if any(each.outcome is Outcome.WAITING for each in self.experiments):
             return _undecided("Undecided so far.")
@@ -223,6 +274,8 @@ class _Runs:
         summary = "Undecided: no run tells ExecuTorch's lowering from the SDK."
         if self._with(Varied.SDK, Outcome.SAME):
             summary = "Undecided between ExecuTorch's lowering and a fault in every SDK that was tried."
+        if self._with(Varied.FRONT_END, Outcome.DIFFERENT):
+            summary += " ONNX Runtime fails too, but in another way."
         if self._with(Varied.PRECISION, Outcome.GONE):
             summary += " It needs the quantized graph."
         return _undecided(summary)
@@ -237,7 +290,27 @@ def _executorchs_own(failed: Judgement) -> str | None:
     in_log = any(each.severity == "error" and (each.line or each.code) for each in failed.diagnostics)
     if failed.stage is Stage.LOWER and failed.traceback and not in_log:
         return "its Python raises, and QNN reported no error"
+    errors = [each for each in failed.diagnostics if each.severity == "error"]
+    if errors and errors[0].kind in AT_RUN_TIME:
+        return AT_RUN_TIME[errors[0].kind]
+    # A validator may refuse any op. The fault is that the op can't then fall back.
+    if failed.stage is Stage.LOWER and failed.traceback and _cannot_fall_back(errors):
+        return "an op that QNN's validator refuses should fall back to the CPU, and its Python raises instead"
     return None
+
+
+def _cannot_fall_back(errors: Sequence[Diagnostic]) -> bool:
+    kinds = {each.kind for each in errors}
+    has_no_kernel = any("Missing out variants" in each.message for each in errors)
+    return ("not_delegated" in kinds or has_no_kernel) and "graph_prepare" not in kinds
+
+
+def _fails_after_validation(failed: Judgement) -> bool:
+    """Tells whether the HTP's compiler fails on a graph that it took in whole, and did not find ill-formed."""
+    errors = [each for each in failed.diagnostics if each.severity == "error"]
+    is_refused = any(each.kind == "op_rejected" or "mismatched shapes" in each.message for each in failed.diagnostics)
+    is_compiler = bool(errors) and (errors[0].kind, errors[0].code) == ("graph_prepare", FAILED_TO_FINALIZE)
+    return failed.stage is Stage.LOWER and is_compiler and not is_refused
 
 
 def _undecided(summary: str) -> Conclusion:

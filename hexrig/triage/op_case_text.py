@@ -37,6 +37,7 @@ class _Writer:
         """In the order in which the pipeline draws them."""
         self.inputs: list[tuple[str, TensorSpec]] = []
         self.weights: list[str] = []
+        self._named: dict[str, str] = {}
 
     def call(self, call: OpCall) -> str:
         buffers = next((places for name, places in RUNNING_STATISTICS.items() if name in call.op), ())
@@ -49,12 +50,19 @@ class _Writer:
         return f"torch.ops.{call.op}({', '.join(arguments)})" + ("" if call.output is None else f"[{call.output}]")
 
     def _value(self, value: Any, is_buffer: bool = False) -> str:
-        if isinstance(value, OpCall):
-            return self.call(value)
         if isinstance(value, list):
             return f"[{', '.join(map(self._value, value))}]"
-        if not isinstance(value, TensorSpec):
+        if not isinstance(value, TensorSpec | OpCall):
             return _plain(value)
+        if value.name in self._named:
+            return self._named[value.name]
+        text = self.call(value) if isinstance(value, OpCall) else self._tensor(value, is_buffer)
+        if not value.name:
+            return text
+        variable = self._named[value.name] = f"y{len(self._named)}" if isinstance(value, OpCall) else text
+        return text if variable == text else f"({variable} := {text})"
+
+    def _tensor(self, value: TensorSpec, is_buffer: bool) -> str:
         name = f"WEIGHT_{len(self.weights)}" if value.constant else f"X{len(self.inputs)}"
         self.draws.append(f"{name} = {_drawn(value, value.range) if value.values is None else _given(value)}")
         if not value.constant:

@@ -24,6 +24,8 @@ SDK_WHEELS = {
     "2.50.40": SdkWheel("2.6.0", "33d8f910031b22b08792d706121caee5b4094b3262c0b31e1c2dab8124268897", "1.6.0"),
     "2.51.0": SdkWheel("2.7.0", "c56c01562b8534fe8980cfea4601408d950c065f8251fb862ce82101c52c9849", "1.6.0"),
 }
+# It takes the QNN provider of each of these wheels. A newer one refuses that of SDK 2.47.0.
+ONNX_RUNTIME_VERSION = "1.26.0"
 DEFAULT_EXECUTORCH = "1.6.0"
 RELEASE = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
 

@@ -1,5 +1,6 @@
 """The pipeline's entry point: `warm FD` starts the warm process, and `confined PLAN COMMAND…` a sandboxed command.
 
+`opinfo FILE` writes PyTorch's OpInfo samples as op cases.
 It is run as a file, by an interpreter in which hexrig may not be installed.
 """
 
@@ -16,5 +17,7 @@ _spec.loader.exec_module(sys.modules[_spec.name])
 
 if sys.argv[1] == "confined":
     importlib.import_module("hexrig_pipeline.sandbox.launch").launch(*sys.argv[2:])
+elif sys.argv[1] == "opinfo":
+    importlib.import_module("hexrig_pipeline.hunting.opinfo").write_cases(sys.argv[2])
 else:
     importlib.import_module("hexrig_pipeline.warm").serve(control_fd=int(sys.argv[2]))

@@ -25,7 +25,17 @@ from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.compile.traits import note_kept
 from hexrig_pipeline.fast.known_builds import is_audited
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
-from hexrig_pipeline.messages.requests import CaseTask, CompileTask, Execution, RankTask, Request, StudyTask, TrialTask
+from hexrig_pipeline.hunting.drawing import draw
+from hexrig_pipeline.messages.requests import (
+    CaseTask,
+    CompileTask,
+    Execution,
+    FrontEndTask,
+    RankTask,
+    Request,
+    StudyTask,
+    TrialTask,
+)
 from hexrig_pipeline.process.case_files import case_files
 from hexrig_pipeline.process.hub import hub
 from hexrig_pipeline.process.memory import cell_memory
@@ -47,6 +57,9 @@ def run(request: Request, channel: socket.socket) -> None:
             batch.mark_compiled(target)
             batch.isolated([target], partial(_execute, batch, target, execution))
         return
+    if task["kind"] == "draw":
+        batch.isolated(batch.targets, partial(draw, batch, task))
+        return
     if task["kind"] == "score":
         for target in batch.targets:
             batch.mark_ran(target)
@@ -62,6 +75,8 @@ def run(request: Request, channel: socket.socket) -> None:
         _with_case(batch, partial(_compile, batch, task))
     elif task["kind"] == "study":
         _with_case(batch, lambda _: _study(batch, task))
+    elif task["kind"] == "front_end":
+        _with_case(batch, lambda _: _front_ends(batch, task))
     elif task["kind"] == "rank":
         _with_case(batch, lambda _: _rank(batch, task))
     else:
@@ -117,6 +132,13 @@ def _study(batch: Batch, task: StudyTask) -> None:
 
     with _shortcuts():
         study(batch, task)
+
+
+def _front_ends(batch: Batch, task: FrontEndTask) -> None:
+    from hexrig_pipeline.study.second_front_end import run_both_front_ends
+
+    with _shortcuts():
+        run_both_front_ends(batch, task)
 
 
 def _rank(batch: Batch, task: RankTask) -> None:

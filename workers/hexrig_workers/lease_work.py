@@ -1,4 +1,4 @@
-"""Does the work of one lease: a compile batch, runs on the emulator, scoring, a proof, or a triage's study."""
+"""Does the work of one lease: a compile batch, runs on the emulator, scoring, a proof, a study or a draw."""
 
 import threading
 from collections.abc import Generator, Iterator, Sequence
@@ -14,11 +14,14 @@ from hexrig.observation import Cause, CompileObservation, ExecuteObservation, Fa
 from hexrig.recipe import Recipe
 from hexrig.runtime.cache import damage_in
 from hexrig.runtime.work_client import HeldLease
-from hexrig.toolchain import Progress, Sdk
+from hexrig.toolchain import HOST_LIBRARIES, Progress, Sdk
 from hexrig.values.memory import is_large
 from hexrig.work import (
     PROOF_PRECISION,
+    PROOF_SOC,
     CompileBatch,
+    DrawBatch,
+    Drawn,
     Environment,
     ExecuteBatch,
     ProofBatch,
@@ -30,12 +33,13 @@ from hexrig.work import (
 )
 from hexrig_workers.processes.batch_process import StoppedError, files_of, run_batch
 from hexrig_workers.processes.scratch import Scratch
-from hexrig_workers.processes.tasks import compile_task, execute_task, score_task
+from hexrig_workers.processes.tasks import compile_task, draw_task, execute_task, score_task
 from hexrig_workers.processes.warm import Interpreter, WarmPool
 from hexrig_workers.room import Room
 from hexrig_workers.studying import Studying
 from hexrig_workers.toolchains import fingerprints
 from hexrig_workers.toolchains.builds import cache_entry_of, interpreter
+from hexrig_workers.toolchains.onnx_runtime import PROVIDER_LIBRARY, onnx_packages
 from hexrig_workers.toolchains.sdks import folders_of, sdk_root
 
 if TYPE_CHECKING:
@@ -59,7 +63,9 @@ class Host:
 def work_on(held: HeldLease, host: Host) -> None:
     """Installs what a lease's batch needs, runs it and reports it. Raises LabError or OSError if the lab fails."""
     batch = held.lease.batch
-    host.warm.confinement.admit(batch.build, None if isinstance(batch, ExecuteBatch | ProofBatch) else batch.case)
+    host.warm.confinement.admit(
+        batch.build, None if isinstance(batch, ExecuteBatch | ProofBatch | DrawBatch) else batch.case
+    )
     try:
         python = interpreter(batch.build, host.cache, held.client, held.show)
         with host.warm.scratch_of(python).part() as scratch:
@@ -72,6 +78,8 @@ def work_on(held: HeldLease, host: Host) -> None:
                 work.score(batch)
             elif isinstance(batch, StudyBatch):
                 work.study(batch)
+            elif isinstance(batch, DrawBatch):
+                work.draw(batch)
             else:
                 work.prove(batch)
     except StoppedError:
@@ -103,8 +111,7 @@ class _Work:
         )
         remaining = set(self._held.reuse(environment).to_compile)
         if targets := [target for target in batch.targets if target.cell in remaining]:
-            for blob in set(blobs_in(batch.case)):
-                self._held.client.download(blob, self._artifacts / blob.digest)
+            self._held.client.download_all(set(blobs_in(batch.case)), self._artifacts)
             # Idle slots can then run a large case's programs, and no run keeps the lowering in memory.
             left = [each.cell for each in targets if each.emulate and is_large(batch.limits.needed_mb)]
             targets = [each.model_copy(update={"emulate": False}) if each.cell in left else each for each in targets]
@@ -148,9 +155,12 @@ class _Work:
         self._held.report(files_of(proofs, self._artifacts), proofs=proofs)
 
     def study(self, batch: StudyBatch) -> None:
-        self._install(batch.sdk)
-        for blob in set(blobs_in(batch.case)):
-            self._held.client.download(blob, self._artifacts / blob.digest)
+        root = self._install(batch.sdk)
+        self._held.client.download_all(set(blobs_in(batch.case)), self._artifacts)
+
+        def onnx() -> Path | None:
+            has_provider = (root / HOST_LIBRARIES / PROVIDER_LIBRARY).is_file()
+            return onnx_packages(batch.build, self._python, self._host.cache, self._held.show) if has_provider else None
 
         def run(task: "Task", scratch: Scratch, emulate: list[bool]) -> Iterator[StepReport]:
             targets = [
@@ -159,7 +169,17 @@ class _Work:
             with closing(self._run(task, targets, scratch)) as batches_of_reports:
                 yield from chain.from_iterable(batches_of_reports)
 
-        Studying(batch, self._scratch, run, self._held).run()
+        Studying(batch, self._scratch, run, self._held, onnx).run()
+
+    def draw(self, batch: DrawBatch) -> None:
+        self._install(batch.sdk)
+        target = Target(cell=0, soc=PROOF_SOC, sdk=batch.sdk.version, emulate=False)
+        for report in chain.from_iterable(list(self._run(draw_task(batch.draw), [target], self._scratch))):
+            if failure := report.observation.failure:
+                raise LabError(f"drawing cases failed: {failure.message}")
+        if not ((drawn := self._scratch.written("drawn", Drawn)) and drawn.cases):
+            raise LabError(f"the PyTorch of the build {batch.build.name} ran none of the cases to draw from")
+        self._held.report_drawn(drawn)
 
     def _install(self, sdk: Sdk) -> Path:
         root = self._roots[sdk.version] = sdk_root(sdk, self._host.cache, self._held.show)

@@ -1,32 +1,34 @@
 """Runs a triage's study: one batch looks inside the failing cell, then each cut of it runs as a case file.
 
 A cut is a part of the case's graph. The smallest cut that still shows the fault is the reduced case.
+Last, ONNX Runtime runs that case, or the whole one if there is none.
 For wrong numbers from a phone, the study leaves its lease once it has a program for the phone to dump its tensors with.
 A later lease locates the fault from those, and reduces the case.
 Where remedies are sought, it also leaves its lease once it has located the fault, and again once it has ranked the
 modules, so that they can run before the rest.
 """
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from hexrig.case import Expectation, SourceCase
 from hexrig.errors import LabError
-from hexrig.findings import DEFAULT_BUDGET_S, ReducedCase
+from hexrig.findings import DEFAULT_BUDGET_S, Outcome, ReducedCase
 from hexrig.inputs.case_file import MAX_SOURCE_CHARS
 from hexrig.judging.accuracy import Thresholds
 from hexrig.judging.accuracy.metrics import Read
 from hexrig.judging.judge import judge
 from hexrig.judging.lab_faults import lab_fault
-from hexrig.observation import MAX_READ_BYTES, Blob, CompileObservation, ExecuteObservation, Executor, Failure, blobs_in
-from hexrig.record import Record
-from hexrig.result import Verdict
+from hexrig.observation import Blob, CompileObservation, ExecuteObservation, Executor, Failure, blobs_in
+from hexrig.result import Judgement, Verdict
 from hexrig.runtime.work_client import HeldLease
 from hexrig.study import DumpProgram, Ranking, Study
 from hexrig.toolchain import Progress
 from hexrig.triage import trials
 from hexrig.triage.case_text import case_text
 from hexrig.triage.cut import Cut
+from hexrig.triage.front_ends import ONNX_RUNTIME, FrontEnds, OnnxFacts, Steps, front_end_experiment
 from hexrig.triage.likeness import has_backends_fault, is_only_quantizers_loss, is_quantizers_loss, is_same_fault
 from hexrig.triage.location import in_context, locate
 from hexrig.triage.location.measurements import NodeErrors
@@ -36,7 +38,7 @@ from hexrig.triage.remedies.plan import goal_db
 from hexrig.work import StepReport, StudyBatch
 from hexrig_workers.processes.batch_process import files_of
 from hexrig_workers.processes.scratch import Scratch
-from hexrig_workers.processes.tasks import rank_task, study_task, trial_task
+from hexrig_workers.processes.tasks import front_end_task, rank_task, study_task, trial_task
 
 if TYPE_CHECKING:
     from hexrig_pipeline.messages.requests import StudyPart, Task
@@ -52,13 +54,15 @@ TASKS: "dict[StudyPart, str]" = {
 
 Run = Callable[["Task", Scratch, list[bool]], Iterator[StepReport]]
 """Runs a task in a scratch folder, with a target for each flag, which says whether to emulate it."""
-R = TypeVar("R", bound=Record)
+OnnxSource = Callable[[], Path | None]
+"""Gives the folder that holds ONNX Runtime, or None if the SDK has no provider for it."""
 
 
 class Studying:
     """One study in progress. It reports each finding as it comes, and skips those that the batch already knows."""
 
-    def __init__(self, batch: StudyBatch, scratch: Scratch, run: Run, held: HeldLease) -> None:
+    def __init__(self, batch: StudyBatch, scratch: Scratch, run: Run, held: HeldLease, onnx: OnnxSource) -> None:
+        self._onnx = onnx
         self._batch = batch
         self._failed = batch.failed
         self._scratch = scratch
@@ -73,22 +77,54 @@ class Studying:
         self._trials = 0
 
     def run(self) -> None:
-        """Locates the fault, ranks the modules, tries the portable kernels, and reduces the case."""
+        """Locates the fault, ranks the modules, tries the portable kernels, reduces, and tries ONNX Runtime."""
         if self._known.remedy_search == "open" and not self._known.is_located:
             self._look_inside(with_portable=False)
             return
         if self._known.awaits_ranking:
             self._rank()
             return
+        if not (self._known.portable and self._known.is_located and self._known.is_reduced):
+            self._locate_and_reduce()
+        if self._known.awaits_front_end and not self._known.awaits_phone:
+            self._try_onnx_runtime()
+
+    def _locate_and_reduce(self) -> None:
         failure = self._look_inside(with_portable=not self._known.portable)
         if self._known.is_reduced or self._known.awaits_phone:
             return
-        if (outline := self._written("outline", Outline)) is None:
+        if (outline := self._scratch.written("outline", Outline)) is None:
             self._report(reduced_note=f"Its graph could not be read: {failure.message if failure else 'no reason'}")
         elif note := trials.why_irreducible(self._failed):
             self._report(reduced_note=note)
         else:
             self._reduce(outline)
+
+    def _try_onnx_runtime(self) -> None:
+        def report(outcome: Outcome, summary: str) -> None:
+            self._report(front_end=front_end_experiment(outcome, summary))
+
+        batch, reduced = self._batch, self._known.reduced
+        if self._failed.methods and not reduced:
+            return report(Outcome.SKIPPED, "It takes only a reduced case of a program with a script.")
+        try:
+            packages = self._onnx()
+        except LabError as error:
+            return report(Outcome.NO_ANSWER, f"It could not be installed: {error}")
+        if packages is None:
+            return report(Outcome.SKIPPED, "Only an SDK from Qualcomm's wheel has its QNN provider.")
+        self._show(f"Running it through {ONNX_RUNTIME}")
+        case = SourceCase(id=reduced.id, source=reduced.source) if reduced else batch.case
+        reports = list(self._run(front_end_task(case, batch.recipe, packages), self._scratch, [self._runs, True, True]))
+        own, on_cpu, on_htp = (_steps([each for each in reports if each.cell == at], self._read) for at in range(3))
+        judgement = self._judged(own, self._read)
+        if not self._shows_backends_fault(judgement):
+            return report(Outcome.NO_ANSWER, "ExecuTorch does not show the fault beside it, on the emulator.")
+        both = FrontEnds(
+            judgement, own, on_cpu, on_htp, self._scratch.written("onnx", OnnxFacts), self._limits, self._read
+        )
+        found = both.experiment()
+        return self._report(front_end=found, onnx_case=both.onnx_case() if found.outcome is Outcome.SAME else None)
 
     def _rank(self) -> None:
         self._show("Ranking the modules by what quantizing costs")
@@ -96,7 +132,7 @@ class Studying:
         sample = location.quantizer_sample if location else None
         task = rank_task(self._batch, sample or 0, goal_db(self._limits), time_s)
         failures = [_sound(report, self._read).failure for report in self._run(task, self._scratch, [False])]
-        if ranking := self._written("ranking", Ranking):
+        if ranking := self._scratch.written("ranking", Ranking):
             self._report(ranking=ranking)
         else:
             reason = next((each.message for each in failures if each), "there is nothing to quantize anew")
@@ -110,11 +146,6 @@ class Studying:
         self._held.report_study(study, files_of(study, self._scratch.exchange))
         self._known = self._known.with_news(study)
 
-    def _written(self, name: str, kind: type[R]) -> R | None:
-        path = self._scratch.exchange / f"{name}.json"
-        is_plain = path.is_file() and not path.is_symlink() and path.stat().st_size <= MAX_READ_BYTES
-        return kind.model_validate_json(path.read_bytes()) if is_plain else None
-
     def _look_inside(self, with_portable: bool) -> Failure | None:
         """Runs the study's batch, and gives any failure from before the graph was outlined and quantized."""
         known = self._known
@@ -127,8 +158,8 @@ class Studying:
         self._show(TASKS["outline"])
         is_only_loss = is_only_quantizers_loss(self._failed, self._limits.min_sqnr_float_db)
         if "errors" in parts and known.dump_program and known.phone_dump:
-            for blob in blobs_in([known.dump_program.legend, known.phone_dump]):
-                self._held.client.download(blob, self._scratch.exchange / blob.digest)
+            blobs = set(blobs_in([known.dump_program.legend, known.phone_dump]))
+            self._held.client.download_all(blobs, self._scratch.exchange)
         task = study_task(self._batch, parts, self._traces_loss, bool(self._failed.serial) and not is_only_loss)
         # The quantizer's figures come long before the HTP's, and are enough where the HTP passes its checks.
         is_early = "errors" in parts and is_only_loss
@@ -148,7 +179,7 @@ class Studying:
         return compiled["outline"].failure
 
     def _locate(self, failure: Failure | None) -> None:
-        outline, errors = self._written("outline", Outline), self._written("errors", NodeErrors)
+        outline, errors = self._scratch.written("outline", Outline), self._scratch.written("errors", NodeErrors)
         reason = " ".join(failure.message.split())[: trials.MAX_MESSAGE_CHARS] if failure else "no reason"
         if phone := self._known.phone_dump:
             if outline and errors and not failure:
@@ -167,7 +198,7 @@ class Studying:
 
     def _dump_program(self) -> DumpProgram | None:
         # A case's code could write the file too, and must get no phone that its job did not have.
-        return self._written("dump_program", DumpProgram) if self._failed.serial else None
+        return self._scratch.written("dump_program", DumpProgram) if self._failed.serial else None
 
     @property
     def _reduces_loss(self) -> bool:
@@ -224,22 +255,33 @@ class Studying:
     def _fails(self, cut: Cut) -> bool:
         self._trials += 1
         self._show(f"Reducing: trial {self._trials}, with {len(cut.calls)} of {len(cut.outline.calls)} ops")
-        batch, failed = self._batch, self._failed
-        expect = Expectation.model_validate(trials.expectation_of_part(self._expect, failed))
-        emulate = failed.executor is not Executor.NONE and failed.verdict in (Verdict.MISMATCH, Verdict.RUN_ERROR)
         with self._scratch.part() as scratch:
             read, case = _reader(scratch), SourceCase(id=self._id, source=self._source(cut))
-            reports = self._run(trial_task(case, batch.recipe), scratch, [emulate])
-            compiled, *executed = [_sound(report, read) for report in reports]
-            assert isinstance(compiled, CompileObservation)
-            run = next((each for each in executed if isinstance(each, ExecuteObservation)), None)
-            judgement = judge(batch.recipe.precision, batch.soc, expect, compiled, run, read)
-        limit_db = self._limits.min_sqnr_float_db
+            reports = self._run(trial_task(case, self._batch.recipe), scratch, [self._runs])
+            judgement = self._judged(_steps(reports, read), read)
         if self._reduces_loss:
-            return is_quantizers_loss(judgement, limit_db)
-        return (has_backends_fault if failed.verdict is Verdict.MISMATCH else is_same_fault)(
-            failed, judgement, limit_db
-        )
+            return is_quantizers_loss(judgement, self._limits.min_sqnr_float_db)
+        return self._shows_backends_fault(judgement)
+
+    @property
+    def _runs(self) -> bool:
+        """Tells whether the fault shows only when the program runs."""
+        failed = self._failed
+        return failed.executor is not Executor.NONE and failed.verdict in (Verdict.MISMATCH, Verdict.RUN_ERROR)
+
+    def _judged(self, steps: Steps, read: Read) -> Judgement:
+        expect = Expectation.model_validate(trials.expectation_of_part(self._expect, self._failed))
+        return judge(self._batch.recipe.precision, self._batch.soc, expect, *steps, read)
+
+    def _shows_backends_fault(self, judgement: Judgement) -> bool:
+        is_alike = has_backends_fault if self._failed.verdict is Verdict.MISMATCH else is_same_fault
+        return is_alike(self._failed, judgement, self._limits.min_sqnr_float_db)
+
+
+def _steps(reports: Iterable[StepReport], read: Read) -> Steps:
+    compiled, *executed = [_sound(report, read) for report in reports]
+    assert isinstance(compiled, CompileObservation)
+    return Steps(compiled, next((each for each in executed if isinstance(each, ExecuteObservation)), None))
 
 
 def _reader(scratch: Scratch) -> Read:

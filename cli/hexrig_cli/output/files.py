@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import sys
-from collections.abc import Mapping
+import tempfile
+import zipfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from hexrig.errors import InputError
 
@@ -55,3 +58,24 @@ def write_text(path: Path, text: str) -> None:
 def write_json(path: Path, value: object) -> None:
     """Writes a value as indented JSON, to a file or to stdout."""
     write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def check_unused(path: Path) -> None:
+    """Refuses a place for an archive or a folder that holds something already."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists already; name another place with --output")
+
+
+def write_archive(path: Path, download: Callable[[IO[bytes]], None]) -> None:
+    """Writes the zip archive that `download` gives as a .zip, or else unpacks it into a folder."""
+    with tempfile.TemporaryFile() as archive:
+        try:
+            download(archive)
+            if path.suffix.lower() == ".zip":
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as file:
+                    shutil.copyfileobj(archive, file)
+            else:
+                zipfile.ZipFile(archive).extractall(path)
+        except OSError as error:
+            raise InputError(f"can't write {path}: {error.strerror}") from error

@@ -34,6 +34,9 @@ def triage(
         bool, typer.Option("--only-locate", help="Only find the nodes at fault: run no experiment, and reduce nothing.")
     ] = False,
     no_remedies: Annotated[bool, typer.Option("--no-remedies", help="Seek no recipe with which it passes.")] = False,
+    brief: Annotated[
+        bool, typer.Option("--brief", help="Try no other precision or SoC, and seek no remedies.")
+    ] = False,
 ) -> None:
     """Find whose fault a failing result is, where it goes wrong, the least that still fails, and what mends it."""
     from pydantic import ValidationError
@@ -46,7 +49,9 @@ def triage(
     from hexrig_cli.results.triage_output import follow, print_findings
 
     try:
-        request = TriageRequest(budget_s=budget, again=again, only_locate=only_locate, remedies=not no_remedies)
+        request = TriageRequest(
+            budget_s=budget, again=again, only_locate=only_locate, remedies=not no_remedies, brief=brief
+        )
     except ValidationError as error:
         raise InputError(error.errors()[0]["msg"], "--budget") from error
     check_writable(case, plot, json)
@@ -87,25 +92,13 @@ def repro(
     ] = None,
 ) -> None:
     """Write a folder that reproduces a result without hexrig, with a report that is ready to file."""
-    import shutil
-    import tempfile
-    import zipfile
+    from functools import partial
 
     from hexrig_cli.embedded.connection import connect
+    from hexrig_cli.output.files import check_unused, write_archive
     from hexrig_cli.output.terminal import say
 
-    path = output or Path(f"repro-{result}")
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} exists already; name another place with --output")
-    with connect() as connection, tempfile.TemporaryFile() as archive:
-        try:
-            connection.client.save_repro(result, archive)
-            if path.suffix.lower() == ".zip":
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("wb") as file:
-                    shutil.copyfileobj(archive, file)
-            else:
-                zipfile.ZipFile(archive).extractall(path)
-        except OSError as error:
-            raise InputError(f"can't write {path}: {error.strerror}") from error
+    check_unused(path := output or Path(f"repro-{result}"))
+    with connect() as connection:
+        write_archive(path, partial(connection.client.save_repro, result))
     say(f"Wrote {path}. Its REPORT.md says how to run it.")

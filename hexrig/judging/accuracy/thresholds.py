@@ -33,6 +33,8 @@ class Thresholds:
     task: Task | None = None
     is_cases_own: bool = False
     """Whether the case set `min_sqnr_db`, which then holds whatever half precision costs."""
+    has_own_float_limit: bool = False
+    """Whether the case set `min_sqnr_float_db`."""
     metrics_judge_quantizer: bool = False
     """Whether other figures, such as metrics, take the place of `min_sqnr_float_db`, which the case has not set."""
 
@@ -55,12 +57,13 @@ class Thresholds:
             integer_reference="integer_reference" in expect.checks,
             task=expect.task,
             is_cases_own=own(expect.min_sqnr_db) is not None,
+            has_own_float_limit=own(expect.min_sqnr_float_db) is not None,
             metrics_judge_quantizer=has_metric_limits and own(expect.min_sqnr_float_db) is None,
         )
 
     def for_cache(self) -> "Thresholds":
         """Leaves the quantizer's loss in a cache to the outputs that come of it, unless the case has its own limit."""
-        return self if self.min_sqnr_float_db != MIN_SQNR_FLOAT_DB else replace(self, metrics_judge_quantizer=True)
+        return self if self.has_own_float_limit else replace(self, metrics_judge_quantizer=True)
 
     def for_reference(self, reference: Reference) -> "Thresholds":
         """Lowers the limits for an output that half precision, or rounding that adds up, keeps from being right.

@@ -12,6 +12,7 @@ from hexrig_service.api.bodies import BoundedBodies
 from hexrig_service.api.problems import Problem, answer_errors_as_problems
 from hexrig_service.api.routes import (
     devices,
+    faults,
     jobs,
     known_issues,
     lab,
@@ -36,6 +37,7 @@ ROUTES = (
     known_issues,
     nightly,
     triage,
+    faults,
     lab,
     devices,
     operating,

@@ -18,6 +18,7 @@ from celery.schedules import schedule
 from sqlalchemy.exc import OperationalError
 
 from hexrig_service import triage
+from hexrig_service.faults import hunts
 from hexrig_service.lab import phones, presence
 from hexrig_service.nightly import advancing, sending
 from hexrig_service.ops import retention
@@ -121,6 +122,7 @@ def run_scheduler(service: Service, stop: threading.Event, fires_schedules: bool
     periodic: dict[str, Callable[[], None]] = {
         "tidy": partial(tidy, service, Absence()),
         "move on": partial(move_on, service),
+        "hunt": partial(hunts.advance, service),
         "free artifacts": free_artifacts,
         "sweep": partial(advancing.advance_sweeps, service),
         "deliver": deliver,

@@ -31,6 +31,7 @@ from hexrig_service.store.schema import (
     steps,
 )
 from hexrig_service.store.schema.change_tables import outcomes
+from hexrig_service.store.schema.fault_tables import faults
 from hexrig_service.store.schema.nightly_tables import schedules, sweeps
 from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import ACTIVE_JOB_STATES
@@ -89,12 +90,12 @@ def _naming_texts() -> list[Select[Any]]:
         *(select(table.c.definition) for table in (builds, sdks, schedules)),
         select(sweeps.c.definition).where(sweeps.c.state.in_([each for each in SweepState if not each.has_ended])),
         select(known_good.c.facts),
-        select(triages.c.study).where(IS_OPEN),
+        select(triages.c.study).where(IS_OPEN | triages.c.id.in_(select(faults.c.triage_id))),
     ]
 
 
 def _kept_cells() -> CompoundSelect[Any]:
-    """Selects the cells whose artifacts stay: the standings, and those of active jobs and open triages.
+    """Selects the cells whose artifacts stay: the standings, the faults' examples, and those of open work.
 
     A standing is what comparisons and the dashboard lead to.
     """
@@ -102,4 +103,5 @@ def _kept_cells() -> CompoundSelect[Any]:
         select(outcomes.c.result_id).where(outcomes.c.is_standing),
         select(cells.c.id).join_from(cells, jobs).where(jobs.c.state.in_(ACTIVE_JOB_STATES)),
         select(triages.c.cell_id).where(IS_OPEN),
+        select(faults.c.cell_id),
     )

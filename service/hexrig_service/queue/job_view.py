@@ -6,15 +6,16 @@ from datetime import UTC
 from sqlalchemy import ColumnElement, exists
 
 from hexrig.findings import TRIAGE_LABEL
-from hexrig.job import FollowUp, Job, JobFilter
+from hexrig.job import FollowUp, Job, JobFilter, Purpose
 from hexrig_service.lab import toolchains
 from hexrig_service.queue import jobs, long_cells, unserved
 from hexrig_service.store import schema
 from hexrig_service.store.database import Transaction, as_datetime
 from hexrig_service.store.rows import JobRow
 
-IS_EXPERIMENT = exists().where(schema.labels.c.job_id == schema.jobs.c.id, schema.labels.c.key == TRIAGE_LABEL)
-"""Holds for the small jobs that a triage runs. Lists leave them out, since its cell's page shows them better."""
+_IS_OF_TRIAGE = exists().where(schema.labels.c.job_id == schema.jobs.c.id, schema.labels.c.key == TRIAGE_LABEL)
+IS_EXPERIMENT = _IS_OF_TRIAGE | schema.jobs.c.purpose.is_not_distinct_from(Purpose.HUNT)
+"""Holds for the small jobs that a triage or a hunt runs. Lists leave them out, since other pages show them better."""
 
 
 def of(tx: Transaction, job: JobRow) -> Job:

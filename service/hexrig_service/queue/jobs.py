@@ -123,7 +123,7 @@ class NewJob(TypedDict):
     priority: int
     concurrency_group: NotRequired[str | None]
     parent_id: NotRequired[int]
-    purpose: NotRequired[Purpose]
+    purpose: NotRequired[Purpose | None]
 
 
 def plan_of(job: JobRow) -> Plan:

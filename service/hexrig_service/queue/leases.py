@@ -1,4 +1,4 @@
-"""Keeps leases: a holder's right, for a time, to report on steps, proofs, a study, a known-good program or a check.
+"""Keeps leases: a holder's right, for a time, to report on one piece of work, such as steps or a study.
 
     held ─▶ released    by its holder
          ─▶ expired     no heartbeat for one period, by the database's clock

@@ -8,7 +8,7 @@ from sqlalchemy import exists, func, select
 from hexrig.runtime.broker import QUEUE, WAKE_TASK, celery_app
 from hexrig.runtime.settings import Settings
 from hexrig_service.lab import known_good, presence, toolchains
-from hexrig_service.queue import studies
+from hexrig_service.queue import draws, studies
 from hexrig_service.store.database import Database, Transaction
 from hexrig_service.store.schema import jobs, leases, steps
 from hexrig_service.store.states import ACTIVE_JOB_STATES, WORKER_QUEUE, LeaseState, StepState
@@ -18,7 +18,7 @@ RETRY_INTERVAL_S = 1
 # On a busy service, nudges that come meanwhile are answered together.
 MIN_INTERVAL_S = 0.1
 # A claim that finds nothing writes to none of these, so a wake-up never causes another.
-WAKING_TABLES = frozenset({"jobs", "steps", "toolchains", "known_good", "triages", "presences"})
+WAKING_TABLES = frozenset({"jobs", "steps", "toolchains", "known_good", "triages", "hunts", "presences"})
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,9 @@ def slots_to_wake(tx: Transaction) -> int:
     )
     has_steps = exists().where(jobs.c.state.in_(ACTIVE_JOB_STATES), jobs.c.toolchains_ready, queued)
     has_proofs = exists().where(toolchains.IS_WANTED)
-    has_work = tx.value(select(has_steps | has_proofs | exists().where(known_good.IS_WANTED)))
+    has_work = tx.value(
+        select(has_steps | has_proofs | exists().where(known_good.IS_WANTED) | exists().where(draws.IS_WANTED))
+    )
     if not has_work and studies.next_wanted(tx) is None:
         return 0
     held = (

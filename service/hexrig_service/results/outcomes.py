@@ -121,7 +121,7 @@ def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool, yiel
     confirms = cell.purpose == Purpose.CONFIRMATION
     marks = marks_after(None if is_namesake else earlier, cell.digest, judgement, confirms)
     is_aside = is_namesake or yields
-    is_experiment = cell.is_triage and cell.case_digest != cell.digest
+    is_experiment = (cell.is_triage or cell.purpose == Purpose.HUNT) and cell.case_digest != cell.digest
     return {
         **run,
         **marks._asdict(),

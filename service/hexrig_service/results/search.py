@@ -8,7 +8,7 @@ from itertools import islice
 
 from sqlalchemy import select
 
-from hexrig.case import OpCall, OpCase
+from hexrig.case import OpCase
 from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
 from hexrig.errors import LabError
@@ -96,7 +96,7 @@ class _Ops:
         cells = cell_facts.cells_by_id(self._tx, cell_by_digest.values())
         for digest, cell_id in cell_by_digest.items():
             case = cells[cell_id].case
-            ops = set(_called(case)) if isinstance(case, OpCase) else self._exported(cell_id)
+            ops = {call.op for call in case.calls} if isinstance(case, OpCase) else self._exported(cell_id)
             if ops is not None:
                 self._holds[digest] = any(op_matches(name, _spelled(op)) for name in self._names for op in ops)
 
@@ -107,15 +107,6 @@ class _Ops:
                 graph = Graph.model_validate_json(self._store.read(compiled.exported_graph))
                 return {node.op for node in graph.nodes if "." in node.op}
         return None
-
-
-def _called(value: object) -> Iterator[str]:
-    if isinstance(value, OpCase | OpCall):
-        yield value.op
-        yield from _called([*value.args, *value.kwargs.values()])
-    elif isinstance(value, list):
-        for item in value:
-            yield from _called(item)
 
 
 def _spelled(op: str) -> str:

@@ -23,6 +23,7 @@ from hexrig.compare.known_issue_rules import IssueMatcher, statuses_of
 from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
 from hexrig.findings import TRIAGE_LABEL
+from hexrig.hunt import HUNT_LABEL
 from hexrig.job import Purpose
 from hexrig.known_issue import IssueStatus, StoredIssue
 from hexrig.observation import Executor
@@ -84,7 +85,7 @@ def is_picked(
         return which
     if not selector.labels and until is None:
         return which & outcomes.c.is_standing
-    if TRIAGE_LABEL in selector.labels:
+    if _names_experiments(selector):
         return outcomes.c.result_id.in_(_latest_among(which))
     # A standing that fits is its cell's latest result that fits, unless a later one was set aside and a label may pick
     # that. Only the other cells' history need be read.
@@ -171,7 +172,7 @@ def conditions(tx: Transaction, selector: Selector, with_aside: bool = False) ->
         confirmations = select(jobs.c.id).where(jobs.c.parent_id == job, jobs.c.purpose == Purpose.CONFIRMATION)
         yield outcomes.c.job_id.in_([job, *tx.run(confirmations).scalars()])
         return
-    if TRIAGE_LABEL not in selector.labels:
+    if not _names_experiments(selector):
         yield ~outcomes.c.is_experiment
     if not (selector.labels or with_aside):
         yield ~outcomes.c.is_aside
@@ -180,6 +181,10 @@ def conditions(tx: Transaction, selector: Selector, with_aside: bool = False) ->
     # No term tells these from the cells that ran on their own SDK.
     # PostgreSQL takes two columns to be equal in one row of 200, and would plan for a handful. Of this it expects half.
     yield case((outcomes.c.runtime_sdk == outcomes.c.sdk, true()), else_=false())
+
+
+def _names_experiments(selector: Selector) -> bool:
+    return TRIAGE_LABEL in selector.labels or HUNT_LABEL in selector.labels
 
 
 def _in_labelled_jobs(table: FromClause, selector: Selector) -> Iterator[ColumnElement[bool]]:

@@ -27,6 +27,8 @@ class LeaseKind(StrEnum):
     PROOF = "proof"
     KNOWN_GOOD = "known_good"
     STUDY = "study"
+    DRAW = "draw"
+    """A worker's making of cases for a hunt."""
     DUMP = "dump"
     """A phone's run of the program with which a study dumps the HTP's tensors."""
     CHECK = "check"

@@ -3,7 +3,7 @@
 from hexrig.access import Scope
 from hexrig.errors import InputError
 from hexrig.inputs.case_file import CheckedCase
-from hexrig.job import MAX_CELLS, Job, JobRequest
+from hexrig.job import MAX_CELLS, Job, JobRequest, Purpose
 from hexrig.work import Limits
 from hexrig_service.access.tokens import Caller
 from hexrig_service.compare import comparisons, job_baselines
@@ -12,7 +12,7 @@ from hexrig_service.lab.ability_matching import too_large
 from hexrig_service.lab.phone_matching import PhoneChoice
 from hexrig_service.queue import job_creation, jobs
 from hexrig_service.queue.job_cases import CASES_WITH_CODE, check_uploads, requested_cases, stored_case_ids
-from hexrig_service.results import known_issues
+from hexrig_service.results import fault_cells, known_issues
 from hexrig_service.service import Service
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.fields import each_of, in_field
@@ -25,8 +25,11 @@ def submit(service: Service, request: JobRequest, caller: Caller, key: str | Non
     if any(isinstance(case, CASES_WITH_CODE) for case in request.cases):
         caller.require(Scope.SUBMIT_CODE)
     check_uploads(request, service.artifacts)
+    with service.database.read() as tx:
+        # The caller brings none of their code.
+        with_faults = fault_cells.with_smallest_cases(tx, request)
     # Checking many cases takes long, and writers take turns.
-    its_cases = requested_cases(request)
+    its_cases = requested_cases(with_faults)
 
     def queue(tx: Transaction) -> JobRow:
         # A sweep is not refused for one such case: its cells wait, and end as unserved.
@@ -38,14 +41,22 @@ def submit(service: Service, request: JobRequest, caller: Caller, key: str | Non
     return idempotency.once(service, caller.name, key, request, queue)
 
 
-def submit_in(tx: Transaction, service: Service, request: JobRequest, submitter: str) -> JobRow:
+def submit_in(
+    tx: Transaction, service: Service, request: JobRequest, submitter: str, purpose: Purpose | None = None
+) -> JobRow:
     """Queues a job of the service's own, within a transaction. A refusal leaves that transaction as it was."""
     with tx.connection.begin_nested():
-        return _submit(tx, service, request, requested_cases(request), submitter)
+        its_cases = requested_cases(fault_cells.with_smallest_cases(tx, request))
+        return _submit(tx, service, request, its_cases, submitter, purpose)
 
 
 def _submit(
-    tx: Transaction, service: Service, request: JobRequest, its_cases: list[CheckedCase], submitter: str
+    tx: Transaction,
+    service: Service,
+    request: JobRequest,
+    its_cases: list[CheckedCase],
+    submitter: str,
+    purpose: Purpose | None = None,
 ) -> JobRow:
     plan = _plan(tx, service, request, len(its_cases))
     if plan.cells > MAX_CELLS:
@@ -61,6 +72,7 @@ def _submit(
         submitter=submitter,
         priority=request.priority,
         concurrency_group=request.concurrency_group,
+        purpose=purpose,
     )
     recipe_keys = job_creation.stored_recipe_keys(tx, request.all_recipes())
     job_creation.add_every_combination(tx, job, stored_case_ids(tx, its_cases), recipe_keys)

@@ -32,6 +32,7 @@ from hexrig_service.triage.origin import Origin
 OTHER_SOCS = ("SM8450", "SM8550", "SM8650", "SM8750", "SM8850")
 MAX_OTHER_BUILDS = 2
 READY_PROGRAM = "A ready .pte can't be compiled again."
+BRIEF = "The triage was told to be brief."
 NEEDLESS = "It could not change the conclusion."
 
 
@@ -53,10 +54,12 @@ def submit_for(
     return submission.submit_in(tx, service, JobRequest.model_validate(fields | own), submitter)
 
 
-def submit_all(tx: Transaction, service: Service, triage_id: int, submitter: str, origin: Origin) -> list[Experiment]:
+def submit_all(
+    tx: Transaction, service: Service, triage_id: int, submitter: str, origin: Origin, is_brief: bool
+) -> list[Experiment]:
     """Submits a triage's experiments, and lists them. One that cannot run or matter is skipped, with the reason."""
     experiments = []
-    plan = list(_Lab(tx, origin, submitter).plan())
+    plan = list(_Lab(tx, origin, submitter, is_brief).plan())
     unrun = [Experiment(varied=planned.varied, value="") for planned in plan if planned.values]
     matters = what_matters(origin.result, unrun, origin.thresholds.min_sqnr_float_db)
     for planned in plan:
@@ -113,7 +116,8 @@ def needless_jobs(tx: Transaction, origin: Origin, planned: list[Experiment]) ->
 
 
 class _Lab:
-    def __init__(self, tx: Transaction, origin: Origin, submitter: str) -> None:
+    def __init__(self, tx: Transaction, origin: Origin, submitter: str, is_brief: bool) -> None:
+        self._is_brief = is_brief
         self._tx = tx
         self._origin = origin
         self._result = origin.result
@@ -131,6 +135,8 @@ class _Lab:
         yield from self._other_sdks()
         if self._is_ready_program:
             yield from (_Planned(each, [], why_not=READY_PROGRAM) for each in (Varied.PRECISION, Varied.SOC))
+        elif self._is_brief:
+            yield from (_Planned(each, [], why_not=BRIEF) for each in (Varied.PRECISION, Varied.SOC))
         else:
             yield self._fp16()
             yield from self._other_socs()
@@ -153,9 +159,14 @@ class _Lab:
             if version != result.runtime_sdk
             and states.get(version) is not ToolchainState.REFUSED
             and (version in states or sdk.root or SDK_WHEELS[version].works_with == result.executorch)
+            and (states.get(version) is ToolchainState.READY or not self._is_brief)
         ]
         if not others:
-            yield _Planned(Varied.SDK, [], why_not=f"No other SDK is known to work with {result.build}.")
+            yield _Planned(
+                Varied.SDK,
+                [],
+                why_not=f"No other SDK is {'proven' if self._is_brief else 'known'} to work with {result.build}.",
+            )
         on_phone = [version for version in others if self._phones(result.soc, version) and self._origin.ran_on_phone]
         for version in on_phone:
             yield _Planned(Varied.SDK, [version], {"sdks": [version], "runtime_sdk": None})

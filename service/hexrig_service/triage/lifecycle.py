@@ -16,7 +16,8 @@ from hexrig.findings import TRIAGE_LABEL, Experiment, Outcome, TriageRequest, Tr
 from hexrig.observation import Stage
 from hexrig.result import Verdict
 from hexrig.study import Study
-from hexrig.triage.conclusion import what_matters
+from hexrig.triage.conclusion import needs_front_end, what_matters
+from hexrig.triage.front_ends import front_end_experiment
 from hexrig.triage.likeness import is_only_models_fault
 from hexrig.triage.trials import why_irreducible
 from hexrig_service.queue import jobs, studies
@@ -72,7 +73,9 @@ def start_in(tx: Transaction, service: Service, result_id: int, request: TriageR
     if request.only_locate:
         study = study.with_news(Study(portable=_no_portable(ONLY_LOCATE), reduced_note=ONLY_LOCATE, only_locate=True))
     else:
-        study = study.with_news(remedies.at_start(origin) if request.remedies else Study(without_remedies=True))
+        seeks_remedies = request.remedies and not request.brief
+        study = study.with_news(remedies.at_start(origin) if seeks_remedies else Study(without_remedies=True))
+        study = study.with_news(Study(front_end=_front_end_at_start(origin), is_brief=request.brief or None))
     row = {
         "cell_id": result_id,
         "submitter": submitter,
@@ -84,19 +87,30 @@ def start_in(tx: Transaction, service: Service, result_id: int, request: TriageR
         "created_at": tx.now,
     }
     triage_id: int = tx.value(insert(triages).values(row).returning(triages.c.id))
-    planned = [] if request.only_locate else experiments.submit_all(tx, service, triage_id, submitter, origin)
+    planned = []
+    if not request.only_locate:
+        planned = experiments.submit_all(tx, service, triage_id, submitter, origin, request.brief)
     _change(tx, triage_id, experiments=EXPERIMENTS.dump_json(planned).decode())
     return triage_id
 
 
 def _is_replaced(earlier: AnyRow, request: TriageRequest) -> bool:
     study = studies.study_of(earlier)
-    asks_for_more = not request.only_locate and bool(study.only_locate or (study.without_remedies and request.remedies))
+    is_less = study.is_brief or (study.without_remedies and request.remedies)
+    asks_for_more = not request.only_locate and bool(study.only_locate or (is_less and not request.brief))
     return earlier.state == TriageState.CANCELLED or (earlier.ended_at is not None and (request.again or asks_for_more))
 
 
 def _no_portable(reason: str) -> Experiment:
     return Experiment(varied=Varied.KERNELS, value="portable", outcome=Outcome.SKIPPED, summary=reason)
+
+
+def _front_end_at_start(origin: Origin) -> Experiment:
+    if isinstance(origin.case, ProgramCase):
+        return front_end_experiment(Outcome.SKIPPED, experiments.READY_PROGRAM)
+    if not needs_front_end(origin.result, origin.thresholds.min_sqnr_float_db):
+        return front_end_experiment(Outcome.SKIPPED, experiments.NEEDLESS)
+    return front_end_experiment(Outcome.WAITING, "")
 
 
 def _study_at_start(origin: Origin) -> Study:
@@ -129,6 +143,12 @@ def cancel(tx: Transaction, triage_id: int) -> None:
     if (triage := find(tx, triage_id)).ended_at is None:
         _stop_work(tx, triage, "the triage was cancelled")
         _change(tx, triage.id, state=TriageState.CANCELLED, reason="It was cancelled.", ended_at=tx.now)
+
+
+def mark_filed(tx: Transaction, triage_ids: list[int]) -> set[int]:
+    """Notes that the register has taken these triages in, and gives those that it had not before."""
+    unfiled = update(triages).where(triages.c.id.in_(triage_ids), ~triages.c.is_filed)
+    return set(tx.run(unfiled.values(is_filed=True).returning(triages.c.id)).scalars())
 
 
 def advance(service: Service) -> None:

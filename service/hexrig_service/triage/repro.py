@@ -7,7 +7,7 @@ import json
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from pathlib import Path
 from shlex import quote
@@ -26,28 +26,31 @@ from hexrig.reports import markdown
 from hexrig.toolchain import sdk_android_files
 from hexrig.triage.op_case_text import op_case_text
 from hexrig.triage.plot import sqnr_svg
-from hexrig.values.sdks import RELEASE, SDK_WHEELS
+from hexrig.values.sdks import ONNX_RUNTIME_VERSION, RELEASE, SDK_WHEELS
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig.work import Execution
 from hexrig_runner.calls import input_name
 from hexrig_runner.driver import DSP_LOG_LEVELS, Run, output_name
 from hexrig_runner.executorch_driver import LISTS, input_lines
+from hexrig_service.queue import studies
 from hexrig_service.results import results
 from hexrig_service.service import Service
 from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
-from hexrig_service.triage import view
+from hexrig_service.triage import lifecycle, view
 from hexrig_service.triage.origin import Origin
 from hexrig_service.triage.phone_script import PhoneScript
 from hexrig_service.triage.repro_settings import ReproSettings, repro_settings
 
 # It is copied and never imported, since it needs torch.
 SCRIPT = Path(__file__).with_name("standalone") / "repro.py"
+ONNX_SCRIPT = SCRIPT.with_name("onnx_repro.py")
 MAX_SHOWN_SOURCE_CHARS = 6000
 MAX_SHOWN_ERRORS = 5
 VERSION = re.compile(r"[0-9][0-9A-Za-z.]*")
 
-Files = Iterator[tuple[str, str | Blob]]
+File = tuple[str, str | Blob]
+Files = Iterator[File]
 
 
 def _block(text: str, language: str) -> str:
@@ -69,17 +72,27 @@ def repro_archive(service: Service, result_id: int) -> IO[bytes]:
     """Writes a result's repro to a temporary file, since it may hold a model. The caller closes it."""
     with service.database.read() as tx:
         triage = view.of_result(tx, result_id)
-        folders = {"": _Folder(tx, service.artifacts, result_id, triage)}
+        files = repro_files(tx, service.artifacts, result_id, triage)
         if triage and triage.reduced and triage.reduced.result:
-            folders["reduced/"] = _Folder(tx, service.artifacts, triage.reduced.result, None)
+            reduced = repro_files(tx, service.artifacts, triage.reduced.result, None)
+            files += [(f"reduced/{name}", content) for name, content in reduced]
+    return archive_of(service.artifacts, files)
+
+
+def repro_files(tx: Transaction, store: ArtifactStore, result_id: int, triage: Triage | None) -> list[File]:
+    """Lists the files of one result's repro. The triage may also be the one whose reduced case this result ran."""
+    return list(_Folder(tx, store, result_id, triage).files())
+
+
+def archive_of(store: ArtifactStore, contents: Iterable[File]) -> IO[bytes]:
+    """Writes texts and artifacts to a temporary zip archive. The caller closes it."""
     buffer = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for prefix, folder in folders.items():
-            for name, content in folder.files():
-                if isinstance(content, str):
-                    archive.writestr(prefix + name, content)
-                else:
-                    archive.write(service.artifacts.sound_path(content.digest), prefix + name)
+        for name, content in contents:
+            if isinstance(content, str):
+                archive.writestr(name, content)
+            else:
+                archive.write(store.sound_path(content.digest), name)
     buffer.seek(0)
     return buffer
 
@@ -97,6 +110,8 @@ class _Folder:
             raise NotFoundError(f"the files of the result {result_id} have been freed as old; run its cell again")
         self._manifest = store.manifest(blob) if (blob := manifest_of(case)) else Manifest(files={})
         self._script = self._phone_script(store)
+        onnx = studies.study_of(lifecycle.find(tx, triage.id)).onnx_case if triage else None
+        self._onnx = onnx if onnx and all(map(store.has, blobs_in(onnx))) else None
 
     def _phone_script(self, store: ArtifactStore) -> PhoneScript | None:
         result, compiled = self._origin.result, self._compiled
@@ -109,6 +124,7 @@ class _Folder:
         of_case = dict(self._case_files())
         yield from of_case.items()
         yield from self._evidence()
+        yield from self._onnx_files()
         settings = self._settings()
         yield "repro.py", SCRIPT.read_text("utf-8")
         yield (
@@ -161,6 +177,17 @@ class _Folder:
             if observation and observation.log:
                 yield f"logs/{observation.step}.log", observation.log
 
+    def _onnx_files(self) -> Files:
+        if (onnx := self._onnx) is None:
+            return
+        yield "onnx/repro.py", ONNX_SCRIPT.read_text("utf-8")
+        yield "onnx/model.onnx", onnx.model
+        settings: dict[str, Any] = {"options": onnx.options, "min_sqnr_db": self._origin.thresholds.min_sqnr_db}
+        for kind, tensors in (("inputs", onnx.inputs), ("expected", onnx.expected)):
+            settings[kind] = [each.model_dump(exclude={"data"}) for each in tensors]
+            yield from ((f"onnx/{kind}/{at}.raw", each.data) for at, each in enumerate(tensors))
+        yield "onnx/repro.json", json.dumps(settings, indent=2) + "\n"
+
     def _settings(self) -> ReproSettings:
         failure = self._compiled.failure or (self._executed.failure if self._executed else None)
         return repro_settings(self._origin, self._compiled, failure, self._manifest)
@@ -174,6 +201,7 @@ class _Folder:
             "result": result,
             "recipe": origin.recipe,
             "triage": triage,
+            "onnx_runtime": ONNX_RUNTIME_VERSION if self._onnx else None,
             "has_files": bool(self._manifest.files),
             "blind_spot": settings.blind_spot,
             "adjustments": settings.adjustments,

@@ -6,6 +6,7 @@ from hexrig.findings import Experiment, Location, Outcome, ReducedCase, Triage, 
 from hexrig.job import JobState
 from hexrig.study import Study
 from hexrig.triage.conclusion import conclude
+from hexrig.triage.front_ends import front_end_experiment
 from hexrig.triage.likeness import is_same_fault
 from hexrig_service.lab import presence
 from hexrig_service.lab.toolchains import NO_WORKER
@@ -48,6 +49,9 @@ def _view(tx: Transaction, triage: AnyRow) -> Triage:
     )
     planned, runs = lifecycle.planned_of(triage)
     experiments = [portable, *(as_run(tx, origin, each) for each in planned)]
+    if front_end := study.front_end:
+        is_left = study.awaits_front_end and unfinished
+        experiments.append(front_end_experiment(Outcome.NO_ANSWER, unfinished or "") if is_left else front_end)
     advice = remedies.read(tx, origin, study, runs, experiments, ended=triage.ended_at is not None)
     reduced, reduced_note = _checked(tx, triage, origin, study)
     location, location_note = _located(study, unfinished)

@@ -7,7 +7,7 @@ from hexrig_service.queue import studies, turns
 from hexrig_service.service import Service
 from hexrig_service.store import events
 from hexrig_service.store.states import WORKER_QUEUE
-from hexrig_service.work import known_good_work, proof_work, step_work, study_work
+from hexrig_service.work import draw_work, known_good_work, proof_work, step_work, study_work
 from hexrig_service.work.applicant import Applicant, Granted
 from hexrig_service.work.phone_claims import PhoneClaim
 
@@ -43,5 +43,6 @@ def _for_worker(applicant: Applicant) -> Granted | None:
     return (
         step_work.claim(applicant, [job for job in in_turn if job.priority > studies.PRIORITY])
         or study_work.claim(applicant)
+        or draw_work.claim(applicant)
         or step_work.claim(applicant, [job for job in in_turn if job.priority <= studies.PRIORITY])
     )

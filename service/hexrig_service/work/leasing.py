@@ -11,7 +11,16 @@ from hexrig_service.service import Service
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LeaseRow
 from hexrig_service.store.states import LeaseKind, LeaseState
-from hexrig_service.work import check_work, dump_work, known_good_work, lost_files, proof_work, step_work, study_work
+from hexrig_service.work import (
+    check_work,
+    draw_work,
+    dump_work,
+    known_good_work,
+    lost_files,
+    proof_work,
+    step_work,
+    study_work,
+)
 
 
 class Work(Protocol):
@@ -29,6 +38,7 @@ WORK: dict[LeaseKind, Work] = {
     LeaseKind.PROOF: proof_work,
     LeaseKind.KNOWN_GOOD: known_good_work,
     LeaseKind.STUDY: study_work,
+    LeaseKind.DRAW: draw_work,
     LeaseKind.DUMP: dump_work,
     LeaseKind.CHECK: check_work,
 }

@@ -1,8 +1,10 @@
 """The lease for a triage's study: a worker finds where a failing cell goes wrong, and reduces it."""
 
-from hexrig.abilities import RANKING
+from hexrig.abilities import FRONT_END, RANKING
 from hexrig.errors import InputError
+from hexrig.findings import Outcome
 from hexrig.study import Study
+from hexrig.triage.front_ends import front_end_experiment
 from hexrig.work import Report, StudyBatch
 from hexrig_service.lab import builds_and_sdks
 from hexrig_service.queue import leases, studies
@@ -25,6 +27,9 @@ def claim(applicant: Applicant) -> Granted | None:
     studies.take(tx, triage, lease.id)
     if RANKING in applicant.able.lacking and studies.study_of(triage).awaits_ranking:
         studies.take_news(tx, lease.id, Study(ranking_note="Its modules were not ranked: the worker needs an upgrade."))
+    if FRONT_END in applicant.able.lacking and studies.study_of(triage).awaits_front_end:
+        skipped = front_end_experiment(Outcome.SKIPPED, "The worker needs an upgrade.")
+        studies.take_news(tx, lease.id, Study(front_end=skipped))
     result = origin.result
     return lease, StudyBatch(
         case=origin.case,

@@ -126,6 +126,7 @@ def test_limit_falls_only_as_far_as_rounding_alone_explains(program, rounding_db
         pytest.param(2, False, {}, "mismatch", id="cache that nothing reads"),
         pytest.param(0, False, {}, "mismatch", id="logits"),
         pytest.param(1, False, {"min_sqnr_float_db": 8}, "mismatch", id="the case's own limit"),
+        pytest.param(1, False, {"min_sqnr_float_db": 10}, "mismatch", id="the default as the case's own limit"),
         pytest.param(1, True, {}, "mismatch", id="the backend's loss"),
     ],
 )

@@ -27,7 +27,8 @@ class _Slot:
 
 
 class _Call:
-    def __init__(self, op: Any, args: list[Any], kwargs: dict[str, Any], output: int | None) -> None:
+    def __init__(self, op: Any, args: list[Any], kwargs: dict[str, Any], output: int | None, name: str | None) -> None:
+        self.name = name
         self.op = op
         self.args = args
         self.kwargs = kwargs
@@ -45,48 +46,66 @@ class OpModule(torch.nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> Any:
         """Calls the op, after any ops whose results are its arguments."""
-        return self._value(self.call, inputs)
+        return self._value(self.call, inputs, {})
 
-    def _value(self, value: Any, inputs: Tensors) -> Any:
+    def apply_op(self, op: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """Makes one call. A subclass can watch or change what it gives."""
+        return op(*args, **kwargs)
+
+    def _value(self, value: Any, inputs: Tensors, named: dict[str, Any]) -> Any:
         if isinstance(value, list):
-            return [self._value(item, inputs) for item in value]
+            return [self._value(item, inputs, named) for item in value]
         if isinstance(value, _Slot):
             return getattr(self, f"weight_{value.position}") if value.constant else inputs[value.position]
-        if isinstance(value, _Call):
-            args = self._value(value.args, inputs)
-            result = value.op(*args, **{name: self._value(item, inputs) for name, item in value.kwargs.items()})
-            return result if value.output is None else result[value.output]
-        return value
+        if not isinstance(value, _Call):
+            return value
+        if value.name in named:
+            return named[value.name]
+        args = self._value(value.args, inputs, named)
+        kwargs = {name: self._value(item, inputs, named) for name, item in value.kwargs.items()}
+        result = self.apply_op(value.op, args, kwargs)
+        result = result if value.output is None else result[value.output]
+        if value.name:
+            named[value.name] = result
+        return result
 
 
-def op_case(definition: OpCase) -> tuple[torch.nn.Module, Tensors, Tensors]:
+def op_case(definition: OpCase, kind: type[OpModule] = OpModule) -> tuple[OpModule, Tensors, Tensors]:
     """Builds the module, the inputs that verify it, and those that calibrate it."""
     inputs: list[tuple[torch.Tensor, TensorSpec]] = []
     weights: list[torch.Tensor] = []
+    named: dict[str, Any] = {}
 
     def built(value: Argument, name: str = "") -> Any:
         if isinstance(value, list):
             return [built(item) for item in value]
         if not isinstance(value, dict):
             return _number(value)
+        if not value["name"]:
+            return operand(value, name)
+        if value["name"] not in named:
+            named[value["name"]] = operand(value, name)
+        return named[value["name"]]
+
+    def operand(value: TensorSpec | OpCall, name: str) -> _Slot | _Call:
         if "op" in value:
-            return call(value, value["output"])
+            return call(value, value["output"], value["name"])
         if value["constant"]:
             weights.append(_as_a_layer_holds_it(_tensor(value), name))
             return _Slot(True, len(weights) - 1)
         inputs.append((_tensor(value), value))
         return _Slot(False, len(inputs) - 1)
 
-    def call(given: OpCase | OpCall, output: int | None) -> _Call:
-        op = _find_op(given["op"])
+    def call(given: OpCase | OpCall, output: int | None, name: str | None) -> _Call:
+        op = find_op(given["op"])
         names = _parameter_names(op)
         args = [built(item, names.get(at, "")) for at, item in enumerate(given["args"])]
         kwargs = {key: built(item, key) for key, item in given["kwargs"].items()}
         if isinstance(kwargs.get("dtype"), str):
             kwargs["dtype"] = _dtype(kwargs["dtype"])
-        return _Call(op, args, kwargs, output)
+        return _Call(op, args, kwargs, output, name)
 
-    module = OpModule(call(definition, None), weights).eval()
+    module = kind(call(definition, None, None), weights).eval()
     return module, tuple(tensor for tensor, _ in inputs), tuple(_for_calibration(*each) for each in inputs)
 
 
@@ -117,7 +136,8 @@ def _number(value: Any) -> Any:
     return float(value) if value in ("inf", "-inf", "nan") else value
 
 
-def _find_op(full_name: str) -> Any:
+def find_op(full_name: str) -> Any:
+    """Gives the op or the overload that a name such as `aten.mul.Tensor` means, or raises OpError."""
     _, name, *overload = full_name.split(".")
     packet = getattr(torch.ops.aten, name, None)
     if not isinstance(packet, torch._ops.OpOverloadPacket):

@@ -137,6 +137,7 @@ class Stages(ABC):
                 "partitions": method.partitions,
                 "cpu_nodes": method.cpu_nodes,
                 "builders": store(lowering.builders()),
+                "passes": sorted(lowering.changing_passes),
             }
             for name, method in lowering.methods.items()
         }

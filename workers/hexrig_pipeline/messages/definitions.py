@@ -42,6 +42,7 @@ class TensorSpec(TypedDict):
     calibration_range: list[float] | None
     values: Any
     constant: bool
+    name: str | None
 
 
 @final
@@ -52,6 +53,7 @@ class OpCall(TypedDict):
     args: list["Argument"]
     kwargs: dict[str, "Argument"]
     output: int | None
+    name: str | None
 
 
 Argument: TypeAlias = TensorSpec | OpCall | list["Argument"] | str | float | bool | None

@@ -144,6 +144,7 @@ class Lowering(TypedDict, total=False):
     refusals: list[Refusal]
     schematics: list[Blob | None]
     builders: Blob
+    passes: list[str]
 
 
 class ModuleBits(TypedDict):

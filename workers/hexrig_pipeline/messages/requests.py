@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypeAlias, TypedDict
 
-from hexrig_pipeline.messages.definitions import Definition, Recipe
+from hexrig_pipeline.messages.definitions import Definition, OpCase, Recipe
 from hexrig_pipeline.messages.observations import Output
 from hexrig_pipeline.messages.scripts import Script
 from hexrig_pipeline.messages.tensors import Blob, Tensor
@@ -43,6 +43,14 @@ class TrialTask(CaseTask):
     kind: Literal["trial"]
 
 
+class FrontEndTask(CaseTask):
+    """Run a failing case through ExecuTorch and through ONNX Runtime. The batch has three targets."""
+
+    kind: Literal["front_end"]
+    packages: str
+    """The folder that holds ONNX Runtime and the exporter's packages."""
+
+
 class PhoneTensors(TypedDict):
     """A phone's dump, with the legend that was made with its program."""
 
@@ -73,6 +81,15 @@ class RankTask(CaseTask):
     goal_db: float
     """The SQNR against float to aim for."""
     time_s: float
+
+
+class DrawTask(TypedDict):
+    """Draw cases for a hunt. The batch has one target."""
+
+    kind: Literal["draw"]
+    parents: list[OpCase]
+    seed: str
+    precision: str
 
 
 class Execution(TypedDict):
@@ -108,7 +125,7 @@ class ScoreTask(TypedDict):
     scorings: list[Scoring]
 
 
-Task: TypeAlias = CompileTask | TrialTask | StudyTask | RankTask | ExecuteTask | ScoreTask
+Task: TypeAlias = CompileTask | TrialTask | FrontEndTask | StudyTask | RankTask | DrawTask | ExecuteTask | ScoreTask
 
 
 class Target(TypedDict):

@@ -99,3 +99,12 @@ class DumpProgram(TypedDict):
     outputs: list[TensorType]
     intermediate_bytes: int
     legend: Blob
+
+
+class OnnxFacts(TypedDict):
+    """A case as an ONNX model, with the QNN provider's options and what it made of the model."""
+
+    model: Blob
+    options: dict[str, str]
+    qnn_ops: NotRequired[list[str]]
+    avoids_quantizing: NotRequired[bool]

@@ -1,12 +1,13 @@
 """Lowers a module with ExecuTorch's `to_edge_transform_and_lower_to_qnn`, and records what the partitioner does.
 
-It patches internals of ExecuTorch to do so: the partitioner, its check of each node and the lookup of op builders are
-wrapped while it lowers, and `disable_passes` replaces passes for the rest of the process. A new release of ExecuTorch
-may move any of them.
+It patches internals of ExecuTorch to do so: the partitioner, its check of each node, the lookup of op builders and the
+call of a pass are wrapped while it lowers, and `disable_passes` replaces passes for the rest of the process. A new
+release of ExecuTorch may move any of them.
 """
 
 import difflib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
@@ -22,6 +23,7 @@ from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
+from torch.fx.passes.infra.pass_base import PassBase
 
 from hexrig_pipeline.case.cases import CaseError, Sample, copied
 from hexrig_pipeline.case.graphs import graph_data, op_name
@@ -62,6 +64,22 @@ class _WatchedBuilders(dict[str, Any]):
         return super().__getitem__(op)
 
 
+def _watching_passes(changing: set[str]) -> AbstractContextManager[object]:
+    """Adds to `changing` each of the backend's passes that changes a graph's ops. Their own word is no guide."""
+    run_pass = PassBase.__call__
+
+    def watched(itself: PassBase, module: GraphModule) -> Any:
+        if not type(itself).__module__.startswith(_passes.__name__):
+            return run_pass(itself, module)
+        before = [node.target for node in module.graph.nodes]
+        result = run_pass(itself, module)
+        if before != [node.target for node in (result.graph_module if result else module).graph.nodes]:
+            changing.add(type(itself).__name__)
+        return result
+
+    return patch.object(PassBase, "__call__", watched)
+
+
 @dataclass
 class LoweredMethod:
     """What a lowering showed of one method."""
@@ -94,6 +112,7 @@ class Lowering:
     program: Any = None
     built_ops: set[str] = field(default_factory=set)
     """The backend adds some ops, such as quantize, only after partitioning."""
+    changing_passes: set[str] = field(default_factory=set)
     adjustments: list[str] = field(default_factory=list)
     cpu_ops: CpuOps = field(default_factory=CpuOps)
 
@@ -164,6 +183,7 @@ class Lowering:
             patch.object(qnn_preprocess, "get_node_visitors", watched_builders, create=True),
             patch.object(QnnPartitioner, "partition", watched_partition),
             patch.object(QnnOperatorSupport, "is_node_supported", watched_support),
+            _watching_passes(self.changing_passes),
         ):
             edge = to_edge_transform_and_lower_to_qnn(module, None if is_exported else examples, spec, **keywords)
         for name, each in self.methods.items():

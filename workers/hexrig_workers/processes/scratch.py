@@ -6,6 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
+
+from hexrig.record import Record
+from hexrig.tensors import MAX_READ_BYTES
+
+R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,12 @@ class Scratch:
             tempfile.TemporaryDirectory(dir=self.exchange, ignore_cleanup_errors=True) as exchange,
         ):
             yield Scratch(Path(work), Path(exchange))
+
+    def written(self, name: str, kind: type[R]) -> R | None:
+        """Parses a file of JSON that a batch has left for the worker. Gives None if there is no such plain file."""
+        path = self.exchange / f"{name}.json"
+        is_plain = path.is_file() and not path.is_symlink() and path.stat().st_size <= MAX_READ_BYTES
+        return kind.model_validate_json(path.read_bytes()) if is_plain else None
 
     def files(self) -> Iterator[os.stat_result]:
         """Yields the status of all that is in both folders. Raises PermissionError at one that was made unreadable."""

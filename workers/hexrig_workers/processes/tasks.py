@@ -4,20 +4,23 @@ The pipeline knows no defaults, so a case and a recipe go to it with every field
 """
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hexrig.case import Case
 from hexrig.recipe import Recipe
 from hexrig.record import Record, UserRecord
 from hexrig.triage.trials import failed_method, failed_sample
-from hexrig.work import Execution, Scoring, StudyBatch
+from hexrig.work import Draw, Execution, Scoring, StudyBatch
 from hexrig_workers.toolchains.fusion_rules import FUSION_RULES
 
 if TYPE_CHECKING:
     from hexrig_pipeline.messages.requests import (
         CaseTask,
         CompileTask,
+        DrawTask,
         ExecuteTask,
+        FrontEndTask,
         RankTask,
         ScoreTask,
         StudyPart,
@@ -34,6 +37,11 @@ def compile_task(case: Case, recipe: Recipe, plain: bool) -> "CompileTask":
 def trial_task(case: Case, recipe: Recipe) -> "TrialTask":
     """Asks for a cut of a failing case to be compiled, for one target."""
     return {"kind": "trial", **_case_task(case, recipe)}
+
+
+def front_end_task(case: Case, recipe: Recipe, packages: Path) -> "FrontEndTask":
+    """Asks for a failing case to be run through both front ends. `packages` holds ONNX Runtime."""
+    return {"kind": "front_end", "packages": str(packages), **_case_task(case, recipe)}
 
 
 def study_task(batch: StudyBatch, parts: "list[StudyPart]", traces_loss: bool, keeps_program: bool) -> "StudyTask":
@@ -56,6 +64,16 @@ def rank_task(batch: StudyBatch, sample: int, goal_db: float, time_s: float) -> 
     fields = _case_task(batch.case, batch.recipe)
     fields["method"] = failed_method(batch.failed)
     return {"kind": "rank", "sample": sample, "goal_db": goal_db, "time_s": time_s, **fields}
+
+
+def draw_task(draw: Draw) -> "DrawTask":
+    """Asks for cases to be drawn for a hunt."""
+    return {
+        "kind": "draw",
+        "parents": [*map(_definition, draw.parents)],
+        "seed": draw.seed,
+        "precision": draw.precision,
+    }
 
 
 def execute_task(executions: Iterable[Execution]) -> "ExecuteTask":

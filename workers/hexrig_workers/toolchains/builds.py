@@ -55,14 +55,14 @@ def interpreter(build: Build, cache: Path, service: Transport, on_progress: Call
         packages = empty_environment(Path(sys.executable), folder / "env")
         install = ("pip", "install", "--python", str(folder / "env/bin/python"))
         if is_linked:
-            _uv(*install, "--no-deps", "--no-cache", str(wheel))
+            run_uv(*install, "--no-deps", "--no-cache", str(wheel))
         elif build.wheel:
             # Building a package runs its code, and the wheel chooses the packages.
-            _uv(*install, *SOURCE_ONLY_REQUIREMENTS)
-            _uv(*install, "--no-build", str(wheel), *others)
+            run_uv(*install, *SOURCE_ONLY_REQUIREMENTS)
+            run_uv(*install, "--no-build", str(wheel), *others)
         else:
-            _uv(*install, f"executorch=={version}", *others)
-        _compile_bytecode(packages)
+            run_uv(*install, f"executorch=={version}", *others)
+        compile_bytecode(packages)
         if is_linked:
             link_other_packages(Packages.of(Path(sys.executable)), packages)
         wheel.unlink(missing_ok=True)
@@ -100,13 +100,14 @@ def _is_installed(text: str) -> bool:
         return False
 
 
-def _compile_bytecode(packages: Path) -> None:
+def compile_bytecode(packages: Path) -> None:
     """Compiles the packages, which halves each start. uv would use the new interpreter, and so run a wheel's code."""
     command = [sys.executable, "-I", "-m", "compileall", "-qq", "-j0", str(packages)]
     subprocess.run(command, capture_output=True, check=False, cwd="/")
 
 
-def _uv(*arguments: str) -> None:
+def run_uv(*arguments: str) -> None:
+    """Runs uv, and raises LabError with the end of its message if it fails."""
     done = subprocess.run([find_uv_bin(), "--quiet", *arguments], capture_output=True, text=True, check=False, cwd="/")
     if done.returncode:
         raise LabError(f"uv {' '.join(arguments)} failed: {' '.join(done.stderr.split())[-SHOWN_ERROR_CHARS:]}")

@@ -1,11 +1,8 @@
 """Routes for triage."""
 
-from collections.abc import Iterator
 from http import HTTPStatus
-from typing import IO
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import StreamingResponse
 
 from hexrig.access import Scope
 from hexrig.errors import NotFoundError
@@ -14,11 +11,9 @@ from hexrig.job import Page
 from hexrig.triage.plot import sqnr_svg
 from hexrig_service import triage
 from hexrig_service.api.auth import TheCaller, TheService, needs
-from hexrig_service.api.downloads import attachment
+from hexrig_service.api.downloads import attachment, zip_response
 from hexrig_service.api.paging import Cursor, Id, Limit, page
 from hexrig_service.results import results
-
-CHUNK_BYTES = 2**20
 
 router = APIRouter(tags=["triage"])
 
@@ -90,14 +85,7 @@ def get_repro(service: TheService, result_id: Id) -> Response:
     It holds a script that needs only torch and ExecuTorch, the case, its evidence, and a bug report that is ready to
     file.
     """
-    chunks = _chunks(triage.repro_archive(service, result_id))
-    return StreamingResponse(chunks, media_type="application/zip", headers=attachment(f"repro-{result_id}.zip"))
-
-
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        while chunk := file.read(CHUNK_BYTES):
-            yield chunk
+    return zip_response(triage.repro_archive(service, result_id), f"repro-{result_id}.zip")
 
 
 @router.post("/triages/{triage_id}/cancel", dependencies=needs(Scope.SUBMIT))

@@ -1,6 +1,6 @@
 """The tables. Times are seconds since 1970, by the database's clock. A change needs a migration."""
 
-from hexrig_service.store.schema import change_tables, nightly_tables, session_tables, triage_tables
+from hexrig_service.store.schema import change_tables, fault_tables, nightly_tables, session_tables, triage_tables
 from hexrig_service.store.schema.base import metadata
 from hexrig_service.store.schema.cell_tables import batches, cases, cells, recipes
 from hexrig_service.store.schema.job_tables import jobs, labels, turns
@@ -23,6 +23,7 @@ __all__ = [
     "cases",
     "cells",
     "change_tables",
+    "fault_tables",
     "incidents",
     "jobs",
     "known_good",

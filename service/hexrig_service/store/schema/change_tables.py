@@ -29,7 +29,7 @@ outcomes = Table(
     Column("reused", Boolean, nullable=False),
     Column("finished_at", Double, nullable=False),
     Column("is_standing", Boolean, nullable=False),
-    # A triage's run of a cell that no other job has run. It never stands.
+    # A triage's or a hunt's run of a cell that no other job has run. It never stands.
     Column("is_experiment", Boolean, nullable=False),
     # A pull request's result that left main's standing in place, or one of a user's case under a built-in id.
     Column("is_aside", Boolean, nullable=False, server_default=false()),
@@ -45,6 +45,13 @@ outcomes = Table(
     Column("sqnr_float_db", Double),
     Index("ix_outcomes_job", "job_id", "result_id"),
     Index("ix_outcomes_history", "case", "recipe", "soc", "sdk", "reused", "finished_at"),
+    # The register reads these.
+    Index(
+        "ix_outcomes_current",
+        "case_digest",
+        postgresql_where=text("is_standing OR is_experiment"),
+        sqlite_where=text("is_standing = 1 OR is_experiment = 1"),
+    ),
     # It grows with the number of cells, and not with their history.
     Index(
         "ix_outcomes_standing",

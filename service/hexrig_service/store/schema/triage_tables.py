@@ -1,6 +1,6 @@
 """The table of triages, each with its study."""
 
-from sqlalchemy import Column, Double, ForeignKey, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, Table, Text, false
 
 from hexrig_service.store.schema.base import metadata
 
@@ -25,4 +25,6 @@ triages = Table(
     Column("check_job_id", ForeignKey("jobs.id")),
     Column("created_at", Double, nullable=False),
     Column("ended_at", Double),
+    # The register has taken in what it found.
+    Column("is_filed", Boolean, nullable=False, server_default=false()),
 )

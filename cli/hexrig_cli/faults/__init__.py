@@ -1,0 +1,1 @@
+"""The commands for the register of faults, and for hunts."""

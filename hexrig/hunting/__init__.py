@@ -1,0 +1,1 @@
+"""The rules that tell faults apart, steer a hunt, and keep it from false alarms."""

@@ -1,0 +1,141 @@
+"""Steers a hunt: towards what its cases have not met, and away from ops that fall back or whose faults it knows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from math import prod
+from random import Random
+
+from hexrig.case import OpCall, OpCase, TensorSpec, operands_of
+from hexrig.hunting.identity import family_of
+from hexrig.record import Record, digest_of
+from hexrig.result import Judgement, Verdict
+
+MAX_KEPT = 200
+KEPT_SHARE = 0.2
+# Most of OpInfo's ops that the catalogue lacks have no builder.
+WEIGHT_OF_AN_UNLISTED_OP = 0.25
+# How much of a try an op has to make up for, by what became of its case.
+SETBACKS = {Verdict.FALLBACK: 1.0, Verdict.MISMATCH: 0.7, Verdict.COMPILE_ERROR: 1.0, Verdict.RUN_ERROR: 2.0}
+SETBACK_WITHOUT_A_BUILDER = 8.0
+COUNTED = {"builder": "builders", "pass": "passes", "pair": "pairs", "message": "messages"}
+
+
+class Steering(Record):
+    """What a hunt's cases have met so far."""
+
+    met: dict[str, int] = {}
+    """How often each feature has been, such as `op:conv2d` or `pair:conv2d>comparison`."""
+    setbacks: dict[str, float] = {}
+    """For each op, how often its cases fell back or failed."""
+    kept: tuple[OpCase, ...] = ()
+    """The cases that reached a builder, a pass or a message first. Their like may reach more."""
+    digests: frozenset[str] = frozenset()
+    """Of the cases that were picked, so that none is tried twice."""
+
+    def counts(self) -> dict[str, int]:
+        """Counts the different builders, passes, pairs of ops and messages of the validator."""
+        kinds = Counter(feature.partition(":")[0] for feature in self.met)
+        return {plural: kinds[kind] for kind, plural in COUNTED.items()}
+
+    def health(self, op: str) -> float:
+        """Gives 1 for an op that has always been right on the HTP, and less the more often it was not."""
+        setbacks = self.setbacks.get(op, 0.0)
+        successes = max(0.0, self.met.get(f"op:{op}", 0) - setbacks)
+        return (1 + successes) / (1 + successes + 2 * setbacks)
+
+    def parents(self, listed: Sequence[OpCase], unlisted: Sequence[OpCase], count: int, random: Random) -> list[OpCase]:
+        """Picks the cases to draw from: first an op, by how little it was tried, and then one of its cases."""
+        by_op = defaultdict(list)
+        for case in (*listed, *unlisted):
+            by_op[_stem(case.op)].append(case)
+        listed_ops = {_stem(case.op) for case in listed}
+        weights = [
+            (1 if op in listed_ops else WEIGHT_OF_AN_UNLISTED_OP)
+            * self.health(op)
+            / (3 + self.met.get(f"op:{op}", 0)) ** 0.5
+            for op in by_op
+        ]
+        return [
+            random.choice(self.kept if self.kept and random.random() < KEPT_SHARE else cases)
+            for cases in random.choices(list(by_op.values()), weights, k=count)
+        ]
+
+    def picked(self, drawn: Sequence[OpCase], count: int, precision: str) -> tuple[list[OpCase], "Steering"]:
+        """Picks the most novel cases, of which half have one op and half several, and notes what they hold."""
+        met, digests, picked = Counter(self.met), set(self.digests), list[OpCase]()
+        left = {digest_of([case.model_dump(mode="json"), precision])[:12]: case for case in drawn}
+        left = {digest: case for digest, case in left.items() if digest not in digests}
+        features = {digest: set(_features(case)) for digest, case in left.items()}
+
+        def rank(digest: str) -> tuple[bool, float]:
+            calls = left[digest].calls
+            novelty = sum(1 / (1 + met[feature]) for feature in sorted(features[digest])) / len(calls) ** 0.75
+            return (len(calls) > 1) == len(picked) % 2, novelty * prod(self.health(_stem(each.op)) for each in calls)
+
+        while left and len(picked) < count:
+            best = max(left, key=rank)
+            picked.append(left.pop(best))
+            met.update(sorted(features[best]))
+            digests.add(best)
+        return picked, self.model_copy(update={"met": dict(met), "digests": frozenset(digests)})
+
+    def after(self, case: OpCase, judgement: Judgement, builders: Iterable[str], passes: Iterable[str]) -> "Steering":
+        """Takes in a picked case's result, with the builders and the passes that lowering it reached."""
+        messages = (each.signature for each in judgement.diagnostics if each.kind == "op_rejected")
+        reached = {"builder": builders, "pass": passes, "message": messages}
+        first = {
+            feature: 1
+            for kind, names in reached.items()
+            for name in names
+            if (feature := f"{kind}:{name}") not in self.met
+        }
+        is_kept = first and judgement.verdict in (Verdict.PASS, Verdict.COMPILED, Verdict.FALLBACK)
+        kept = (*self.kept, case)[-MAX_KEPT:] if is_kept and not _lacks_builder(judgement) else self.kept
+        setbacks = dict(self.setbacks)
+        for op in (suspects := _suspects(case, judgement)):
+            whole = SETBACK_WITHOUT_A_BUILDER if _lacks_builder(judgement) else SETBACKS.get(judgement.verdict, 0.0)
+            setbacks[op] = setbacks.get(op, 0.0) + whole / len(suspects) ** 2
+        return self.model_copy(update={"met": self.met | first, "setbacks": setbacks, "kept": kept})
+
+
+def _stem(op: str) -> str:
+    return op.split(".")[1]
+
+
+def _features(case: OpCase) -> Iterator[str]:
+    for call in case.calls:
+        op = _stem(call.op)
+        yield f"op:{op}"
+        for at, operand in enumerate(operands_of(call)):
+            if isinstance(operand, OpCall):
+                yield f"pair:{family_of(operand.op)}>{family_of(call.op)}"
+            else:
+                yield f"operand:{op}:{at}:{_kind_of(operand)}"
+        for name, value in (*enumerate(call.args), *call.kwargs.items()):
+            if kind := _kind_of_plain(value):
+                yield f"argument:{op}:{name}:{kind}"
+
+
+def _kind_of(spec: TensorSpec) -> str:
+    return f"{spec.dtype}:{len(spec.shape or ())}{':constant' * spec.constant}{':shared' * bool(spec.name)}"
+
+
+def _kind_of_plain(value: object) -> str | None:
+    if isinstance(value, list):
+        return "".join(sorted({_kind_of_plain(item) or "" for item in value}))
+    if isinstance(value, bool | str | None):
+        return str(value)
+    return ("-" if value < 0 else str(value) if value in (0, 1) else "+") if isinstance(value, int | float) else None
+
+
+def _lacks_builder(judgement: Judgement) -> bool:
+    nodes = judgement.delegation.cpu_nodes if judgement.delegation else ()
+    return any(node.cause == "no_builder" for node in nodes)
+
+
+def _suspects(case: OpCase, judgement: Judgement) -> list[str]:
+    """Lists the ops that a setback may be due to: those that the result names, or else all."""
+    named = [node.op for node in judgement.delegation.cpu_nodes] if judgement.delegation else []
+    families = {family_of(op) for op in (*named, *(each.op for each in judgement.diagnostics[:1] if each.op))}
+    ops = list(dict.fromkeys(_stem(call.op) for call in case.calls))
+    return [op for op in ops if family_of(op) in families] or ops

@@ -1,0 +1,1 @@
+"""Keeps the register of faults, and runs the hunts that add to it."""

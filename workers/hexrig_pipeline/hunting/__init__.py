@@ -1,0 +1,1 @@
+"""Draws the cases of a hunt, and reads PyTorch's OpInfo samples as op cases."""
