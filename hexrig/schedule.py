@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from hexrig.cell import RunOn
 from hexrig.errors import InputError
+from hexrig.hunt import Budget
 from hexrig.job import FIELDS_FOR_PHONES, JobRequest, Text
 from hexrig.record import Record, UserRecord, folded
 from hexrig.sweep import Sweep
@@ -30,6 +31,9 @@ class ScheduleRequest(UserRecord):
     also_on_emulator: bool = Field(False, description="For a job on phones: run its cells on the emulator too.")
     on_new_toolchain: bool = Field(False, description="Also sweep when a toolchain that it would use is added.")
     triage: bool = Field(False, description="Start a triage for each group of new failures.")
+    hunt_s: Budget | None = Field(
+        None, description="Also hunt for so long in each sweep, and run what hunts have found."
+    )
 
     @model_validator(mode="before")
     @classmethod

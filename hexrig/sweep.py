@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from hexrig.cell import CellMention, RunOn
+from hexrig.findings import Culprit
 from hexrig.record import OpenEnum, Record
 from hexrig.result import Verdict
 
@@ -17,6 +18,8 @@ class NewsKind(OpenEnum):
     REGRESSED = "regressed"
     FAILING = "failing"
     """A cell that is new and fails, fails in another way, or is no longer covered by a known issue."""
+    NEW_FAULT = "new_fault"
+    """The sweep's hunt found a fault that neither the register nor a built-in case had."""
     MISSING = "missing"
     FLAKY = "flaky"
     KNOWN_ISSUE_PASSES = "known_issue_passes"
@@ -26,17 +29,17 @@ class NewsKind(OpenEnum):
     @property
     def is_new_failure(self) -> bool:
         """Tells whether cells of this kind have begun to fail, or fail in a new way."""
-        return self in (NewsKind.REGRESSED, NewsKind.FAILING)
+        return self in (NewsKind.REGRESSED, NewsKind.FAILING, NewsKind.NEW_FAULT)
 
     @property
     def words(self) -> str:
         """Gives the kind as a headline spells it."""
         longer = {NewsKind.FAILING: "newly failing", NewsKind.KNOWN_ISSUE_PASSES: "fixed (known issue)"}
-        return longer.get(self, self.value)
+        return longer.get(self, self.value.replace("_", " "))
 
     def counted(self, count: int) -> str:
         """Spells a count of this kind, such as `2 regressed`."""
-        return f"{count:,} {self.words}{'s' if self is NewsKind.PROBLEM and count > 1 else ''}"
+        return f"{count:,} {self.words}{'s' if self in (NewsKind.PROBLEM, NewsKind.NEW_FAULT) and count > 1 else ''}"
 
 
 class NewsCell(CellMention):
@@ -69,6 +72,15 @@ class NewsItem(Record):
     """The known issue's."""
     triage: int | None = None
     """The id of the triage that was started for it."""
+    fault: int | None = None
+    """The id of the register's fault that its first cell shows."""
+    owner: Culprit | None = None
+    """That fault's, as it was known when the sweep ended."""
+
+    @property
+    def whose(self) -> str | None:
+        """Spells its fault and that one's owner."""
+        return None if self.fault is None else f"fault {self.fault}, owner: {self.owner}"
 
 
 def headline(news: Iterable[NewsItem]) -> str:
@@ -149,6 +161,7 @@ class Sweep(Record):
     """One for each place to run on."""
     confirmations: tuple[str, ...] = ()
     """The jobs that ran its new failures again."""
+    hunt: int | None = None
     left_out: dict[str, str] = {}
     """The SDKs that it should have used, and why it could not."""
     headline: str | None = None

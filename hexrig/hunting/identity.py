@@ -47,6 +47,7 @@ _FAMILIES = {
 }
 _FAMILY_OF = {op: family for family, ops in _FAMILIES.items() for op in ops.split()}
 _BACKEND_FRAME = re.compile(r'backends/qualcomm/(?:builders|_passes|quantizer)/(?:\w+/)*(\w+\.py)", line .*\n +(.*)')
+_PASS = re.compile(r"An error occurred when running the '(\w+)' pass")
 _ANY_OP = re.compile(r"aten(?:::|\.)[\w.]+")
 _SUBJECT = re.compile(r"mismatch:(clipped|float64_input|input_layout):")
 # Their messages say nothing of the cause.
@@ -74,7 +75,11 @@ class Symptom(NamedTuple):
     @property
     def calls(self) -> list[Node]:
         """Lists the nodes that compute something."""
-        return [node for node in self.graph.nodes if "." in node.op and computes(node)] if self.graph else []
+        return (
+            [node for node in self.graph.nodes if "." in node.op and computes(node) and "._assert" not in node.op]
+            if self.graph
+            else []
+        )
 
     @property
     def subject(self) -> Node | None:
@@ -111,7 +116,11 @@ class Symptom(NamedTuple):
     @property
     def _root(self) -> Diagnostic | None:
         is_error = self.result.verdict in (Verdict.COMPILE_ERROR, Verdict.RUN_ERROR)
-        return next(iter(self.result.diagnostics), None) if is_error else None
+        # An op without a builder is at most a bystander of an error.
+        found = sorted(
+            self.result.diagnostics, key=lambda each: each.kind == "op_unsupported" or each.severity != "error"
+        )
+        return found[0] if is_error and found else None
 
     @property
     def has_key_of_an_op(self) -> bool:
@@ -159,13 +168,15 @@ class Symptom(NamedTuple):
             return "kept whole and then refused"
         if root.kind in _BY_OP:
             return f"{root.kind}:{self._blamed()}"
+        # The line that raised is the cause, whatever sizes and names its message holds.
+        for raised in traceback.split("\nThe above exception"):
+            if frames := [each for each in _BACKEND_FRAME.findall(raised) if each[0] != "qnn_pass_manager.py"]:
+                return ":".join(frames[-1])
         if root.kind in ("op_rejected", "kernel_failed") and root.op:
             return f"{root.kind}:{family_of(root.op)}"
-        # The line that raised is the cause, whatever sizes and names its message holds.
-        frames = _BACKEND_FRAME.findall(traceback.partition("\nThe above exception")[0])
-        if (frames := [each for each in frames if each[0] != "qnn_pass_manager.py"]) and not root.line:
-            return ":".join(frames[-1])
-        return f"{root.kind}:{root.values.get('htp_op') or mask(_ANY_OP.sub('OP', root.message))[:MESSAGE_CHARS]}"
+        if failed_pass := _PASS.search(traceback):
+            return f"pass:{failed_pass[1]}"
+        return f"{root.kind}:{mask(_ANY_OP.sub('OP', root.message.rpartition('ERROR:')[2]))[:MESSAGE_CHARS]}"
 
 
 def keys_to_merge_with(key: str) -> Sequence[str]:

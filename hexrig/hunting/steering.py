@@ -1,7 +1,7 @@
 """Steers a hunt: towards what its cases have not met, and away from ops that fall back or whose faults it knows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import prod
 from random import Random
 
@@ -12,8 +12,8 @@ from hexrig.result import Judgement, Verdict
 
 MAX_KEPT = 200
 KEPT_SHARE = 0.2
-# Most of OpInfo's ops that the catalogue lacks have no builder.
-WEIGHT_OF_AN_UNLISTED_OP = 0.25
+# Of an op with no builder and no built-in case. A pass may decompose it, but most such stay on the CPU.
+WEIGHT_OF_AN_UNLIKELY_OP = 0.1
 # How much of a try an op has to make up for, by what became of its case.
 SETBACKS = {Verdict.FALLBACK: 1.0, Verdict.MISMATCH: 0.7, Verdict.COMPILE_ERROR: 1.0, Verdict.RUN_ERROR: 2.0}
 SETBACK_WITHOUT_A_BUILDER = 8.0
@@ -29,6 +29,8 @@ class Steering(Record):
     """For each op, how often its cases fell back or failed."""
     kept: tuple[OpCase, ...] = ()
     """The cases that reached a builder, a pass or a message first. Their like may reach more."""
+    with_builders: frozenset[str] = frozenset()
+    """The families of the ops that the backend has builders for."""
     digests: frozenset[str] = frozenset()
     """Of the cases that were picked, so that none is tried twice."""
 
@@ -44,21 +46,22 @@ class Steering(Record):
         return (1 + successes) / (1 + successes + 2 * setbacks)
 
     def parents(self, listed: Sequence[OpCase], unlisted: Sequence[OpCase], count: int, random: Random) -> list[OpCase]:
-        """Picks the cases to draw from: first an op, by how little it was tried, and then one of its cases."""
+        """Picks the cases to draw from: first an op, by how little it was tried, and then one of its cases.
+
+        Those at odd places become graphs, so their ops must be likely to run on the HTP.
+        """
         by_op = defaultdict(list)
         for case in (*listed, *unlisted):
             by_op[_stem(case.op)].append(case)
-        listed_ops = {_stem(case.op) for case in listed}
-        weights = [
-            (1 if op in listed_ops else WEIGHT_OF_AN_UNLISTED_OP)
-            * self.health(op)
-            / (3 + self.met.get(f"op:{op}", 0)) ** 0.5
-            for op in by_op
-        ]
-        return [
-            random.choice(self.kept if self.kept and random.random() < KEPT_SHARE else cases)
-            for cases in random.choices(list(by_op.values()), weights, k=count)
-        ]
+        likely = self.with_builders | {family_of(case.op) for case in listed}
+        alone, in_graphs = [], []
+        for op in by_op:
+            tries, health = self.met.get(f"op:{op}", 0), self.health(op)
+            is_likely = family_of(op) in likely or (tries > 0 and health == 1)
+            alone.append((1 if is_likely else WEIGHT_OF_AN_UNLIKELY_OP) * health / (3 + tries) ** 0.5)
+            in_graphs.append(alone[-1] * health * (1 if is_likely else WEIGHT_OF_AN_UNLIKELY_OP**2))
+        groups = (random.choices(list(by_op.values()), in_graphs if at % 2 else alone)[0] for at in range(count))
+        return [random.choice(self.kept if self.kept and random.random() < KEPT_SHARE else cases) for cases in groups]
 
     def picked(self, drawn: Sequence[OpCase], count: int, precision: str) -> tuple[list[OpCase], "Steering"]:
         """Picks the most novel cases, of which half have one op and half several, and notes what they hold."""
@@ -79,10 +82,16 @@ class Steering(Record):
             digests.add(best)
         return picked, self.model_copy(update={"met": dict(met), "digests": frozenset(digests)})
 
-    def after(self, case: OpCase, judgement: Judgement, builders: Iterable[str], passes: Iterable[str]) -> "Steering":
-        """Takes in a picked case's result, with the builders and the passes that lowering it reached."""
+    def after(
+        self, case: OpCase, judgement: Judgement, builders: Mapping[str, bool], passes: Iterable[str]
+    ) -> "Steering":
+        """Takes in a picked case's result, with the passes that changed it, and whether it reached each builder."""
         messages = (each.signature for each in judgement.diagnostics if each.kind == "op_rejected")
-        reached = {"builder": builders, "pass": passes, "message": messages}
+        reached = {
+            "builder": [op for op, is_reached in builders.items() if is_reached],
+            "pass": passes,
+            "message": messages,
+        }
         first = {
             feature: 1
             for kind, names in reached.items()
@@ -91,11 +100,13 @@ class Steering(Record):
         }
         is_kept = first and judgement.verdict in (Verdict.PASS, Verdict.COMPILED, Verdict.FALLBACK)
         kept = (*self.kept, case)[-MAX_KEPT:] if is_kept and not _lacks_builder(judgement) else self.kept
-        setbacks = dict(self.setbacks)
+        setbacks, known = dict(self.setbacks), self.with_builders or frozenset(map(family_of, builders))
         for op in (suspects := _suspects(case, judgement)):
             whole = SETBACK_WITHOUT_A_BUILDER if _lacks_builder(judgement) else SETBACKS.get(judgement.verdict, 0.0)
             setbacks[op] = setbacks.get(op, 0.0) + whole / len(suspects) ** 2
-        return self.model_copy(update={"met": self.met | first, "setbacks": setbacks, "kept": kept})
+        return self.model_copy(
+            update={"met": self.met | first, "setbacks": setbacks, "kept": kept, "with_builders": known}
+        )
 
 
 def _stem(op: str) -> str:
@@ -130,7 +141,8 @@ def _kind_of_plain(value: object) -> str | None:
 
 def _lacks_builder(judgement: Judgement) -> bool:
     nodes = judgement.delegation.cpu_nodes if judgement.delegation else ()
-    return any(node.cause == "no_builder" for node in nodes)
+    has_no_kernel = any(each.kind == "kernel_missing" for each in judgement.diagnostics)
+    return has_no_kernel or any(node.cause == "no_builder" for node in nodes)
 
 
 def _suspects(case: OpCase, judgement: Judgement) -> list[str]:

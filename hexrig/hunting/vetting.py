@@ -23,7 +23,9 @@ def is_error_or_wrong(judgement: Judgement) -> bool:
 def is_clear(judgement: Judgement, precision: str) -> bool:
     """Tells whether a result is an error of the backend's, or is more wrong than rounding could make it."""
     if judgement.verdict is not Verdict.MISMATCH:
-        return is_error_or_wrong(judgement) and judgement.stage is not Stage.EXPORT
+        # Lowering traces the graph again, which fails where a shape depends on the data.
+        is_untraceable = any("GuardOnDataDependent" in each.message for each in judgement.diagnostics[:1])
+        return is_error_or_wrong(judgement) and judgement.stage is not Stage.EXPORT and not is_untraceable
     accuracy = judgement.accuracy
     if accuracy is None or (accuracy.quantizer_sqnr_db is not None and accuracy.quantizer_sqnr_db < MIN_QUANTIZER_DB):
         return False

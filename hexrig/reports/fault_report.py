@@ -1,6 +1,7 @@
 """Writes the register's faults as Markdown: a table for each owner, with silent wrong answers first."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from hexrig.fault import RegisteredFault
 from hexrig.findings import Culprit
@@ -20,6 +21,13 @@ OWNERS = {
 }
 MAX_SUMMARY_CHARS = 150
 MAX_OPS = 3
+
+
+class FaultChanges(NamedTuple):
+    """The faults that a comparison's candidate brings to some cells, and those that it takes from some."""
+
+    brought: list[RegisteredFault]
+    mended: list[RegisteredFault]
 
 
 def op_names(fault: RegisteredFault) -> str:

@@ -43,6 +43,7 @@ def slack_message(event: Event) -> SlackMessage:
 
 def _item(item: NewsItem) -> str:
     summary = shortened(" ".join(item.summary.split()), MAX_SUMMARY_CHARS)
+    summary += f" ({item.whose})" if item.whose else ""
     lines = [f"{item.kind.counted(item.count or 1)}: {summary}", *(f"• {cell}" for cell in item.cells[:MAX_CELLS])]
     if item.count > MAX_CELLS:
         lines.append(f"• and {item.count - MAX_CELLS:,} more")

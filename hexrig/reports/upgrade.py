@@ -8,17 +8,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from hexrig.gate import TITLES, Gate, Topic
 from hexrig.reports import phrases
 from hexrig.reports.advice import Stance, advise
+from hexrig.reports.fault_report import FaultChanges, op_names
 from hexrig.values.counts import counted
 
 OPEN_ROWS = 6
 OPENING_CAUSES = 3
 
 
-def upgrade_html(gate: Gate, made_at: datetime) -> str:
-    """Renders the report for a comparison: the advice, then the findings by topic."""
+def upgrade_html(gate: Gate, made_at: datetime, faults: FaultChanges | None = None) -> str:
+    """Renders the report for a comparison: the advice, the faults that come and go, and the findings by topic."""
     advice, fields = advise(gate), phrases.cell_fields(gate)
     return _template().render(
         gate=gate,
+        faults=faults or FaultChanges([], []),
+        op_names=op_names,
         advice=advice,
         made_at=made_at,
         fields=fields,

@@ -8,7 +8,7 @@ from hexrig_service.api.auth import SIGN_IN_PATH
 from hexrig_service.results.pass_rates import PassRates
 from hexrig_service.service import Service
 from hexrig_web import assets
-from hexrig_web.pages import compare, failures, jobs, lab, matrix, new_job, overview, result, schedules, sign_in
+from hexrig_web.pages import compare, failures, faults, jobs, lab, matrix, new_job, overview, result, schedules, sign_in
 from hexrig_web.routing import public_router
 
 _unknown = public_router()
@@ -20,6 +20,8 @@ ROUTERS = (
     compare.router,
     failures.router,
     failures.actions,
+    faults.router,
+    faults.actions,
     result.router,
     result.files,
     result.actions,

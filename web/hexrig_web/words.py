@@ -26,7 +26,7 @@ _TONES = {
     "busy": "running checking proving confirming",
     "info": "drifted",
     "warn": "waiting suspect drained flaky changed missing inconclusive pending unavailable",
-    "bad": "failed refused quarantined regressed failing problem",
+    "bad": "failed refused quarantined regressed failing new_fault problem",
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
 

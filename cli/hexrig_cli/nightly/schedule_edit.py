@@ -41,6 +41,8 @@ class ScheduleArguments:
             job["latency"] = (job.get("latency") or {}) if self.latency else None
         request = job_request(job, self.job_fields | {"cases": given.entries or None}, self.recipe_options)
         typed = {name: value for name, value in self.own_fields.items() if value is not None}
+        if typed.get("hunt_s") == 0:
+            typed["hunt_s"] = None
         return validated(ScheduleRequest, fields | typed | {"job": request})
 
 

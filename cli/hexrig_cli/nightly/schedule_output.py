@@ -70,6 +70,7 @@ def print_schedule(schedule: Schedule) -> None:
         "afresh": f"each cell on one day in {job.rerun_every}" if job.rerun_every else "only what changed",
         "on a new toolchain": "yes" if definition.on_new_toolchain else "no",
         "triage": "yes" if definition.triage else "no",
+        "hunt": f"for {definition.hunt_s:g} s" if definition.hunt_s else "no",
     }
     print_table(["schedule", schedule.name], facts.items())
     for sweep in filter(None, (schedule.running, schedule.last)):
@@ -92,6 +93,8 @@ def print_sweep(sweep: Sweep) -> None:
     for job in sweep.jobs:
         verdicts = tally({verdict.value: count for verdict, count in job.verdicts.items()})
         say(f"  Job {job.id}, {job.run_on}, SDK {', '.join(job.sdks)}: {verdicts or f'{job.cells:,} cells'}")
+    if sweep.hunt:
+        say(f"  Hunt {sweep.hunt}")
     for pair in sweep.between_sdks:
         changes = tally(pair.changes)
         say(f"  SDK {pair.base_sdk} → {pair.sdk}, {pair.run_on}: {changes}")
@@ -100,7 +103,7 @@ def print_sweep(sweep: Sweep) -> None:
         if note and note not in told:
             say(f"  {note}")
     for item in sweep.news:
-        extras = [item.link, item.triage and f"triage {item.triage}"]
+        extras = [item.link, item.whose, item.triage and f"triage {item.triage}"]
         say(f"\n{item.kind.counted(item.count or 1)}: {item.summary}" + "".join(f" ({x})" for x in extras if x))
         for cell in item.cells[:SHOWN_CELLS]:
             say(f"  {cell}")

@@ -1,14 +1,18 @@
 """Reads the register's faults as the API shows them."""
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 from sqlalchemy import select
 
 from hexrig.case import Case, OpCase, SourceCase
+from hexrig.changes import ChangeKind
+from hexrig.compare.change_rules import Pair
 from hexrig.errors import NotFoundError
 from hexrig.fault import CASE_PREFIX, FaultFilter, RegisteredFault
 from hexrig.findings import Triage, TriageRequest
 from hexrig.observation import Executor
+from hexrig.reports.fault_report import FaultChanges
 from hexrig.result import Result, Verdict
 from hexrig.triage.op_case_text import op_case_text
 from hexrig.values.sdks import resolve_sdk, version_order
@@ -28,16 +32,22 @@ from hexrig_service.store.schema.fault_tables import faults, symptoms
 SHOWN_CASES = 20
 # Nothing warns of a wrong answer, so it is the worst.
 WORST_FIRST = (Verdict.MISMATCH, Verdict.RUN_ERROR, Verdict.COMPILE_ERROR, Verdict.FALLBACK, Verdict.UNFUSED)
+_MOVES = (ChangeKind.REGRESSED, ChangeKind.CHANGED, ChangeKind.FIXED)
 _FAULT_OF_RESULT = select(outcomes.c.result_id, symptoms.c.fault_id).join_from(outcomes, symptoms, HAS_SYMPTOM)
 
 
 def listed(tx: Transaction, which: FaultFilter) -> list[RegisteredFault]:
     """Lists the faults that meet a filter, with silent wrong answers first."""
+    return among(tx, with_ids(tx, None), which)
+
+
+def among(tx: Transaction, found: Iterable[RegisteredFault], which: FaultFilter) -> list[RegisteredFault]:
+    """Keeps the faults that meet a filter."""
     with in_field("sdk"):
         sdk = which.sdk and resolve_sdk(which.sdk, builds_and_sdks.all_sdks(tx))
     return [
         fault
-        for fault in with_ids(tx, None)
+        for fault in found
         if (not sdk or sdk in fault.sdks)
         and which.owner in (None, fault.owner)
         and which.verdict in (None, fault.verdict)
@@ -53,7 +63,7 @@ def with_ids(tx: Transaction, ids: Collection[int] | None) -> list[RegisteredFau
     ]
     examples = cell_facts.cells_by_id(tx, [row.cell_id for row in rows])
     found = [_view(row, cells[row.id], examples[row.cell_id].case) for row in rows]
-    return sorted(found, key=lambda fault: (WORST_FIRST.index(fault.verdict), not fault.models, fault.ops, fault.id))
+    return sorted(found, key=_worst_first)
 
 
 def read(tx: Transaction, fault_id: int) -> RegisteredFault:
@@ -68,6 +78,22 @@ def of_results(tx: Transaction, result_ids: Iterable[int]) -> dict[int, Register
     ids = {row.result_id: row.fault_id for row in standings.with_ids(tx, _FAULT_OF_RESULT, result_ids)}
     found = {fault.id: fault for fault in with_ids(tx, set(ids.values()))} if ids else {}
     return {result: found[fault] for result, fault in ids.items() if fault in found}
+
+
+def changes_in(tx: Transaction, pairs: Iterable[Pair]) -> FaultChanges:
+    """Gives the faults that the candidate's cells show and their bases did not, and the reverse."""
+    sides = [
+        (pair.base.id, pair.candidate.id) for pair in pairs if pair.base and pair.candidate and pair.change in _MOVES
+    ]
+    shown = of_results(tx, chain.from_iterable(sides))
+    moves = [(shown.get(base), shown.get(candidate)) for base, candidate in sides]
+    brought = {after.id: after for before, after in moves if after and after != before}
+    mended = {before.id: before for before, after in moves if before and after is None}
+    return FaultChanges(*(sorted(each.values(), key=_worst_first) for each in (brought, mended)))
+
+
+def _worst_first(fault: RegisteredFault) -> tuple[int, bool, tuple[str, ...], int]:
+    return WORST_FIRST.index(fault.verdict), not fault.models, fault.ops, fault.id
 
 
 def triage_of(tx: Transaction, result: Result) -> Triage | None:

@@ -1,7 +1,6 @@
 """What is stored of a hunt between the scheduler's rounds, and how it submits its jobs."""
 
 from collections import Counter
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -73,22 +72,14 @@ class Progress(BaseModel):
     notes: list[str] = []
 
 
-@dataclass
-class Hunting:
-    """A hunt within the transaction that moves it on."""
+class StoredHunt:
+    """A hunt's row, parsed, within the transaction that read it."""
 
-    service: Service
-    tx: Transaction
-    row: AnyRow
-    request: HuntRequest
-    progress: Progress
-
-    @classmethod
-    def of(cls, service: Service, tx: Transaction, row: AnyRow) -> "Hunting":
-        """Parses a hunt's row."""
-        return cls(
-            service, tx, row, HuntRequest.model_validate_json(row.request), Progress.model_validate_json(row.progress)
-        )
+    def __init__(self, tx: Transaction, row: AnyRow) -> None:
+        self.tx = tx
+        self.row = row
+        self.request = HuntRequest.model_validate_json(row.request)
+        self.progress = Progress.model_validate_json(row.progress)
 
     @property
     def jobs(self) -> list[str]:
@@ -102,6 +93,14 @@ class Hunting:
             *(each.triage for each in self.progress.suspects if each.triage),
             *self.progress.triages_of_known.values(),
         ]
+
+
+class Hunting(StoredHunt):
+    """A hunt that is being moved on, for which it submits jobs."""
+
+    def __init__(self, service: Service, tx: Transaction, row: AnyRow) -> None:
+        super().__init__(tx, row)
+        self.service = service
 
     def submit(self, cases: list[Any], precision: str, priority: int = PRIORITY) -> str:
         """Submits a job of the hunt's, and gives its id."""

@@ -20,7 +20,7 @@ from hexrig.hunting.steering import Steering
 from hexrig.job import JobState
 from hexrig_service import triage
 from hexrig_service.faults import fault_view, register, rounds, suspects
-from hexrig_service.faults.hunt_progress import Fate, Hunting, Progress
+from hexrig_service.faults.hunt_progress import Fate, Hunting, Progress, StoredHunt
 from hexrig_service.faults.rounds import Harvest, Parents
 from hexrig_service.lab import builds_and_sdks, presence, toolchains
 from hexrig_service.queue import draws, job_view, jobs
@@ -40,6 +40,8 @@ MAX_ROUND_SIZE = 1024
 # Drawing stops while the rest of the budget is needed for the suspects, at about this much for each.
 TRIAGE_S = 10.0
 MAX_SHARE_FOR_SUSPECTS = 0.25
+# A command's own worker takes this long to announce itself.
+WORKERS_START_S = 10
 BUDGET_SPENT = "the hunt's budget was spent"
 _IS_OPEN = hunts.c.state.in_([state for state in HuntState if not state.has_ended])
 
@@ -72,10 +74,10 @@ def find(tx: Transaction, hunt_id: int) -> AnyRow:
     return hunt
 
 
-def cancel(tx: Transaction, service: Service, hunt_id: int, reason: str = "It was cancelled.") -> None:
+def cancel(tx: Transaction, hunt_id: int, reason: str = "It was cancelled.") -> None:
     """Cancels a hunt with its jobs and triages, unless it has ended."""
     if (row := find(tx, hunt_id)).ended_at is None:
-        _end(Hunting.of(service, tx, row), HuntState.CANCELLED, reason)
+        _end(StoredHunt(tx, row), HuntState.CANCELLED, reason)
 
 
 def advance(service: Service) -> None:
@@ -97,7 +99,7 @@ def advance(service: Service) -> None:
             )
             with service.database.write() as tx:
                 if (row := find(tx, row.id)).ended_at is None:
-                    _end(Hunting.of(service, tx, row), HuntState.FAILED, reason)
+                    _end(StoredHunt(tx, row), HuntState.FAILED, reason)
 
 
 def _advance(service: Service, row: AnyRow) -> None:
@@ -106,7 +108,7 @@ def _advance(service: Service, row: AnyRow) -> None:
     if row.state == HuntState.QUEUED:
         register.catch_up(service)
     with service.database.read() as tx:
-        progress, harvest, built_in = Hunting.of(service, tx, row).progress, None, None
+        progress, harvest, built_in = StoredHunt(tx, row).progress, None, None
         is_drawing = row.draw or row.drawn
         if progress.open_rounds and not is_drawing and jobs.find(tx, progress.open_rounds[0]).state.has_ended:
             harvest = rounds.harvest(tx, service.artifacts, progress.open_rounds[0], _steering(row))
@@ -120,7 +122,7 @@ def _advance(service: Service, row: AnyRow) -> None:
         current = find(tx, row.id)
         if current.ended_at is not None or current.progress != row.progress:
             return
-        hunting = Hunting.of(service, tx, current)
+        hunting = Hunting(service, tx, current)
         if built_in is not None:
             hunting.progress.built_in_job = None
             hunting.progress.built_in_run |= built_in
@@ -182,7 +184,7 @@ def _charge(hunting: Hunting) -> float:
     return spent_s
 
 
-def _stop_work(hunting: Hunting, reason: str) -> None:
+def _stop_work(hunting: StoredHunt, reason: str) -> None:
     draws.drop(hunting.tx, hunting.row)
     for job in hunting.progress.open_rounds:
         jobs.cancel(hunting.tx, jobs.find(hunting.tx, job), reason)
@@ -190,7 +192,7 @@ def _stop_work(hunting: Hunting, reason: str) -> None:
         triage.cancel(hunting.tx, row.id)
 
 
-def _end(hunting: Hunting, state: HuntState, reason: str | None) -> None:
+def _end(hunting: StoredHunt, state: HuntState, reason: str | None) -> None:
     tx, progress = hunting.tx, hunting.progress
     _stop_work(hunting, "its hunt has ended")
     if progress.built_in_job:
@@ -204,21 +206,21 @@ def _change(tx: Transaction, hunt_id: int, **values: object) -> None:
     tx.run(update(hunts).filter_by(id=hunt_id).values(values))
 
 
-def read(tx: Transaction, service: Service, hunt_id: int) -> Hunt:
+def read(tx: Transaction, hunt_id: int) -> Hunt:
     """Gives a hunt with what it has found so far, or raises NotFoundError."""
-    return _view(Hunting.of(service, tx, find(tx, hunt_id)))
+    return _view(StoredHunt(tx, find(tx, hunt_id)))
 
 
-def newest(tx: Transaction, service: Service, limit: int, offset: int = 0) -> list[Hunt]:
+def newest(tx: Transaction, limit: int, offset: int = 0) -> list[Hunt]:
     """Lists the hunts, newest first."""
     rows = tx.all(select(hunts).order_by(hunts.c.id.desc()).limit(limit).offset(offset))
-    return [_view(Hunting.of(service, tx, row)) for row in rows]
+    return [_view(StoredHunt(tx, row)) for row in rows]
 
 
-def _view(hunting: Hunting) -> Hunt:
+def _view(hunting: StoredHunt) -> Hunt:
     tx, row, progress = hunting.tx, hunting.row, hunting.progress
     waiting = [reason for job in hunting.jobs for reason in job_view.of(tx, jobs.find(tx, job)).waiting]
-    if row.ended_at is None and not presence.worker_slots(tx):
+    if row.ended_at is None and tx.now - row.created_at > WORKERS_START_S and not presence.worker_slots(tx):
         waiting = [toolchains.NO_WORKER]
     open_count = {"being_examined": len(progress.suspects)} if progress.suspects else {}
     return Hunt(

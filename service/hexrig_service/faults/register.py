@@ -192,6 +192,16 @@ def filed_as(tx: Transaction, result: Result) -> AnyRow | None:
 def catch_up(service: Service) -> None:
     """Files the standing failures and the finished triages that are not yet. Whoever reads the register calls this."""
     file_results(service, outcomes.c.is_standing)
+    _file_triages(service)
+
+
+def catch_up_on(service: Service, result_id: int) -> None:
+    """Does the same for a page about one result, without reading the other failures."""
+    file_results(service, outcomes.c.is_standing & (outcomes.c.result_id == result_id))
+    _file_triages(service)
+
+
+def _file_triages(service: Service) -> None:
     # A hunt vets its own cases, so their triages count only once it has filed them.
     is_drawn = exists().where(jobs.c.id == outcomes.c.job_id, jobs.c.purpose == Purpose.HUNT) & ~_IS_FILED
     is_due = (triages.c.state == TriageState.FINISHED) & ~triages.c.is_filed

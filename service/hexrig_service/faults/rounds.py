@@ -6,7 +6,7 @@ the same seed gives the same cases, whichever worker is quickest.
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from random import Random
 from typing import NamedTuple
@@ -149,8 +149,8 @@ def _suspect(
     )
 
 
-def _builders(store: ArtifactStore, lowering: Lowering) -> Iterable[str]:
+def _builders(store: ArtifactStore, lowering: Lowering) -> dict[str, bool]:
     with suppress(LabError):
         if lowering.builders:
-            return [op for op, is_reached in json.loads(store.read(lowering.builders)).items() if is_reached]
-    return ()
+            return dict(json.loads(store.read(lowering.builders)))
+    return {}

@@ -18,7 +18,7 @@ from hexrig.reports.matrix import op_of
 from hexrig_catalogue.catalogue import find_cases, op_cases
 from hexrig_service import triage
 from hexrig_service.faults import register
-from hexrig_service.faults.hunt_progress import PRIORITY, Fate, Hunting, Suspect
+from hexrig_service.faults.hunt_progress import PRIORITY, Fate, Hunting, StoredHunt, Suspect
 from hexrig_service.faults.register import Description
 from hexrig_service.lab import presence
 from hexrig_service.results import fault_cells, results
@@ -46,7 +46,7 @@ def examine(hunting: Hunting, may_start: bool) -> None:
         _find_an_owner(hunting)
 
 
-def open_triages(hunting: Hunting) -> list[AnyRow]:
+def open_triages(hunting: StoredHunt) -> list[AnyRow]:
     """Lists the hunt's triages that have not ended."""
     return [row for each in hunting.triages if (row := lifecycle.find(hunting.tx, each)).ended_at is None]
 

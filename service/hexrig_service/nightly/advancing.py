@@ -11,7 +11,8 @@ from hexrig.findings import TriageRequest
 from hexrig.job import JobState
 from hexrig.sweep import NewsItem, Sweep, SweepState, headline
 from hexrig_service import triage
-from hexrig_service.nightly import deliveries, launching, schedules, sweeps
+from hexrig_service.faults import hunts, register
+from hexrig_service.nightly import deliveries, fault_news, launching, schedules, sweeps
 from hexrig_service.nightly.gathering import gather
 from hexrig_service.queue import jobs
 from hexrig_service.service import Service
@@ -81,8 +82,12 @@ def _conclude(service: Service, sweep: Sweep) -> None:
             return
         if cancelled and cancelled.reason:
             raise InputError(cancelled.reason)
+        if sweep.hunt and not cancelled and hunts.find(tx, sweep.hunt).ended_at is None:
+            return
         memory = schedules.memory_of(tx, sweep.schedule)
         desk = None if cancelled else gather(tx, service.artifacts, sweep, memory)
+    if desk and not desk.unconfirmed:
+        register.catch_up(service)
     with service.database.write() as tx:
         if not _is_unmoved(tx, sweep):
             return
@@ -95,8 +100,8 @@ def _conclude(service: Service, sweep: Sweep) -> None:
 
 
 def _finish(service: Service, tx: Transaction, sweep: Sweep, desk: NewsDesk, memory: Memory) -> None:
-    problems = list(sweep.left_out.values())
-    news = new_problems(problems, memory) + desk.news()
+    problems = [*sweep.left_out.values(), *fault_news.hunt_problems(tx, sweep)]
+    news = fault_news.with_faults(tx, sweep, new_problems(problems, memory) + desk.news())
     if sweeps.definition_of(tx, sweep).triage:
         news = _with_triages(service, tx, sweep, news)
     counted = tuple(
@@ -110,7 +115,7 @@ def _with_triages(service: Service, tx: Transaction, sweep: Sweep, news: list[Ne
     started: dict[int, NewsItem] = {}
     for index, item in enumerate(news):
         cell = next((cell for cell in item.cells if cell.verdict and triage.can_triage(cell.verdict)), None)
-        if item.kind.is_new_failure and cell and cell.result and len(started) < MAX_TRIAGES:
+        if item.kind.is_new_failure and not item.triage and cell and cell.result and len(started) < MAX_TRIAGES:
             triage_id = triage.start_in(tx, service, cell.result, TriageRequest(), f"schedule:{sweep.schedule}")
             started[index] = item.model_copy(update={"triage": triage_id})
     return [started.get(index, item) for index, item in enumerate(news)]

@@ -3,17 +3,22 @@
 Toolchains are proved before the jobs are submitted, since one that fails would cancel a whole job.
 """
 
+from collections.abc import Sequence
+
 from hexrig.cell import RunOn
 from hexrig.errors import InputError
+from hexrig.hunt import HuntRequest
 from hexrig.job import JobRequest
 from hexrig.schedule import ALL_SDKS, ScheduleRequest
-from hexrig.sweep import Sweep, SweepJob, SweepState
+from hexrig.sweep import Sweep, SweepJob, SweepState, Trigger
 from hexrig.toolchain import Build, Toolchain, ToolchainState
 from hexrig.values.sdks import resolve_sdk, version_order
+from hexrig_service.faults import hunts
 from hexrig_service.lab import builds_and_sdks, toolchains
 from hexrig_service.nightly import sweeps
 from hexrig_service.queue import confirmations, job_view, jobs
 from hexrig_service.queue.job_cases import check_uploads
+from hexrig_service.results import fault_cells
 from hexrig_service.service import Service
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.fields import in_field
@@ -81,13 +86,34 @@ def launch(service: Service, tx: Transaction, sweep: Sweep) -> None:
         return
 
     left_out = {each.sdk: each.reason or each.state for each in proofs if each.state is not ToolchainState.READY}
-    submitted = []
+    submitted, found = [], fault_cells.found_cases(tx) if definition.hunt_s else []
     for job, sdks in wanted:
         if not (ready := [sdk for sdk in sdks if sdk not in left_out]):
             raise InputError(left_out[sdks[-1]])
-        submitted.append(_submit(service, tx, sweep, _resolved(job, build, ready)))
+        named = {entry.strip() for entry in job.cases if isinstance(entry, str)}
+        cases = [*job.cases, *(case.id for case in found if case.id not in named)]
+        submitted.append(_submit(service, tx, sweep, _resolved(job.model_copy(update={"cases": cases}), build, ready)))
+    hunt = _start_hunt(service, tx, sweep, definition, submitted[-1].sdks)
     warnings = tuple(dict.fromkeys(each.warning for each in proofs if each.warning))
-    sweeps.move(tx, sweep, SweepState.RUNNING, jobs=tuple(submitted), left_out=left_out, warnings=warnings)
+    sweeps.move(tx, sweep, SweepState.RUNNING, jobs=tuple(submitted), left_out=left_out, warnings=warnings, hunt=hunt)
+
+
+def _start_hunt(
+    service: Service, tx: Transaction, sweep: Sweep, definition: ScheduleRequest, sdks: Sequence[str]
+) -> int | None:
+    """Hunts on the newest SDK. When a toolchain is new, it hunts for what differs between the newest two."""
+    if not definition.hunt_s:
+        return None
+    job = definition.job
+    request = HuntRequest(
+        budget_s=definition.hunt_s,
+        seed=sweep.id,
+        sdks=list(sdks[-2:] if sweep.trigger is Trigger.TOOLCHAIN else sdks[-1:]),
+        builds=[sweep.build],
+        precisions=list(dict.fromkeys(recipe.precision for recipe in job.all_recipes())),
+        **job.model_dump(include={"socs", "run_on", "tags", "pool"}),
+    )
+    return hunts.start(tx, service, request, f"schedule:{sweep.schedule}")
 
 
 def _proofs(tx: Transaction, sweep: Sweep, build: Build, sdks: set[str]) -> list[Toolchain]:

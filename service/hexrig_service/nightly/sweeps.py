@@ -15,6 +15,7 @@ from sqlalchemy import Select, func, insert, select, update
 from hexrig.errors import NotFoundError
 from hexrig.schedule import ScheduleRequest
 from hexrig.sweep import Sweep, SweepState, Trigger
+from hexrig_service.faults import hunts
 from hexrig_service.queue import jobs
 from hexrig_service.store.database import Transaction, as_datetime
 from hexrig_service.store.schema.nightly_tables import schedules, sweeps
@@ -89,7 +90,9 @@ def move(tx: Transaction, sweep: Sweep, state: SweepState, **changes: object) ->
 
 
 def cancel_jobs(tx: Transaction, sweep: Sweep, reason: str) -> None:
-    """Cancels those of a sweep's jobs that have not ended."""
+    """Cancels those of a sweep's jobs that have not ended, and its hunt."""
+    if sweep.hunt:
+        hunts.cancel(tx, sweep.hunt, reason)
     for job_id in sweep.job_ids:
         jobs.cancel(tx, jobs.find(tx, job_id), reason)
 

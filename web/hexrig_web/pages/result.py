@@ -16,6 +16,7 @@ from hexrig.triage.wording import remark, remedy_cost, remedy_figures
 from hexrig_service import triage
 from hexrig_service.api.auth import TheCaller
 from hexrig_service.api.paging import Id
+from hexrig_service.faults import fault_view, register
 from hexrig_service.lab import toolchains
 from hexrig_service.results import histories, standings
 from hexrig_service.store.database import Transaction
@@ -39,11 +40,15 @@ Number = Annotated[int, Query(ge=0)]
 def _load(page: Page, result_id: int) -> tuple[Cell, Triage | None]:
     with page.service.database.read() as tx:
         cell = Cell.load(tx, page.service.artifacts, result_id)
-        return cell, triage.of_result(tx, result_id) if page.can(Scope.READ) else None
+        if not page.can(Scope.READ):
+            return cell, None
+        return cell, triage.of_result(tx, result_id) or fault_view.triage_of(tx, cell.result)
 
 
 def _graphs(cell: Cell, found: Triage | None) -> CellGraphs:
-    suspects = found.location.all_suspects if found and found.location else ()
+    # A reduced case shares its triage with the whole one, whose nodes have other names.
+    is_of_whole = found and not (found.reduced and found.reduced.result == cell.result.id)
+    suspects = found.location.all_suspects if found and found.location and is_of_whole else ()
     return CellGraphs(cell.result, cell.compiled, cell.read, suspects)
 
 
@@ -59,8 +64,11 @@ def _selector_of_kin(tx: Transaction, result: Result) -> str:
 @router.get("/ui/results/{result_id}")
 def result_page(page: ThePage, result_id: Id, partition: Number = 0) -> Response:
     """Shows a result with its diagnosis, figures, graphs, attempts, history and triage."""
+    if page.can(Scope.READ):
+        register.catch_up_on(page.service, result_id)
     cell, found = _load(page, result_id)
     with page.service.database.read() as tx:
+        fault = fault_view.of_results(tx, [result_id]).get(result_id) if page.can(Scope.READ) else None
         history, warning = histories.of_result(tx, result_id), toolchains.runner_warnings(tx).get(cell.result.build)
         selector = _selector_of_kin(tx, cell.result)
     graphs = _graphs(cell, found)
@@ -77,6 +85,7 @@ def result_page(page: ThePage, result_id: Id, partition: Number = 0) -> Response
         partition=partition or next(iter(graphs.partitions), 0),
         limit=PREVIEW_BOXES,
         triage=found,
+        fault=fault,
         can_triage=triage.can_triage(cell.result.verdict),
         plot=sqnr_svg(found.location) if found and found.location else None,
         subject_of=subject_of,

@@ -30,11 +30,14 @@ class ScheduleForm(CellsForm):
     timezone: str = "UTC"
     triage: bool = False
     on_new_toolchain: bool = False
+    hunt_s: str = ""
 
     def request(self) -> ScheduleRequest:
         """Turns the form into a schedule's definition, or raises what is wrong with it."""
         fields = self.model_dump(include={"cron", "timezone", "triage", "on_new_toolchain"})
-        return ScheduleRequest.model_validate(fields | {"job": self.job_fields()})
+        return ScheduleRequest.model_validate(
+            fields | {"job": self.job_fields(), "hunt_s": self.hunt_s.strip() or None}
+        )
 
 
 @router.get(PATH)

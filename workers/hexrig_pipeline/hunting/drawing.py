@@ -80,4 +80,4 @@ class _Drawing:
         return root
 
     def _grown(self, root: Node) -> Node:
-        return grown(root, self._tree(self._random.choice(self._parents)), self._random)
+        return grown(root, self._tree(self._random.choice(self._parents[1::2])), self._random)

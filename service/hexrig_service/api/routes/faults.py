@@ -70,7 +70,7 @@ def triage_job(service: TheService, caller: TheCaller, job_id: str, body: Triage
 def start_hunt(service: TheService, caller: TheCaller, body: HuntRequest, response: Response) -> Hunt:
     """Starts a hunt. Its cases are op cases, so the scope `submit` will do."""
     with service.database.write() as tx:
-        started = hunts.read(tx, service, hunts.start(tx, service, body, caller.name))
+        started = hunts.read(tx, hunts.start(tx, service, body, caller.name))
     response.headers["Location"] = f"/hunts/{started.id}"
     return started
 
@@ -79,7 +79,7 @@ def start_hunt(service: TheService, caller: TheCaller, body: HuntRequest, respon
 def list_hunts(service: TheService, request: Request, cursor: Cursor = 0, limit: Limit = 20) -> Page[Hunt]:
     """Lists the hunts, newest first."""
     with service.database.read() as tx:
-        found = hunts.newest(tx, service, limit + 1, cursor)
+        found = hunts.newest(tx, limit + 1, cursor)
     return page(request, found[:limit], cursor + limit if len(found) > limit else None)
 
 
@@ -88,12 +88,12 @@ def get_hunt(service: TheService, hunt_id: Id) -> Hunt:
     """Gives a hunt with what it has found so far."""
     register.catch_up(service)
     with service.database.read() as tx:
-        return hunts.read(tx, service, hunt_id)
+        return hunts.read(tx, hunt_id)
 
 
 @router.post("/hunts/{hunt_id}/cancel", dependencies=needs(Scope.SUBMIT))
 def cancel_hunt(service: TheService, hunt_id: Id) -> Hunt:
     """Stops a hunt. What it has filed is kept."""
     with service.database.write() as tx:
-        hunts.cancel(tx, service, hunt_id)
-        return hunts.read(tx, service, hunt_id)
+        hunts.cancel(tx, hunt_id)
+        return hunts.read(tx, hunt_id)

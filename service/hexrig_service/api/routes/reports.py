@@ -18,6 +18,7 @@ from hexrig_service.api.auth import TheService, needs
 from hexrig_service.api.downloads import attachment
 from hexrig_service.api.routes.results import SelectorText
 from hexrig_service.compare import comparisons, gates
+from hexrig_service.faults import fault_view, register
 from hexrig_service.queue import job_view, jobs
 from hexrig_service.results import results
 from hexrig_service.store.database import as_datetime
@@ -84,6 +85,8 @@ def get_comparison_report(
     fail_on_drift: bool = False,
 ) -> Response:
     """Gives a comparison's report as a file: JSON, CSV, Markdown or HTML, which is the upgrade report."""
+    if form == "html":
+        register.catch_up(service)
     with service.database.read() as tx:
         gate, pairs, _ = gates.of_selectors(tx, service.artifacts, base, candidate, fail_on_drift)
         match form:
@@ -94,7 +97,7 @@ def get_comparison_report(
             case "markdown":
                 text = summary_markdown(gate)
             case "html":
-                text = upgrade_html(gate, as_datetime(tx.now))
+                text = upgrade_html(gate, as_datetime(tx.now), fault_view.changes_in(tx, pairs))
     return _download(text, "hexrig-comparison", form)
 
 
