@@ -152,6 +152,8 @@ known-faults:
 
 # One case for each kind of wrong answer or error in `ops`. A hunt runs them to learn what is known.
 op-faults:
+  - op/min/dim-rank1-drop
+  - op/layer_norm/rank2-no-bias
   - op/gt/after-conv
   - op/rsub/alpha
   - op/pow/scalar-base

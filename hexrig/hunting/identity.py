@@ -15,6 +15,8 @@ from hexrig.reports.matrix import op_of
 from hexrig.result import Diagnostic, Result, Verdict
 
 WITH_NEIGHBOURS = ":with neighbours"
+# Many builders take a dim modulo the rank.
+RANK_0 = "op_*.py:dim % rank of a scalar"
 MAX_CONDITIONS = 4
 MESSAGE_CHARS = 60
 # Ops that share a builder, a pass or a kernel, so that their faults go together.
@@ -168,15 +170,28 @@ class Symptom(NamedTuple):
             return "kept whole and then refused"
         if root.kind in _BY_OP:
             return f"{root.kind}:{self._blamed()}"
+        if "ZeroDivisionError: integer modulo by zero" in root.message and "/builders/" in traceback:
+            return RANK_0
         # The line that raised is the cause, whatever sizes and names its message holds.
         for raised in traceback.split("\nThe above exception"):
             if frames := [each for each in _BACKEND_FRAME.findall(raised) if each[0] != "qnn_pass_manager.py"]:
-                return ":".join(frames[-1])
+                # A pass ends by tracing the graph again, which finds what any earlier one broke.
+                file, line = frames[-1]
+                return f"{file}:{_masked(root) if 'super().call(' in line else line}"
         if root.kind in ("op_rejected", "kernel_failed") and root.op:
             return f"{root.kind}:{family_of(root.op)}"
         if failed_pass := _PASS.search(traceback):
             return f"pass:{failed_pass[1]}"
-        return f"{root.kind}:{mask(_ANY_OP.sub('OP', root.message.rpartition('ERROR:')[2]))[:MESSAGE_CHARS]}"
+        return f"{root.kind}:{_masked(root)}"
+
+
+def _masked(root: Diagnostic) -> str:
+    return mask(_ANY_OP.sub("OP", root.message.rpartition("ERROR:")[2]))[:MESSAGE_CHARS]
+
+
+def is_in_python(key: str) -> bool:
+    """Tells whether a fault is an exception in the backend's own source, which no SDK has a part in."""
+    return key.split(":")[0] == "error" and key.split(":")[1].endswith(".py")
 
 
 def keys_to_merge_with(key: str) -> Sequence[str]:

@@ -167,6 +167,9 @@ class _Runs:
         failed = self.failed
         if failed.stage is Stage.EXPORT:
             yield Conclusion(culprit=Culprit.EXPORT, summary="torch.export fails, before the backend sees the model.")
+        if failed.stage is Stage.QUANTIZE and "backends/qualcomm/_passes/" in (failed.traceback or ""):
+            summary = "ExecuTorch's lowering: one of its passes raises, as it prepares the graph for the quantizer."
+            yield Conclusion(culprit=Culprit.LOWERING, summary=summary)
         if failed.stage is Stage.QUANTIZE:
             yield Conclusion(culprit=Culprit.QUANTIZER, summary="The quantizer fails, before anything is lowered.")
 

@@ -11,8 +11,8 @@ from hexrig_service.store.schema import metadata
 from tests.evidence import SIGNAL
 
 SOURCE = Path(hexrig_service.__file__).parent
-# A new job's cells are only inserted by the first, and a triage's row also holds its study.
-SHARED = {"cells": {"job_creation", "steps"}, "triages": {"lifecycle", "studies"}}
+# A new job's cells are only inserted by the first, and a triage's row also holds its study, as a hunt's its draw.
+SHARED = {"cells": {"job_creation", "steps"}, "triages": {"lifecycle", "studies"}, "hunts": {"hunts", "draws"}}
 
 
 def writers():

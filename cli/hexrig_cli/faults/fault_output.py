@@ -14,7 +14,7 @@ from hexrig.values.counts import counted
 from hexrig_cli.output.files import STDOUT, write_json
 from hexrig_cli.output.terminal import print_table, say
 
-POLL_INTERVAL_S = 2.0
+POLL_INTERVAL_S = 4.0
 PROGRESS_INTERVAL_S = 30.0
 MAX_SUMMARY_CHARS = 110
 

@@ -66,7 +66,7 @@ class Progress(BaseModel):
     faults: list[int] = []
     built_in_job: str | None = None
     built_in_run: set[str] = set()
-    """Each built-in case that it has run, as `PRECISION ID`."""
+    """Each built-in case that it or an earlier job has run, as `PRECISION ID`."""
     triages_of_known: dict[int, int] = {}
     """For a fault that the register had without an owner, the triage that it started."""
     notes: list[str] = []

@@ -123,6 +123,8 @@ def _advance(service: Service, row: AnyRow) -> None:
         if current.ended_at is not None or current.progress != row.progress:
             return
         hunting = Hunting(service, tx, current)
+        if not hunting.progress.rounds and not (current.draw or current.drawn):
+            hunting.progress.built_in_run = suspects.swept_already(hunting)
         if built_in is not None:
             hunting.progress.built_in_job = None
             hunting.progress.built_in_run |= built_in

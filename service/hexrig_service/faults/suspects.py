@@ -7,15 +7,18 @@
 Before a failure is triaged or filed, the built-in cases of its ops run too, so that `new` is true of what it finds.
 """
 
+from collections import defaultdict
 from functools import cache
+from math import prod
 
 from sqlalchemy import select
 
 from hexrig.findings import Culprit, Triage, TriageRequest, TriageState
-from hexrig.hunting.identity import WITH_NEIGHBOURS, family_of
+from hexrig.hunting.identity import WITH_NEIGHBOURS, family_of, is_in_python
 from hexrig.hunting.vetting import is_clear, is_confirmed
 from hexrig.reports.matrix import op_of
-from hexrig_catalogue.catalogue import find_cases, op_cases
+from hexrig.result import Verdict
+from hexrig_catalogue.catalogue import find_cases, is_built_in, op_cases
 from hexrig_service import triage
 from hexrig_service.faults import register
 from hexrig_service.faults.hunt_progress import PRIORITY, Fate, Hunting, StoredHunt, Suspect
@@ -23,10 +26,11 @@ from hexrig_service.faults.register import Description
 from hexrig_service.lab import presence
 from hexrig_service.results import fault_cells, results
 from hexrig_service.store.database import AnyRow
+from hexrig_service.store.schema.change_tables import outcomes
 from hexrig_service.store.schema.fault_tables import faults
 from hexrig_service.triage import lifecycle
 
-# One case for each kind of fault, for those that many ops share.
+# One case for each kind of fault. It holds every exception in the backend's source that a built-in op case meets.
 KNOWN_KINDS = "suite:op-faults"
 BRIEF = TriageRequest(brief=True, budget_s=120)
 
@@ -128,11 +132,31 @@ def _file(hunting: Hunting, suspect: Suspect) -> None:
 def _has_built_in_results(hunting: Hunting, suspect: Suspect) -> bool:
     """Tells whether the built-in cases that may show a suspect's fault have run, and submits those that have not."""
     progress = hunting.progress
-    wanted = [*_known_kinds(), *(case for family in suspect.families for case in _built_in_by_family().get(family, ()))]
+    families = [] if suspect.key and is_in_python(suspect.key) else suspect.families
+    wanted = [*_known_kinds(), *(case for family in families for case in _built_in_by_family().get(family, ()))]
     missing = [case for case in dict.fromkeys(wanted) if f"{suspect.precision} {case}" not in progress.built_in_run]
     if missing and not progress.built_in_job:
         progress.built_in_job = hunting.submit(missing, suspect.precision, PRIORITY + 1)
     return not missing
+
+
+def swept_already(hunting: StoredHunt) -> set[str]:
+    """Lists the built-in op cases that have a standing result wherever the hunt runs, as `PRECISION ID`."""
+    request = hunting.request
+    axes = {outcomes.c.build: request.builds or [], outcomes.c.sdk: request.sdks, outcomes.c.soc: request.socs}
+    rows = hunting.tx.all(
+        select(outcomes.c.recipe, outcomes.c.case, outcomes.c.case_digest, outcomes.c.verdict, *axes).where(
+            outcomes.c.is_standing,
+            outcomes.c.recipe.in_(request.precisions),
+            outcomes.c.run_on == request.run_on,
+            *(column.in_(values) for column, values in axes.items()),
+        )
+    )
+    places = defaultdict(set)
+    for row in rows:
+        if Verdict(row.verdict).is_conclusive and is_built_in(row.case, row.case_digest):
+            places[f"{row.recipe} {row.case}"].add((row.build, row.sdk, row.soc))
+    return {name for name, its in places.items() if len(its) == prod(len(set(each)) for each in axes.values())}
 
 
 @cache

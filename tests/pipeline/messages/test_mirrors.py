@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from hexrig import bit_widths, case, findings, graph, observation, recipe, remedy, script, study, work
-from hexrig.triage import outline
+from hexrig.triage import front_ends, outline
 from hexrig.triage.location import measurements
 from hexrig_pipeline import messages
 from hexrig_pipeline.messages import definitions, graphs, observations, rankings, requests, scripts, studies, tensors
@@ -43,13 +43,14 @@ MIRRORS = {
     studies.DumpProgram: study.DumpProgram,
     graphs.GraphNode: graph.Node,
     graphs.Graph: graph.Graph,
+    studies.OnnxFacts: front_ends.OnnxFacts,
     studies.SourceLine: findings.SourceLine,
 }
 # The worker writes these itself, so mypy checks both ends. The last is only a base of mirrors.
 WITHOUT_A_RECORD = {
     *(requests.CaseTask, requests.CompileTask, requests.TrialTask, requests.StudyTask, requests.ExecuteTask),
     *(requests.ScoreTask, requests.Files, requests.FusionRules, requests.PhoneTensors, requests.Plan),
-    *(requests.RankTask, requests.Request, observations._Observation),
+    *(requests.RankTask, requests.FrontEndTask, requests.DrawTask, requests.Request, observations._Observation),
 }
 ONLY_IN_THE_RECORD = {
     **{kind: {"expect"} for kind in get_args(definitions.Definition)},

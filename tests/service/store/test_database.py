@@ -83,5 +83,5 @@ def test_upgrade_tells_each_held_leases_kind_and_which_cases_are_code(bench):
         with Operations.context(MigrationContext.configure(tx.connection)):
             importlib.import_module("hexrig_migrations.versions.0008_lease_kinds_and_needs").upgrade()
         assert (tx.all(text(held)), tx.all(text(needs))) == written
-    assert {kind for _, kind in written[0]} == set(LeaseKind) - {LeaseKind.UNRECORDED, LeaseKind.DUMP}
+    assert {kind for _, kind in written[0]} == set(LeaseKind) - {LeaseKind.UNRECORDED, LeaseKind.DUMP, LeaseKind.DRAW}
     assert {each for (each,) in written[1]} == {"", " users_code "}

@@ -10,7 +10,15 @@ from tests.service.fixtures import ADMIN_TOKEN
 from tests.web.visitor import Visitor
 
 JOB = {"cases": "op/mul/scalar", "precisions": "fp16", "socs": "SM8650", "sdks": "2.51.0"}
-SOME_PATH_VALUES = {"result_id": 1, "issue_id": 1, "triage_id": 1, "sweep_id": 1, "job_id": "a", "name": "a"}
+SOME_PATH_VALUES = {
+    "result_id": 1,
+    "issue_id": 1,
+    "triage_id": 1,
+    "sweep_id": 1,
+    "hunt_id": 1,
+    "job_id": "a",
+    "name": "a",
+}
 
 
 def token(bench, scope):
