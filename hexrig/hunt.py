@@ -77,7 +77,7 @@ class Hunt(Record):
     reason: str | None = None
     """Why it failed or was cancelled."""
     notes: tuple[str, ...] = ()
-    """What it does without, or is waiting for."""
+    """What it does without, aims at, or is waiting for."""
     spent_s: float
     tried: int
     """How many cases have had a verdict on the backend."""

@@ -277,14 +277,19 @@ class Draw(Record):
     """What to draw for a hunt's next round: up to one case from each parent, that is stable at this precision."""
 
     parents: tuple[OpCase, ...]
+    """With none, the worker surveys the build instead."""
     seed: str
     precision: str
+    build: str | None = None
+    """By default, the hunt's first."""
 
 
 class Drawn(Record):
     """The cases that a worker has drawn."""
 
     cases: tuple[OpCase, ...] = Field(max_length=10_000)
+    survey: dict[str, str] = Field({}, max_length=10_000)
+    """For each op, a hash of the backend's source that names it."""
 
 
 class DrawBatch(Record):

@@ -12,11 +12,21 @@ from hexrig.result import Judgement, Verdict
 
 MAX_KEPT = 200
 KEPT_SHARE = 0.2
+# Of this many cases, all but one hold an op that two builds treat differently.
+AIMED_TURNS = 4
 # Of an op with no builder and no built-in case. A pass may decompose it, but most such stay on the CPU.
 WEIGHT_OF_AN_UNLIKELY_OP = 0.1
 # How much of a try an op has to make up for, by what became of its case.
 SETBACKS = {Verdict.FALLBACK: 1.0, Verdict.MISMATCH: 0.7, Verdict.COMPILE_ERROR: 1.0, Verdict.RUN_ERROR: 2.0}
 SETBACK_WITHOUT_A_BUILDER = 8.0
+# The ops that have become another by the time that a builder or a pass names them.
+BEFORE_LOWERING = {
+    "convolution": "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d",
+    "batch_norm_legit_no_training": "batch_norm",
+    "batch_norm_legit_functional": "batch_norm",
+    "reflection_pad1d": "pad",
+    "reflection_pad2d": "pad",
+}
 COUNTED = {"builder": "builders", "pass": "passes", "pair": "pairs", "message": "messages"}
 
 
@@ -33,6 +43,14 @@ class Steering(Record):
     """The families of the ops that the backend has builders for."""
     digests: frozenset[str] = frozenset()
     """Of the cases that were picked, so that none is tried twice."""
+    surveys: tuple[dict[str, str], ...] = ()
+    """In a hunt with two builds, each one's hash of the source that names each op."""
+
+    @property
+    def aims(self) -> frozenset[str]:
+        """Gives the families of the ops whose builders, passes or annotators differ between the two builds."""
+        first, last = (self.surveys[0], self.surveys[-1]) if self.surveys else ({}, {})
+        return _families(op for op in first | last if first.get(op) != last.get(op))
 
     def counts(self) -> dict[str, int]:
         """Counts the different builders, passes, pairs of ops and messages of the validator."""
@@ -60,8 +78,16 @@ class Steering(Record):
             is_likely = family_of(op) in likely or (tries > 0 and health == 1)
             alone.append((1 if is_likely else WEIGHT_OF_AN_UNLIKELY_OP) * health / (3 + tries) ** 0.5)
             in_graphs.append(alone[-1] * health * (1 if is_likely else WEIGHT_OF_AN_UNLIKELY_OP**2))
-        groups = (random.choices(list(by_op.values()), in_graphs if at % 2 else alone)[0] for at in range(count))
-        return [random.choice(self.kept if self.kept and random.random() < KEPT_SHARE else cases) for cases in groups]
+        aims = self.aims
+        aimed = [cases for op, cases in by_op.items() if family_of(op) in aims]
+
+        def parent(at: int) -> OpCase:
+            if aimed and _is_aimed(at):
+                return random.choice(random.choice(aimed))
+            (cases,) = random.choices(list(by_op.values()), in_graphs if at % 2 else alone)
+            return random.choice(self.kept if self.kept and random.random() < KEPT_SHARE else cases)
+
+        return [parent(at) for at in range(count)]
 
     def picked(self, drawn: Sequence[OpCase], count: int, precision: str) -> tuple[list[OpCase], "Steering"]:
         """Picks the most novel cases, of which half have one op and half several, and notes what they hold."""
@@ -69,11 +95,14 @@ class Steering(Record):
         left = {digest_of([case.model_dump(mode="json"), precision])[:12]: case for case in drawn}
         left = {digest: case for digest, case in left.items() if digest not in digests}
         features = {digest: set(_features(case)) for digest, case in left.items()}
+        aims = self.aims
 
-        def rank(digest: str) -> tuple[bool, float]:
+        def rank(digest: str) -> tuple[bool, bool, float]:
             calls = left[digest].calls
             novelty = sum(1 / (1 + met[feature]) for feature in sorted(features[digest])) / len(calls) ** 0.75
-            return (len(calls) > 1) == len(picked) % 2, novelty * prod(self.health(_stem(each.op)) for each in calls)
+            promise = novelty * prod(self.health(_stem(each.op)) for each in calls)
+            is_on_target = _is_aimed(len(picked)) and any(family_of(each.op) in aims for each in calls)
+            return is_on_target, (len(calls) > 1) == len(picked) % 2, promise
 
         while left and len(picked) < count:
             best = max(left, key=rank)
@@ -100,13 +129,23 @@ class Steering(Record):
         }
         is_kept = first and judgement.verdict in (Verdict.PASS, Verdict.COMPILED, Verdict.FALLBACK)
         kept = (*self.kept, case)[-MAX_KEPT:] if is_kept and not _lacks_builder(judgement) else self.kept
-        setbacks, known = dict(self.setbacks), self.with_builders or frozenset(map(family_of, builders))
+        setbacks, known = dict(self.setbacks), self.with_builders or _families(builders)
         for op in (suspects := _suspects(case, judgement)):
             whole = SETBACK_WITHOUT_A_BUILDER if _lacks_builder(judgement) else SETBACKS.get(judgement.verdict, 0.0)
             setbacks[op] = setbacks.get(op, 0.0) + whole / len(suspects) ** 2
         return self.model_copy(
             update={"met": self.met | first, "setbacks": setbacks, "kept": kept, "with_builders": known}
         )
+
+
+def _is_aimed(at: int) -> bool:
+    # Cases take turns in pairs, of a single op and a graph.
+    return at // 2 % AIMED_TURNS < AIMED_TURNS - 1
+
+
+def _families(ops: Iterable[str]) -> frozenset[str]:
+    """Gives the families of the ops that a case must hold to reach these in the backend."""
+    return frozenset(each for op in ops for each in BEFORE_LOWERING.get(family_of(op), family_of(op)).split())
 
 
 def _stem(op: str) -> str:

@@ -177,7 +177,7 @@ class _Work:
         for report in chain.from_iterable(list(self._run(draw_task(batch.draw), [target], self._scratch))):
             if failure := report.observation.failure:
                 raise LabError(f"drawing cases failed: {failure.message}")
-        if not ((drawn := self._scratch.written("drawn", Drawn)) and drawn.cases):
+        if not (drawn := self._scratch.written("drawn", Drawn)) or (batch.draw.parents and not drawn.cases):
             raise LabError(f"the PyTorch of the build {batch.build.name} ran none of the cases to draw from")
         self._held.report_drawn(drawn)
 

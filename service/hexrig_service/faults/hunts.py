@@ -18,6 +18,7 @@ from hexrig.errors import InputError, NotFoundError
 from hexrig.hunt import Hunt, HuntRequest, HuntState
 from hexrig.hunting.steering import Steering
 from hexrig.job import JobState
+from hexrig.reports.phrases import shortened
 from hexrig_service import triage
 from hexrig_service.faults import fault_view, register, rounds, suspects
 from hexrig_service.faults.hunt_progress import Fate, Hunting, Progress, StoredHunt
@@ -42,6 +43,7 @@ TRIAGE_S = 10.0
 MAX_SHARE_FOR_SUSPECTS = 0.25
 # A command's own worker takes this long to announce itself.
 WORKERS_START_S = 10
+MAX_AIMS_CHARS = 300
 BUDGET_SPENT = "the hunt's budget was spent"
 _IS_OPEN = hunts.c.state.in_([state for state in HuntState if not state.has_ended])
 
@@ -224,17 +226,19 @@ def _view(hunting: StoredHunt) -> Hunt:
     waiting = [reason for job in hunting.jobs for reason in job_view.of(tx, jobs.find(tx, job)).waiting]
     if row.ended_at is None and tx.now - row.created_at > WORKERS_START_S and not presence.worker_slots(tx):
         waiting = [toolchains.NO_WORKER]
+    steering = _steering(row)
+    aims = [f"The builds differ in how they treat {shortened(', '.join(sorted(steering.aims)), MAX_AIMS_CHARS)}."]
     open_count = {"being_examined": len(progress.suspects)} if progress.suspects else {}
     return Hunt(
         id=row.id,
         state=row.state,
         request=hunting.request,
         reason=row.reason if row.ended_at else None,
-        notes=tuple(dict.fromkeys([*progress.notes, *waiting])),
+        notes=tuple(dict.fromkeys([*progress.notes, *(aims if steering.aims else []), *waiting])),
         spent_s=round(row.spent_s, 1),
         tried=progress.tried,
         failures={fate.value: progress.fates[fate] for fate in Fate if progress.fates[fate]} | open_count,
-        met=_steering(row).counts(),
+        met=steering.counts(),
         faults=tuple(fault_view.with_ids(tx, progress.faults)),
         created_at=as_datetime(row.created_at),
         ended_at=row.ended_at and as_datetime(row.ended_at),

@@ -73,26 +73,31 @@ def precision_of_next(hunting: Hunting) -> str:
 
 
 def order_draw(hunting: Hunting, steering: Steering, parents: Parents) -> None:
-    """Asks a worker to draw the next round's cases."""
+    """Asks a worker to draw the next round's cases. Of two builds, it first has each surveyed."""
     seed = f"{hunting.request.seed}/{hunting.progress.rounds}"
-    count = DRAWN_FOR_EACH_PICKED * hunting.progress.round_size
-    chosen = steering.parents(parents.catalogue, parents.opinfo, count, Random(seed))
-    draws.order(
-        hunting.tx, hunting.row.id, Draw(parents=tuple(chosen), seed=seed, precision=precision_of_next(hunting))
-    )
+    count, build = DRAWN_FOR_EACH_PICKED * hunting.progress.round_size, _to_survey(hunting, steering)
+    chosen = [] if build else steering.parents(parents.catalogue, parents.opinfo, count, Random(seed))
+    draw = Draw(parents=tuple(chosen), seed=seed, precision=precision_of_next(hunting), build=build)
+    draws.order(hunting.tx, hunting.row.id, draw)
+
+
+def _to_survey(hunting: Hunting, steering: Steering) -> str | None:
+    builds = list(dict.fromkeys(hunting.request.builds or ()))
+    return next(iter(builds[len(steering.surveys) :]), None) if len(builds) > 1 else None
 
 
 def submit_drawn(hunting: Hunting, steering: Steering) -> Steering:
-    """Submits the most novel of the cases that a worker has drawn."""
+    """Submits the most novel of the cases that a worker has drawn, or takes in its survey."""
     progress, precision = hunting.progress, precision_of_next(hunting)
-    picked, steering = steering.picked(
-        Drawn.model_validate_json(hunting.row.drawn).cases, progress.round_size, precision
-    )
+    drawn = Drawn.model_validate_json(hunting.row.drawn)
+    draws.drop(hunting.tx, hunting.row)
+    if _to_survey(hunting, steering):
+        return steering.model_copy(update={"surveys": (*steering.surveys, drawn.survey)})
+    picked, steering = steering.picked(drawn.cases, progress.round_size, precision)
     stem = f"hunt/{hunting.row.id}/{progress.rounds}"
     if cases := [case.model_copy(update={"id": f"{stem}-{at}"}) for at, case in enumerate(picked)]:
         progress.open_rounds.append(hunting.submit(cases, precision))
     progress.rounds += 1
-    draws.drop(hunting.tx, hunting.row)
     return steering
 
 

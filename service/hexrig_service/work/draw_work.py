@@ -18,15 +18,14 @@ def claim(applicant: Applicant) -> Granted | None:
     """Leases the oldest draw that waits, of those whose builds the worker can use."""
     tx = applicant.tx
     for hunt in () if DRAWING in applicant.able.lacking else draws.wanted(tx):
-        request = HuntRequest.model_validate_json(hunt.request)
+        request, draw = HuntRequest.model_validate_json(hunt.request), Draw.model_validate_json(hunt.draw)
         assert request.builds
-        build, sdk = builds_and_sdks.build_named(tx, request.builds[0]), builds_and_sdks.all_sdks(tx)[request.sdks[0]]
+        build = builds_and_sdks.build_named(tx, draw.build or request.builds[0])
+        sdk = builds_and_sdks.all_sdks(tx)[request.sdks[0]]
         if applicant.able.knows(build, sdk):
             lease = applicant.grant(LeaseKind.DRAW)
             draws.take(tx, hunt.id, lease.id)
-            return lease, DrawBatch(
-                build=build, sdk=sdk, limits=applicant.limits, draw=Draw.model_validate_json(hunt.draw)
-            )
+            return lease, DrawBatch(build=build, sdk=sdk, limits=applicant.limits, draw=draw)
     return None
 
 

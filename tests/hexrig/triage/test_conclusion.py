@@ -214,3 +214,53 @@ def test_metric_is_put_on_the_first_figure_that_breaks_its_limit(first_to_fail, 
 def test_cut_is_not_held_to_limits_on_a_metric_that_it_lacks():
     expect = Expectation(metrics={"top1": {"min": 0.9}}, min_sqnr_db=20)
     assert expectation_of_part(expect, result()) == {"min_sqnr_db": 20}
+
+
+def diagnostic(kind, message="", **fields):
+    return {"kind": kind, "blame": "program", "message": message, "signature": kind, "line": 1} | fields
+
+
+def compile_error(*diagnostics, **changes):
+    return result("compile_error", stage="lower", traceback="RuntimeError", diagnostics=diagnostics, **changes)
+
+
+FINALIZE = diagnostic("graph_prepare", code=1002)
+PASS_FRAME = 'File "executorch/backends/qualcomm/_passes/decompose_cdist.py", line 9'
+
+
+@pytest.mark.parametrize(
+    ("failed", "runs", "culprit"),
+    [
+        (result(), ["front_end ORT same", "sdk 2.51.0 same"], "sdk"),
+        (result(), ["front_end ORT gone"], "lowering"),
+        (result(), ["front_end ORT different"], "undecided"),
+        (result(), ["front_end ORT no_answer"], "undecided"),
+        (result(), ["front_end ORT gone", "sdk 2.51.0 gone"], "sdk"),
+        (result(), ["front_end ORT gone", "kernels portable same"], "undecided"),
+        (result(**ON_PHONE), ["front_end ORT gone"], "undecided"),
+        (result(**ON_PHONE), ["front_end ORT same", "executor emulator same"], "sdk"),
+        (compile_error(FINALIZE), ["front_end ORT no_answer"], "sdk"),
+        (compile_error(FINALIZE), ["front_end ORT waiting"], "undecided"),
+        (compile_error(FINALIZE), ["front_end ORT gone"], "undecided"),
+        (compile_error(FINALIZE, diagnostic("op_rejected")), ["front_end ORT no_answer"], "undecided"),
+        (compile_error(diagnostic("op_rejected"), diagnostic("not_delegated")), [], "lowering"),
+        (result("run_error", diagnostics=[diagnostic("kernel_missing")]), [], "lowering"),
+        (result("compile_error", stage="quantize", traceback=PASS_FRAME), [], "lowering"),
+    ],
+)
+def test_second_front_end_and_the_failures_own_evidence_give_an_owner(failed, runs, culprit):
+    assert concluded(failed, *runs).culprit == culprit
+
+
+@pytest.mark.parametrize(
+    ("failed", "runs", "is_in_doubt"),
+    [
+        (result(executor="emulator"), [], True),
+        (result(**ON_PHONE | {"executor": "virtual"}), ["executor emulator same"], True),
+        (result(**ON_PHONE), ["executor emulator same"], False),
+        (compile_error(FINALIZE), [], False),
+    ],
+)
+def test_sdks_fault_is_claimed_of_a_snapdragon_only_if_one_showed_it(failed, runs, is_in_doubt):
+    found = concluded(failed, "front_end ORT same", *runs)
+    assert (found.culprit, "No Snapdragon has shown it" in found.summary) == ("sdk", is_in_doubt)

@@ -11,6 +11,7 @@ from random import Random
 from hexrig_pipeline.hunting.growth import grown
 from hexrig_pipeline.hunting.mutations import mutate
 from hexrig_pipeline.hunting.screening import Noise, is_fit
+from hexrig_pipeline.hunting.survey import backend_sources, digests_by_op
 from hexrig_pipeline.hunting.trees import Node, calls_of, definition_of, tensors_of, tree_of
 from hexrig_pipeline.messages.definitions import OpCase
 from hexrig_pipeline.messages.requests import DrawTask
@@ -25,12 +26,16 @@ GROWTHS_OF_A_GRAPH = (1, 1, 1, 2, 2, 3, 4, 6)
 
 
 def draw(batch: Batch, task: DrawTask) -> None:
-    """Leaves a file for the worker with up to one case for each parent. Every other one is grown to a graph."""
+    """Leaves a file for the worker with up to one case for each parent, or with none a survey of the backend.
+
+    Every other case is grown to a graph.
+    """
     batch.family.enter("case")
     drawn: list[OpCase] = []
     for start in range(0, len(task["parents"]), CASES_OF_A_CHILD):
         drawn += batch.family.ask(partial(drawn_cases, task, start)) or []
-    (batch.exchange / "drawn.json").write_text(json.dumps({"cases": drawn}))
+    survey = {} if task["parents"] else digests_by_op(backend_sources())
+    (batch.exchange / "drawn.json").write_text(json.dumps({"cases": drawn, "survey": survey}))
     batch.report_compile(batch.targets[0], {})
 
 
