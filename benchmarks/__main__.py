@@ -1,11 +1,11 @@
-"""Runs the benchmarks that `python -m benchmarks [NAME…]` names, or all but `full-sweep`."""
+"""Runs the benchmarks that `python -m benchmarks [NAME…]` names, or all but the long ones."""
 
 import os
 import sys
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks import dashboard, load, memory, service, sweep, triage, waiting
+from benchmarks import dashboard, hunt, injected_faults, load, memory, service, sweep, triage, waiting
 from hexrig_workers.toolchains.fingerprints import host_cpu
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
@@ -16,12 +16,17 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "load": load.main,
     "triage": triage.main,
     "memory": memory.main,
-    "full-sweep": partial(sweep.main, in_full=True),
 }
+LONG_ONES: dict[str, Callable[[], None]] = {
+    "full-sweep": partial(sweep.main, in_full=True),
+    "hunt": hunt.main,
+    "injected-faults": injected_faults.main,
+}
+ALL = BENCHMARKS | LONG_ONES
 
-if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
-    sys.exit(f"unknown benchmark {unknown.pop()}; there are {', '.join(BENCHMARKS)}")
+if unknown := set(sys.argv[1:]) - ALL.keys():
+    sys.exit(f"unknown benchmark {unknown.pop()}; there are {', '.join(ALL)}")
 print(f"{len(os.sched_getaffinity(0))} cores of {host_cpu()}", flush=True)
-for name in sys.argv[1:] or [name for name in BENCHMARKS if name != "full-sweep"]:
+for name in sys.argv[1:] or BENCHMARKS:
     print(f"\n{name}", flush=True)
-    BENCHMARKS[name]()
+    ALL[name]()

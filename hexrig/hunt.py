@@ -37,7 +37,7 @@ class HuntRequest(UserRecord):
     run_on: RunOn = RunOn.EMULATOR
     tags: list[Tag] = Field([], max_length=50, description="Only phones with all of these tags.")
     pool: Tag | None = Field(None, description="Only this pool's phones, instead of the default pool's.")
-    from_catalogue: bool = Field(True, description="Draw from the built-in op cases too, and not from OpInfo alone.")
+    from_catalogue: bool = Field(True, description="If not, it draws from OpInfo alone, and runs no built-in case.")
 
     @model_validator(mode="after")
     def _can_be_hunted(self) -> "HuntRequest":

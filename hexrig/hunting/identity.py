@@ -46,11 +46,14 @@ _FAMILIES = {
     "adaptive_max_pool2d": "adaptive_max_pool1d",
     "max_pool2d": "max_pool1d",
     "avg_pool2d": "avg_pool1d",
+    "batch_norm": "batch_norm_legit batch_norm_legit_functional batch_norm_legit_no_training batch_norm_with_update",
 }
 _FAMILY_OF = {op: family for family, ops in _FAMILIES.items() for op in ops.split()}
 _BACKEND_FRAME = re.compile(r'backends/qualcomm/(?:builders|_passes|quantizer)/(?:\w+/)*(\w+\.py)", line .*\n +(.*)')
 _PASS = re.compile(r"An error occurred when running the '(\w+)' pass")
 _ANY_OP = re.compile(r"aten(?:::|\.)[\w.]+")
+# The HTP's compiler numbers its nodes in hexadecimal.
+_NODE = re.compile(r"\bnode [0-9a-f]+\b")
 _SUBJECT = re.compile(r"mismatch:(clipped|float64_input|input_layout):")
 # Their messages say nothing of the cause.
 _BY_OP = ("crash", "timeout", "memory_limit", "exit_status", "killed", "execute_failed")
@@ -186,7 +189,8 @@ class Symptom(NamedTuple):
 
 
 def _masked(root: Diagnostic) -> str:
-    return mask(_ANY_OP.sub("OP", root.message.rpartition("ERROR:")[2]))[:MESSAGE_CHARS]
+    message = _NODE.sub("node 0", root.message.rpartition("ERROR:")[2])
+    return mask(_ANY_OP.sub("OP", message))[:MESSAGE_CHARS]
 
 
 def is_in_python(key: str) -> bool:

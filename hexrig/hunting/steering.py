@@ -22,8 +22,6 @@ SETBACK_WITHOUT_A_BUILDER = 8.0
 # The ops that have become another by the time that a builder or a pass names them.
 BEFORE_LOWERING = {
     "convolution": "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d",
-    "batch_norm_legit_no_training": "batch_norm",
-    "batch_norm_legit_functional": "batch_norm",
     "reflection_pad1d": "pad",
     "reflection_pad2d": "pad",
 }

@@ -20,12 +20,14 @@ def hunt(
     build: Annotated[Repeated, typer.Option(help="Give two to hunt for what differs. [default: the service's]")] = None,
     soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
     precision: Annotated[Repeated, typer.Option(help="Several take turns. [default: fp16 and 8a8w]")] = None,
-    budget: Annotated[float, typer.Option(help="Seconds of work.")] = 600,
+    budget: Annotated[str, typer.Option(help="How long to work, such as 600, 10m or 1h.")] = "10m",
     seed: Annotated[int, typer.Option(help="The same seed draws the same cases.")] = 0,
     run_on: Annotated[str, typer.Option(help="emulator, device or none.")] = "emulator",
     pool: Annotated[str | None, typer.Option(help="Only this pool's phones.")] = None,
     tag: Annotated[Repeated, typer.Option(help="Only phones with this tag.")] = None,
-    catalogue: Annotated[bool, typer.Option(help="Draw from the built-in cases too, not from OpInfo alone.")] = True,
+    catalogue: Annotated[
+        bool, typer.Option(help="Without it, draw from OpInfo alone and run no built-in case.")
+    ] = True,
     wait: Annotated[bool, typer.Option(help="Wait, and show what it finds.")] = True,
     json: Json = None,
 ) -> None:
@@ -36,6 +38,7 @@ def hunt(
     if context.invoked_subcommand:
         return
     from hexrig.hunt import HuntRequest
+    from hexrig.values.durations import seconds_in
     from hexrig_cli.embedded.connection import connect
     from hexrig_cli.faults.fault_output import follow_hunt, report_hunt
     from hexrig_cli.jobs.job_arguments import listed, validated
@@ -43,7 +46,7 @@ def hunt(
 
     lists = {"sdks": sdk, "builds": build, "socs": soc, "precisions": precision, "tags": tag}
     fields = {
-        "budget_s": budget,
+        "budget_s": seconds_in(budget, "--budget", bare_unit="s"),
         "seed": seed,
         "run_on": run_on.strip().lower(),
         "pool": pool,

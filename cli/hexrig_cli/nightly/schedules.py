@@ -34,9 +34,10 @@ def add_or_edit(
     rerun_every: Annotated[int | None, typer.Option(help="Days in which each cell runs afresh. [default: 7]")] = None,
     on_new_toolchain: Annotated[bool | None, typer.Option(help="Also sweep when a toolchain is added.")] = None,
     triage: Annotated[bool | None, typer.Option(help="Start a triage for each group of new failures.")] = None,
-    hunt: Annotated[float | None, typer.Option(help="Also hunt for so many seconds; 0 for no hunt.")] = None,
+    hunt: Annotated[str | None, typer.Option(help="Also hunt for so long, such as 30m; 0 for no hunt.")] = None,
 ) -> None:
     """Adds or edits a schedule, by the name under which it was called."""
+    from hexrig.values.durations import seconds_in
     from hexrig_cli.jobs.job_arguments import key_values, listed
     from hexrig_cli.nightly.schedule_edit import ScheduleArguments, put_schedule
 
@@ -51,7 +52,8 @@ def add_or_edit(
         "priority": priority,
         "rerun_every": rerun_every,
     }
-    own = {"cron": cron, "timezone": timezone, "on_new_toolchain": on_new_toolchain, "triage": triage, "hunt_s": hunt}
+    hunt_s = None if hunt is None else seconds_in(hunt, "--hunt", bare_unit="s")
+    own = {"cron": cron, "timezone": timezone, "on_new_toolchain": on_new_toolchain, "triage": triage, "hunt_s": hunt_s}
     arguments = ScheduleArguments(cases or [], own, job, option, listed(run_on), latency)
     put_schedule(name, arguments, is_new=context.info_name == "add")
 

@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 from random import Random
 from typing import NamedTuple
 
@@ -127,14 +128,16 @@ def harvest(tx: Transaction, store: ArtifactStore, job_id: str, steering: Steeri
 
 def _examined(its: list[Result], compares: bool) -> tuple[Result, Result | None] | Fate | None:
     """Picks the failure to follow among one case's results, with the other toolchain's result that lacks it."""
-    if not (failing := [result for result in its if is_error_or_wrong(result)]):
-        return None
-    if not (clear := [result for result in failing if is_clear(result, result.precision)]):
-        return Fate.DOUBTFUL
-    if not compares:
-        return clear[0], None
-    pairs = ((failed, other) for failed in clear for other in its if other.soc == failed.soc)
-    return next((pair for pair in pairs if outcome_of(*pair, MIN_SQNR_FLOAT_DB) is Outcome.GONE), Fate.ON_BOTH_SIDES)
+    failing = [result for result in its if is_error_or_wrong(result)]
+    clear = [result for result in failing if is_clear(result, result.precision)]
+    # An op on the CPU is a find only where the other toolchain has it on the HTP.
+    suspect = [*clear, *(result for result in its if result.verdict is Verdict.FALLBACK)] if compares else []
+    for failed, other in product(suspect, its):
+        if other.soc == failed.soc and outcome_of(failed, other, MIN_SQNR_FLOAT_DB) is Outcome.GONE:
+            return failed, other
+    if clear:
+        return Fate.ON_BOTH_SIDES if compares else (clear[0], None)
+    return Fate.DOUBTFUL if failing else None
 
 
 def _suspect(

@@ -15,7 +15,7 @@ from sqlalchemy import select
 
 from hexrig.findings import Culprit, Triage, TriageRequest, TriageState
 from hexrig.hunting.identity import WITH_NEIGHBOURS, family_of, is_in_python
-from hexrig.hunting.vetting import is_clear, is_confirmed
+from hexrig.hunting.vetting import is_clear, is_confirmed, is_error_or_wrong
 from hexrig.reports.matrix import op_of
 from hexrig.result import Verdict
 from hexrig_catalogue.catalogue import find_cases, is_built_in, op_cases
@@ -117,7 +117,7 @@ def _follow_triage(hunting: Hunting, suspect: Suspect) -> None:
 
 def _entry(hunting: Hunting, found: Triage) -> register.Entry:
     reduced = results.by_id(hunting.tx, found.reduced.result) if found.reduced and found.reduced.result else None
-    is_in_doubt = reduced is not None and not is_clear(reduced, reduced.precision)
+    is_in_doubt = reduced is not None and is_error_or_wrong(reduced) and not is_clear(reduced, reduced.precision)
     return register.entry_of_triage(hunting.tx, hunting.service.artifacts, found, keeps_whole=is_in_doubt)
 
 
@@ -132,6 +132,8 @@ def _file(hunting: Hunting, suspect: Suspect) -> None:
 def _has_built_in_results(hunting: Hunting, suspect: Suspect) -> bool:
     """Tells whether the built-in cases that may show a suspect's fault have run, and submits those that have not."""
     progress = hunting.progress
+    if not hunting.request.from_catalogue:
+        return True
     families = [] if suspect.key and is_in_python(suspect.key) else suspect.families
     wanted = [*_known_kinds(), *(case for family in families for case in _built_in_by_family().get(family, ()))]
     missing = [case for case in dict.fromkeys(wanted) if f"{suspect.precision} {case}" not in progress.built_in_run]

@@ -10,7 +10,7 @@ from hexrig_catalogue.catalogue import op_cases
 from hexrig_service.faults import hunts, rounds, suspects
 from hexrig_service.nightly import advancing
 from tests.evidence import SIGNAL
-from tests.service.faults.test_register import SAME_IN_ONNX, compiled_as, faults, run
+from tests.service.faults.test_register import ABILITIES, SAME_IN_ONNX, compiled_as, faults, run
 from tests.service.fixtures import ADMIN_TOKEN
 from tests.service.nightly.nights import put
 from tests.service.triage.test_triage import PORTABLE, REDUCED, tell
@@ -38,7 +38,7 @@ class Worker:
         bench.pass_time(1)
         advancing.advance_sweeps(bench.service)
         hunts.advance(bench.service)
-        if lease := bench.claim():
+        if lease := bench.claim(abilities=ABILITIES):
             # The budget counts only while the lease is held.
             for seconds in (0, 1):
                 bench.pass_time(seconds)
@@ -134,16 +134,16 @@ def test_seed_decides_what_is_drawn(bench):
 
 def test_hunt_waits_for_other_work_without_spending_and_goes_on_after_a_restart(bench):
     worker = Worker(bench)
-    bench.post("/hunts", {"budget_s": 40, "precisions": ["fp16"], "sdks": ["2.51.0"]})
+    bench.post("/hunts", {"budget_s": 80, "precisions": ["fp16"], "sdks": ["2.51.0"]})
     while not bench.get("/hunts/1")["tried"]:
         worker.step()
-    job = bench.submit(cases=["op/add/scalar"])
-    assert bench.claim().batch.case.id == "op/add/scalar"
+    job = bench.submit(cases=["op/add/scalar-alpha"])
+    assert bench.claim(abilities=ABILITIES).batch.case.id == "op/add/scalar-alpha"
     bench.post(f"/jobs/{job}/cancel")
     before = bench.get("/hunts/1")
     bench.restart(after_s=3600)
     hunts.advance(bench.service)
-    assert bench.get("/hunts/1")["spent_s"] <= before["spent_s"] + 10
+    assert bench.get("/hunts/1")["spent_s"] <= before["spent_s"] + hunts.MAX_TICK_S
     found = worker.finish("/hunts/1")
     assert (found["state"], found["tried"] > before["tried"], len(found["faults"])) == ("finished", True, 1)
 
@@ -157,7 +157,11 @@ def test_cancelled_hunt_keeps_its_faults_and_leaves_no_work(bench):
         worker.step()
     page = admin.act("/ui/hunts/1/cancel")
     hunts.advance(bench.service)
-    assert (bench.get("/hunts/1")["state"], len(faults(bench)), bench.claim()) == ("cancelled", 1, None)
+    assert (bench.get("/hunts/1")["state"], len(faults(bench)), bench.claim(abilities=ABILITIES)) == (
+        "cancelled",
+        1,
+        None,
+    )
     assert f"/ui/faults/{faults(bench)[0]['id']}" in page.text
 
 
@@ -165,7 +169,7 @@ def test_hunt_fails_with_the_labs_reason_if_no_draw_works(bench):
     bench.post("/hunts", {"sdks": ["2.51.0"]})
     for _ in range(10):
         hunts.advance(bench.service)
-        if lease := bench.claim():
+        if lease := bench.claim(abilities=ABILITIES):
             bench.prove(lease) if lease.batch.kind == "proof" else bench.release(lease, fault="the disk is full")
     found = bench.get("/hunts/1")
     assert (found["state"], "the disk is full" in found["reason"]) == ("failed", True)

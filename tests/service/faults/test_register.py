@@ -3,12 +3,14 @@ import zipfile
 
 import pytest
 
+from hexrig.abilities import all_abilities
 from hexrig.graph import Graph, Node
 from tests.evidence import SIGNAL
 from tests.service.fixtures import ADMIN_TOKEN
 from tests.service.triage.test_triage import PORTABLE, run_jobs, tell
 from tests.web.visitor import Visitor
 
+ABILITIES = sorted(all_abilities())
 SDKS = ["2.47.0", "2.48.40", "2.50.40", "2.51.0"]
 MINE = {"id": "mine", "op": "aten.mul.Tensor", "args": [{"shape": [4, 16]}, 3]}
 SAME_IN_ONNX = {"varied": "front_end", "value": "ONNX Runtime", "outcome": "same"}
@@ -30,7 +32,7 @@ def faults(bench, **which):
 
 
 def see_triages_through(bench):
-    while lease := run_jobs(bench):
+    while lease := run_jobs(bench, abilities=ABILITIES):
         tell(bench, lease, portable=PORTABLE, front_end=SAME_IN_ONNX, location_note="None.", reduced_note="None.")
         bench.release(lease)
     bench.pass_time(0)
@@ -45,14 +47,14 @@ def test_cells_with_one_cause_are_one_fault_with_its_range_of_sdks(bench):
 
 
 def test_wrong_answers_come_before_errors_and_a_mended_fault_leaves_but_keeps_its_id(bench):
-    bench.submit(cases=["op/add/scalar"])
+    bench.submit(cases=["op/add/scalar-alpha"])
     bench.work(compiled=bench.evidence.failed("lower"))
     run(bench, MINE)
     wrong, error = faults(bench)
     assert [(each["verdict"], each["new"]) for each in (wrong, error)] == [("mismatch", True), ("compile_error", False)]
-    run(bench, MINE, bad=[], reuse=False)
+    run(bench, MINE, bad=[], fresh=True)
     assert (faults(bench), bench.http.get(f"/faults/{wrong['id']}").status_code) == ([error], 404)
-    run(bench, MINE, reuse=False)
+    run(bench, MINE, fresh=True)
     assert faults(bench)[0]["id"] == wrong["id"]
 
 
@@ -63,7 +65,7 @@ def test_job_is_triaged_once_for_each_fault_and_the_triage_stays_with_it(bench):
     (fault,) = faults(bench, owner=" SDK ")
     assert (fault["triage"], faults(bench, owner="lowering")) == (triage["id"], [])
 
-    again = run(bench, "op/mul/scalar", MINE, socs=["SM8650", "SM8750"], reuse=False)
+    again = run(bench, "op/mul/scalar", MINE, socs=["SM8650", "SM8750"], fresh=True)
     assert [each["id"] for each in bench.post(f"/jobs/{again}/triage")["items"]] == [triage["id"]]
     for result in bench.results(again):
         assert bench.get(f"/results/{result['id']}/fault")["triage"] == triage["id"]
@@ -95,7 +97,7 @@ def test_known_issue_of_a_cell_is_its_faults(bench):
 def test_owners_export_has_a_repro_for_each_of_its_faults_alone(bench):
     bench.post(f"/jobs/{run(bench, MINE)}/triage", {"brief": True})
     see_triages_through(bench)
-    run(bench, "op/add/scalar", op="aten.add.Tensor")
+    run(bench, "op/add/scalar-alpha", op="aten.add.Tensor")
     archive = zipfile.ZipFile(io.BytesIO(bench.http.get("/faults/reports.zip", params={"owner": "sdk"}).content))
     (script,) = (name for name in archive.namelist() if name.endswith("/repro.py"))
     assert f"{script.partition('/')[0]}/REPORT.md" in archive.read("README.md").decode()
@@ -104,7 +106,7 @@ def test_owners_export_has_a_repro_for_each_of_its_faults_alone(bench):
 
 def test_pages_list_the_faults_and_keep_a_cases_text_as_text(bench):
     admin = Visitor(bench, ADMIN_TOKEN)
-    assert "hexrig hunt" in admin.get("/ui/faults").text
+    assert "No faults yet" in admin.get("/ui/faults").text
     job = run(bench, {"id": "mine", "source": "# <script>alert(1)</script>\n"})
     assert "/ui/faults/1" in admin.act(f"/ui/jobs/{job}/triage").text
     assert "&lt;script&gt;alert(1)" in admin.get("/ui/faults/1").text
@@ -114,7 +116,9 @@ def test_pages_list_the_faults_and_keep_a_cases_text_as_text(bench):
 
 def test_upgrade_report_names_the_faults_that_an_sdk_brings_and_mends(bench):
     run(bench, "op/mul/scalar", "op/mul/rank0", sdks=SDKS[2:], bad=["2.51.0"])
-    run(bench, "op/add/scalar", op="aten.add.Tensor", sdks=SDKS[2:], bad=["2.50.40"])
-    report = bench.http.get("/compare/report.md", params={"base": "sdk:2.50.40", "candidate": "sdk:2.51.0"})
+    run(bench, "op/add/scalar-alpha", op="aten.add.Tensor", sdks=SDKS[2:], bad=["2.50.40"])
+    report = bench.http.get(
+        "/compare/report", params={"format": "markdown", "base": "sdk:2.50.40", "candidate": "sdk:2.51.0"}
+    )
     brought, _, mended = report.text.partition("Faults that it brings")[2].partition("Faults that it mends")
     assert (brought.count("of mul"), "of add" in brought, "of add" in mended) == (1, False, True), report.text

@@ -31,10 +31,10 @@ def failing_result(bench, **changes):
     return bench.results(job)[0]["id"]
 
 
-def run_jobs(bench, output=lambda target: -SIGNAL):
+def run_jobs(bench, output=lambda target: -SIGNAL, **facts):
     """Do all ordinary work, and give the study's lease."""
     study = None
-    while lease := bench.claim():
+    while lease := bench.claim(**facts):
         if lease.batch.kind == "study":
             study = lease
             continue
