@@ -30,16 +30,22 @@ class Injection(NamedTuple):
 
 INJECTIONS = (
     Injection("its minimum is always 0", "hardtanh", "builders/op_hardtanh.py", "node.args[1]", "0.0"),
-    Injection("a negative index loses its sign", "select", "builders/op_select_copy.py", "node.args[2]", "abs(node.args[2])"),
-    Injection("it ignores a change of layout", "cumsum", "builders/op_cum_sum.py", "QCOM_AXIS_ORDER in node.meta", "False"),
+    Injection(
+        "a negative index loses its sign", "select", "builders/op_select_copy.py", "node.args[2]", "abs(node.args[2])"
+    ),
+    Injection(
+        "it ignores a change of layout", "cumsum", "builders/op_cum_sum.py", "QCOM_AXIS_ORDER in node.meta", "False"
+    ),
     Injection("before and after are swapped", "pad", "builders/op_pad.py", "[::-1]", "[::-1, ::-1]"),
     Injection("it ignores alpha", "elu", "builders/op_elu.py", "len(node.args) > 1", "False"),
     Injection("it drops its bias", "layer_norm", "builders/op_layer_norm.py", "if has_bias:", "if False:"),
-    Injection("its value is its threshold", "threshold", "_passes/decompose_threshold.py", "node.args[2]", "node.args[1]"),
+    Injection(
+        "its value is its threshold", "threshold", "_passes/decompose_threshold.py", "node.args[2]", "node.args[1]"
+    ),
     Injection("it keeps signs", "linalg_vector_norm", "_passes/decompose_linalg_vector_norm.py", "torch.abs(x)", "x"),
     Injection("it ignores its correction", "var", "_passes/decompose_var.py", "float(n - correction)", "float(n)"),
     Injection("a negative shift loses its sign", "roll", "_passes/decompose_roll.py", "[shift %", "[abs(shift) %"),
-)  # fmt: skip
+)
 
 
 def main() -> None:

@@ -20,6 +20,7 @@ OWNERS = {
     Culprit.UNDECIDED: "Undecided",
 }
 MAX_SUMMARY_CHARS = 150
+MAX_CALLS_CHARS = 200
 MAX_OPS = 3
 
 
@@ -46,7 +47,7 @@ def faults_markdown(faults: Sequence[RegisteredFault], address: Callable[[Regist
     parts = []
     for owner in dict.fromkeys([*OWNERS, *(fault.owner for fault in faults)]):
         if own := [fault for fault in faults if fault.owner == owner]:
-            header = ("ops", "verdict", "what happens", "at", "SDKs", "case")
+            header = ("ops", "verdict", "what happens", "its smallest case calls", "at", "SDKs", "case")
             table = markdown.table(header, (_row(fault, address) for fault in own))
             parts.append(f"## {OWNERS.get(owner, owner)}: {counted(len(own), 'fault')}\n\n{table}\n")
     return "\n".join(parts) or "There is no fault.\n"
@@ -58,6 +59,7 @@ def _row(fault: RegisteredFault, address: Callable[[RegisteredFault], str] | Non
         op_names(fault),
         fault.verdict,
         shortened(fault.summary, MAX_SUMMARY_CHARS),
+        shortened("; ".join(fault.conditions).replace("aten.", "").replace(".default(", "("), MAX_CALLS_CHARS),
         ", ".join(fault.recipes),
         fault.sdk_range,
     )

@@ -73,6 +73,8 @@ def fill(bench):
         advance_sweeps(bench.service)
     bench.post(f"/results/{mismatch['id']}/triage")
     rack.announce()
+    faults = [bench.get(f"/results/{result['id']}/fault") for result in (mismatch, own_error)]
+    hunt = bench.post("/hunts", {"sdks": ["2.51.0"]})
 
     on_phone, decoding = (bench.results(each)[0] for each in (phone_job, decoding_job))
     pages = [
@@ -82,6 +84,10 @@ def fill(bench):
         "/ui/failures?show=all",
         f"/ui/failures/group?signature={quote(mismatch['signature'])}",
         "/ui/known-issues",
+        "/ui/faults",
+        *(f"/ui/faults/{fault['id']}" for fault in faults),
+        "/ui/hunts/new",
+        f"/ui/hunts/{hunt['id']}",
         "/ui/jobs",
         "/ui/jobs/new",
         f"/ui/jobs/{own_job}",

@@ -14,6 +14,7 @@ from math import ceil
 from sqlalchemy import exists, insert, select, update
 from sqlalchemy.exc import OperationalError
 
+from hexrig.abilities import DRAWING
 from hexrig.errors import InputError, NotFoundError
 from hexrig.hunt import Hunt, HuntRequest, HuntState
 from hexrig.hunting.steering import Steering
@@ -24,6 +25,7 @@ from hexrig_service.faults import fault_view, register, rounds, suspects
 from hexrig_service.faults.hunt_progress import Fate, Hunting, Progress, StoredHunt
 from hexrig_service.faults.rounds import Harvest, Parents
 from hexrig_service.lab import builds_and_sdks, presence, toolchains
+from hexrig_service.lab.abilities import nobody_able
 from hexrig_service.queue import draws, job_view, jobs
 from hexrig_service.results import results
 from hexrig_service.service import Service
@@ -224,8 +226,10 @@ def newest(tx: Transaction, limit: int, offset: int = 0) -> list[Hunt]:
 def _view(hunting: StoredHunt) -> Hunt:
     tx, row, progress = hunting.tx, hunting.row, hunting.progress
     waiting = [reason for job in hunting.jobs for reason in job_view.of(tx, jobs.find(tx, job)).waiting]
-    if row.ended_at is None and tx.now - row.created_at > WORKERS_START_S and not presence.worker_slots(tx):
-        waiting = [toolchains.NO_WORKER]
+    if row.ended_at is None and tx.now - row.created_at > WORKERS_START_S:
+        workers = presence.workers(tx)
+        if not any(DRAWING in each.abilities for each in workers):
+            waiting = [nobody_able(workers) if workers else toolchains.NO_WORKER]
     steering = _steering(row)
     aims = [f"The builds differ in how they treat {shortened(', '.join(sorted(steering.aims)), MAX_AIMS_CHARS)}."]
     open_count = {"being_examined": len(progress.suspects)} if progress.suspects else {}

@@ -54,6 +54,12 @@ def test_errors_that_a_later_trace_finds_are_known_by_their_messages():
     assert raised(*retrace, "RuntimeError: stride 2") != raised(*retrace, "RuntimeError: no such dtype")
 
 
+def test_compilers_error_is_one_fault_whichever_node_it_names():
+    messages = [f"graph_prepare.cc:3348::ERROR:node {node} has input with id 0" for node in ("19", "1a", "c")]
+    results = [result("compile_error", diagnostics=[diagnostic("graph_prepare", each)]) for each in messages]
+    assert len({Symptom(each, chain("relu.default")).key for each in results}) == 1
+
+
 def test_builders_that_take_a_dim_of_a_scalar_share_one_fault():
     message = "ZeroDivisionError: integer modulo by zero"
     assert raised("builders/op_flip.py", "a % n", message) == raised("builders/op_topk.py", "b % n", message)

@@ -5,12 +5,13 @@ from itertools import count
 import pytest
 
 from hexrig.case import OpCase
+from hexrig.observation import CpuNode, Lowering
 from hexrig.work import Drawn, Report
 from hexrig_catalogue.catalogue import op_cases
 from hexrig_service.faults import hunts, rounds, suspects
 from hexrig_service.nightly import advancing
 from tests.evidence import SIGNAL
-from tests.service.faults.test_register import ABILITIES, SAME_IN_ONNX, compiled_as, faults, run
+from tests.service.faults.test_register import ABILITIES, SAME_IN_ONNX, SDKS, compiled_as, faults, run
 from tests.service.fixtures import ADMIN_TOKEN
 from tests.service.nightly.nights import put
 from tests.service.triage.test_triage import PORTABLE, REDUCED, tell
@@ -28,8 +29,9 @@ def small_catalogue(monkeypatch):
 class Worker:
     """Draws two cases of sinh and one of tanh in each round. Only sinh is ever wrong, where `is_wrong` says so."""
 
-    def __init__(self, bench, is_wrong=lambda case, sdk: not case.startswith("op/"), portable=PORTABLE):
+    def __init__(self, bench, is_wrong=lambda case, sdk: not case.startswith("op/"), portable=PORTABLE, on_cpu_with=()):
         self.bench, self.is_wrong, self.portable = bench, is_wrong, portable
+        self.on_cpu_with = on_cpu_with
         self.sizes, self.draws, self.ran = count(1), [], []
 
     def step(self):
@@ -74,7 +76,10 @@ class Worker:
         op = getattr(case, "op", BROKEN)
         for target in lease.batch.targets:
             output = -SIGNAL if op == BROKEN and self.is_wrong(case.id, target.sdk) else SIGNAL
-            bench.report(lease, (target.cell, compiled_as(bench, op)), (target.cell, bench.evidence.executed(output)))
+            compiled = compiled_as(bench, op)
+            if op == BROKEN and target.sdk in self.on_cpu_with:
+                compiled = compiled.model_copy(update={"lowering": Lowering(cpu_nodes=[CpuNode(node="y", op=op)])})
+            bench.report(lease, (target.cell, compiled), (target.cell, bench.evidence.executed(output)))
         bench.release(lease)
 
     def _study(self, lease):
@@ -122,6 +127,28 @@ def test_hunt_with_two_sdks_files_only_what_differs(bench, bad, first_bad):
     found = worker.hunt(sdks=["2.50.40", "2.51.0"])
     assert [each["first_bad_sdk"] for each in found["faults"]] == first_bad
     assert ("on_both_sides" in found["failures"]) == (not first_bad)
+
+
+@pytest.mark.parametrize(
+    ("sdks", "on_cpu_with", "verdicts"),
+    [(["2.51.0"], ["2.51.0"], []), (SDKS[2:], SDKS[2:], []), (SDKS[2:], ["2.51.0"], ["fallback"])],
+)
+def test_op_on_the_cpu_is_a_find_only_where_the_other_sdk_has_it_on_the_htp(bench, sdks, on_cpu_with, verdicts):
+    found = Worker(bench, lambda case, sdk: False, on_cpu_with=on_cpu_with).hunt(sdks=sdks)
+    assert ([each["verdict"] for each in found["faults"]], bool(found["failures"])) == (verdicts, bool(verdicts))
+
+
+def test_hunt_without_the_catalogue_runs_none_of_it(bench):
+    worker = Worker(bench)
+    assert len(worker.hunt(from_catalogue=False)["faults"]) == 1
+    assert not [case for case in worker.ran if case.startswith("op/")]
+
+
+def test_hunt_says_so_when_no_worker_can_draw(bench):
+    bench.post("/hunts", {"sdks": ["2.51.0"]})
+    bench.pass_time(hunts.WORKERS_START_S + 1)
+    bench.announce_worker()
+    assert "0.1.0" in bench.get("/hunts/1")["notes"][0]
 
 
 def test_seed_decides_what_is_drawn(bench):

@@ -118,7 +118,9 @@ def test_upgrade_report_names_the_faults_that_an_sdk_brings_and_mends(bench):
     run(bench, "op/mul/scalar", "op/mul/rank0", sdks=SDKS[2:], bad=["2.51.0"])
     run(bench, "op/add/scalar-alpha", op="aten.add.Tensor", sdks=SDKS[2:], bad=["2.50.40"])
     report = bench.http.get(
-        "/compare/report", params={"format": "markdown", "base": "sdk:2.50.40", "candidate": "sdk:2.51.0"}
+        "/compare/report", params={"format": "html", "base": "sdk:2.50.40", "candidate": "sdk:2.51.0"}
     )
     brought, _, mended = report.text.partition("Faults that it brings")[2].partition("Faults that it mends")
-    assert (brought.count("of mul"), "of add" in brought, "of add" in mended) == (1, False, True), report.text
+    assert (brought.count("<code>mul<"), "<code>add<" in brought, "<code>add<" in mended) == (1, False, True), (
+        report.text
+    )
