@@ -55,6 +55,8 @@ _ANY_OP = re.compile(r"aten(?:::|\.)[\w.]+")
 # The HTP's compiler numbers its nodes in hexadecimal.
 _NODE = re.compile(r"\bnode [0-9a-f]+\b")
 _SUBJECT = re.compile(r"mismatch:(clipped|float64_input|input_layout):")
+# Passes over the whole graph cause these, whichever op gives the output.
+_OF_ANY_OP = ("its dtype is int32, not int64", "its shape is [1], not []")
 # Their messages say nothing of the cause.
 _BY_OP = ("crash", "timeout", "memory_limit", "exit_status", "killed", "execute_failed")
 
@@ -158,6 +160,8 @@ class Symptom(NamedTuple):
             return match[1]
         if self.is_quantizers:
             return f"{self._blamed()}:quantizer"
+        if len(checks) == 1 and (common := next((each for each in _OF_ANY_OP if each in self.result.summary), None)):
+            return common
         what = next((check for check in ("shape", "dtype", "graph", "matching_scales") if check in checks), "numbers")
         operand = self.graph.by_name[subject.inputs[0]] if self.graph and subject and subject.inputs else None
         # The first operand of `where` only chooses among the others.

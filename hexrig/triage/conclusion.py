@@ -172,6 +172,10 @@ class _Runs:
             yield Conclusion(culprit=Culprit.LOWERING, summary=summary)
         if failed.stage is Stage.QUANTIZE:
             yield Conclusion(culprit=Culprit.QUANTIZER, summary="The quantizer fails, before anything is lowered.")
+        if "in maybe_handle_decomp" in (failed.traceback or "") and "qualcomm/_passes/" not in (failed.traceback or ""):
+            yield _undecided(
+                "Undecided: PyTorch's own decomposition of an op raises, perhaps on what an earlier pass gave it."
+            )
 
     def _one_phone(self) -> Iterator[Conclusion]:
         if (others := self._values(Varied.PHONE, Outcome.GONE)) and (serial := self.failed.serial):

@@ -25,7 +25,7 @@ from hexrig_service.faults import fault_view, register, rounds, suspects
 from hexrig_service.faults.hunt_progress import Fate, Hunting, Progress, StoredHunt
 from hexrig_service.faults.rounds import Harvest, Parents
 from hexrig_service.lab import builds_and_sdks, presence, toolchains
-from hexrig_service.lab.abilities import nobody_able
+from hexrig_service.lab.ability_matching import nobody_able
 from hexrig_service.queue import draws, job_view, jobs
 from hexrig_service.results import results
 from hexrig_service.service import Service

@@ -36,6 +36,12 @@ def test_wrong_answers_differ_by_op_by_what_is_wrong_by_their_operands_and_by_ne
     assert len(set(keys)) == len(keys)
 
 
+def test_output_that_loses_its_width_is_one_fault_of_any_op_unless_its_numbers_are_wrong_too():
+    narrow = {"summary": "output is wrong: its dtype is int32, not int64.", "failed_checks": ["dtype"]}
+    assert wrong("t.default", **narrow) == wrong("slice.Tensor", **narrow)
+    assert wrong("t.default", **narrow) != wrong("t.default", **narrow | {"failed_checks": ["dtype", "integers"]})
+
+
 def test_op_that_is_wrong_alone_takes_in_its_failures_among_others_but_not_the_reverse():
     alone, among = wrong("cumsum.default"), wrong("cumsum.default", "relu.default", bad_op="aten.cumsum.default")
     assert (list(keys_to_merge_with(among)), list(keys_to_merge_with(alone))) == ([alone, among], [alone])

@@ -246,6 +246,7 @@ PASS_FRAME = 'File "executorch/backends/qualcomm/_passes/decompose_cdist.py", li
         (compile_error(diagnostic("op_rejected"), diagnostic("not_delegated")), [], "lowering"),
         (result("run_error", diagnostics=[diagnostic("kernel_missing")]), [], "lowering"),
         (result("compile_error", stage="quantize", traceback=PASS_FRAME), [], "lowering"),
+        (result("compile_error", stage="lower", traceback="line 9, in maybe_handle_decomp"), [], "undecided"),
     ],
 )
 def test_second_front_end_and_the_failures_own_evidence_give_an_owner(failed, runs, culprit):

@@ -40,6 +40,8 @@ def drawn(seed, precision="fp16"):
         ("fp16", plain("empty_like.default", tensor(16)), False),
         ("fp16", plain("mul.Tensor", tensor(16), 0), False),
         ("fp16", plain("mm.default", tensor(2, 3), tensor(2, 3)), False),
+        ("fp16", plain("scaled_dot_product_attention.default", *(tensor(1, 2, n, 8) for n in (7, 2, 2))), True),
+        ("fp16", plain("scaled_dot_product_attention.default", *(tensor(1, 2, n, 8) for n in (7, 2, 7))), False),
         ("fp16", plain("index_copy.default", tensor(3), 0, tensor(2, dtype="int64", values=[0, 1]), tensor(2)), True),
         ("fp16", plain("index_copy.default", tensor(3), 0, tensor(2, dtype="int64", values=[1, 1]), tensor(2)), False),
     ],

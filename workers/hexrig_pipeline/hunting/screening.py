@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils import _pytree as pytree
 
 from hexrig_pipeline.case.op_cases import OpModule, Tensors
@@ -72,7 +73,8 @@ class _Watched(OpModule):
 def is_fit(root: Node, noise: Noise) -> bool:
     """Tells whether a case is valid, small, and has an answer that is well defined and stable under this noise."""
     try:
-        with torch.no_grad():
+        # The CPU's fast attention does not check that its operands fit.
+        with torch.no_grad(), sdpa_kernel(SDPBackend.MATH):
             exact = _answer(root, lambda value: value, 0)
             if not any(each.numel() == 1 or each.min() != each.max() for each in exact):
                 return False
