@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,7 @@ POLL_INTERVAL_S = 10
 # `suite:found` is left out, since it holds what hunts have found.
 WRITTEN_CASES = ["suite:ops", "suite:fusions", "suite:blocks", "suite:reports"]
 MESSAGE_CHARS = 40
+ADDED_BY_HEXRIG = re.compile(r" Then: | \(in ")
 REPRO_TIMEOUT_S = 300
 
 
@@ -87,5 +89,6 @@ def _is_shown_by_its_repro(service: Running, fault: RegisteredFault) -> bool:
         return ran.returncode == 1 and "FAULT: " in output
     if any(each.kind == "crash" for each in errors):
         return ran.returncode < 0
-    starts = (mask(" ".join(each.message.rpartition("ERROR:")[2].split()))[:MESSAGE_CHARS] for each in errors)
+    messages = (ADDED_BY_HEXRIG.split(each.message)[0].rpartition("ERROR:")[2] for each in errors)
+    starts = (mask(" ".join(message.split()))[:MESSAGE_CHARS] for message in messages)
     return ran.returncode != 0 and any(start in output for start in starts)

@@ -1,4 +1,4 @@
-"""Defines one ordinary module for each kind of fault in docs/support.md, under the id of the case that found it."""
+"""Defines one ordinary module for each kind of fault in `suite:op-faults`, under the id of the case that found it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

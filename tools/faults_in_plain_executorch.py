@@ -1,4 +1,4 @@
-"""Repeats the faults of docs/support.md with ordinary modules and ExecuTorch's public API, and nothing of hexrig.
+"""Repeats the faults of `suite:op-faults` with ordinary modules and ExecuTorch's public API, and nothing of hexrig.
 
     export QNN_SDK_ROOT=~/.cache/hexrig/sdks/2.51.0
     LD_LIBRARY_PATH=$QNN_SDK_ROOT/lib/x86_64-linux-clang python tools/faults_in_plain_executorch.py [GLOB...] 2> log

@@ -16,6 +16,8 @@ models:
   - model/*
 llms:
   - llm/*
+found:
+  - found/*
 upstream:
   - upstream/*
 opinfo:
@@ -27,6 +29,7 @@ nightly:
   - suite:blocks
   - suite:reports
   - suite:models
+  - suite:found
 # For `hexrig cases coverage`: few cases that lower to many builders.
 builders-fp16:
   - op/adaptive_avg_pool1d/size-4
@@ -150,74 +153,78 @@ demo:
 known-faults:
   - known-faults/*
 
-# One case for each kind of wrong answer or error in `ops`. A hunt runs them to learn what is known.
+# One case for each kind of wrong answer or error in `ops`, which holds at fp16 and 8a8w unless its comment says
+# otherwise. A hunt runs them to learn what is known. tools/fault_checks.py repeats those with a comment.
 op-faults:
+  - op/gt/after-conv  # after a convolution, a comparison broadcasts a lower-rank operand along the wrong dim
+  - op/rsub/alpha  # rsub with alpha
+  - op/pow/scalar-base  # a number to the power of a tensor, at 8a8w
+  - op/conv2d/wide-padding-bias  # a convolution padded by more than its kernel, at fp16
+  - op/conv_transpose2d/groups  # a transposed convolution with groups, at 8a8w
+  - op/conv_transpose3d/padded  # a transposed 3-d convolution with padding
+  - op/avg_pool2d/ceil-negative  # average pooling with ceil_mode
+  - op/avg_pool3d/padding  # 3-d average pooling with padding
+  - op/max_pool2d/ceil-padding-negative  # max pooling with ceil_mode and padding has a column too many
+  - op/max_pool3d/plain  # 3-d max pooling loses a batch dim of 1, at fp16
+  - op/adaptive_max_pool2d/uneven  # adaptive max pooling to a size that does not divide the input's
+  - op/upsample_nearest2d/odd-rank4  # nearest upsampling by other than a whole factor
+  - op/upsample_bilinear2d/fraction-centres  # bilinear and bicubic upsampling by 1.5, without align_corners
+  - op/batch_norm/rank2-no-affine  # batch norm without weights
+  - op/batch_norm/batch-statistics  # batch norm without running statistics
+  - op/batch_norm/rank4-affine  # batch norm of rank 3 or 4 with non-default statistics, at 8a8w
+  - op/group_norm/rank3-groups=8  # group norm of rank 3
+  - op/stft/plain  # stft without centring
+  - op/cdist/euclidean  # cdist, at 8a8w on 2.47.0
+  - op/index/second-int32  # x[:, indices], at fp16
+  - op/scatter_value/dim-0  # scattering a number, at 8a8w
+  - op/index/negative  # a negative index, at 8a8w
+  - op/topk/three-largest  # topk and sort of rank 3 give wrong indices, and at 8a8w wrong values
+  - op/cumsum/dim-middle  # cumsum along a dim that is not the last in the backend's layout, at 8a8w
+  - op/prelu/channels-rank4  # prelu with a slope for each channel, of rank 3 to 5 and not after a convolution
+  - op/selu/rank2  # selu, and elu with its scales
+  - op/clamp/min-only-after-conv  # clamp with only a minimum, after a convolution, at 8a8w
+  - op/round/halves  # round of halves, at 8a8w
+  - op/to/int32-to-quantized  # .float() of int32, at 8a8w
+  - op/to/unsqueezed-mask-times  # the same for int64 that an op on the HTP gives, as in x * mask[..., None].float(); a bool mask is sound
+  - op/min/dim-last-drop  # x.min(dim) or x.max(dim) with its indices; only the spelling torch.min(x, dim) lowers
+  - op/max/dim-rank1-drop  # the same, reducing to rank 0
+  - op/sum/dim-none-drop  # sum(dim=None)
+  - op/mean/rank0  # mean of rank 0
+  - op/max_pool2d/default-stride-negative  # max_pool2d without a stride, as in F.max_pool2d(x, 2)
+  - op/conv2d/padding-same-k=4  # padding="same" with an even kernel
+  - op/layer_norm/rank2-no-affine  # aten.layer_norm or aten.group_norm with its last arguments left out, at 8a8w; nn.LayerNorm is sound
+  - op/add/scalar-alpha  # aten.add.Scalar, sub or rsub with alpha
+  - op/maximum/after-conv-channels  # after a convolution, maximum, minimum or where with a lower-rank operand
+  - op/amin/after-conv-channels-drop  # after a convolution, amin without keepdim
+  - op/slice/open-after-conv  # after a convolution, a slice with open ends
+  - op/conv2d/weight-input  # a convolution whose weight is an input
+  - op/conv2d/unbatched  # an unbatched convolution at 8a8w fails when it runs
+  - op/conv_transpose2d/depthwise  # a depthwise transposed convolution, at 8a8w
+  - op/conv_transpose3d/strided  # a strided transposed 3-d convolution
+  - op/conv2d/depthwise-multiplier  # a depthwise convolution with a multiplier, at 8a8w on 2.47.0
+  - op/linear/rank5-bias  # linear of rank 5, at 8a8w on 2.47.0
+  - op/isinf/mixed  # isinf
+  - op/full_like/added  # an input that only gives its shape, to full_like, zeros_like or copy
+  - op/matmul/vector-first-input  # an op is kept whole for the HTP and then refused, so it can't fall back: matmul with a vector, rms_norm of rank 5 or over two dims, instance_norm of rank 3, scatter_add, scatter_reduce, uneven adaptive average pooling
+  - op/hardswish/rank5  # the same for elu, hardswish and hardsigmoid of rank 5 or 6
+  - op/selu/after-conv  # the same for selu after a convolution, at 8a8w
+  - op/linear/hadamard  # a Hadamard weight becomes a HadamardTransform, which the validator rejects, at 8a8w
+  - op/adaptive_avg_pool3d/size-4x3x3  # an op falls back, and the runtime has no kernel for it: adaptive_avg_pool3d, adaptive_max_pool2d, grid_sampler_3d
+  - op/exp2/rank2  # the same for exp2, for sort along an inner dim, and at fp16 for rand_like and randn_like
+  - op/batch_norm/training  # batch norm in training mode
+  - op/pad/constant-zero-negative  # constant_pad_nd with the value 0
+  - op/pad/replicate-2d  # replication padding in 2 or 3 dims
+  - op/pad/circular-2d  # circular padding, at 8a8w
+  - op/roll/rank3-shift=2  # roll along the dim −1
+  - op/sign/rank5  # sign or trunc of rank 5, at fp16
+  - op/view/to-rank5  # view or reshape to rank 5, at 8a8w on 2.47.0
+  - op/log_sigmoid/after-conv  # log_sigmoid after a convolution, at 8a8w, fails when it runs
+  - op/quantize/per-channel  # a module that quantizes by channel itself
+  - op/quantize/per-channel-output  # the same with FoldQDQ off, so that the op reaches its builder
+  - op/quantize/tensor-scale  # a module that quantizes with a scale that is a tensor
+  - op/quantize/weight-tensor-scale  # a weight that is dequantized with such a scale, at fp16, fails when it runs
   - op/min/dim-rank1-drop
+  - op/max/dim-after-conv-keepdim
+  - report/conv-full-cat
   - op/layer_norm/rank2-no-bias
-  - op/gt/after-conv
-  - op/rsub/alpha
-  - op/pow/scalar-base
-  - op/conv2d/wide-padding-bias
-  - op/conv_transpose2d/groups
-  - op/conv_transpose3d/padded
-  - op/avg_pool2d/ceil-negative
-  - op/avg_pool3d/padding
-  - op/max_pool2d/ceil-padding-negative
-  - op/max_pool3d/plain
-  - op/adaptive_max_pool2d/uneven
-  - op/upsample_nearest2d/odd-rank4
-  - op/upsample_bilinear2d/fraction-centres
-  - op/batch_norm/rank2-no-affine
-  - op/batch_norm/batch-statistics
-  - op/batch_norm/rank4-affine
-  - op/group_norm/rank3-groups=8
-  - op/stft/plain
-  - op/cdist/euclidean
-  - op/index/second-int32
-  - op/scatter_value/dim-0
-  - op/index/negative
-  - op/topk/three-largest
-  - op/cumsum/dim-middle
-  - op/prelu/channels-rank4
-  - op/selu/rank2
-  - op/clamp/min-only-after-conv
-  - op/round/halves
-  - op/to/int32-to-quantized
-  - op/to/unsqueezed-mask-times
-  - op/min/dim-last-drop
-  - op/max/dim-rank1-drop
-  - op/sum/dim-none-drop
-  - op/mean/rank0
-  - op/max_pool2d/default-stride-negative
-  - op/conv2d/padding-same-k=4
-  - op/layer_norm/rank2-no-affine
-  - op/add/scalar-alpha
-  - op/maximum/after-conv-channels
-  - op/amin/after-conv-channels-drop
-  - op/slice/open-after-conv
-  - op/conv2d/weight-input
-  - op/conv2d/unbatched
-  - op/conv_transpose2d/depthwise
-  - op/conv_transpose3d/strided
-  - op/conv2d/depthwise-multiplier
-  - op/linear/rank5-bias
-  - op/isinf/mixed
-  - op/full_like/added
-  - op/matmul/vector-first-input
-  - op/hardswish/rank5
-  - op/selu/after-conv
-  - op/linear/hadamard
-  - op/adaptive_avg_pool3d/size-4x3x3
-  - op/exp2/rank2
-  - op/batch_norm/training
-  - op/pad/constant-zero-negative
-  - op/pad/replicate-2d
-  - op/pad/circular-2d
-  - op/roll/rank3-shift=2
-  - op/sign/rank5
-  - op/view/to-rank5
-  - op/log_sigmoid/after-conv
-  - op/quantize/per-channel
-  - op/quantize/per-channel-output
-  - op/quantize/tensor-scale
-  - op/quantize/weight-tensor-scale
+  - suite:found
