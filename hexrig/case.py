@@ -163,8 +163,16 @@ class OpCase(UserRecord):
     @property
     def calls(self) -> list["OpCase | OpCall"]:
         """Lists its calls with its own last, and a named one once."""
-        inner = {each.name or id(each): each for each in values_in(self) if isinstance(each, OpCall)}
-        return [*inner.values(), self]
+        found: dict[object, OpCase | OpCall] = {}
+
+        def visit(call: OpCase | OpCall, key: object) -> None:
+            for each in operands_of(call):
+                if isinstance(each, OpCall) and (each.name or id(each)) not in found:
+                    visit(each, each.name or id(each))
+            found[key] = call
+
+        visit(self, None)
+        return list(found.values())
 
 
 def operands_of(call: OpCase | OpCall) -> list[TensorSpec | OpCall]:

@@ -8,7 +8,7 @@ cases:
   - {id: found/max_pool1d/with-indices, op: aten.max_pool1d_with_indices.default, args: [{shape: [2, 6]}, [3]]}
   - {id: found/embedding/rank4-indices, op: aten.embedding.default, args: [{shape: [10, 2], constant: true}, {shape: [2, 2, 2, 2], dtype: int64}]}
   - {id: found/softplus/beta, op: aten.softplus.default, args: [{shape: [5, 8], range: [-9, 9]}, 6.0]}
-  - {id: found/mish/rank2, op: aten.mish.default, args: [{shape: [4, 8], range: [-9, 9]}]}
+  - {id: found/mish/wide-range, op: aten.mish.default, args: [{shape: [4, 8], range: [-17, 17]}]}
   - {id: found/soft_margin_loss/mean, op: aten.soft_margin_loss.default, args: [{shape: [5], range: [-9, 9]}, {shape: [5], range: [-9, 9]}]}
   - {id: found/quantile/tensor, op: aten.quantile.default, args: [{shape: [2, 2], constant: true}, {values: [0.2, 0.7]}, 0]}
   - {id: found/meshgrid/rank0, op: aten.meshgrid.indexing, args: [[{values: 3.0}, {values: -2.0}]], kwargs: {indexing: xy}}
@@ -21,16 +21,13 @@ cases:
     args: [{op: aten.atleast_3d.default, args: [{shape: [5], range: [-9, 9]}]}, {shape: [2, 5, 1], constant: true}]
   - id: found/mul/after-index_copy
     op: aten.mul.Tensor
-    args: [{op: aten.index_copy.default, args: [{values: [1.0]}, -1, {values: [0], dtype: int64}, {values: [5.0]}]}, {values: [2.0]}]
+    args: [{op: aten.index_copy.default, args: [{values: [-8.5], name: x}, -1, {values: [0], dtype: int64}, {values: [-1.8]}]}, {values: [-8.5], name: x}]
   - id: found/square/after-diag_embed
     op: aten.square.default
     args: [{op: aten.diag_embed.default, args: [{values: [-1.5]}, 1]}]
   - id: found/vstack/bool-after-linear
     op: aten.vstack.default
     args: [[{shape: [2, 2], constant: true}, {shape: [2, 2], dtype: bool}, {op: aten.linear.default, args: [{shape: [2, 2]}, {shape: [2, 2], constant: true}]}]]
-  - id: found/remainder/by-rank0
-    op: aten.remainder.Tensor
-    args: [{op: aten.log_softmax.int, args: [{values: [0.3, 2.0]}, -1]}, {values: 3.0}]
 
   # Errors when the program runs.
   - {id: found/linalg_cross/rank2, op: aten.linalg_cross.default, args: [{shape: [2, 3]}, {shape: [2, 3]}]}
@@ -65,7 +62,7 @@ cases:
   - {id: found/select_scatter/int32-source, op: aten.select_scatter.default, args: [{shape: [5, 5, 5]}, {shape: [5, 5], dtype: int32}, 1, 2]}
   - {id: found/diagonal/int64, op: aten.diagonal.default, args: [{shape: [5, 5, 5], dtype: int64}, 2, -1, 1]}
   - {id: found/scaled_dot_product_attention/rank3, op: aten.scaled_dot_product_attention.default, args: [{shape: [2, 3, 4]}, {shape: [2, 2, 4]}, {shape: [2, 2, 4]}]}
-  - {id: found/cat/after-celu, op: aten.cat.default, args: [[{op: aten.celu.default, args: [{shape: [8]}, 2.6]}, {shape: [8]}]]}
+  - {id: found/cat/after-celu, op: aten.cat.default, args: [[{shape: [8], name: x}, {op: aten.celu.default, args: [{shape: [8], name: x}, 2.6]}]]}
   - {id: found/conv2d/unbatched-one-stride, op: aten.conv2d.default, args: [{shape: [4, 8, 8]}, {shape: [2, 2, 2, 2], constant: true}, null, [3], [2, 1], [4, 4], 2]}
   - id: found/conv_transpose3d/dilated-output-padding
     op: aten.conv_transpose3d.input

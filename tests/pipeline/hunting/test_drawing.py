@@ -3,7 +3,9 @@
 import pytest
 
 from hexrig.case import OpCase
+from hexrig.work import Draw
 from hexrig_catalogue.catalogue import op_cases
+from hexrig_workers.processes.tasks import draw_task
 
 pytestmark = pytest.mark.real
 
@@ -12,14 +14,18 @@ def tensor(*shape, **fields):
     return {"shape": shape} | fields
 
 
+def sent(case):
+    return draw_task(Draw(parents=[case], seed="", precision="fp16"))["parents"][0]
+
+
 def plain(op, *args):
-    return OpCase(id="a", op=f"aten.{op}", args=list(args)).model_dump(mode="json", exclude={"expect"})
+    return sent(OpCase(id="a", op=f"aten.{op}", args=list(args)))
 
 
 def drawn(seed, precision="fp16"):
     from hexrig_pipeline.hunting.drawing import drawn_cases
 
-    parents = [each.model_dump(mode="json", exclude={"expect"}) for each in op_cases("suite:ops")[::45]]
+    parents = [sent(each) for each in op_cases("suite:ops")[::45]]
     return [
         OpCase.model_validate(each)
         for each in drawn_cases({"parents": parents, "seed": seed, "precision": precision}, 0)
@@ -33,6 +39,8 @@ def drawn(seed, precision="fp16"):
         ("fp16", plain("argmax.default", tensor(4, values=[1.0, 3.0, 2.0, 0.0])), True),
         ("fp16", plain("argmax.default", tensor(4, values=[1.0, 3.0, 3.0, 0.0])), False),
         ("fp16", plain("floor.default", tensor(16, range=[-4, 4], step=1)), False),
+        ("fp16", plain("remainder.Scalar", tensor(2, values=[-10.0, -0.00002]), 3.6), False),
+        ("fp16", plain("remainder.Scalar", tensor(2, values=[-10.0, -0.2]), 3.6), True),
         ("8a8w", plain("reciprocal.default", tensor(64)), False),
         ("fp16", plain("log.default", tensor(16)), False),
         ("fp16", plain("exp.default", tensor(16, range=[8, 12])), False),
@@ -68,7 +76,7 @@ def test_drawn_case_gives_the_same_numbers_once_it_is_stored_and_as_a_case_file(
 
     for case in drawn("3", "8a8w"):
         torch.manual_seed(0)
-        module, inputs = op_case(case.model_dump(mode="json"))[:2]
+        module, inputs = op_case(sent(case))[:2]
         file = {}
         torch.manual_seed(0)
         exec(op_case_text(case), file)

@@ -48,7 +48,9 @@ class Noise(NamedTuple):
         if not value.is_floating_point():
             return value
         span = value.max().clamp(min=0) - value.min().clamp(max=0)
-        reach = value.abs() * HALF_NOISE if self.levels is None else (value != 0) * span / self.levels / 2
+        # A small element may be the difference of large ones, and then has their error.
+        in_half = value.abs().clamp(min=value.float().square().mean().sqrt()) * HALF_NOISE
+        reach = (value != 0) * (in_half if self.levels is None else span / self.levels / 2)
         return (value + reach * (2 * torch.rand(value.shape) - 1)).to(value.dtype)
 
 
