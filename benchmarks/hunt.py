@@ -27,7 +27,7 @@ from hexrig_workers.toolchains.sdks import fetch_sdk
 SDK = "2.51.0"
 HOUR_S = 3600
 EARLY = timedelta(minutes=10)
-POLL_INTERVAL_S = 10
+POLL_INTERVAL_S = 3
 # `suite:found` is left out, since it holds what hunts have found.
 WRITTEN_CASES = ["suite:ops", "suite:fusions", "suite:blocks", "suite:reports"]
 MESSAGE_CHARS = 40
@@ -52,7 +52,8 @@ def hunted(service: Running, request: HuntRequest, is_enough: Callable[[Hunt], b
     hunt = service.client.start_hunt(request)
     while not hunt.state.has_ended:
         time.sleep(POLL_INTERVAL_S)
-        hunt = service.client.cancel_hunt(hunt.id) if is_enough(hunt) else service.client.hunt(hunt.id)
+        if is_enough(hunt := service.client.hunt(hunt.id)):
+            return service.client.cancel_hunt(hunt.id)
     return hunt
 
 

@@ -61,11 +61,15 @@ _OF_ANY_OP = ("its dtype is int32, not int64", "its shape is [1], not []")
 _BY_OP = ("crash", "timeout", "memory_limit", "exit_status", "killed", "execute_failed")
 
 
+def plain_name(op: str) -> str:
+    """Names an op without its overload and variant, such as `select` for `aten.select_copy.int`."""
+    stem = (op.split(".")[1] if "." in op else op).strip("_")
+    return stem.removeprefix("native_").removesuffix("_copy").removesuffix("_with_indices")
+
+
 def family_of(op: str) -> str:
     """Names the group of ops that one belongs to, such as `comparison` for `aten.gt.Tensor`."""
-    stem = (op.split(".")[1] if "." in op else op).strip("_")
-    stem = stem.removeprefix("native_").removesuffix("_copy").removesuffix("_with_indices")
-    return _FAMILY_OF.get(stem, stem)
+    return _FAMILY_OF.get(name := plain_name(op), name)
 
 
 class Symptom(NamedTuple):

@@ -6,7 +6,7 @@ from math import prod
 from random import Random
 
 from hexrig.case import OpCall, OpCase, TensorSpec, operands_of
-from hexrig.hunting.identity import family_of
+from hexrig.hunting.identity import family_of, plain_name
 from hexrig.record import Record, digest_of
 from hexrig.result import Judgement, Verdict
 
@@ -14,6 +14,8 @@ MAX_KEPT = 200
 KEPT_SHARE = 0.2
 # Of this many cases, all but one hold an op that two builds treat differently.
 AIMED_TURNS = 4
+# Of an op in the same family as one that is aimed at. It may or may not be lowered to that one.
+NEARNESS_OF_KIN = 0.05
 # Of an op with no builder and no built-in case. A pass may decompose it, but most such stay on the CPU.
 WEIGHT_OF_AN_UNLIKELY_OP = 0.1
 # How much of a try an op has to make up for, by what became of its case.
@@ -46,9 +48,9 @@ class Steering(Record):
 
     @property
     def aims(self) -> frozenset[str]:
-        """Gives the families of the ops whose builders, passes or annotators differ between the two builds."""
+        """Names the ops whose builders, passes or annotators differ between the two builds."""
         first, last = (self.surveys[0], self.surveys[-1]) if self.surveys else ({}, {})
-        return _families(op for op in first | last if first.get(op) != last.get(op))
+        return _before_lowering(op for op in first | last if first.get(op) != last.get(op))
 
     def counts(self) -> dict[str, int]:
         """Counts the different builders, passes, pairs of ops and messages of the validator."""
@@ -77,11 +79,11 @@ class Steering(Record):
             alone.append((1 if is_likely else WEIGHT_OF_AN_UNLIKELY_OP) * health / (3 + tries) ** 0.5)
             in_graphs.append(alone[-1] * health * (1 if is_likely else WEIGHT_OF_AN_UNLIKELY_OP**2))
         aims = self.aims
-        aimed = [cases for op, cases in by_op.items() if family_of(op) in aims]
+        aimed = [_nearness(op, aims) * self.health(op) for op in by_op]
 
         def parent(at: int) -> OpCase:
-            if aimed and _is_aimed(at):
-                return random.choice(random.choice(aimed))
+            if any(aimed) and _is_aimed(at):
+                return random.choice(random.choices(list(by_op.values()), aimed)[0])
             (cases,) = random.choices(list(by_op.values()), in_graphs if at % 2 else alone)
             return random.choice(self.kept if self.kept and random.random() < KEPT_SHARE else cases)
 
@@ -94,13 +96,13 @@ class Steering(Record):
         left = {digest: case for digest, case in left.items() if digest not in digests}
         features = {digest: set(_features(case)) for digest, case in left.items()}
         aims = self.aims
+        nearness = {digest: max(_nearness(each.op, aims) for each in case.calls) for digest, case in left.items()}
 
-        def rank(digest: str) -> tuple[bool, bool, float]:
+        def rank(digest: str) -> tuple[float, bool, float]:
             calls = left[digest].calls
             novelty = sum(1 / (1 + met[feature]) for feature in sorted(features[digest])) / len(calls) ** 0.75
             promise = novelty * prod(self.health(_stem(each.op)) for each in calls)
-            is_on_target = _is_aimed(len(picked)) and any(family_of(each.op) in aims for each in calls)
-            return is_on_target, (len(calls) > 1) == len(picked) % 2, promise
+            return nearness[digest] * _is_aimed(len(picked)), (len(calls) > 1) == len(picked) % 2, promise
 
         while left and len(picked) < count:
             best = max(left, key=rank)
@@ -127,7 +129,10 @@ class Steering(Record):
         }
         is_kept = first and judgement.verdict in (Verdict.PASS, Verdict.COMPILED, Verdict.FALLBACK)
         kept = (*self.kept, case)[-MAX_KEPT:] if is_kept and not _lacks_builder(judgement) else self.kept
-        setbacks, known = dict(self.setbacks), self.with_builders or _families(builders)
+        setbacks, known = (
+            dict(self.setbacks),
+            self.with_builders or frozenset(map(family_of, _before_lowering(builders))),
+        )
         for op in (suspects := _suspects(case, judgement)):
             whole = SETBACK_WITHOUT_A_BUILDER if _lacks_builder(judgement) else SETBACKS.get(judgement.verdict, 0.0)
             setbacks[op] = setbacks.get(op, 0.0) + whole / len(suspects) ** 2
@@ -141,9 +146,13 @@ def _is_aimed(at: int) -> bool:
     return at // 2 % AIMED_TURNS < AIMED_TURNS - 1
 
 
-def _families(ops: Iterable[str]) -> frozenset[str]:
-    """Gives the families of the ops that a case must hold to reach these in the backend."""
-    return frozenset(each for op in ops for each in BEFORE_LOWERING.get(family_of(op), family_of(op)).split())
+def _nearness(op: str, aims: frozenset[str]) -> float:
+    return 1.0 if plain_name(op) in aims else NEARNESS_OF_KIN * (family_of(op) in map(family_of, aims))
+
+
+def _before_lowering(ops: Iterable[str]) -> frozenset[str]:
+    """Names the ops that a case must hold to reach these in the backend."""
+    return frozenset(each for op in ops for each in BEFORE_LOWERING.get(plain_name(op), plain_name(op)).split())
 
 
 def _stem(op: str) -> str:

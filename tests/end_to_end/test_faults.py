@@ -31,7 +31,11 @@ def onnx_script_status(folder, scratch):
 
 
 def test_faults_of_a_job_get_their_owners_and_the_sdks_shows_without_executorch(lab, tmp_path):
-    owners = {"op/cumsum/dim-middle": "sdk", "op/rsub/alpha": "lowering", "op/conv_transpose2d/depthwise": "sdk"}
+    owners = {
+        "op/cumsum/dim-middle": "sdk",
+        "op/to/int32-to-quantized": "lowering",
+        "op/conv_transpose2d/depthwise": "sdk",
+    }
     results = lab.results(job := lab.submit(*owners))
     done = lab.hexrig("faults", "triage", job, "--json=-")
     found = {fault["id"]: fault for fault in json.loads(done.stdout)["faults"]}
@@ -40,18 +44,19 @@ def test_faults_of_a_job_get_their_owners_and_the_sdks_shows_without_executorch(
     cumsum = faults["op/cumsum/dim-middle"]
     assert "No Snapdragon has shown it" in cumsum["owner_summary"]
     assert "aten.cumsum" in lab.hexrig("faults", "show", cumsum["id"]).stdout
-    assert "op/rsub/alpha" in lab.hexrig("faults", "--owner=lowering", "--markdown=-").stdout
+    assert "op/to/int32-to-quantized" in lab.hexrig("faults", "--owner=lowering", "--markdown=-").stdout
     assert [result.verdict for result in lab.run(f"fault/{cumsum['id']}")] == ["mismatch"]
 
     assert lab.hexrig("faults", "export", "sdk", "-o", tmp_path / "out").returncode == 0
-    assert not list(tmp_path.glob("out/*rsub*"))
+    assert not list(tmp_path.glob("out/*-to"))
     status, log = onnx_script_status(tmp_path / f"out/fault-{cumsum['id']}-cumsum", tmp_path)
     assert (status, "FAULT: output 0 is" in log) == (1, True), log
 
 
-def test_second_front_end_takes_16_bit_encodings(lab):
-    (result,) = lab.run("op/rsub/alpha", precisions=["16a8w"])
-    assert "under ONNX Runtime the same SDK is right" in lab.hexrig("triage", result.id, "--brief").stdout
+def test_second_front_end_takes_16_bit_encodings(lab, tmp_path):
+    (result,) = lab.run("op/upsample_nearest2d/odd-rank4", precisions=["16a8w"])
+    done = lab.hexrig("triage", result.id, "--brief", "--case", tmp_path / "reduced.py")
+    assert "under ONNX Runtime the same SDK is right" in " ".join(done.stdout.split()), done.stdout
 
 
 def test_hunt_finds_a_fault_in_a_patched_builder_and_its_script_passes_on_the_release(tmp_path):

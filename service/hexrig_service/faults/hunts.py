@@ -40,6 +40,8 @@ from hexrig_service.triage.lifecycle import MAX_TICK_S
 # For up to this many slots.
 ROUND_SIZE, SLOTS_OF_A_ROUND = 32, 4
 MAX_ROUND_SIZE = 1024
+# The second is most likely patched, and so takes the plain path.
+TIMES_AS_SLOW_WITH_TWO_BUILDS = 4
 # Drawing stops while the rest of the budget is needed for the suspects, at about this much for each.
 TRIAGE_S = 10.0
 MAX_SHARE_FOR_SUSPECTS = 0.25
@@ -58,6 +60,7 @@ def start(tx: Transaction, service: Service, request: HuntRequest, submitter: st
     sdks = each_of("sdks", request.sdks, lambda text: toolchains.resolve_sdk_for(tx, text, builds))
     toolchains.request(tx, builds, sdks)
     size = min(MAX_ROUND_SIZE, ROUND_SIZE * max(1, ceil(presence.worker_slots(tx) / SLOTS_OF_A_ROUND)))
+    size //= TIMES_AS_SLOW_WITH_TWO_BUILDS if len({each.name for each in builds}) > 1 else 1
     row = {
         "submitter": submitter,
         "state": HuntState.QUEUED,
