@@ -45,7 +45,7 @@ BUILT_IN = [
 @pytest.fixture(scope="module")
 def found():
     cases = [*BUILT_IN, *(OpCase.model_validate({"id": f"my/{name}"} | case) for name, case in OWN.items())]
-    definitions = json.dumps([case.model_dump(mode="json") for case in cases])
+    definitions = json.dumps([case.with_defaults() for case in cases])
     done = subprocess.run([sys.executable, "-c", LOAD_AND_RUN], input=definitions, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])

@@ -52,7 +52,7 @@ def observed(tmp_path_factory):
     cases = {
         "healthy": case("healthy", "return x.relu()"),
         "broken": case("broken", "return x", before="import no_such_module"),
-        "op": OpCase(id="op", op="aten.relu.default", args=[{"shape": [2]}]).model_dump(mode="json"),
+        "op": OpCase(id="op", op="aten.relu.default", args=[{"shape": [2]}]).with_defaults(),
     }
     command = [sys.executable, "-c", OBSERVE, folder, json.dumps(cases)]
     subprocess.run(command, env=build_environment({}), check=True)

@@ -1,4 +1,5 @@
 # What hunts have found with ExecuTorch 1.6.0 and SDK 2.51.0: one case for each fault that the other files do not show.
+# One that reads a value twice is a file in files/found/, since the client of 0.1.0 can't list an op case with a `name`.
 cases:
   # Wrong answers.
   - {id: found/any/no-dim, op: aten.any.default, args: [{shape: [2, 2]}]}
@@ -19,9 +20,6 @@ cases:
   - id: found/conv1d/after-atleast_3d
     op: aten.conv1d.default
     args: [{op: aten.atleast_3d.default, args: [{shape: [5], range: [-9, 9]}]}, {shape: [2, 5, 1], constant: true}]
-  - id: found/mul/after-index_copy
-    op: aten.mul.Tensor
-    args: [{op: aten.index_copy.default, args: [{values: [-8.5], name: x}, -1, {values: [0], dtype: int64}, {values: [-1.8]}]}, {values: [-8.5], name: x}]
   - id: found/square/after-diag_embed
     op: aten.square.default
     args: [{op: aten.diag_embed.default, args: [{values: [-1.5]}, 1]}]
@@ -62,7 +60,6 @@ cases:
   - {id: found/select_scatter/int32-source, op: aten.select_scatter.default, args: [{shape: [5, 5, 5]}, {shape: [5, 5], dtype: int32}, 1, 2]}
   - {id: found/diagonal/int64, op: aten.diagonal.default, args: [{shape: [5, 5, 5], dtype: int64}, 2, -1, 1]}
   - {id: found/scaled_dot_product_attention/rank3, op: aten.scaled_dot_product_attention.default, args: [{shape: [2, 3, 4]}, {shape: [2, 2, 4]}, {shape: [2, 2, 4]}]}
-  - {id: found/cat/after-celu, op: aten.cat.default, args: [[{shape: [8], name: x}, {op: aten.celu.default, args: [{shape: [8], name: x}, 2.6]}]]}
   - {id: found/conv2d/unbatched-one-stride, op: aten.conv2d.default, args: [{shape: [4, 8, 8]}, {shape: [2, 2, 2, 2], constant: true}, null, [3], [2, 1], [4, 4], 2]}
   - id: found/conv_transpose3d/dilated-output-padding
     op: aten.conv_transpose3d.input
