@@ -284,3 +284,10 @@ class Triage(Record):
     """The constants in the model that swamp a range."""
     sensitivities: tuple[Sensitivity, ...] = ()
     """The parts of the model that lose most by being quantized, the costliest first."""
+    front_end: Experiment | None = None
+    """The run through ONNX Runtime. It is not among `experiments`, where the client of 0.1.0 would refuse it."""
+
+    @property
+    def all_experiments(self) -> tuple[Experiment, ...]:
+        """Lists its experiments, with the run through ONNX Runtime last."""
+        return (*self.experiments, *filter(None, [self.front_end]))

@@ -44,7 +44,7 @@ def print_findings(triage: Triage) -> None:
             str(each.result or ""),
             each.summary,
         )
-        for each in triage.experiments
+        for each in triage.all_experiments
     ]
     if not triage.only_locate:
         print_table(("with", "the fault", "result", ""), rows)
