@@ -24,6 +24,8 @@ PASSING_TEXT = re.compile(r"(Made by hexrig on )[-\d]+ at [:\d]+|(hexrig\W+)\d+\
 # A repro's scripts and report are the present release's own writing. All other files of a repro are stored data.
 WRITTEN_ANEW = ("/repro.py", "/phone.sh", "/REPORT.md")
 TEXT_SUFFIXES = (".md", ".py", ".sh", ".json", ".txt", ".svg")
+# The upgrade report has gained these, as an answer may gain fields. Each of its other lines must be as it was.
+GAINED_SECTIONS = re.compile(r'<section id="faults-.*?</section>\n', re.DOTALL)
 
 
 def read_answers(home):
@@ -59,7 +61,7 @@ def _text_or_digest(name, content):
 
 
 def _lasting(text):
-    return PASSING_TEXT.sub(r"\1\2…", text)
+    return PASSING_TEXT.sub(r"\1\2…", GAINED_SECTIONS.sub("", text))
 
 
 def differences(now, then, where):
