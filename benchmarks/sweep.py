@@ -44,7 +44,7 @@ def _loop(mode: str, cells: list[Cell]) -> tuple[float, float]:
     """
     cache = load_settings().cache
     requests = [
-        {"case": find_cases(case)[0].definition.model_dump(), "soc": soc, "sdk_root": str(fetch_sdk(sdk, cache))}
+        {"case": find_cases(case)[0].definition.with_defaults(), "soc": soc, "sdk_root": str(fetch_sdk(sdk, cache))}
         for case, soc, sdk in cells
     ]
     waiting = iter(requests)
