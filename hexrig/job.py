@@ -14,7 +14,7 @@ from hexrig.known_issue import MAX_ISSUES, KnownIssue
 from hexrig.latency import LatencyRequest
 from hexrig.recipe import LIST_OPTIONS, Precision, Recipe, swept
 from hexrig.record import OpenEnum, Record, UserRecord, field_errors
-from hexrig.result import Verdict
+from hexrig.result import CompilePath, Verdict
 from hexrig.toolchain import BuildName, Toolchain
 from hexrig.values.durations import DAY_S
 from hexrig.values.sdks import version_as_text
@@ -96,6 +96,7 @@ class JobRequest(UserRecord):
         None, ge=1, le=365, description="For a nightly: run each cell afresh on one day in this many, in rotation."
     )
     plain: bool = Field(False, description="Share no work between cells.")
+    trace: bool = Field(False, description="Note the lines of the backend that each cell runs; see /jobs/{id}/reach.")
     timeout_s: float | None = Field(None, gt=0, le=DAY_S, description="For each stage of a cell.")
     memory_mb: int | None = Field(None, gt=0, le=2**22, description="Resident memory of a cell.")
     unserved_timeout_s: float | None = Field(
@@ -225,6 +226,18 @@ class RunningCell(Record):
         return self.task or STAGE_WORDS.get(self.stage, self.stage)
 
 
+class PathCount(Record):
+    """How many of a job's cells were compiled on one path, for one reason."""
+
+    path: CompilePath
+    reason: str | None = None
+    cells: int
+
+    def __str__(self) -> str:
+        count = f"{self.cells:,} cell{'' if self.cells == 1 else 's'} on the {self.path} path."
+        return f"{count} {self.reason}" if self.reason else count
+
+
 class Job(Record):
     """A submitted job, with its state and its counts so far."""
 
@@ -240,6 +253,8 @@ class Job(Record):
     cells: int
     verdicts: dict[Verdict, int]
     """How many cells have each verdict so far."""
+    paths: tuple[PathCount, ...] = ()
+    """Which path its cells have taken so far, and why."""
     waiting: tuple[str, ...] = ()
     """Why nobody can serve some of its cells at present."""
     running: tuple[RunningCell, ...] = ()

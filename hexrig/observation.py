@@ -210,6 +210,8 @@ class Lowering(Record):
     """JSON: for each op that the backend has a builder for, whether this lowering contains it."""
     passes: tuple[str, ...] = ()
     """The backend's passes that changed the graph's ops."""
+    lost: tuple[Annotated[Literal["graph", "refusals", "builders", "passes", "schematics"], OPEN], ...] = ()
+    """The fields above that may be incomplete, since the build has moved the function by which hexrig sees them."""
 
 
 class CompiledMethod(Record):
@@ -273,6 +275,17 @@ class CompileObservation(_Observation):
     self_contained: bool = False
     """The case's weights and inputs came from its definition alone, and were the same twice."""
     shared_lowering: bool = False
+    """Whether it took the fast path."""
+    path_reason: str | None = None
+    """Why it took the plain path, or what was unusual about its way on the fast one."""
+    plain_check: Annotated[Literal["agreed", "differed"], OPEN] | None = None
+    """What came of running it on both paths. If they differed, this is the plain path's observation."""
+    calls_digest: Digest | None = None
+    """Of all that the fast path's shared work gave: the references, the program's frame and the calls into QNN."""
+    has_known_calls: bool = False
+    """Nothing was compiled, since the service has a result for that digest. Only a worker sees this."""
+    reached: Blob | None = None
+    """JSON, from a traced job: for each of the backend's files, its functions that ran, each with its lines."""
     clipping: Clipping | None = None
     scores: ReferenceScores | None = None
     adjustments: tuple[str, ...] | None = None

@@ -307,6 +307,13 @@ def other_db(sqnr_db: float | None, sqnr_float_db: float | None, failed_float_db
     return f"({name} exact)" if figure == EXACT_DB else f"({name} {figure:z.{digits}f})"
 
 
+class CompilePath(OpenEnum):
+    """How a cell was compiled: with work that it shared with other cells, or as a user's own script would."""
+
+    FAST = "fast"
+    PLAIN = "plain"
+
+
 class Judgement(Record):
     """What the rules make of a cell's observations."""
 
@@ -334,6 +341,11 @@ class Judgement(Record):
     """Of the graph, the weights and the samples that were tested."""
     bits: BitWidths | None = None
     """The widths that the quantized graph really has. None without such a graph, and from a worker of 0.1.0."""
+
+    path: CompilePath | None = None
+    """None where nothing was lowered."""
+    path_reason: str | None = None
+    """Why it took the plain path, or what was unusual about its way on the fast one."""
 
     executor: Executor = Executor.NONE
     serial: str | None = None

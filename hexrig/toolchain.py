@@ -131,6 +131,8 @@ class Toolchain(Record):
     """Why nobody can prove it at present."""
     warning: str | None = None
     """That the build's Android runner is not from the commit of its ExecuTorch."""
+    why_plain: str | None = None
+    """Why its jobs may not take the fast path."""
 
 
 class ProofRequest(UserRecord):

@@ -28,6 +28,7 @@ from hexrig.toolchain import Build, Progress, Sdk
 PRESENCE_INTERVAL_S = 5.0
 PROOF_PRECISION = "8a8w"
 PROOF_SOC = "SM8650"
+ASKED_PLAIN = "The job asks for it."
 CHECK_CELL = 0
 """The cell of a known-good program that a phone is checked with. No job has it."""
 
@@ -136,6 +137,9 @@ class CompileBatch(Record):
     targets: tuple[Target, ...]
     limits: Limits
     plain: bool = False
+    why_plain: str | None = None
+    traces: bool = False
+    """Asks for the lines of the backend that each cell runs."""
 
 
 class Execution(Record):
@@ -368,12 +372,18 @@ class Environment(Fenced):
     sdk_digests: dict[str, Digest]
     pipeline_digest: Digest
     host_cpu: str
+    native_digest: Digest | None = None
+    """As `build_digest`, but without the backend's Python, whose whole effect is in a cell's `calls_digest`."""
+    calls: dict[int, Digest] = {}
+    """In a second request: the cells whose shared work gave one of their `known_calls`, each with that digest."""
 
 
 class Remaining(Record):
     """The steps that are still to do, after the service has reused what it could."""
 
     to_compile: tuple[int, ...]
+    known_calls: tuple[tuple[int, Digest], ...] = ()
+    """Cells, each with the `calls_digest` of another build's result. If it gives that again, it needs no compile."""
 
 
 class Release(Fenced):

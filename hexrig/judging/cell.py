@@ -178,6 +178,12 @@ class Cell:
             yield Finding(Verdict.INVALID, summary, "integer_reference")
         if unmeasured := unmeasured_limit(self.expect, self.compiled):
             yield Finding(Verdict.INVALID, unmeasured, "metrics")
+        lost = {fact for part in parts if part.lowering for fact in part.lowering.lost}
+        wants_fusion = any(self.expect.fusions.values()) or any(each.expected for each in self.fusions)
+        wants_graph = any(self.expect.fusions.values()) or self.expect.graph or "matching_scales" in self.expect.checks
+        if (wants_graph and "graph" in lost) or (wants_fusion and "schematics" in lost):
+            summary = "hexrig can't see inside this build's lowering, so it can't check the graph or the fusions"
+            yield Finding(Verdict.INFRA_ERROR, summary, "lost_hook")
 
     def wrong_numbers(self) -> list[Problem]:
         """Gives a problem for each output that fails a check."""

@@ -30,7 +30,7 @@ def delegation_of(lowering: Lowering, allowed_ops: Sequence[str]) -> Delegation:
         return node.node in asked or any(_allows(name, node.op) for name in allowed_ops)
 
     cpu_nodes = tuple(
-        _explained(node, refusals.get(node.node), is_allowed(node))
+        _explained(node, refusals.get(node.node), is_allowed(node), "refusals" in lowering.lost)
         for node in lowering.cpu_nodes
         if not node.op.startswith(EDGE_OP_PREFIXES)
     )
@@ -42,9 +42,11 @@ def _allows(name: str, op: str) -> bool:
     return op_matches(name, op) or op_matches(name, op.replace("_copy.", "."))
 
 
-def _explained(node: CpuNode, refusal: Refusal | None, allowed: bool) -> CpuOp:
+def _explained(node: CpuNode, refusal: Refusal | None, allowed: bool, is_unknown: bool) -> CpuOp:
     # A ready program has no graph, so its nodes have no names.
     cause, reason = _cause(refusal) if node.node else ("partitioner", "the uploaded program was compiled so")
+    if is_unknown:
+        cause, reason = "partitioner", "the partitioner left it out, and hexrig can't see why in this build"
     return CpuOp.model_validate(dict(node) | {"cause": cause, "reason": reason, "allowed": allowed})
 
 

@@ -12,6 +12,7 @@ from hexrig.judging.timed_runs import latency_of
 from hexrig.latency import Latency
 from hexrig.observation import CompileObservation, ExecuteObservation, Executor
 from hexrig.result import (
+    CompilePath,
     Judgement,
 )
 
@@ -54,6 +55,8 @@ def judge(
         kept=None if compiled.adjustments is None else compiled.kept,
         content_digest=compiled.content_digest,
         bits=compiled.bits,
+        path=CompilePath.FAST if compiled.shared_lowering else CompilePath.PLAIN if compiled.path_reason else None,
+        path_reason=compiled.path_reason and sentence(compiled.path_reason.removesuffix(".")),
         program_bytes=compiled.program.size if compiled.program else None,
         **facts,
     )

@@ -9,11 +9,10 @@ import resource
 import socket
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import executorch.version
 import torch
 import torchao
 
@@ -23,7 +22,7 @@ from hexrig_pipeline.compile.score_step import score_runs
 from hexrig_pipeline.compile.stages import Stages, load_for_compiling
 from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.compile.traits import note_kept
-from hexrig_pipeline.fast.known_builds import is_audited
+from hexrig_pipeline.fast.cross_check import compile_and_check
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
 from hexrig_pipeline.hunting.drawing import draw
 from hexrig_pipeline.messages.requests import (
@@ -40,10 +39,12 @@ from hexrig_pipeline.process.case_files import case_files
 from hexrig_pipeline.process.hub import hub
 from hexrig_pipeline.process.memory import cell_memory
 from hexrig_pipeline.process.state import Batch, Target
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.emulate import emulate
 from hexrig_pipeline.qnn.program_scripts import read_script
 from hexrig_pipeline.qnn.sdk_at_load import SdkWanted
 from hexrig_pipeline.qnn.targets import is_sdk_loaded, load_sdk
+from hexrig_pipeline.qnn.tracing import trace_backend
 from hexrig_pipeline.sandbox import confine
 from hexrig_pipeline.sandbox.shared_memory import do_without_shared_files
 
@@ -66,8 +67,8 @@ def run(request: Request, channel: socket.socket) -> None:
         _with_case(batch, partial(score_runs, batch, task))
         return
     batch.facts["toolchain"] = {
-        "executorch": executorch.version.__version__.partition("+")[0],
-        "executorch_commit": executorch.version.git_version,
+        "executorch": backend.version.__version__.partition("+")[0],
+        "executorch_commit": backend.git_version,
         "torch": torch.__version__,
         "torchao": torchao.__version__,
     }
@@ -122,38 +123,34 @@ def _move_in(request: Request, channel: socket.socket) -> None:
         hub.channel = channel
 
 
-def _shortcuts() -> AbstractContextManager[None]:
-    return lowering_shortcuts() if is_audited() else nullcontext()
-
-
 def _study(batch: Batch, task: StudyTask) -> None:
     # It reaches into the backend's builders, which no ordinary batch should depend on.
     from hexrig_pipeline.study.inspection import study
 
-    with _shortcuts():
+    with lowering_shortcuts():
         study(batch, task)
 
 
 def _front_ends(batch: Batch, task: FrontEndTask) -> None:
     from hexrig_pipeline.study.second_front_end import run_both_front_ends
 
-    with _shortcuts():
+    with lowering_shortcuts():
         run_both_front_ends(batch, task)
 
 
 def _rank(batch: Batch, task: RankTask) -> None:
     from hexrig_pipeline.ranking.trials import rank
 
-    with _shortcuts():
+    with lowering_shortcuts():
         rank(batch, task)
 
 
 def _trial(batch: Batch, task: TrialTask) -> None:
     """Compiles a cut of a failing case on the plain path, but with the fast path's shortcuts.
 
-    A cut's own quantizer would keep it from the fast path. The last cut gets an ordinary run too.
+    With one target there is nothing to share. The last cut gets an ordinary run too.
     """
-    with _shortcuts():
+    with lowering_shortcuts():
         compile_plainly(_subject(batch, task), batch.targets[0])
 
 
@@ -176,11 +173,14 @@ def _compile(batch: Batch, task: CompileTask, targets: list[Target]) -> None:
         run_ready_program(batch, definition, task["recipe"])
         return
     subject = _subject(batch, task)
-    if is_audited() and not task["plain"] and subject.case.can_share_lowering and not is_sdk_loaded():
-        # It reaches into ExecuTorch, so with another version it may not even import.
-        from hexrig_pipeline.fast.shared import compile_together
-
-        compile_together(subject, targets)
+    if task["traces"]:
+        batch.reached = trace_backend()
+    if is_sdk_loaded():
+        batch.facts["path_reason"] = "The case uses the SDK while it loads."
+    elif task["why_plain"]:
+        batch.facts["path_reason"] = task["why_plain"]
+    elif known := [target for target in targets if target.soc in backend.QcomChipset.__members__]:
+        compile_and_check(subject, task, known)
     for target in batch.waiting(targets):
         compile_plainly(subject, target)
 

@@ -5,8 +5,11 @@ import os
 
 import torch
 
-from hexrig_pipeline.fast.known_builds import is_audited
 from hexrig_pipeline.fast.shortcuts import import_executorch_quickly
+from hexrig_pipeline.qnn import backend
+
+# A build can compile nothing without these, so it had better fail at once.
+NEEDED = ("QnnManager", "QnnQuantizer", "to_edge_transform_and_lower_to_qnn")
 
 
 def warm_up() -> None:
@@ -17,13 +20,10 @@ def warm_up() -> None:
     os.register_at_fork(after_in_child=lambda: torch.set_num_threads(torch.get_num_threads()))
     # ExecuTorch turns it off on AMD hosts, where it crashes. Doing so everywhere keeps references alike.
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
-    if is_audited():
-        import_executorch_quickly()
-    importlib.import_module("executorch.runtime").Runtime.get()
+    import_executorch_quickly()
+    backend.Runtime.get()
+    for name in NEEDED:
+        getattr(backend, name)
     importlib.import_module("hexrig_pipeline.batch")
-    if is_audited():
-        importlib.import_module("hexrig_pipeline.fast.rehearsal").rehearse()
-    else:
-        # Lowering would load an SDK.
-        torch.export.export(torch.nn.ReLU(), (torch.zeros(1),), strict=True)
+    importlib.import_module("hexrig_pipeline.fast.rehearsal").rehearse()
     torch.compiler.reset()

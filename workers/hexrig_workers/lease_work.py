@@ -17,6 +17,7 @@ from hexrig.runtime.work_client import HeldLease
 from hexrig.toolchain import HOST_LIBRARIES, Progress, Sdk
 from hexrig.values.memory import is_large
 from hexrig.work import (
+    ASKED_PLAIN,
     PROOF_PRECISION,
     PROOF_SOC,
     CompileBatch,
@@ -26,6 +27,7 @@ from hexrig.work import (
     ExecuteBatch,
     ProofBatch,
     ProofReport,
+    Remaining,
     ScoreBatch,
     StepReport,
     StudyBatch,
@@ -47,7 +49,9 @@ if TYPE_CHECKING:
 
 PROOF_CASE = OpCase(id="proof", op="aten.mul.Tensor", args=[TensorSpec(shape=(4, 64)), TensorSpec(shape=(4, 64))])
 # More stages than a batch goes through for all its cells together, and for each.
-SHARED_STAGES, STAGES_OF_CELL = 12, 6
+SHARED_STAGES, STAGES_OF_CELL = 12, 12
+# One cell in so many is run on both paths. It is prime, so that the choice does not fall in step with a job's targets.
+CHECKED_EVERY = 199
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ class _Work:
         self._roots: dict[str, Path] = {}
         self._python = python
         self._cache_entries = set(filter(None, [cache_entry_of(python, host.cache)]))
-        self._build_digest = fingerprints.build_digest(held.lease.batch.build, python)
+        self._build_digest, self._native_digest = fingerprints.build_digests(held.lease.batch.build, python)
 
     def compile(self, batch: CompileBatch) -> None:
         environment = Environment(
@@ -108,14 +112,25 @@ class _Work:
             sdk_digests={name: fingerprints.sdk_digest(sdk, self._install(sdk)) for name, sdk in batch.sdks.items()},
             pipeline_digest=fingerprints.pipeline_digest(),
             host_cpu=fingerprints.host_cpu(),
+            native_digest=self._native_digest,
         )
-        remaining = set(self._held.reuse(environment).to_compile)
-        if targets := [target for target in batch.targets if target.cell in remaining]:
-            self._held.client.download_all(set(blobs_in(batch.case)), self._artifacts)
-            # Idle slots can then run a large case's programs, and no run keeps the lowering in memory.
-            left = [each.cell for each in targets if each.emulate and is_large(batch.limits.needed_mb)]
-            targets = [each.model_copy(update={"emulate": False}) if each.cell in left else each for each in targets]
-            self._report_all(compile_task(batch.case, batch.recipe, batch.plain), targets, left)
+        if unchanged := self._compile(batch, self._held.reuse(environment)):
+            self._compile(batch, self._held.reuse(environment.model_copy(update={"calls": unchanged})))
+
+    def _compile(self, batch: CompileBatch, remaining: Remaining) -> dict[int, str]:
+        """Compiles and reports the remaining cells, but for those whose calls into QNN are known, which it gives."""
+        if not (targets := [target for target in batch.targets if target.cell in remaining.to_compile]):
+            return {}
+        self._held.client.download_all(set(blobs_in(batch.case)), self._artifacts)
+        large = is_large(batch.limits.needed_mb)
+        # Idle slots can then run a large case's programs, and no run keeps the lowering in memory.
+        left = [each.cell for each in targets if each.emulate and large]
+        targets = [each.model_copy(update={"emulate": False}) if each.cell in left else each for each in targets]
+        checked = [each.cell for each in targets if each.cell % CHECKED_EVERY == 0 and not large]
+        known = [each for each in remaining.known_calls if each[0] not in checked]
+        why_plain = (batch.why_plain or ASKED_PLAIN) if batch.plain else None
+        task = compile_task(batch.case, batch.recipe, why_plain, checked, known, batch.traces)
+        return self._report_all(task, targets, left)
 
     def execute(self, batch: ExecuteBatch) -> None:
         self._install(batch.sdk)
@@ -144,7 +159,7 @@ class _Work:
                 compiled[version] = CompileObservation(failure=failure)
         self._held.show(Progress(task=f"Proving the build {batch.build.name} with SDK {', '.join(self._roots)}"))
         targets = [Target(cell=at, soc=batch.soc, sdk=sdk, emulate=True) for at, sdk in enumerate(self._roots)]
-        task = compile_task(PROOF_CASE, Recipe(precision=PROOF_PRECISION), plain=False)
+        task = compile_task(PROOF_CASE, Recipe(precision=PROOF_PRECISION), checked_cells=[0])
         for reports in self._run(task, targets, self._scratch) if targets else ():
             for report in reports:
                 if isinstance(report.observation, CompileObservation):
@@ -193,10 +208,14 @@ class _Work:
             if damage := damage_in(entry):
                 raise LabError(damage)
 
-    def _report_all(self, task: "Task", targets: Sequence[Target], left: Sequence[int] = ()) -> None:
+    def _report_all(self, task: "Task", targets: Sequence[Target], left: Sequence[int] = ()) -> dict[int, str]:
+        unchanged: dict[int, str] = {}
         with closing(self._run(task, targets, self._scratch)) as batches_of_reports:
             for reports in batches_of_reports:
-                self._held.report(files_of(reports, self._artifacts), steps=reports, left_runs=left)
+                unchanged |= {each.cell: digest for each in reports if (digest := _known_calls(each))}
+                if steps := [each for each in reports if each.cell not in unchanged]:
+                    self._held.report(files_of(steps, self._artifacts), steps=steps, left_runs=left)
+        return unchanged
 
     def _run(
         self, task: "Task", targets: Sequence[Target], scratch: Scratch
@@ -248,9 +267,15 @@ class _Work:
         return Interpreter(self._python, self._build_digest, (self._python.parents[1], *sdks) if is_users else None)
 
 
+def _known_calls(report: StepReport) -> str | None:
+    """Gives the digest of a cell's calls into QNN, if it was not compiled because the service knows those."""
+    seen = report.observation
+    return seen.calls_digest if isinstance(seen, CompileObservation) and seen.has_known_calls else None
+
+
 def _take(report: StepReport, unfinished: dict[int, Target]) -> bool:
     """Tells whether the report is of an unfinished cell, and strikes the cell off if this is its last step here."""
     target, observation = unfinished.get(report.cell), report.observation
-    if target and (observation.step == "execute" or observation.failure or not target.emulate):
+    if target and (observation.step == "execute" or observation.failure or not target.emulate or _known_calls(report)):
         del unfinished[report.cell]
     return target is not None

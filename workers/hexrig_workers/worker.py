@@ -136,7 +136,7 @@ def _warm_own_build(host: Host) -> None:
     if release := installed_release():
         python = Path(sys.executable)
         try:
-            digest = fingerprints.build_digest(Build(name=release, kind="release", source=release), python)
+            digest = fingerprints.build_digests(Build(name=release, kind="release", source=release), python).whole
             with host.warm.process(Interpreter(python, digest)):
                 pass
         except HexrigError as error:

@@ -94,6 +94,8 @@ def report_job(connection: Connection, job: Job, files: JobFiles) -> ExitStatus:
     if STDOUT not in files.values():
         results = client.results(job.id)
         print_results(results, with_causes=gate.base is None)
+        for count in job.paths:
+            say(str(count), "dim")
         print_findings(gate, without=() if gate.base else (Topic.INVALID, Topic.FAILING, Topic.UNANSWERED))
         if results:
             print_conclusion(gate)

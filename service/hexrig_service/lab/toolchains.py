@@ -35,6 +35,7 @@ NO_WORKER = "No worker is connected: start one with `hexrig worker`, or use `hex
 
 
 IS_WANTED = (toolchains.c.state == ToolchainState.UNPROVEN) & toolchains.c.lease_id.is_(None)
+_BARRED = select(toolchains).where(toolchains.c.why_plain.is_not(None))
 _LISTED = select(toolchains, leases.c.progress, schema.builds.c.definition).select_from(
     toolchains.join(schema.builds).outerjoin(leases)
 )
@@ -63,6 +64,7 @@ def _toolchain(tx: Transaction, row: AnyRow) -> Toolchain:
         reason=row.reason,
         facts=facts,
         warning=build.runner_warning(facts),
+        why_plain=row.why_plain,
         progress=row.progress and Progress.model_validate_json(row.progress),
         waiting=_why_unproven(tx, build, row.sdk) if row.state == ToolchainState.UNPROVEN else None,
     )
@@ -155,7 +157,7 @@ def flagged(tx: Transaction, judgement: Judgement, build: str, sdk: str) -> Judg
 def forget_proofs(tx: Transaction, of: Literal["build", "sdk"], name: str) -> None:
     """Makes the toolchains of a build or an SDK unproven again, with their known-good programs."""
     known_good.forget(tx, schema.known_good.c[of] == name)
-    blank = {"reason": None, "facts": None, "lease_id": None, "faults": 0}
+    blank = {"reason": None, "facts": None, "lease_id": None, "faults": 0, "why_plain": None}
     tx.run(update(toolchains).where(toolchains.c[of] == name).values(state=ToolchainState.UNPROVEN, **blank))
 
 
@@ -177,10 +179,20 @@ def held_by(tx: Transaction, lease_id: int) -> list[Pair]:
     return [(row.build, row.sdk) for row in tx.all(select(toolchains).where(toolchains.c.lease_id == lease_id))]
 
 
-def accept(tx: Transaction, build: str, sdk: str, facts: ToolchainFacts | None) -> None:
-    """Marks a toolchain as ready, and keeps the versions that its proof found."""
+def accept(tx: Transaction, build: str, sdk: str, facts: ToolchainFacts | None, why_plain: str | None = None) -> None:
+    """Marks a toolchain as ready, and keeps its proof's versions and any reason against the fast path."""
     values = {"state": ToolchainState.READY, "facts": facts and facts.model_dump_json(), "reason": None}
-    tx.run(update(toolchains).where(_is(build, sdk)).values(lease_id=None, **values))
+    tx.run(update(toolchains).where(_is(build, sdk)).values(lease_id=None, why_plain=why_plain, **values))
+
+
+def bar_from_fast_path(tx: Transaction, build: str, why: str) -> None:
+    """Keeps each of a build's toolchains on the plain path until it is proven again."""
+    tx.run(update(toolchains).where(toolchains.c.build == build).values(why_plain=why))
+
+
+def barred_from_fast_path(tx: Transaction) -> dict[Pair, str]:
+    """Gives the toolchains that may not take the fast path, each with the reason."""
+    return {(row.build, row.sdk): row.why_plain for row in tx.all(_BARRED)}
 
 
 def refuse(tx: Transaction, build: str, sdk: str, facts: ToolchainFacts | None, cause: str) -> None:

@@ -1,4 +1,7 @@
-"""Confirms failures by running their cells again with nothing reused. A job's gate and a sweep's news both use it."""
+"""Confirms failures by running their cells again, plainly and with nothing reused.
+
+A job's gate and a sweep's news both use it.
+"""
 
 from collections.abc import Iterable
 
@@ -13,7 +16,7 @@ def start(tx: Transaction, job: JobRow, cell_ids: Iterable[int]) -> JobRow | Non
     own = job_creation.choices_of(tx, job.id)
     if not (chosen := [own[cell] for cell in cell_ids if cell in own]):
         return None
-    afresh = jobs.plan_of(job).model_copy(update={"fresh": True})
+    afresh = jobs.plan_of(job).model_copy(update={"fresh": True, "plain": True})
     return job_creation.add_follow_up(tx, job, Purpose.CONFIRMATION, chosen, afresh)
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, exists
 from hexrig.findings import TRIAGE_LABEL
 from hexrig.job import FollowUp, Job, JobFilter, Purpose
 from hexrig_service.lab import toolchains
-from hexrig_service.queue import jobs, long_cells, unserved
+from hexrig_service.queue import jobs, long_cells, paths, unserved
 from hexrig_service.store import schema
 from hexrig_service.store.database import Transaction, as_datetime
 from hexrig_service.store.rows import JobRow
@@ -35,6 +35,7 @@ def of(tx: Transaction, job: JobRow) -> Job:
         queue_deadline=as_datetime(job.created_at + plan.queue_timeout_s),
         cells=plan.cells,
         verdicts=jobs.verdict_counts(tx, job.id),
+        paths=paths.of_job(tx, job.id),
         waiting=tuple(dict.fromkeys(waiting)),
         running=tuple(long_cells.of_jobs(tx, [each.id for each in active])),
         reason=job.reason,

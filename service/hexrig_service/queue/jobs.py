@@ -29,7 +29,7 @@ from hexrig.work import Limits
 from hexrig_service.lab import toolchains
 from hexrig_service.lab.phone_health import Pair
 from hexrig_service.lab.phone_matching import PhoneChoice
-from hexrig_service.queue import leases, steps
+from hexrig_service.queue import leases, paths, steps
 from hexrig_service.store import events
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import JobRow, columns_of
@@ -80,6 +80,7 @@ class Plan(Record):
     confirm: bool = False
     fail_on_drift: bool = False
     rerun_of: str | None = None
+    trace: bool = False
 
     @property
     def all_sdks(self) -> list[str]:
@@ -98,6 +99,10 @@ class Plan(Record):
             return []
         terms = parse_selector(self.baseline).terms
         return list(dict.fromkeys((terms.get("build", b), terms.get("sdk", s)) for b in self.builds for s in self.sdks))
+
+    def why_plain(self, tx: Transaction) -> str | None:
+        """Says why the job takes the plain path at present, if it does."""
+        return paths.why_plain(tx, self.plain, [*self.pairs, *self.baseline_pairs])
 
     @property
     def runtime_pairs(self) -> list[Pair]:

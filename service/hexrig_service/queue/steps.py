@@ -26,6 +26,7 @@ from hexrig.cell import RunOn
 from hexrig.judging.lab_faults import Observed, infra_error
 from hexrig.observation import Executor
 from hexrig.result import Diagnostic, Judgement
+from hexrig_service.queue import paths
 from hexrig_service.results import outcomes
 from hexrig_service.results.cell_facts import CellRow
 from hexrig_service.store import events
@@ -116,6 +117,7 @@ def give_verdicts(tx: Transaction, judgements: Mapping[int, Judgement], reused: 
     rows = [{"cell": cell} | _verdict_columns(tx, judgement, reused) for cell, judgement in judgements.items()]
     tx.run_each(_UPDATE_CELL, rows)
     outcomes.record(tx, list(judgements.items()), reused)
+    paths.count(tx, judgements)
 
 
 def requeue(tx: Transaction, step: StepRow) -> None:

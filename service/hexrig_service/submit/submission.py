@@ -101,6 +101,7 @@ def _plan(tx: Transaction, service: Service, request: JobRequest, case_count: in
         fresh=request.fresh,
         rerun_every=request.rerun_every,
         plain=request.plain,
+        trace=request.trace,
         limits=Limits(
             timeout_s=request.timeout_s or settings.step_timeout_s,
             memory_mb=request.memory_mb or settings.step_memory_mb,

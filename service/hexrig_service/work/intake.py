@@ -114,6 +114,9 @@ def _commit(tx: Transaction, lease: LeaseRow, kind: StepKind, assessed: list[Ass
         cell, step = each.cell, held.get(each.cell.id)
         if step is None or step.kind != kind:
             continue
+        if isinstance(each.observation, CompileObservation) and each.observation.plain_check == "differed":
+            why = f"The two paths gave different results for {cell.key.case} at {cell.key.recipe}."
+            toolchains.bar_from_fast_path(tx, cell.key.build, why)
         key = step.reuse_key if not each.fault and reuse.is_reusable(each.observation) else None
         observation_id = steps.store_observation(tx, each.observation, key)
         if each.judgement and (lease.serial or each.judgement.serial):

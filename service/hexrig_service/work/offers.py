@@ -108,7 +108,7 @@ def _execute_batch(tx: Transaction, plan: jobs.Plan, its_cells: list[CellRow]) -
 
 def _compile_batch(tx: Transaction, plan: jobs.Plan, its_cells: list[CellRow]) -> CompileBatch:
     first, sdks = its_cells[0], builds_and_sdks.all_sdks(tx)
-    emulate = plan.run_on is RunOn.EMULATOR
+    emulate, why_plain = plan.run_on is RunOn.EMULATOR, plan.why_plain(tx)
     return CompileBatch(
         case=first.case,
         recipe=first.recipe,
@@ -116,7 +116,9 @@ def _compile_batch(tx: Transaction, plan: jobs.Plan, its_cells: list[CellRow]) -
         sdks={cell.key.sdk: sdks[cell.key.sdk] for cell in its_cells},
         targets=tuple(Target(cell=cell.id, soc=cell.key.soc, sdk=cell.key.sdk, emulate=emulate) for cell in its_cells),
         limits=_limits(plan, its_cells),
-        plain=plan.plain,
+        plain=why_plain is not None,
+        why_plain=why_plain,
+        traces=plan.trace,
     )
 
 

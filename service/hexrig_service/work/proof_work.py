@@ -40,11 +40,24 @@ def take_report(service: Service, fence: Fence, lease: LeaseRow, report: Report)
             if isinstance(outcome, str):
                 toolchains.give_back(tx, build, proof.sdk, outcome)
             elif outcome.verdict is Verdict.PASS:
-                toolchains.accept(tx, build, proof.sdk, proof.compiled.toolchain)
+                toolchains.accept(tx, build, proof.sdk, proof.compiled.toolchain, _why_plain(report, proof))
                 schedules.notice_toolchain(service, tx, build, proof.sdk)
             else:
                 toolchains.refuse(tx, build, proof.sdk, proof.compiled.toolchain, outcome.summary)
         jobs.follow_toolchains(tx)
+
+
+def _why_plain(report: Report, proof: ProofReport) -> str | None:
+    """Allows the fast path only if a tiny model gave the same outputs on both. One SDK's comparison serves all."""
+    checks = {each.compiled.plain_check for each in report.proofs}
+    if "differed" in checks:
+        return "In its proof, the two paths gave different results."
+    if proof.compiled.path_reason and not proof.compiled.shared_lowering:
+        return f"Its proof could not take that path: {proof.compiled.path_reason}"
+    # A worker from before the comparison takes the fast path only on the very sources that were read for it.
+    if "agreed" in checks or (proof.compiled.shared_lowering and proof.compiled.calls_digest is None):
+        return None
+    return "Its proof did not compare the two paths."
 
 
 def _outcome(service: Service, proof: ProofReport) -> Judgement | str:

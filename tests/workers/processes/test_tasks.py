@@ -9,7 +9,7 @@ from hexrig_workers.processes.tasks import compile_task
 
 def test_pipeline_is_sent_the_fields_that_nobody_set():
     case = OpCase(id="nested", op="aten.relu", args=[{"op": "aten.neg", "args": [{"shape": [2]}]}])
-    task = compile_task(case, Recipe(precision="8a8w"), plain=False)
+    task = compile_task(case, Recipe(precision="8a8w"))
     (call,) = task["case"]["args"]
     assert task["recipe"].keys() == definitions.Recipe.__required_keys__
     assert task["case"].keys() == definitions.OpCase.__required_keys__

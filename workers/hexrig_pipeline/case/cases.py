@@ -49,11 +49,6 @@ class Case:
         with torch.no_grad():
             return copy.deepcopy(self.module)(*copied(self.samples[0]))
 
-    @property
-    def can_share_lowering(self) -> bool:
-        """Whether one lowering may serve several targets. A case's own hooks may look at the SoC or the SDK."""
-        return not (self.quantizer or self.lowering_options or self.dynamic_shapes)
-
 
 def load_case(definition: OpCase | SourceCase) -> Case | ScriptedCase:
     """Builds an op case, or runs a case file, with the random generators seeded so that it comes out the same."""

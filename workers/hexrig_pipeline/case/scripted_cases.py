@@ -22,8 +22,8 @@ MAX_METHODS, MAX_CALLS = 16, 4096
 MAX_NAME_CHARS = 64
 OWN_OPTIONS = ("observer", "module_precisions")
 OBSERVERS = ("default", "minmax", "moving_average", "histogram")
-FOR_ALL_TARGETS = "is_for_all_targets"
-"""The attribute by which a hook of hexrig's own says that it looks at no SoC and no SDK."""
+KEEPS_INPUTS = "keeps_inputs"
+"""The attribute by which a hook of hexrig's own says that the HTP takes the inputs as it usually does."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,6 @@ class ScriptedCase:
     metric: Metric | None = None
     text: Callable[[list[int]], str] | None = None
     adjustments: tuple[str, ...] = ()
-
-    @property
-    def can_share_lowering(self) -> bool:
-        """Whether one lowering may serve several targets. A case's own hooks may look at the SoC or the SDK."""
-        return all(getattr(hook, FOR_ALL_TARGETS, False) for hook in (self.quantizer, self.lowering_options) if hook)
 
 
 def has_script(file: types.ModuleType) -> bool:

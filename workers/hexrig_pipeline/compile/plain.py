@@ -1,16 +1,14 @@
 """Compiles a cell on the plain path, where it does all its own quantizing and lowering.
 
-It makes the calls that a user's script would, but watches them through patches of ExecuTorch's internals: those of
-`qnn.lower`, and one of `QnnManager.Compile` to keep the HTP compiler's graphs.
+It makes the calls that a user's script would, and only watches them.
 """
 
+from collections.abc import Callable
 from typing import Any
-from unittest.mock import patch
-
-from executorch.backends.qualcomm.python.PyQnnManagerAdaptor import QnnManager
 
 from hexrig_pipeline.compile.stages import Stages
 from hexrig_pipeline.process.state import Target
+from hexrig_pipeline.qnn.hooks import Hooks
 from hexrig_pipeline.qnn.lower import Lowering
 from hexrig_pipeline.qnn.program_io import QuantizedIoError
 from hexrig_pipeline.qnn.schematics import take_schematic
@@ -29,21 +27,23 @@ def _compile(subject: Stages, target: Target) -> None:
 
     def lower_profiled() -> list[bytes | None]:
         schematics = []
-        real_compile = QnnManager.Compile
 
-        def compile_and_keep(*arguments: Any) -> Any:
-            binary = real_compile(*arguments)
+        def compile_and_keep(compile_graphs: Callable[..., Any], *arguments: Any) -> Any:
+            binary = compile_graphs(*arguments)
             schematics.append(take_schematic())
             return binary
 
-        with patch.object(QnnManager, "Compile", compile_and_keep):
+        with Hooks().attached(schematics=compile_and_keep):
             subject.lower(Lowering(), quantized, compiler_spec(subject.recipe, target.soc, profiled=True))
         return schematics
 
     family.enter("lower")
     lowering = Lowering()
     try:
-        subject.lower(lowering, quantized, compiler_spec(subject.recipe, target.soc))
+        with lowering.hooks.attached(schematics=lambda compile_graphs, *arguments: compile_graphs(*arguments)):
+            subject.lower(lowering, quantized, compiler_spec(subject.recipe, target.soc))
+        if lowering.first.partitions and subject.wants_schematics(lowering):
+            lowering.hooks.expect("schematics")
     except QuantizedIoError:
         family.enter("case")
         raise

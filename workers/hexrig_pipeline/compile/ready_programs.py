@@ -6,10 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from executorch.backends.qualcomm.serialization.qc_schema import QnnExecuTorchHtpPrecision
-from executorch.backends.qualcomm.serialization.qc_schema_serialize import flatbuffer_to_option
-from executorch.exir._serialize._program import deserialize_pte_binary
-from executorch.exir.schema import DelegateCall, KernelCall, Tensor, TensorShapeDynamism
 
 from hexrig_pipeline.case.arrays import ArraysError, Port, read_samples
 from hexrig_pipeline.case.cases import CaseError, Sample
@@ -18,6 +14,7 @@ from hexrig_pipeline.messages.observations import CompileObservation, Lowering
 from hexrig_pipeline.messages.scripts import MAIN_METHOD
 from hexrig_pipeline.messages.tensors import TensorType
 from hexrig_pipeline.process.state import Batch, Target
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.emulate import emulate
 from hexrig_pipeline.qnn.program_io import stored_inputs, tensor_types
 from hexrig_pipeline.qnn.targets import load_sdk
@@ -66,7 +63,7 @@ def run_ready_program(batch: Batch, definition: ProgramCase, recipe: Recipe) -> 
 
 def _plans(program: bytes) -> dict[str, Any]:
     try:
-        return {plan.name: plan for plan in deserialize_pte_binary(program).program.execution_plan}
+        return {plan.name: plan for plan in backend.deserialize_pte_binary(program).program.execution_plan}
     except Exception as error:
         raise CaseError(f"pte: this ExecuTorch can't read it; is it whole? {error}") from error
 
@@ -105,7 +102,7 @@ def _samples(
 
 
 def _types(plan: Any, indices: list[int]) -> list[TensorType]:
-    if not all(isinstance(plan.values[index].val, Tensor) for index in indices):
+    if not all(isinstance(plan.values[index].val, backend.Tensor) for index in indices):
         raise CaseError(f"pte: all inputs and outputs of {plan.name} must be tensors")
     return tensor_types(plan, indices)
 
@@ -114,7 +111,7 @@ def _ports(plan: Any, indices: list[int]) -> list[Port]:
     ports = []
     for index, each in zip(indices, tensor_types(plan, indices), strict=True):
         # A program holds only the largest sizes of a dynamic tensor, and not which of its dims may be smaller.
-        is_dynamic = plan.values[index].val.shape_dynamism != TensorShapeDynamism.STATIC
+        is_dynamic = plan.values[index].val.shape_dynamism != backend.TensorShapeDynamism.STATIC
         shape = tuple(range(size + 1) if is_dynamic else size for size in each["shape"])
         ports.append(Port(None, getattr(torch, each["dtype"]), shape, each.get("dim_order")))
     return ports
@@ -122,8 +119,8 @@ def _ports(plan: Any, indices: list[int]) -> list[Port]:
 
 def _lowering(plan: Any) -> Lowering:
     calls = [instruction.instr_args for chain in plan.chains for instruction in chain.instructions]
-    kernels = [plan.operators[call.op_index] for call in calls if isinstance(call, KernelCall)]
-    backends = [plan.delegates[call.delegate_index].id for call in calls if isinstance(call, DelegateCall)]
+    kernels = [plan.operators[call.op_index] for call in calls if isinstance(call, backend.KernelCall)]
+    backends = [plan.delegates[call.delegate_index].id for call in calls if isinstance(call, backend.DelegateCall)]
     ops = [f"{kernel.name.replace('::', '.')}.{kernel.overload or 'default'}" for kernel in kernels]
     ops += [backend for backend in backends if backend != QNN_BACKEND]
     return {"partitions": backends.count(QNN_BACKEND), "cpu_nodes": [{"node": "", "op": op} for op in ops]}
@@ -134,12 +131,12 @@ def _check_target(plan: Any, soc: str, precision: str) -> None:
     for delegate in plan.delegates:
         if delegate.id != QNN_BACKEND:
             continue
-        options = flatbuffer_to_option(delegate.compile_specs[0].value)
+        options = backend.flatbuffer_to_option(delegate.compile_specs[0].value)
         if (own_soc := options.soc_info.soc_model.name) != soc:
             raise CaseError(f"pte: it was compiled for {own_soc}, not {soc}; run it with --soc {own_soc}")
         if (htp := options.backend_options.htp_options) is None:
             raise CaseError("pte: it was compiled for another QNN backend than the HTP")
-        is_fp16 = htp.precision == QnnExecuTorchHtpPrecision.kHtpFp16
+        is_fp16 = htp.precision == backend.QnnExecuTorchHtpPrecision.kHtpFp16
         if is_fp16 != (precision == "fp16"):
             advice = "is fp16; run it with --precision fp16" if is_fp16 else "is quantized; give its --precision"
             raise CaseError(f"pte: it {advice}, not {precision}")

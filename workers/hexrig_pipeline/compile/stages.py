@@ -9,7 +9,7 @@ from torch.fx import GraphModule
 
 from hexrig_pipeline.case.cases import Case, CaseError, load_case
 from hexrig_pipeline.case.exported_cases import load_exported
-from hexrig_pipeline.case.scripted_cases import FOR_ALL_TARGETS, ScriptedCase
+from hexrig_pipeline.case.scripted_cases import KEEPS_INPUTS, ScriptedCase
 from hexrig_pipeline.case.self_contained import is_self_contained, probe_case
 from hexrig_pipeline.case.slips import misspelt_hooks
 from hexrig_pipeline.compile.traits import note_kept
@@ -88,11 +88,15 @@ class Stages(ABC):
     def wants_schematics(self, lowering: Lowering) -> bool:
         """Tells whether the lowered graph has ops that might fuse, which is worth a second, profiled compile."""
 
+    def frame_of(self, lowering: Lowering) -> object:
+        """Gives, as JSON, what `deliver` and `note_refusals` take from a lowering besides its program."""
+        return [[repr(method.encodings), [*method.refusals]] for method in lowering.methods.values()]
+
     def held_to(self, graph: GraphModule) -> GraphModule:
         """Gives the reference for a graph that the backend is given."""
         hook = self.case.lowering_options
         # A case's own options can make an input arrive in integers, or keep its readers on the CPU.
-        is_usual = not self.recipe["cpu_ops"] and (hook is None or getattr(hook, FOR_ALL_TARGETS, False))
+        is_usual = not self.recipe["cpu_ops"] and (hook is None or getattr(hook, KEEPS_INPUTS, False))
         return reference_graph(graph, self.recipe["precision"], htp_takes_inputs=is_usual)
 
     def own_quantizer(self, standard: Any) -> Any:
@@ -129,7 +133,7 @@ class Stages(ABC):
         """Adds each method's lowered graph, its partitions and its CPU nodes to the batch's facts."""
         for sentence in lowering.adjustments:
             self.batch.note_adjustment(sentence)
-        self.batch.facts["warnings"] += lowering.cpu_ops.warnings()
+        self.batch.facts["warnings"] += lowering.cpu_ops.warnings() + lowering.hooks.warnings()
         store = self.batch.outbox.json_blob
         self._lowerings: dict[str, observations.Lowering] = {
             name: {
@@ -138,6 +142,7 @@ class Stages(ABC):
                 "cpu_nodes": method.cpu_nodes,
                 "builders": store(lowering.builders()),
                 "passes": sorted(lowering.changing_passes),
+                "lost": sorted(lowering.hooks.lost),
             }
             for name, method in lowering.methods.items()
         }

@@ -22,6 +22,7 @@ from hexrig_pipeline.messages.observations import CompileObservation
 from hexrig_pipeline.messages.requests import CaseTask
 from hexrig_pipeline.messages.tensors import Blob
 from hexrig_pipeline.process.state import Batch, Target
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.bit_widths import bit_widths
 from hexrig_pipeline.qnn.cpu_ops import check_cpu_ops
 from hexrig_pipeline.qnn.emulate import emulate
@@ -131,7 +132,8 @@ class Subject(Stages):
     ) -> None:
         """Lowers what `quantized` gave."""
         family = self.batch.family
-        module = quantized if quantized is not None else self.exported if before_partition else self._unquantized()
+        takes_export = before_partition is not None and backend.lowers_exported_programs()
+        module = quantized if quantized is not None else self.exported if takes_export else self._unquantized()
         watch = before_partition or (lambda _: None)
         lowering.run(module, self.case.example, spec, self.recipe, lambda: family.log, watch, self.lowering_options())
 

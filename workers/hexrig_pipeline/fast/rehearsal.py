@@ -2,20 +2,28 @@
 
 import importlib
 import tempfile
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
+from hexrig_pipeline.fast.constraints import checking_each_target
+from hexrig_pipeline.fast.reads import Reads
 from hexrig_pipeline.fast.shortcuts import lowering_shortcuts
 from hexrig_pipeline.fast.tape import Tape
 from hexrig_pipeline.messages.definitions import Recipe
 from hexrig_pipeline.process.children import Log
+from hexrig_pipeline.process.state import Target
 from hexrig_pipeline.qnn.lower import Lowering
 from hexrig_pipeline.qnn.quantize import quantize
-from hexrig_pipeline.qnn.targets import compiler_spec
 
-SOC = "SM8650"
-SDK = "2.51.0"
+# Far apart, so that hardly any question about a target gets one answer from both.
+TARGETS = (Target(0, "SM8350", "2.0.0", "", emulate=False), Target(1, "SM8850", "2.99.0", "", emulate=False))
+# It asks for the SDK's version in every lowering, and keeps nothing of the answer.
+USUAL_ASKER = "recompose_hadamard.py"
 RECIPE: Recipe = {
     "precision": "8a8w",
     "per_channel_conv": True,
@@ -36,13 +44,51 @@ RECIPE: Recipe = {
     "shared_buffer": False,
 }
 
+T = TypeVar("T")
 
-def rehearse() -> None:
-    """Quantizes and lowers a tiny module. A tape stands in for the SDK, which the warm process must not load."""
-    importlib.import_module("hexrig_pipeline.fast.shared")
+
+class _DependsOnTarget(BaseException):
+    """The backend asked something about the target, and might remember the answer for every batch to come."""
+
+
+class _NoTargets:
+    def __init__(self) -> None:
+        self.targets = list(TARGETS)
+
+    def decide(self, question: Callable[[Target], T]) -> T:
+        first, last = map(question, TARGETS)
+        stack = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+        if first != last and not any(file.endswith(USUAL_ASKER) for file in stack):
+            raise _DependsOnTarget
+        return last
+
+    def load_own_sdk(self) -> None:
+        raise _DependsOnTarget
+
+    def keep_only(self, targets: list[Target], why: str) -> None:
+        raise _DependsOnTarget
+
+
+def rehearse() -> bool:
+    """Quantizes and lowers a tiny module, and tells whether it got to the end, which a patched backend may not.
+
+    A tape stands in for the SDK, which the warm process must not load.
+    """
+    importlib.import_module("hexrig_pipeline.fast.cross_check")
     inputs = (torch.ones(1, 2, 3, 3),)
     exported = torch.export.export(torch.nn.Conv2d(2, 2, 1).eval(), inputs, strict=True)
-    log = Log(Path(tempfile.gettempdir()), b"")
-    with log.file, lowering_shortcuts(), Tape(lambda: log, SDK).recording():
-        quantized = quantize(exported, [inputs], RECIPE, SOC)
-        Lowering().run(quantized, inputs, compiler_spec(RECIPE, SOC), RECIPE, lambda: log)
+    log, nobody = Log(Path(tempfile.gettempdir()), b""), _NoTargets()
+    tape = Tape(lambda: log)
+    reads = Reads(nobody, tape, RECIPE)
+    with (
+        suppress(Exception, SystemExit, _DependsOnTarget),
+        log.file,
+        lowering_shortcuts(),
+        tape.recording(),
+        reads.noticed(),
+    ):
+        with checking_each_target(nobody, None):
+            quantized = quantize(exported, [inputs], RECIPE, reads.soc())
+        Lowering().run(quantized, inputs, reads.spec(), RECIPE, lambda: log)
+        return True
+    return False

@@ -4,26 +4,21 @@ The op wrappers that ExecuTorch's builders make belong to no SDK. So a lowering 
 answers, and holds for every target whose SDK then gives those same answers.
 """
 
+import operator
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 from unittest.mock import patch
 
-from executorch.backends.qualcomm.python import PyQnnManagerAdaptor
-from executorch.backends.qualcomm.utils.check_qnn_version import is_qnn_sdk_version_less_than
-
 from hexrig_pipeline.process.children import Family, Log
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.schematics import take_schematic
 
-VERSION_ASKERS = (
-    "executorch.backends.qualcomm._passes.recompose_hadamard",
-    "executorch.backends.qualcomm.builders.op_embedding",
-)
-VERSION_QUESTION = "is_qnn_sdk_version_less_than"
+VERSION_QUESTION = "version"
 # Holds a call's place in the log, for what the real SDK will print there.
 LOG_MARK = b"\x1e"
 
@@ -41,33 +36,47 @@ class Call:
     assumed: Any
     log_position: int
 
-
-def is_older(sdk: str, limit: str) -> bool:
-    """Tells whether an SDK's version is below the limit, as ExecuTorch is expected to; each target checks that."""
-    (major, minor), (limit_major, limit_minor) = (map(int, v.split(".")[:2]) for v in (sdk, limit))
-    return major == limit_major and minor < limit_minor
+    @property
+    def is_lowerings(self) -> bool:
+        """Whether it bears on the program, as all do but the start of the backend and questions about its version."""
+        return self.name not in ("InitBackend", VERSION_QUESTION)
 
 
 class Tape:
     """Records a lowering's calls into the SDK. It stands in for ExecuTorch's QnnManager, and has its methods."""
 
-    def __init__(self, current_log: Callable[[], Log], sdk: str) -> None:
+    def __init__(self, current_log: Callable[[], Log]) -> None:
         self._current_log = current_log
-        self._sdk = sdk
+        self.option = b""
+        """The options that a manager is expected to be made with."""
         self.calls: list[Call] = []
+        self.surprise: str | None = None
+        """What the backend did that can't be played, even if it caught the exception."""
         self._assumed_support: Iterator[bool] = iter(())
 
-    def assume(self, sdk: str, answers: Sequence[bool]) -> None:
-        """Sets the SDK's version, and the answers that its validator gives, in order. After them it accepts."""
-        self._sdk = sdk
+    def assume(self, answers: Sequence[bool]) -> None:
+        """Sets the answers that the SDK's validator gives, in order. After them it accepts."""
         self._assumed_support = iter(answers)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Takes the place of QnnManager, and of ExecuTorch's check of the SDK's version, for the block."""
-        first, second = (patch(f"{module}.{VERSION_QUESTION}", self._ask_version) for module in VERSION_ASKERS)
-        with first, second, patch.object(PyQnnManagerAdaptor, "QnnManager", lambda _: self):
+        """Takes the place of QnnManager for the block."""
+        with patch.object(backend.native, "QnnManager", self._as_manager):
             yield
+
+    def _as_manager(self, option: bytes, *others: object) -> "Tape":
+        if option != self.option or others or any(call.name == "InitBackend" for call in self.calls):
+            self._refuse("makes a QnnManager of its own")
+        return self
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name[0].isupper():
+            self._refuse(f"calls QnnManager.{name}")
+        raise AttributeError(name)
+
+    def _refuse(self, what: str) -> NoReturn:
+        self.surprise = f"The backend {what}, which the fast path can't record."
+        raise DivergenceError(self.surprise)
 
     def _record(self, name: str, arguments: tuple[Any, ...] = (), assumed: Any = None) -> Any:
         log = self._current_log()
@@ -75,8 +84,13 @@ class Tape:
         log.file.write(LOG_MARK)
         return assumed
 
-    def _ask_version(self, limit: str) -> Any:
-        return self._record(VERSION_QUESTION, (limit,), is_older(self._sdk, limit))
+    def note_question(self, ask: Callable[[], object], assumed: object) -> None:
+        """Records a question about the SDK's version, to be asked again of the real one."""
+        self._record(VERSION_QUESTION, (ask,), assumed)
+
+    def IsTensorDump(self) -> Any:  # noqa: N802
+        """Records the question whether all tensors are to be dumped, which only a study asks for."""
+        return self._record("IsTensorDump", assumed=False)
 
     def InitBackend(self) -> Any:  # noqa: N802
         """Records the start of the backend, and assumes that it succeeds."""
@@ -126,7 +140,7 @@ def start_sdk(option: bytes) -> None:
     A process's first context takes several times as long as a small compile. The backend can't be kept: it has
     threads, without which a forked cell hangs.
     """
-    manager = PyQnnManagerAdaptor.QnnManager(option)
+    manager = backend.QnnManager(option)
     if manager.InitBackend().value == 0:
         manager.InitContext(["forward"])
         manager.DestroyContext()
@@ -140,7 +154,7 @@ def play(tape: Tape, recorded_log: bytes, option: bytes, family: Family) -> Play
     """
     playback = Playback()
     family.start_new_log()
-    manager = PyQnnManagerAdaptor.QnnManager(option)
+    manager = backend.QnnManager(option)
     copied = 0
     for call in tape.calls:
         if call.name == "InitContext" and not playback.support_as_assumed:
@@ -155,7 +169,7 @@ def play(tape: Tape, recorded_log: bytes, option: bytes, family: Family) -> Play
 
 
 def _make_call(call: Call, manager: Any, playback: Playback) -> None:
-    function = is_qnn_sdk_version_less_than if call.name == VERSION_QUESTION else getattr(manager, call.name)
+    function = operator.call if call.name == VERSION_QUESTION else getattr(manager, call.name)
     answer = function(*call.arguments)
     if call.name == "IsNodeSupportedByBackend":
         playback.support.append(answer)
@@ -165,5 +179,5 @@ def _make_call(call: Call, manager: Any, playback: Playback) -> None:
             raise DivergenceError("the compiler gave no binary")
         playback.binaries[call.assumed] = bytes(answer)
         playback.schematics.append(take_schematic())
-    elif (call.name == "InitBackend" and answer.value) or (call.name == VERSION_QUESTION and answer != call.assumed):
+    elif answer.value if call.name == "InitBackend" else call.assumed is not None and answer != call.assumed:
         raise DivergenceError(f"{call.name} answered {answer}")

@@ -8,13 +8,15 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
+from hexrig_pipeline.qnn import backend
+
 FOLDERS = ("builders", "_passes", "quantizer")
 _OP = re.compile(r"\baten\.(\w+)")
 
 
 def backend_sources() -> list[Path]:
     """Lists the files of the installed backend's builders, passes and annotators."""
-    specs = (find_spec(f"executorch.backends.qualcomm.{folder}") for folder in FOLDERS)
+    specs = (find_spec(f"{backend.QUALCOMM}.{folder}") for folder in FOLDERS)
     roots = (Path(root) for spec in specs if spec for root in spec.submodule_search_locations or ())
     return sorted(path for root in roots for pattern in ("*.py", "*/*.py", "*/*/*.py") for path in root.glob(pattern))
 

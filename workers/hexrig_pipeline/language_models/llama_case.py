@@ -8,16 +8,15 @@ from typing import Any
 
 import torch
 import transformers
-from executorch.backends.qualcomm._passes import FoldQDQ, TagQuantIO
-from executorch.backends.qualcomm._passes.qnn_pass_manager import get_qnn_pass_manager_cls
 
 from hexrig_pipeline import metrics
 from hexrig_pipeline.case.case_file import CaseError
-from hexrig_pipeline.case.scripted_cases import FOR_ALL_TARGETS
+from hexrig_pipeline.case.scripted_cases import KEEPS_INPUTS
 from hexrig_pipeline.language_models import texts
 from hexrig_pipeline.language_models.decoding import DECODE, PREFILL, Decoder
 from hexrig_pipeline.language_models.static_llama import static_llama
 from hexrig_pipeline.process.memory import cell_memory
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.reference.distance import sqnr_db
 from hexrig_pipeline.scripts import Cache, Script, follow
 
@@ -57,7 +56,7 @@ def llama(
     def lowering_options() -> dict[str, Any]:
         return _sharding(case.config.num_hidden_layers, shards)
 
-    setattr(lowering_options, FOR_ALL_TARGETS, True)
+    setattr(lowering_options, KEEPS_INPUTS, True)
     return {
         "Model": case.methods,
         "script": case.script,
@@ -162,10 +161,9 @@ def _sharding(layers: int, shards: int) -> dict[str, Any]:
     if not 1 < shards <= layers:
         raise CaseError(f"llama(): {layers} layers can't be cut into {shards} shards")
     # Importing it defines the op between shards.
-    from executorch.extension.llm.custom_ops.model_sharding import get_split_graph_pass
 
-    manager = get_qnn_pass_manager_cls()
+    manager = backend.get_qnn_pass_manager_cls()
     passes, order = manager.get_capture_program_passes(), manager.get_passes_dependency_for_capture_program()
-    split, passes[split] = get_split_graph_pass(layers, shards)
-    order[split], order[TagQuantIO] = [FoldQDQ], [*order.get(TagQuantIO, ()), split]
+    split, passes[split] = backend.get_split_graph_pass(layers, shards)
+    order[split], order[backend.TagQuantIO] = [backend.FoldQDQ], [*order.get(backend.TagQuantIO, ()), split]
     return {"passes_job": passes, "dep_table": order, "skip_node_op_set": {"llama.fallback.default"}}

@@ -7,12 +7,11 @@ import sys
 from typing import Any
 
 import torch
-from executorch.backends.qualcomm.utils.utils import convert_linear_to_conv2d
-from executorch.examples.models.llama.model_args import ModelArgs
 
 from hexrig_pipeline.case.case_file import CaseError
+from hexrig_pipeline.qnn import backend
 
-PACKAGE = "executorch.examples.qualcomm.oss_scripts.llama"
+PACKAGE = backend.LLAMA_EXAMPLE
 MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3")
 RENAMED = {
     r"^model\.": "",
@@ -37,7 +36,7 @@ def static_llama(source: Any, context: int) -> torch.nn.Module:
     config, state = source.config, source.state_dict()
     if config.model_type not in MODEL_TYPES:
         raise CaseError(f"llama() takes models of the types {', '.join(MODEL_TYPES)}, but this is {config.model_type}")
-    arguments = ModelArgs(
+    arguments = backend.ModelArgs(
         dim=config.hidden_size,
         hidden_dim=config.intermediate_size,
         n_layers=config.num_hidden_layers,
@@ -64,7 +63,7 @@ def static_llama(source: Any, context: int) -> torch.nn.Module:
         layer.attention.prepare_attention_conv()
         layer.feed_forward.prepare_feedforward_conv()
     with torch.device("meta"):
-        converted: torch.nn.Module = convert_linear_to_conv2d(model)
+        converted: torch.nn.Module = backend.convert_linear_to_conv2d(model)
     return converted.eval()
 
 

@@ -10,6 +10,7 @@ Cause: TypeAlias = Literal["exception", "signal", "exit", "timeout", "memory", "
 Kept: TypeAlias = Literal[
     "layout", "dynamic_shapes", "quantization", "quantized_io", "half", "sdk_at_load", "two_answers", "options"
 ]
+WatchedFact: TypeAlias = Literal["graph", "refusals", "builders", "passes", "schematics"]
 
 
 class Failure(TypedDict):
@@ -145,6 +146,7 @@ class Lowering(TypedDict, total=False):
     schematics: list[Blob | None]
     builders: Blob
     passes: list[str]
+    lost: list[WatchedFact]
 
 
 class ModuleBits(TypedDict):
@@ -208,6 +210,11 @@ class CompileObservation(_Observation, total=False):
     distinct_weight_bytes: int
     self_contained: bool
     shared_lowering: bool
+    path_reason: str
+    plain_check: Literal["agreed", "differed"]
+    calls_digest: str
+    has_known_calls: bool
+    reached: Blob
     clipping: Clipping
     scores: ReferenceScores
     adjustments: list[str]

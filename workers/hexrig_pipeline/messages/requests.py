@@ -33,8 +33,14 @@ class CompileTask(CaseTask):
     """Compile the case for each target, and run it for those that ask for the emulator."""
 
     kind: Literal["compile"]
-    plain: bool
-    """Keeps the batch off the fast path."""
+    why_plain: str | None
+    """A reason that keeps the batch off the fast path."""
+    checked_cells: list[int]
+    """Those to run on both paths."""
+    known_calls: list[tuple[int, str]]
+    """Cells, each with a digest of calls into QNN for which it needs no compile."""
+    traces: bool
+    """Asks for the lines of the backend that run."""
 
 
 class TrialTask(CaseTask):

@@ -15,6 +15,7 @@ from hexrig_pipeline.messages.tensors import Blob, Tensor
 
 # A process can have only some 65,000 mappings.
 MAPPED_FROM_BYTES = 2**16
+WHOLE = b"\0"
 
 
 class Outbox:
@@ -23,12 +24,41 @@ class Outbox:
     def __init__(self, channel: socket.socket, folder: Path) -> None:
         self._channel = channel
         self._folder = folder
+        self._held: dict[int, int] = {}
+
+    def hold(self, cell: int) -> None:
+        """Keeps a cell's reports back from now on, also those of this process's later children."""
+        if cell not in self._held:
+            self._held[cell] = os.memfd_create("held")
+
+    def held(self, cell: int) -> list[StepReport]:
+        """Gives the reports that are kept back for a cell, without one that a killed process left unfinished."""
+        descriptor = self._held[cell]
+        lines = os.pread(descriptor, os.fstat(descriptor).st_size, 0).split(b"\n")
+        return [json.loads(line.removesuffix(WHOLE)) for line in lines if line.endswith(WHOLE)]
+
+    def take(self, cell: int) -> list[StepReport]:
+        """Gives the reports that are kept back for a cell, and forgets them."""
+        reports = self.held(cell)
+        os.ftruncate(self._held[cell], 0)
+        os.lseek(self._held[cell], 0, os.SEEK_SET)
+        return reports
+
+    def stop_holding(self, cell: int) -> None:
+        """Lets a cell's further reports go to the worker."""
+        if cell in self._held:
+            os.close(self._held.pop(cell))
 
     def send(self, report: StepReport) -> None:
-        """Sends a step's report to the worker, as one line."""
-        # The first newline ends any line that a killed process left unfinished.
-        line = json.dumps(report, allow_nan=False)
-        self._channel.sendall(f"\n{line}\n".encode())
+        """Sends a step's report to the worker, unless its cell's reports are kept back."""
+        if report["cell"] in self._held:
+            os.write(self._held[report["cell"]], _line(report) + WHOLE)
+        else:
+            self.release([report])
+
+    def release(self, reports: list[StepReport]) -> None:
+        """Sends reports to the worker, each as one line."""
+        self._channel.sendall(b"".join(_line(report) + b"\n" for report in reports))
 
     def tell_stage(self, stage: str) -> None:
         """Tells the worker which stage has begun, for those who watch the job."""
@@ -76,6 +106,11 @@ class Outbox:
                 shape, empty.stride()
             )
         return torch.frombuffer(bytearray(self.read(tensor["data"])), dtype=dtype).as_strided(shape, empty.stride())
+
+
+def _line(report: StepReport) -> bytes:
+    # The newline ends any line that a killed process left unfinished.
+    return f"\n{json.dumps(report, allow_nan=False)}".encode()
 
 
 def dtype_name(dtype: torch.dtype) -> str:

@@ -3,11 +3,11 @@
 import difflib
 
 import torch
-from executorch.backends.qualcomm.builders import node_visitor_manager
 from torch.fx import Graph
 
 from hexrig_pipeline.case.graphs import op_name
 from hexrig_pipeline.case.module_paths import RuleError, calls_of, closeness, no_match
+from hexrig_pipeline.qnn import backend
 
 
 def check_cpu_ops(exported: Graph, entries: list[str]) -> None:
@@ -16,7 +16,7 @@ def check_cpu_ops(exported: Graph, entries: list[str]) -> None:
         namespace, op, *overload = name.split(".")
         known: list[str] = getattr(getattr(getattr(torch.ops, namespace), op, None), "overloads", list)()
         if not known or not set(overload) <= set(known):
-            nearest = difflib.get_close_matches(name, getattr(node_visitor_manager, "_node_visitor_dict", ()), cutoff=0)
+            nearest = difflib.get_close_matches(name, backend.ops_with_builders(), cutoff=0)
             raise RuleError(f"cpu_ops: torch has no op {name}; nearest: {', '.join(nearest)}")
         if modules and not any(closeness(modules, node) for node in calls_of(exported)):
             raise RuleError(f"cpu_ops: {no_match(modules, calls_of(exported))}")

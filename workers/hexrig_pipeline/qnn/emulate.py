@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from executorch.runtime import Runtime
-
 from hexrig_pipeline.case.cases import Sample, copied
 from hexrig_pipeline.messages.observations import ExecuteObservation, Scores
 from hexrig_pipeline.messages.scripts import MAIN_METHOD
 from hexrig_pipeline.messages.tensors import Tensor
 from hexrig_pipeline.process.layouts import dim_order_of
 from hexrig_pipeline.process.state import Batch, Target
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.shard_edges import register_kernel_of_shard_edges
 from hexrig_pipeline.scripts import Script, follow
 
@@ -28,7 +27,7 @@ def emulate(
     batch.family.enter("execute")
     register_kernel_of_shard_edges(program)
     # A method reads from the loaded program, so both must stay alive.
-    loaded = Runtime.get().load_program(program)
+    loaded = backend.Runtime.get().load_program(program)
     answers = _of_script(batch, loaded, calls) if isinstance(calls, Script) else _of_samples(loaded, method, calls)
     outputs = [[batch.outbox.tensor(each, dim_order_of(each)) for each in answer] for answer in answers]
     facts: ExecuteObservation = {"outputs": outputs}

@@ -1,29 +1,17 @@
 """Lowers a module with ExecuTorch's `to_edge_transform_and_lower_to_qnn`, and records what the partitioner does.
 
-It patches internals of ExecuTorch to do so: the partitioner, its check of each node, the lookup of op builders and the
-call of a pass are wrapped while it lowers, and `disable_passes` replaces passes for the rest of the process. A new
-release of ExecuTorch may move any of them.
+It wraps internals of ExecuTorch to do so, through `hooks`, and `disable_passes` replaces passes for the rest of the
+process.
 """
 
 import difflib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any
-from unittest.mock import patch
+from typing import Any, TypeVar
 
 import torch
-from executorch.backends.qualcomm import _passes, qnn_preprocess
-from executorch.backends.qualcomm.builders import node_visitor_manager
-from executorch.backends.qualcomm.partition.qnn_partitioner import QnnOperatorSupport, QnnPartitioner
-from executorch.backends.qualcomm.utils.utils import to_edge_transform_and_lower_to_qnn
-from executorch.exir import ExecutorchBackendConfig
-from executorch.exir.pass_base import PassResult
-from executorch.exir.passes import MemoryPlanningPass
-from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
-from torch.fx.passes.infra.pass_base import PassBase
 
 from hexrig_pipeline.case.cases import CaseError, Sample, copied
 from hexrig_pipeline.case.graphs import graph_data, op_name
@@ -34,11 +22,16 @@ from hexrig_pipeline.messages.observations import CpuNode, Output
 from hexrig_pipeline.messages.scripts import MAIN_METHOD
 from hexrig_pipeline.messages.tensors import TensorType
 from hexrig_pipeline.process.children import Log
+from hexrig_pipeline.process.state import SetupError
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.cpu_ops import CpuOps
+from hexrig_pipeline.qnn.hooks import Hooks
 from hexrig_pipeline.qnn.program_io import Encodings, as_taken, is_tagged, quantized_io, tensor_types
 
 DELEGATE_CALL = "executorch_call_delegate"
 CASE_OPTIONS = {"passes_job", "dep_table", "skip_node_id_set", "skip_node_op_set", "skip_mutable_buffer"}
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -62,22 +55,6 @@ class _WatchedBuilders(dict[str, Any]):
     def __getitem__(self, op: str) -> Any:
         self._used.add(op)
         return super().__getitem__(op)
-
-
-def _watching_passes(changing: set[str]) -> AbstractContextManager[object]:
-    """Adds to `changing` each of the backend's passes that changes a graph's ops. Their own word is no guide."""
-    run_pass = PassBase.__call__
-
-    def watched(itself: PassBase, module: GraphModule) -> Any:
-        if not type(itself).__module__.startswith(_passes.__name__):
-            return run_pass(itself, module)
-        before = [node.target for node in module.graph.nodes]
-        result = run_pass(itself, module)
-        if before != [node.target for node in (result.graph_module if result else module).graph.nodes]:
-            changing.add(type(itself).__name__)
-        return result
-
-    return patch.object(PassBase, "__call__", watched)
 
 
 @dataclass
@@ -115,6 +92,7 @@ class Lowering:
     changing_passes: set[str] = field(default_factory=set)
     adjustments: list[str] = field(default_factory=list)
     cpu_ops: CpuOps = field(default_factory=CpuOps)
+    hooks: Hooks = field(default_factory=Hooks)
 
     def run(
         self,
@@ -130,45 +108,8 @@ class Lowering:
 
         `before_partition` is called with each graph that the partitioner gets.
         """
-        partition, is_node_supported = QnnPartitioner.partition, QnnOperatorSupport.is_node_supported
-        on_cpu: set[str] = set()
         if isinstance(module, Mapping):
             self.methods = {name: LoweredMethod() for name in module}
-        method, partitioners = self.first, []
-
-        def watched_partition(partitioner: Any, program: ExportedProgram) -> Any:
-            nonlocal method
-            # Each method has a partitioner of its own, and they take turns in the methods' order.
-            if partitioner not in partitioners:
-                partitioners.append(partitioner)
-            method = list(self.methods.values())[partitioners.index(partitioner)]
-            self.adjustments = self.adjustments or list(_adjustments_of_buffers(program, recipe, options or {}))
-            if recipe["cpu_ops"]:
-                on_cpu.clear()
-                on_cpu.update(self.cpu_ops.nodes_of(program.graph, recipe["cpu_ops"]))
-                partitioner.skip_node_id_set = on_cpu.union(keywords.get("skip_node_id_set") or ())
-            before_partition(program)
-            try:
-                result = partition(partitioner, program)
-            except Exception:
-                # A builder raised, on a node of this graph.
-                method.graph = method.graph or graph_data(program)
-                raise
-            method.graph = method.graph or graph_data(result.tagged_exported_program)
-            return result
-
-        def watched_support(checker: Any, modules: Any, node: Node) -> Any:
-            start = current_log().position()
-            supported = is_node_supported(checker, modules, node)
-            if not supported and node.op == "call_function":
-                op, end = op_name(node), current_log().position()
-                has_builder = op in checker.node_visitors
-                method.refusals[node.name] = Refusal(node.name, op, has_builder, start, end, node.name in on_cpu)
-            return supported
-
-        def watched_builders(*args: Any, **kwargs: Any) -> dict[str, Any]:
-            return _WatchedBuilders(node_visitor_manager.get_node_visitors(*args, **kwargs), self.built_ops)
-
         # A buffer that the delegate owns starts as whatever its memory held.
         keywords = {
             "skip_mutable_buffer": not recipe["delegate_mutable_buffers"],
@@ -179,15 +120,22 @@ class Lowering:
         if is_exported:
             keywords.pop("dynamic_shapes", None)
         examples = {name: copied(inputs[name]) for name in inputs} if isinstance(inputs, Mapping) else copied(inputs)
-        with (
-            patch.object(qnn_preprocess, "get_node_visitors", watched_builders, create=True),
-            patch.object(QnnPartitioner, "partition", watched_partition),
-            patch.object(QnnOperatorSupport, "is_node_supported", watched_support),
-            _watching_passes(self.changing_passes),
+        watcher = _Watcher(self, recipe, options or {}, current_log, before_partition)
+        with self.hooks.attached(
+            graph=watcher.partition, refusals=watcher.support, builders=watcher.builders, passes=watcher.run_pass
         ):
-            edge = to_edge_transform_and_lower_to_qnn(module, None if is_exported else examples, spec, **keywords)
+            edge = backend.to_edge_transform_and_lower_to_qnn(
+                module, None if is_exported else examples, spec, **keywords
+            )
         for name, each in self.methods.items():
             each.read(edge.exported_program(name))
+        self.hooks.expect("graph", "passes")
+        if any(each.partitions for each in self.methods.values()):
+            self.hooks.expect("refusals", "builders")
+        elif any(each.cpu_nodes for each in self.methods.values()):
+            self.hooks.expect("refusals")
+        if recipe["cpu_ops"] and "graph" in self.hooks.lost:
+            raise SetupError(f"cpu_ops can't be applied, since QnnPartitioner.partition {self.hooks.lost['graph']}")
         self.config = _config_for([*map(edge.exported_program, self.methods)], recipe)
         self.program = edge.to_executorch(self.config)
 
@@ -200,7 +148,7 @@ class Lowering:
         """Tells, for each op that has a builder, whether a lowered graph contains it."""
         graphs = [method.graph for method in self.methods.values() if method.graph]
         ops = self.built_ops | {node["op"] for graph in graphs for node in graph["nodes"]}
-        return {op: op in ops for op in sorted(getattr(node_visitor_manager, "_node_visitor_dict", ()))}
+        return {op: op in ops for op in backend.ops_with_builders()}
 
     def program_inputs(self, method: str = MAIN_METHOD) -> list[TensorType]:
         """Gives the type of each of a method's inputs."""
@@ -229,6 +177,89 @@ class Lowering:
         return as_taken(sample, self.program_inputs(), self.first.encodings.inputs)
 
 
+class _Watcher:
+    """Fills a lowering from the calls that ExecuTorch makes. Each method is given the function that it wraps."""
+
+    def __init__(
+        self,
+        lowering: Lowering,
+        recipe: Recipe,
+        options: dict[str, Any],
+        current_log: Callable[[], Log],
+        before_partition: Callable[[ExportedProgram], None],
+    ) -> None:
+        self._lowering, self._recipe, self._options = lowering, recipe, options
+        self._current_log, self._before_partition = current_log, before_partition
+        self._reading = lowering.hooks.reading
+        self._method = lowering.first
+        self._partitioners: list[Any] = []
+        self._on_cpu: set[str] = set()
+
+    def partition(self, partition: Callable[..., Any], partitioner: Any, *arguments: Any, **keywords: Any) -> Any:
+        program = None
+        with self._reading("graph"):
+            program = _first(ExportedProgram, arguments, keywords)
+            self._begin_method(partitioner, program)
+        if program is None:
+            return partition(partitioner, *arguments, **keywords)
+        self._before_partition(program)
+        try:
+            result = partition(partitioner, *arguments, **keywords)
+            with self._reading("graph"):
+                program = result.tagged_exported_program
+            return result
+        finally:
+            # If a builder raised, it was on a node of this graph.
+            with self._reading("graph"):
+                self._method.graph = self._method.graph or graph_data(program)
+
+    def _begin_method(self, partitioner: Any, program: ExportedProgram) -> None:
+        lowering, recipe = self._lowering, self._recipe
+        # Each method has a partitioner of its own, and they take turns in the methods' order.
+        if partitioner not in self._partitioners:
+            self._partitioners.append(partitioner)
+        self._method = list(lowering.methods.values())[self._partitioners.index(partitioner)]
+        lowering.adjustments = lowering.adjustments or list(_adjustments_of_buffers(program, recipe, self._options))
+        if recipe["cpu_ops"]:
+            self._on_cpu = lowering.cpu_ops.nodes_of(program.graph, recipe["cpu_ops"])
+            partitioner.skip_node_id_set = self._on_cpu.union(self._options.get("skip_node_id_set") or ())
+
+    def support(self, is_supported: Callable[..., Any], checker: Any, *arguments: Any, **keywords: Any) -> Any:
+        start = self._current_log().position()
+        supported = is_supported(checker, *arguments, **keywords)
+        with self._reading("refusals"):
+            if not supported and (node := _first(Node, arguments, keywords)).op == "call_function":
+                op, end, is_asked = op_name(node), self._current_log().position(), node.name in self._on_cpu
+                refusal = Refusal(node.name, op, op in checker.node_visitors, start, end, is_asked)
+                self._method.refusals[node.name] = refusal
+        return supported
+
+    def builders(self, find_builders: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        builders = find_builders(*arguments, **keywords)
+        if type(builders) is dict:
+            return _WatchedBuilders(builders, self._lowering.built_ops)
+        self._lowering.hooks.lost["builders"] = "gives no dict"
+        return builders
+
+    def run_pass(self, run: Callable[..., Any], itself: Any, module: GraphModule) -> Any:
+        """Notes each of the backend's passes that changes a graph's ops. Their own word is no guide."""
+        if not type(itself).__module__.startswith(backend.passes.__name__):
+            return run(itself, module)
+        before = [node.target for node in module.graph.nodes]
+        result = run(itself, module)
+        with self._reading("passes"):
+            if before != [node.target for node in (result.graph_module if result else module).graph.nodes]:
+                self._lowering.changing_passes.add(type(itself).__name__)
+        return result
+
+
+def _first(kind: type[T], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> T:
+    for each in (*arguments, *keywords.values()):
+        if isinstance(each, kind):
+            return each
+    raise TypeError(f"it is given no {kind.__name__}")
+
+
 def _adjustments_of_buffers(program: ExportedProgram, recipe: Recipe, options: dict[str, Any]) -> Iterator[str]:
     if program.graph_signature.buffers_to_mutate and not recipe["delegate_mutable_buffers"]:
         kept_out = (
@@ -251,28 +282,28 @@ def checked_options(options: object) -> dict[str, Any]:
 
 def backend_config() -> Any:
     """Gives the settings with which a program holds the first values of the buffers that it updates."""
-    return ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])
+    return backend.ExecutorchBackendConfig(passes=[backend.InitializedMutableBufferPass([""])])
 
 
 def _config_for(lowered: list[ExportedProgram], recipe: Recipe) -> Any:
     """Gives the settings with which a lowered program is emitted: ExecuTorch's own, unless it needs others."""
     updates_buffers = any(each.graph_signature.buffers_to_mutate for each in lowered)
     needs_first_values = updates_buffers and not recipe["delegate_mutable_buffers"]
-    config = backend_config() if needs_first_values else ExecutorchBackendConfig()
+    config = backend_config() if needs_first_values else backend.ExecutorchBackendConfig()
     if any(is_tagged(node) for each in lowered for node in each.graph.nodes):
         # Without it the program declares floats where the delegate reads and writes integers.
-        config.passes = [*config.passes, _passes.BuildQuantIo()]
+        config.passes = [*config.passes, backend.passes.BuildQuantIo()]
     if recipe["shared_buffer"]:
         # The runner provides this memory. A program that plans its own would copy into it.
-        config.memory_planning_pass = MemoryPlanningPass(alloc_graph_input=False, alloc_graph_output=False)
+        config.memory_planning_pass = backend.MemoryPlanningPass(alloc_graph_input=False, alloc_graph_output=False)
     return config
 
 
 def disable_passes(names: list[str]) -> None:
     """Makes these passes of the QNN backend do nothing, in whichever of its pipelines they stand."""
-    known = {name: value for name, value in vars(_passes).items() if hasattr(value, "call")}
+    known = {name: value for name, value in vars(backend.passes).items() if hasattr(value, "call")}
     for name in names:
         if name not in known:
             nearest = ", ".join(difflib.get_close_matches(name, known, cutoff=0.4))
             raise CaseError(f"disabled_passes: this ExecuTorch has no pass {name}; nearest: {nearest}")
-        known[name].call = lambda _, graph_module: PassResult(graph_module, False)
+        known[name].call = lambda _, graph_module: backend.PassResult(graph_module, False)

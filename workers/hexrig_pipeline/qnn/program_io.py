@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from executorch.backends.qualcomm.utils.constants import QCOM_QUANT_ATTRS, QCOM_QUANTIZED_IO
-from executorch.exir.tensor import get_scalar_type
 from torch.export import ExportedProgram
 from torch.fx import Node
 
@@ -14,6 +12,7 @@ from hexrig_pipeline.case.graphs import quantization_of
 from hexrig_pipeline.messages.tensors import Quantization, Tensor, TensorType
 from hexrig_pipeline.process.layouts import laid_out
 from hexrig_pipeline.process.outbox import Outbox, dtype_name
+from hexrig_pipeline.qnn import backend
 
 
 class QuantizedIoError(CaseError):
@@ -33,8 +32,8 @@ def quantized_io(edge: ExportedProgram) -> Encodings:
     """Reads the encodings of the inputs and outputs that the pass TagQuantIO has tagged in a lowered program."""
     for node in edge.graph.nodes:
         # The backend ignores the tag of a tensor that is not quantized, as at fp16, but BuildQuantIo would not.
-        if not node.meta.get(QCOM_QUANT_ATTRS):
-            node.meta.pop(QCOM_QUANTIZED_IO, None)
+        if not node.meta.get(backend.QCOM_QUANT_ATTRS):
+            node.meta.pop(backend.QCOM_QUANTIZED_IO, None)
     names = set(edge.graph_signature.user_inputs)
     inputs = [node for node in edge.graph.find_nodes(op="placeholder") if node.name in names]
     outputs: Any = edge.graph.output_node().args[0]
@@ -46,11 +45,11 @@ def quantized_io(edge: ExportedProgram) -> Encodings:
 
 def is_tagged(node: object) -> bool:
     """Tells whether a node's tensor enters or leaves a delegate quantized."""
-    return isinstance(node, Node) and bool(node.meta.get(QCOM_QUANTIZED_IO))
+    return isinstance(node, Node) and bool(node.meta.get(backend.QCOM_QUANTIZED_IO))
 
 
 def _encoding(node: Node) -> Quantization:
-    dtype, named = node.meta[QCOM_QUANTIZED_IO], node.meta[QCOM_QUANT_ATTRS]
+    dtype, named = node.meta[backend.QCOM_QUANTIZED_IO], node.meta[backend.QCOM_QUANT_ATTRS]
     place = f"lowering_options() tags {'the input ' + node.name if node.op == 'placeholder' else 'an output'}"
     if not isinstance(named.get("scale"), float):
         raise QuantizedIoError(f"{place} as quantized, which hexrig supports only with one scale for the tensor")
@@ -65,7 +64,10 @@ def tensor_types(plan: Any, indices: list[int]) -> list[TensorType]:
     """Gives the dtype, shape and dim order of these values of a method's execution plan."""
     types = []
     for value in (plan.values[index].val for index in indices):
-        found: TensorType = {"dtype": dtype_name(get_scalar_type(value.scalar_type)), "shape": list(value.sizes)}
+        found: TensorType = {
+            "dtype": dtype_name(backend.get_scalar_type(value.scalar_type)),
+            "shape": list(value.sizes),
+        }
         if (order := list(value.dim_order)) != sorted(order):
             found["dim_order"] = order
         types.append(found)

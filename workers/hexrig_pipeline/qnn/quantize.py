@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from executorch.backends.qualcomm import _passes
-from executorch.backends.qualcomm.quantizer.quantizer import ModuleQConfig, QnnQuantizer, QuantDtype
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
 from torchao.quantization import pt2e
@@ -15,6 +13,7 @@ from hexrig_pipeline.case.cases import Sample, copied
 from hexrig_pipeline.case.graphs import op_name
 from hexrig_pipeline.case.module_paths import RuleError
 from hexrig_pipeline.messages.definitions import Recipe
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.module_precisions import apply_rules
 from hexrig_pipeline.qnn.targets import chipset
 
@@ -100,7 +99,7 @@ def is_for_training(quantizer: Any) -> bool:
 
 
 def _quantizer(graph: GraphModule, recipe: Recipe, soc: str, note: Callable[[str], None]) -> Any:
-    quantizer = QnnQuantizer(soc_model=chipset(soc))
+    quantizer = backend.QnnQuantizer(soc_model=chipset(soc))
     config = {
         "quant_dtype": _dtype(recipe["precision"]),
         "is_conv_per_channel": recipe["per_channel_conv"],
@@ -115,7 +114,7 @@ def _quantizer(graph: GraphModule, recipe: Recipe, soc: str, note: Callable[[str
         quantizer.set_convert_linear_to_conv2d(True)
         if recipe["precision"] == "16a4w_block":
             # Blocks go by the names of nodes, so the convolutions must be there already.
-            _passes.ConvertLinearToConv2d()(graph)
+            backend.passes.ConvertLinearToConv2d()(graph)
     prefixes = tuple(f"{name}." for name in recipe["float_ops"])
     quantizer.add_discard_ops([op for op in quantizer.get_supported_ops() if f"{op}.".startswith(prefixes)])
     # The quantizer gives an op its scales by channel before it looks whether that op is discarded.
@@ -126,17 +125,19 @@ def _quantizer(graph: GraphModule, recipe: Recipe, soc: str, note: Callable[[str
         # The quantizer writes a node's block shape into its config, so each shape needs a config of its own.
         quantizer.set_submodule_qconfig_list(
             [
-                (lambda node, shape=shape: blocks.get(node.name) == shape, ModuleQConfig(**config))
+                (lambda node, shape=shape: blocks.get(node.name) == shape, backend.ModuleQConfig(**config))
                 for shape in set(blocks.values())
             ]
         )
     if rules := recipe["module_precisions"]:
-        apply_rules(quantizer, rules, lambda precision: ModuleQConfig(**config | {"quant_dtype": _dtype(precision)}))
+        apply_rules(
+            quantizer, rules, lambda precision: backend.ModuleQConfig(**config | {"quant_dtype": _dtype(precision)})
+        )
     return quantizer
 
 
 def _dtype(precision: str) -> Any:
-    return getattr(QuantDtype, f"use_{precision}")
+    return getattr(backend.QuantDtype, f"use_{precision}")
 
 
 def _blocks(graph: GraphModule, block_size: int, note: Callable[[str], None]) -> dict[str, tuple[int, ...]]:

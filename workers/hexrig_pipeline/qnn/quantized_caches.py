@@ -6,15 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import torch
-from executorch.backends.qualcomm._passes import TagQuantIO
-from executorch.backends.qualcomm._passes.qnn_pass_manager import get_qnn_pass_manager_cls
-from executorch.backends.qualcomm.utils.constants import (
-    QCOM_PASS_ACTIVATE_KEY,
-    QCOM_PASS_ARGS_KWARGS_DEFAULTS_KEY,
-    QCOM_QUANT_ATTRS,
-)
 from torch.fx import Node
 
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.scripts import Cache, Cached, Script
 
 TAGGER = "get_quant_io_dtype_fn"
@@ -53,12 +47,18 @@ def with_tags(options: dict[str, Any], script: Script, counts: dict[str, tuple[i
     ports = [port for ports in ports_of_quantized_caches(script) for port in ports]
     if not ports:
         return options
-    given = options.get("passes_job") or get_qnn_pass_manager_cls().get_capture_program_passes()
+    given = options.get("passes_job") or backend.get_qnn_pass_manager_cls().get_capture_program_passes()
     jobs = {name: copy.copy(given.get(name, given)) for name in counts}
     for name, job in jobs.items():
-        own = job[TagQuantIO][QCOM_PASS_ACTIVATE_KEY] and job[TagQuantIO][QCOM_PASS_ARGS_KWARGS_DEFAULTS_KEY][TAGGER]
+        own = (
+            job[backend.TagQuantIO][backend.QCOM_PASS_ACTIVATE_KEY]
+            and job[backend.TagQuantIO][backend.QCOM_PASS_ARGS_KWARGS_DEFAULTS_KEY][TAGGER]
+        )
         tagger = _tagger((port for port in ports if port.method == name), *counts[name], own or (lambda _: None))
-        job[TagQuantIO] = {QCOM_PASS_ACTIVATE_KEY: True, QCOM_PASS_ARGS_KWARGS_DEFAULTS_KEY: {TAGGER: tagger}}
+        job[backend.TagQuantIO] = {
+            backend.QCOM_PASS_ACTIVATE_KEY: True,
+            backend.QCOM_PASS_ARGS_KWARGS_DEFAULTS_KEY: {TAGGER: tagger},
+        }
     return options | {"passes_job": jobs}
 
 
@@ -71,7 +71,7 @@ def _tagger(ports: Iterable[Port], inputs: int, outputs: int, own: Callable[[Nod
         if node.graph not in tagged:
             ends: tuple[Any, Any] = (node.graph.output_node().args[0], node.graph.find_nodes(op="placeholder"))
             tagged[node.graph] = {ends[is_input][at] for is_input, at in places}
-        if node not in tagged[node.graph] or not (encoding := node.meta.get(QCOM_QUANT_ATTRS)):
+        if node not in tagged[node.graph] or not (encoding := node.meta.get(backend.QCOM_QUANT_ATTRS)):
             return own(node)
         return torch.uint8 if encoding["quant_max"] - encoding["quant_min"] < 2**8 else torch.uint16
 

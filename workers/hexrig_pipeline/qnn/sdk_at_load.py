@@ -8,12 +8,11 @@ from contextlib import ExitStack, contextmanager
 from typing import NoReturn
 from unittest.mock import patch
 
-from executorch.backends.qualcomm.python import PyQnnManagerAdaptor
-
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.targets import is_sdk_loaded
 
 # Asking for the version, and starting a backend. The first aborts the process if it finds no SDK.
-WAYS_INTO_THE_SDK = ((PyQnnManagerAdaptor, "GetQnnSdkBuildId"), (PyQnnManagerAdaptor.QnnManager, "__init__"))
+WAYS_INTO_THE_SDK = (("native", "GetQnnSdkBuildId"), ("QnnManager", "__init__"))
 
 
 class SdkWanted(BaseException):
@@ -31,7 +30,7 @@ def noticing_use_of_sdk() -> Iterator[None]:
 
     with ExitStack() as stack:
         for owner, name in () if is_sdk_loaded() else WAYS_INTO_THE_SDK:
-            stack.enter_context(patch.object(owner, name, refuse, create=True))
+            stack.enter_context(patch.object(backend.find(owner), name, refuse, create=True))
         try:
             yield
         finally:

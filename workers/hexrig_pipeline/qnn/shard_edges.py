@@ -7,9 +7,8 @@ of `alias_copy` is registered under its name too.
 import ctypes
 import sys
 
-from executorch.runtime import Runtime
+from hexrig_pipeline.qnn import backend
 
-BINDINGS = "executorch.extension.pybindings."
 SHARD_EDGE, SAME_KERNEL = b"llama::fallback.out", b"aten::alias_copy.out"
 # executorch::runtime::get_registered_kernels() and register_kernels(Span<const Kernel>)
 LIST_SYMBOL = "_ZN10executorch7runtime22get_registered_kernelsEv"
@@ -28,10 +27,14 @@ def register_kernel_of_shard_edges(program: bytes) -> None:
     """Registers the kernel, if the program needs it and the runtime lacks it."""
     if SHARD_EDGE.partition(b".")[0] not in program:
         return
-    if SHARD_EDGE.decode() in Runtime.get().operator_registry.operator_names:
+    if SHARD_EDGE.decode() in backend.Runtime.get().operator_registry.operator_names:
         return
     # A binding's handle also finds the symbols of the libraries that it links.
-    files = [getattr(module, "__file__", None) for name, module in sys.modules.items() if name.startswith(BINDINGS)]
+    files = [
+        getattr(module, "__file__", None)
+        for name, module in sys.modules.items()
+        if name.startswith(backend.RUNTIME_BINDINGS)
+    ]
     libraries = (ctypes.CDLL(file) for file in files if file and file.endswith(".so"))
     if (runtime := next((each for each in libraries if hasattr(each, REGISTER_SYMBOL)), None)) is None:
         return

@@ -1,38 +1,35 @@
 """Sets ExecuTorch up for a target: the compiler's options for its SoC, and its SDK's libraries."""
 
 import ctypes
+import importlib
 import os
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from executorch.backends.qualcomm.serialization.qc_schema import QcomChipset
-from executorch.backends.qualcomm.utils.check_qnn_version import get_sdk_build_id
-from executorch.backends.qualcomm.utils.utils import (
-    generate_htp_compiler_spec,
-    generate_qnn_executorch_compiler_spec,
-)
-
 from hexrig_pipeline.messages.definitions import Recipe
 from hexrig_pipeline.process.case_files import case_files
 from hexrig_pipeline.process.state import SetupError
+from hexrig_pipeline.qnn import backend
 
 OPTRACE_PROFILE_LEVEL = 3
 
 
-def chipset(soc: str) -> Any:
-    """Gives ExecuTorch's enum member for a SoC's name."""
-    if soc not in QcomChipset.__members__:
+def chipset(soc: Any) -> Any:
+    """Gives ExecuTorch's enum member for a SoC's name. The fast path's stand-in for one stays as it is."""
+    if type(soc) is not str:
+        return soc
+    if soc not in backend.QcomChipset.__members__:
         raise ValueError(f"this ExecuTorch does not know the SoC {soc}")
-    return QcomChipset[soc]
+    return backend.QcomChipset[soc]
 
 
 def compiler_spec(recipe: Recipe, soc: str, profiled: bool = False) -> list[Any]:
     """Gives the QNN compiler's options for a recipe and a SoC. A `profiled` compile also writes schematics."""
-    backend_options = generate_htp_compiler_spec(
+    backend_options = backend.generate_htp_compiler_spec(
         use_fp16=recipe["precision"] == "fp16", use_dlbc=recipe["dlbc"], use_weight_sharing=recipe["share_weights"]
     )
-    spec: list[Any] = generate_qnn_executorch_compiler_spec(
+    spec: list[Any] = backend.generate_qnn_executorch_compiler_spec(
         soc_model=chipset(soc),
         backend_options=backend_options,
         # The HTP compiler writes its graphs only where it prepares them.
@@ -48,6 +45,11 @@ def is_sdk_loaded() -> bool:
     return Path(os.environ["QNN_SDK_ROOT"]).is_absolute()
 
 
+def has_python_library(root: str) -> bool:
+    """Tells whether an SDK is a full folder, with whose Python library the quantizer checks a graph."""
+    return Path(root, "lib/python").exists()
+
+
 def load_sdk(root: str, scratch: Path) -> str:
     """Loads an SDK as this process's only one, and gives its build id.
 
@@ -56,7 +58,7 @@ def load_sdk(root: str, scratch: Path) -> str:
     """
     link = os.environ["QNN_SDK_ROOT"]
     if link == root:
-        return str(get_sdk_build_id())
+        return str(backend.get_sdk_build_id())
     os.chdir(tempfile.mkdtemp(dir=scratch))
     Path(link).symlink_to(root)
     case_files.link_here()
@@ -67,4 +69,8 @@ def load_sdk(root: str, scratch: Path) -> str:
             ctypes.CDLL(f"{root}/lib/x86_64-linux-clang/{library}")
     except OSError as error:
         raise SetupError(f"the QNN SDK in {root} does not load: {error}") from error
-    return str(get_sdk_build_id())
+    if has_python_library(root) and hasattr(lookup := backend.find("op_info.get_backend_opinfo"), "cache_clear"):
+        # ExecuTorch 1.4 looks for that library only while it is imported, which was before there was an SDK.
+        importlib.reload(backend.op_info)
+        lookup.cache_clear()
+    return str(backend.get_sdk_build_id())

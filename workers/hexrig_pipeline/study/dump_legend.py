@@ -7,7 +7,8 @@ from collections.abc import Container
 from dataclasses import asdict, dataclass, field
 
 import torch
-from executorch.exir.tensor import get_scalar_type
+
+from hexrig_pipeline.qnn import backend
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,13 @@ class Legend:
 
 def _tensors_in(etdump: bytes, buffer: bytes, wanted: Container[str]) -> dict[str, torch.Tensor]:
     # It imports pandas, which only this batch should wait for.
-    from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
 
     tensors = {}
-    for run in deserialize_from_etdump_flatcc(etdump).run_data:
+    for run in backend.deserialize_from_etdump_flatcc(etdump).run_data:
         for event in filter(None, (each.debug_event for each in run.events or ())):
             name, found = event.delegate_debug_id_str or str(event.instruction_id), event.debug_entry.tensor
             if name in wanted and found and math.prod(found.sizes):
-                dtype = get_scalar_type(found.scalar_type)
+                dtype = backend.get_scalar_type(found.scalar_type)
                 data = bytearray(buffer[found.offset : found.offset + math.prod(found.sizes) * dtype.itemsize])
                 elements = torch.frombuffer(data, dtype=dtype)
                 is_qnns = bool(event.delegate_debug_id_str)

@@ -7,13 +7,13 @@ import json
 from functools import partial
 
 import torch
-from executorch.exir import EdgeCompileConfig, to_edge
 
 from hexrig_pipeline.case.cases import copied
 from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.messages.requests import PhoneTensors, StudyTask
 from hexrig_pipeline.messages.studies import DumpProgram, NodeError, NodeErrors, Outline
 from hexrig_pipeline.process.state import Batch, Target
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.lower import Lowering, backend_config
 from hexrig_pipeline.study.counterparts import Counterparts
 from hexrig_pipeline.study.dump_legend import Dump, Legend
@@ -100,10 +100,10 @@ def _by_host(errors: dict[str, NodeError], counterparts: Counterparts) -> dict[s
 def _run_portably(subject: Subject, reference: torch.nn.Module, target: Target) -> None:
     subject.batch.family.enter("lower")
     # Importing it registers the kernels that quantize and dequantize.
-    import executorch.kernels.quantized  # noqa: F401
+    backend.find("quantized_kernels")
 
     exported = torch.export.export(reference, copied(subject.case.example), strict=True)
-    edge = to_edge(exported, compile_config=EdgeCompileConfig(_check_ir_validity=False))
+    edge = backend.to_edge(exported, compile_config=backend.EdgeCompileConfig(_check_ir_validity=False))
     lowering = Lowering(program=edge.to_executorch(backend_config()))
     subject.note_lowering(lowering, subject.batch.family.log.read)
     subject.deliver(target, lowering, lowering.program.buffer, [])

@@ -9,11 +9,6 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from executorch.backends.qualcomm.builders.node_visitor import NodeVisitor
-from executorch.backends.qualcomm.serialization.qc_schema_serialize import flatbuffer_to_option, option_to_flatbuffer
-from executorch.exir.emit._emitter import _TopLevelEmitter
-from executorch.exir.sym_util import eval_expr
-from executorch.runtime import Runtime
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
@@ -22,6 +17,7 @@ from hexrig_pipeline.compile.subject import Subject
 from hexrig_pipeline.messages.studies import DumpProgram
 from hexrig_pipeline.process.outbox import Outbox
 from hexrig_pipeline.process.state import Batch, Target
+from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.lower import Lowering
 from hexrig_pipeline.qnn.program_io import stored_inputs
 from hexrig_pipeline.qnn.targets import compiler_spec
@@ -79,7 +75,7 @@ class Dumping:
             return self.legend.read(b"", b"")
         batch.family.enter("execute")
         program = self.lowering.program.buffer
-        loaded = Runtime.get().load_program(program, enable_etdump=True, debug_buffer_size=self.buffer_bytes)
+        loaded = backend.Runtime.get().load_program(program, enable_etdump=True, debug_buffer_size=self.buffer_bytes)
         method = loaded.load_method("forward")
         for sample in self.samples:
             method.execute(sample)
@@ -128,14 +124,14 @@ def lower_for_dump(subject: Subject, target: Target, graph: GraphModule, studied
 def _noting_kernels() -> Iterator[dict[int, Node]]:
     """Gives the node of each call of a CPU kernel in the programs that the block makes, by its instruction's number."""
     kernels: dict[int, Node] = {}
-    emit = _TopLevelEmitter._emit_operator
+    emit = backend._TopLevelEmitter._emit_operator
 
     def noted(emitter: Any, *arguments: Any) -> Any:
         value = emit(emitter, *arguments)
         kernels[len(emitter.chain.instructions) - 1] = emitter.node
         return value
 
-    with patch.object(_TopLevelEmitter, "_emit_operator", noted):
+    with patch.object(backend._TopLevelEmitter, "_emit_operator", noted):
         yield kernels
 
 
@@ -147,7 +143,7 @@ def _kernels_tag(node: Node) -> str | None:
 def _elements(node: Node) -> int:
     value = node.meta.get("val")
     # A size that depends on the data has no hint.
-    return math.prod(eval_expr(size) or 0 for size in value.shape) if isinstance(value, torch.Tensor) else 0
+    return math.prod(backend.eval_expr(size) or 0 for size in value.shape) if isinstance(value, torch.Tensor) else 0
 
 
 def _lower(
@@ -156,7 +152,7 @@ def _lower(
     made: dict[str, _Made] = {}
     lowered: set[str | None] = set()
     partitions: list[object] = []
-    usual_name = NodeVisitor.get_tensor_name
+    usual_name = backend.NodeVisitor.get_tensor_name
 
     def unique_name(builder: Any, node: Node, wrapper_idx: int = 0) -> str:
         """Adds the partition to a tensor's name, since two partitions often use the same names."""
@@ -174,13 +170,13 @@ def _lower(
         lowered.update(tag_of(node) for node in program.graph.nodes if node.op == "call_function")
 
     lowering, spec = Lowering(), _dumping(compiler_spec(subject.recipe, target.soc))
-    with patch.object(NodeVisitor, "get_tensor_name", unique_name):
+    with patch.object(backend.NodeVisitor, "get_tensor_name", unique_name):
         options = subject.lowering_options()
         lowering.run(graph, example, spec, subject.recipe, lambda: subject.batch.family.log, note_tags, options)
     return lowering, made, lowered
 
 
 def _dumping(spec: list[Any]) -> list[Any]:
-    options = flatbuffer_to_option(spec[0].value)
+    options = backend.flatbuffer_to_option(spec[0].value)
     options.dump_intermediate_outputs = True
-    return [replace(spec[0], value=option_to_flatbuffer(options)), *spec[1:]]
+    return [replace(spec[0], value=backend.option_to_flatbuffer(options)), *spec[1:]]

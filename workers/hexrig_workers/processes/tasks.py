@@ -29,9 +29,23 @@ if TYPE_CHECKING:
     )
 
 
-def compile_task(case: Case, recipe: Recipe, plain: bool) -> "CompileTask":
-    """Asks for the case to be compiled for each target; with `plain`, never on the fast path."""
-    return {"kind": "compile", "plain": plain, **_case_task(case, recipe)}
+def compile_task(
+    case: Case,
+    recipe: Recipe,
+    why_plain: str | None = None,
+    checked_cells: Iterable[int] = (),
+    known_calls: Iterable[tuple[int, str]] = (),
+    traces: bool = False,
+) -> "CompileTask":
+    """Asks for the case to be compiled for each target; with `why_plain`, never on the fast path."""
+    return {
+        "kind": "compile",
+        "why_plain": why_plain,
+        "checked_cells": list(checked_cells),
+        "known_calls": list(known_calls),
+        "traces": traces,
+        **_case_task(case, recipe),
+    }
 
 
 def trial_task(case: Case, recipe: Recipe) -> "TrialTask":

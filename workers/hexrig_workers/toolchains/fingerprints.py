@@ -5,10 +5,11 @@ import os
 import platform
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from hexrig.errors import LabError
 from hexrig.record import digest_of
@@ -43,7 +44,7 @@ def pipeline_folder() -> Path:
 @cache
 def pipeline_digest() -> str:
     """Hashes the pipeline's code and the fusion rules that it is given."""
-    return digest_of([_tree_digest([pipeline_folder()]), FUSION_RULES])
+    return digest_of([_tree(pipeline_folder()), FUSION_RULES])
 
 
 @cache
@@ -54,20 +55,25 @@ def host_cpu() -> str:
     return f"{fields.get('model name', platform.machine())} {digest_of(fields.get('flags'))[:12]}"
 
 
-def build_digest(build: Build, python: Path) -> str:
-    """Hashes a build's Python, its packages' versions and its ExecuTorch.
+class BuildDigests(NamedTuple):
+    """Hashes of a build's Python, its packages' versions and its ExecuTorch."""
 
-    An engineer's own environment is hashed anew each time, since a checkout that changed is another build.
-    """
+    whole: str
+    native: str | None
+    """Without the Python files of the QNN backend. A wheel has none, as its code may say anything of its calls."""
+
+
+def build_digests(build: Build, python: Path) -> BuildDigests:
+    """Hashes a build. An engineer's own environment is hashed anew each time, since an edit makes it another build."""
     if build.kind == "wheel":
         # Its interpreter would run the wheel's code. The folder is named after the wheel's digest.
         environment = python.parents[1]
         packages = sorted(each.name for each in environment.glob("lib/*/site-packages/*.*-info"))
-        return digest_of([environment.parent.name, sys.version, packages])
-    return _environment_digest(python) if build.kind == "python" else _unchanging_environment_digest(python)
+        return BuildDigests(digest_of([environment.parent.name, sys.version, packages]), None)
+    return _environment_digests(python) if build.kind == "python" else _unchanging_environment_digests(python)
 
 
-def _environment_digest(python: Path) -> str:
+def _environment_digests(python: Path) -> BuildDigests:
     try:
         done = subprocess.run([python, "-I", "-c", DESCRIBE_ENVIRONMENT], capture_output=True, check=True, timeout=60)
         described = json.loads(done.stdout.splitlines()[-1])
@@ -76,10 +82,18 @@ def _environment_digest(python: Path) -> str:
     sources = described.pop("sources")
     if not sources["executorch"]:
         raise LabError(f"ExecuTorch is not installed for {python}")
-    return digest_of([described, _tree_digest(Path(folder) for each in sources.values() for folder in each or ())])
+    # Of hexrig, only the pipeline runs there, and that has a digest of its own.
+    described["packages"] = [name for name in described["packages"] if not name.startswith("hexrig-")]
+    trees = [_tree(Path(folder)) for each in sources.values() for folder in each or ()]
+    native = [{path: each for path, each in tree.items() if not _is_backends_python(path)} for tree in trees]
+    return BuildDigests(digest_of([described, trees]), digest_of([described, native]))
 
 
-_unchanging_environment_digest = cache(_environment_digest)
+def _is_backends_python(path: str) -> bool:
+    return path.startswith("/backends/qualcomm/") and path.endswith(".py")
+
+
+_unchanging_environment_digests = cache(_environment_digests)
 
 
 def sdk_digest(sdk: Sdk, root: Path) -> str:
@@ -90,8 +104,8 @@ def sdk_digest(sdk: Sdk, root: Path) -> str:
     return digest_of([(root / "lib/python").exists(), *(_file_digest(str(p)) for p in libraries if p.exists())])
 
 
-def _tree_digest(roots: Iterable[Path]) -> str:
-    return digest_of([{path.removeprefix(str(root)): _file_digest(path) for path in _code_in(root)} for root in roots])
+def _tree(root: Path) -> dict[str, str | None]:
+    return {path.removeprefix(str(root)): _file_digest(path) for path in _code_in(root)}
 
 
 def _code_in(root: Path) -> Iterator[str]:

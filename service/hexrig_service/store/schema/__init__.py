@@ -3,7 +3,7 @@
 from hexrig_service.store.schema import change_tables, fault_tables, nightly_tables, session_tables, triage_tables
 from hexrig_service.store.schema.base import metadata
 from hexrig_service.store.schema.cell_tables import batches, cases, cells, recipes
-from hexrig_service.store.schema.job_tables import jobs, labels, turns
+from hexrig_service.store.schema.job_tables import job_paths, jobs, labels, turns
 from hexrig_service.store.schema.lab_tables import (
     builds,
     known_good,
@@ -25,6 +25,7 @@ __all__ = [
     "change_tables",
     "fault_tables",
     "incidents",
+    "job_paths",
     "jobs",
     "known_good",
     "labels",

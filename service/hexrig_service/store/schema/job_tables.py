@@ -48,6 +48,15 @@ labels = Table(
     Index(None, "key", "value"),
 )
 
+job_paths = Table(
+    "job_paths",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id"), primary_key=True),
+    Column("path", Text, primary_key=True),
+    Column("reason", Text, primary_key=True),
+    Column("cells", Integer, nullable=False),
+)
+
 # Each submitter's latest lease from each queue.
 turns = Table(
     "turns",

@@ -51,6 +51,7 @@ toolchains = Table(
     Column("facts", Text),
     Column("lease_id", ForeignKey("leases.id")),
     Column("faults", Integer, nullable=False, server_default="0"),
+    Column("why_plain", Text),
 )
 
 known_good = Table(
