@@ -35,7 +35,10 @@ FRONT_END = "front_end"
 """The worker can run a failing case through ONNX Runtime."""
 DRAWING = "drawing"
 """The worker can draw cases for a hunt."""
+BACKEND_TESTS = "backend_tests"
+"""The worker can make a case of one of the backend's own tests."""
 
+_IMPORTS_TRIALS = "from hexrig_pipeline.backend_tests"
 _DEFINES_METRIC = re.compile(r"^(def metric\(|metric *=|from .* import .*\bmetric\b)", re.MULTILINE)
 _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk, LatencyRequest)
 
@@ -44,7 +47,7 @@ _IN_LEASES = (OpCase, SourceCase, ExportedCase, ProgramCase, Recipe, Build, Sdk,
 def all_abilities() -> frozenset[str]:
     """Gives every ability that this release has a word for."""
     named = frozenset([USERS_CODE, DIM_ORDER, OWN_RUNNER, OWN_METRIC, SCRIPT, TENSOR_DUMP, RANKING, FRONT_END, DRAWING])
-    return named.union(*map(_words_within, _IN_LEASES))
+    return named.union([BACKEND_TESTS], *map(_words_within, _IN_LEASES))
 
 
 @cache
@@ -60,7 +63,9 @@ def needs_of(*definitions: UserRecord | None) -> frozenset[str]:
     # Walking thousands of cases would find nothing while all their fields are those of the first release.
     used = _used_by([each for each in definitions if each and _words_within(type(each))])
     has_metric = any(isinstance(each, SourceCase) and _DEFINES_METRIC.search(each.source) for each in definitions)
-    return frozenset([*used, *([USERS_CODE] if has_wheel else []), *([OWN_METRIC] if has_metric else [])])
+    has_trial = any(isinstance(each, SourceCase) and _IMPORTS_TRIALS in each.source for each in definitions)
+    named = {USERS_CODE: has_wheel, OWN_METRIC: has_metric, BACKEND_TESTS: has_trial}
+    return frozenset([*used, *(word for word, is_needed in named.items() if is_needed)])
 
 
 def _used_by(value: Any) -> Iterator[str]:

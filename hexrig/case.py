@@ -262,3 +262,10 @@ class CaseSummary(Record):
     id: str
     suites: tuple[str, ...]
     definition: Case
+
+
+class LeftOut(Record):
+    """One of ExecuTorch's own tests that a suite has no case for."""
+
+    id: str
+    reason: str

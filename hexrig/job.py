@@ -140,6 +140,12 @@ class JobRequest(UserRecord):
         precisions = self.precisions or (() if self.recipes else DEFAULT_PRECISIONS)
         return swept([*(Recipe(precision=precision) for precision in precisions), *self.recipes], self.options)
 
+    def recipes_at(self, own_precision: str | None) -> list[Recipe]:
+        """Gives the recipes for a case. One with a precision of its own runs at that alone, or not at all."""
+        if own_precision and not (self.precisions or self.recipes):
+            return swept([Recipe(precision=own_precision)], self.options)
+        return [recipe for recipe in self.all_recipes() if own_precision in (None, recipe.precision)]
+
 
 class RerunRequest(UserRecord):
     """A request to run an ended job's cells again, as a new job."""

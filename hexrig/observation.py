@@ -285,7 +285,7 @@ class CompileObservation(_Observation):
     has_known_calls: bool = False
     """Nothing was compiled, since the service has a result for that digest. Only a worker sees this."""
     reached: Blob | None = None
-    """JSON, from a traced job: for each of the backend's files, its functions that ran, each with its lines."""
+    """JSON, from a traced job: by file and function, the number and the CRC-32 of each line that ran."""
     clipping: Clipping | None = None
     scores: ReferenceScores | None = None
     adjustments: tuple[str, ...] | None = None

@@ -1,9 +1,11 @@
-"""Finds built-in cases by id, glob or suite, without importing them.
+"""Finds built-in cases by id, glob, suite or op, without importing them.
 
 A case comes from an entry of `ops/*.yaml`, from a case file under `files/`, whose path there is its id,
 from ExecuTorch's own tests, or from PyTorch's OpInfo database.
 """
 
+import re
+import sys
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import cache
@@ -12,14 +14,18 @@ from typing import Any
 
 import yaml
 
-from hexrig.case import Case, CaseSummary, OpCase, SourceCase
+from hexrig.case import Case, CaseSummary, LeftOut, OpCase, SourceCase
 from hexrig.errors import InputError, unknown_value
+from hexrig.graph import op_matches
 from hexrig.inputs.case_file import CheckedCase, check_case
 from hexrig.inputs.grid import expand
-from hexrig_catalogue import opinfo, upstream
+from hexrig.reach import Reach
+from hexrig_catalogue import opinfo, qnn_delegate, upstream
 
 FOLDER = Path(__file__).parent
 SUITE_PREFIX = "suite:"
+REACH_FILE = FOLDER / "reach.json"
+OP_NAME = re.compile(r"(torch\.ops\.)?aten(\.|::)(\w+(\.\w+)?)")
 
 
 def _read_yaml(path: Path) -> Any:
@@ -44,7 +50,26 @@ def own_cases() -> list[Case]:
 _READERS: dict[str, Callable[[], Iterable[Case]]] = {
     upstream.PREFIX: lambda: upstream.upstream_cases(upstream.installed_tests_folder()),
     opinfo.PREFIX: opinfo.opinfo_cases,
+    qnn_delegate.PREFIX: lambda: qnn_delegate.cases_of(qnn_delegate.listed_tests(Path(sys.executable))),
 }
+
+
+def left_out(name: str) -> list[LeftOut]:
+    """Lists the tests of ExecuTorch's own that an id, a glob or `suite:NAME` would name, but that have no case."""
+    found = []
+    for pattern in patterns_of(name.strip()):
+        if _prefix_of(pattern) == qnn_delegate.PREFIX:
+            tests = qnn_delegate.left_out_of(qnn_delegate.listed_tests(Path(sys.executable)))
+        else:
+            tests = upstream.left_out() if _prefix_of(pattern) == upstream.PREFIX else []
+        found += [test for test in tests if fnmatchcase(test.id, pattern)]
+    return found
+
+
+@cache
+def known_reach() -> Reach:
+    """Gives the backend's code that the built-in cases reach, as `hexrig cases learn` found for the default build."""
+    return Reach.read(REACH_FILE.read_bytes())
 
 
 def _prefix_of(name: str) -> str | None:
@@ -78,12 +103,34 @@ def _checked(case_id: str) -> CheckedCase:
     return check_case(_cases_like(case_id)[case_id])
 
 
+def patterns_of(name: str) -> list[str]:
+    """Gives the ids and globs that `suite:NAME` stands for. Any other name stands for itself."""
+    if not name.startswith(SUITE_PREFIX):
+        return [name]
+    suite = name.removeprefix(SUITE_PREFIX).strip()
+    if suite not in _suites():
+        raise InputError(unknown_value("suite", suite, _suites()))
+    return [pattern for entry in _suites()[suite] for pattern in patterns_of(entry)]
+
+
+def _with_op(op: str) -> list[str]:
+    """Gives the cases that call an op, or that are known to have it in their exported or lowered graphs."""
+    reach, cases = known_reach(), _cases(None)
+    called = {name: {call.op for call in case.calls} for name, case in cases.items() if isinstance(case, OpCase)}
+    in_graphs = set(reach.cases_in(group for known, group in reach.ops.items() if op_matches(op, known)))
+    found = [name for name in cases if name in in_graphs or any(op_matches(op, each) for each in called.get(name, ()))]
+    if not found:
+        raise InputError(
+            f"no built-in case has that op: {unknown_value('op', op, set(reach.ops).union(*called.values()))}"
+        )
+    return found
+
+
 def _matching(name: str) -> list[str]:
     if name.startswith(SUITE_PREFIX):
-        suite = name.removeprefix(SUITE_PREFIX).strip()
-        if suite not in _suites():
-            raise InputError(unknown_value("suite", suite, _suites()))
-        return list(dict.fromkeys(case for entry in _suites()[suite] for case in _matching(entry)))
+        return list(dict.fromkeys(case for pattern in patterns_of(name) for case in _matching(pattern)))
+    if op := OP_NAME.fullmatch(name):
+        return _with_op(f"aten.{op[3]}")
     cases = _cases_like(name)
     found = [name] if name in cases else [case for case in cases if fnmatchcase(case, name)]
     if not found:

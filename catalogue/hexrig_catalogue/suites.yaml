@@ -20,6 +20,8 @@ found:
   - found/*
 upstream:
   - upstream/*
+qnn-delegate:
+  - qnn-delegate/*
 opinfo:
   - opinfo/*
 

@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
-from hexrig.case import SourceCase
+from hexrig.case import LeftOut, SourceCase
 from hexrig.errors import InputError
 
 PREFIX = "upstream/"
 TESTS_FOLDER = "executorch/backends/test/suite/operators"
 TRYING_CALLS = ("_test_op", "lower_and_run_model")
 TEMPLATE = Path(__file__).with_name("templates") / "upstream_test.py"
+BROKEN_IN_PYTORCH: dict[str, str] = {}
+"""The cases whose modules give PyTorch itself no answer to compare with, and why."""
 
 
 def installed_tests_folder() -> Path:
@@ -43,9 +45,14 @@ def upstream_cases(folder: Path) -> Iterator[SourceCase]:
                 # With the digest in it, a test that changed is another case.
                 chosen = (path.stem, name, trial, hashlib.sha256(text).hexdigest()[:16])
                 source = template.replace('("", "", 0, "")', repr(chosen))
-                yield SourceCase(
-                    id=f"{PREFIX}{group}/{variant}" + (f"-{trial + 1}" if count > 1 else ""), source=source
-                )
+                case_id = f"{PREFIX}{group}/{variant}" + (f"-{trial + 1}" if count > 1 else "")
+                if case_id not in BROKEN_IN_PYTORCH:
+                    yield SourceCase(id=case_id, source=source)
+
+
+def left_out() -> list[LeftOut]:
+    """Lists the modules of the tests that have no case."""
+    return [LeftOut(id=case_id, reason=reason) for case_id, reason in BROKEN_IN_PYTORCH.items()]
 
 
 def _is_enabled_test(function: ast.FunctionDef) -> bool:

@@ -12,7 +12,7 @@ from hexrig_cli.jobs import commands as jobs
 from hexrig_cli.jobs.run import run
 from hexrig_cli.lab import devices, toolchain
 from hexrig_cli.nightly import schedules, webhooks
-from hexrig_cli.patches import before_after
+from hexrig_cli.patches import before_after, bisect
 from hexrig_cli.results import history, known_issues, triage
 from hexrig_cli.results.compare import compare
 from hexrig_cli.results.explain import explain
@@ -31,7 +31,7 @@ for command in (parts.up, run, results, compare, explain):
     app.command()(command)
 for part in (parts.serve, parts.worker, parts.agent, parts.scheduler, parts.doctor):
     app.command()(part)
-for commands in (history, before_after, triage, operating):
+for commands in (history, before_after, bisect, triage, operating):
     app.add_typer(commands.app)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(hunt.app, name="hunt")

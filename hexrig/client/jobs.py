@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 from urllib.parse import quote
 
-from hexrig.case import CaseSummary
+from hexrig.case import CaseSummary, LeftOut
 from hexrig.changes import Change
 from hexrig.client.listing import Listing
 from hexrig.errors import InputError
 from hexrig.gate import Gate
 from hexrig.job import Job, JobFilter, JobRequest, RerunRequest
+from hexrig.reach import Reach
 from hexrig.record import Record
 from hexrig.reports.formats import ComparisonFormat, JobFormat
 from hexrig.result import Result
@@ -96,6 +97,15 @@ class JobCalls(Listing):
         """Fetches the comparison of two selectors as JSON, CSV, Markdown or HTML."""
         params = {"base": base, "candidate": candidate, "format": form, "fail_on_drift": fail_on_drift}
         return self._request("GET", "/compare/report", params=params).text
+
+    def reach(self, job_id: str, build: str | None = None) -> Reach:
+        """Tells which of a traced job's cases ran each line of a build's backend."""
+        params = {"build": build} if build else {}
+        return Reach.read(self._request("GET", f"{_job_path(job_id)}/reach", params=params).content)
+
+    def left_out(self, suite: str) -> list[LeftOut]:
+        """Lists those of ExecuTorch's own tests that a suite has no case for."""
+        return list(self._items(LeftOut, "/cases/left-out", {"suite": suite}))
 
     def cases(self) -> list[CaseSummary]:
         """Lists the built-in cases."""

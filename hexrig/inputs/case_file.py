@@ -12,12 +12,14 @@ from hexrig.case import Case, Expectation, ExportedCase, ProgramCase, SourceCase
 from hexrig.errors import InputError, unknown_value
 from hexrig.inputs.text import without_mark
 from hexrig.judging.fusion import PATTERNS
+from hexrig.recipe import ACTIVATION_BITS
 from hexrig.record import digest_of, field_errors
 from hexrig.values.memory import MB_IN_GB, need_of_model_file
 
 EXPECT = "expect"
 FILES = "files"
 MEMORY = "memory_gb"
+OWN_PRECISION = "own_precision"
 MAX_MEMORY_GB = 4096
 HOOKS_OF_EXPORTED = frozenset({"metric", "quantizer"})
 # Its syntax tree can take several hundred times as much memory.
@@ -36,6 +38,8 @@ class CheckedCase:
     """Of what is run alone, so that new thresholds can judge stored observations."""
     memory_mb: int = 0
     """What a worker must have free for it, as the case states or as follows from its file's size."""
+    own_precision: str | None = None
+    """The only precision at which it makes sense, if it names one."""
 
 
 def check_case(case: Case) -> CheckedCase:
@@ -60,7 +64,23 @@ def check_case(case: Case) -> CheckedCase:
         if pattern not in (names := [known.name for known in PATTERNS]):
             raise InputError(unknown_value("fusion pattern", pattern, names), "expect.fusions")
     expected = expect.model_dump(mode="json", exclude_defaults=True)
-    return CheckedCase(case, expect, digest_of([program, expected]), digest_of(program), _needed_mb(case))
+    return CheckedCase(
+        case, expect, digest_of([program, expected]), digest_of(program), _needed_mb(case), _own_precision(case)
+    )
+
+
+def _own_precision(case: Case) -> str | None:
+    """Reads a case file's `own_precision`. A variable that the file's own code reads states nothing."""
+    if not isinstance(case, SourceCase) or OWN_PRECISION not in case.source:
+        return None
+    tree = _parse(case.source, f"{case.id}.py")
+    statement = _last_assignment(tree, OWN_PRECISION)
+    if statement is None or statement.value is None or _reads(tree, OWN_PRECISION):
+        return None
+    given = statement.value.value if isinstance(statement.value, ast.Constant) else ast.unparse(statement.value)
+    if (precision := str(given).strip().lower()) not in ACTIVATION_BITS:
+        raise InputError(unknown_value("precision", str(given), ACTIVATION_BITS), OWN_PRECISION)
+    return precision
 
 
 def _needed_mb(case: Case) -> int:

@@ -10,6 +10,7 @@ from hexrig.reports.markdown import code, escape, table
 from hexrig.reports.phrases import shortened
 from hexrig.result import EXACT_DB, Result
 from hexrig.toolchain import Toolchain
+from hexrig.values.counts import counted
 from hexrig.values.figures import spell_figures
 
 # GitHub takes 65,536 characters in a comment.
@@ -35,8 +36,32 @@ class BuildUnderTest(NamedTuple):
         return f"ExecuTorch {facts.executorch}{commit}, {self.words}" if facts else self.words
 
 
+class Pick(NamedTuple):
+    """A case that was chosen for a patch."""
+
+    case: str
+    why: str
+    """What follows "Each" in a sentence."""
+
+
+class Choice(NamedTuple):
+    """The cases that were chosen for a patch, and what they leave out."""
+
+    picks: Sequence[Pick]
+    more: int = 0
+    """How many other cases reach it too."""
+    left_out: Sequence[str] = ()
+    """Why each changed test that has no case can't run."""
+    unreached: Sequence[str] = ()
+    """The changed code that none of them ran."""
+
+
 def before_after_markdown(
-    changes: Sequence[Change], before: BuildUnderTest, after: BuildUnderTest, not_covered: Sequence[str] = ()
+    changes: Sequence[Change],
+    before: BuildUnderTest,
+    after: BuildUnderTest,
+    not_covered: Sequence[str] = (),
+    choice: Choice | None = None,
 ) -> str:
     """Writes the counts, both builds, and a table of the cells that changed. Those that did not are folded away."""
     ordered = sorted(changes, key=lambda change: list(ChangeKind).index(change.change))
@@ -54,11 +79,24 @@ def before_after_markdown(
     if not_covered:
         files = ", ".join(map(code, not_covered[:MAX_FILES])) + (", …" if not_covered[MAX_FILES:] else "")
         parts.append(f"**Not covered,** since they take effect only when ExecuTorch is built: {files}")
+    if choice and (gaps := [*(f"No case ran {each}." for each in choice.unreached), *choice.left_out]):
+        parts.append("**Not tested:**\n\n" + "\n".join(f"- {escape(gap)}" for gap in gaps[:MAX_ROWS]))
     if differing:
         parts.append(_table(differing))
     if same:
         parts.append(f"<details><summary>{len(same):,} the same</summary>\n\n{_table(same)}\n\n</details>")
+    if choice:
+        parts.append(_reasons(choice))
     return "\n\n".join(parts) + "\n"
+
+
+def _reasons(choice: Choice) -> str:
+    reasons = dict.fromkeys(pick.why for pick in choice.picks)
+    cases = {why: ", ".join(code(pick.case) for pick in choice.picks if pick.why == why) for why in reasons}
+    rows = table(["cases", "why"], ([cases[why], escape(f"Each {why}.")] for why in list(reasons)[:MAX_ROWS]))
+    more = f", of {len(choice.picks) + choice.more:,} that reach it (see --max-cases)" if choice.more else ""
+    title = f"{counted(len(choice.picks), 'case')} picked from the patch{more}"
+    return f"<details><summary>{title}</summary>\n\n{rows}\n\n</details>"
 
 
 def _either(change: Change) -> Result:

@@ -1,7 +1,7 @@
 """The pipeline's entry point: `warm FD` starts the warm process, and `confined PLAN COMMAND…` a sandboxed command.
 
-`opinfo FILE` writes PyTorch's OpInfo samples as op cases.
-It is run as a file, by an interpreter in which hexrig may not be installed.
+`opinfo FILE` writes PyTorch's OpInfo samples as op cases, and `backend-tests FILE SDK [TEST…]` lists the backend's
+own tests. It is run as a file, by an interpreter in which hexrig may not be installed.
 """
 
 import importlib.util
@@ -19,5 +19,7 @@ if sys.argv[1] == "confined":
     importlib.import_module("hexrig_pipeline.sandbox.launch").launch(*sys.argv[2:])
 elif sys.argv[1] == "opinfo":
     importlib.import_module("hexrig_pipeline.hunting.opinfo").write_cases(sys.argv[2])
+elif sys.argv[1] == "backend-tests":
+    importlib.import_module("hexrig_pipeline.backend_tests.listing").write_listing(*sys.argv[2:])
 else:
     importlib.import_module("hexrig_pipeline.warm").serve(control_fd=int(sys.argv[2]))

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from hexrig_cli.output.report_options import Repeated
+
 app = typer.Typer(help="Look at the built-in cases.", no_args_is_help=True)
 
 # They are cut down from `ops`, since lowering all of that takes most of an hour.
@@ -12,12 +14,35 @@ COVERING_SUITES = {"fp16": "suite:builders-fp16", "8a8w": "suite:builders-8a8w"}
 
 
 @app.command("list")
-def list_cases(which: Annotated[str, typer.Argument(help="An id, a glob or suite:NAME.")] = "*") -> None:
-    """List the cases, with their suites."""
-    from hexrig_catalogue.catalogue import summaries
-    from hexrig_cli.output.terminal import print_table
+def list_cases(which: Annotated[str, typer.Argument(help="An id, a glob, suite:NAME or an op.")] = "*") -> None:
+    """List the cases, with their suites, and those of ExecuTorch's own tests that are left out."""
+    from hexrig_catalogue.catalogue import left_out, summaries
+    from hexrig_cli.output.terminal import print_table, say
 
     print_table(["case", "suites"], ([case.id, ", ".join(case.suites)] for case in summaries(which)))
+    if tests := left_out(which):
+        say("")
+        print_table(["left out", "why"], ([test.id, test.reason] for test in tests))
+
+
+@app.command()
+def learn(
+    cases: Annotated[
+        list[str] | None, typer.Argument(help="Built-in cases. [default: ops, fusions, reports and blocks]")
+    ] = None,
+    sdk: Annotated[str, typer.Option(help="A QNN SDK's version.")] = "latest",
+    build: Annotated[str | None, typer.Option(help="A build's name, or an ExecuTorch release's version.")] = None,
+    precision: Annotated[Repeated, typer.Option(help="[default: 8a8w]")] = None,
+    output: Annotated[Path | None, typer.Option(help="Write it here, and not where `before-after` looks.")] = None,
+) -> None:
+    """Trace cases on a build, so that `hexrig before-after` knows which of them reach each line of its backend."""
+    from hexrig.job import JobRequest
+    from hexrig_cli.jobs.job_arguments import listed, validated
+    from hexrig_cli.jobs.learning import LEARNED_SUITES, learn_reach
+
+    what = {"cases": cases or LEARNED_SUITES, "precisions": listed(precision) or ["8a8w"], "sdks": [sdk]}
+    how = {"name": "learn", "builds": build and [build], "run_on": "none", "trace": True}
+    learn_reach(validated(JobRequest, {**what, **how}), output)
 
 
 @app.command()

@@ -12,6 +12,7 @@ from hexrig.job import Job, JobRequest
 from hexrig.reports.formats import JobFormat
 from hexrig.values.counts import counted
 from hexrig_cli.embedded.connection import Connection, connect
+from hexrig_cli.jobs.own_tests import with_builds_own_tests
 from hexrig_cli.output.files import STDOUT, asked_for, write_text
 from hexrig_cli.output.gate_tables import print_conclusion, print_findings
 from hexrig_cli.output.progress import ProgressDisplay
@@ -42,6 +43,7 @@ def run_job(request: JobRequest, files: JobFiles, no_wait: bool = False, idempot
     with connect() as connection:
         if connection.is_transient and request.unserved_timeout_s is None:
             request = request.model_copy(update={"unserved_timeout_s": TRANSIENT_UNSERVED_TIMEOUT_S})
+        request = with_builds_own_tests(request, connection.client)
         return see_through(connection, lambda: connection.client.submit(request, idempotency_key), files, no_wait)
 
 

@@ -10,7 +10,9 @@ from hexrig_cli.output.report_options import Csv, FailOnDrift, Included, Json, J
 
 
 def run(
-    cases: Annotated[list[str], typer.Argument(help="Ids, globs, suite:NAME, case files, .pt2, .pte or job files.")],
+    cases: Annotated[
+        list[str], typer.Argument(help="Ids, globs, suite:NAME, ops, case files, .pt2, .pte or job files.")
+    ],
     sdk: Annotated[Repeated, typer.Option(help="A QNN SDK's version. [default: latest]")] = None,
     soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
     precision: Annotated[Repeated, typer.Option(help="[default: fp16 and 8a8w]")] = None,

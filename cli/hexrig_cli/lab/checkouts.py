@@ -54,6 +54,21 @@ class Checkout:
             raise InputError(f"git cannot compare {self.root} with {commit}", "--patched")
         return sorted({PurePosixPath(os.fsdecode(name)) for name in (tracked + untracked).split(b"\0") if name})
 
+    def commits_between(self, first: str, last: str) -> list[str]:
+        """Lists the commits that lead from one to another, oldest first and with both ends. A merge counts as one."""
+        if self._git("merge-base", "--is-ancestor", first, last) is None:
+            raise InputError(f"{first[:10]} is not an ancestor of {last[:10]}", "--good")
+        return [first, *(self._line("rev-list", "--first-parent", "--reverse", f"{first}..{last}") or "").split()]
+
+    def changed_between(self, first: str, last: str) -> list[PurePosixPath]:
+        """Lists the files that differ between two commits."""
+        names = self._git("diff", "--name-only", "--no-renames", "--relative", "-z", first, last, "--") or b""
+        return [PurePosixPath(os.fsdecode(name)) for name in names.split(b"\0") if name]
+
+    def title_of(self, commit: str) -> str:
+        """Gives a commit's short hash and the first line of its message."""
+        return f"{commit[:10]} {self._line('log', '-1', '--format=%s', commit, '--') or ''}".strip()
+
     def file_at(self, commit: str, path: PurePosixPath) -> bytes | None:
         """Gives a file's content at a commit, or None if it did not exist then."""
         return self._git("cat-file", "blob", f"{commit}:./{path}")

@@ -196,6 +196,8 @@ def print_toolchains(toolchains: Sequence[Toolchain]) -> None:
         ]
 
     print_table(["build", "SDK", "state", "ExecuTorch", "SDK build"], map(row, toolchains))
-    for note in dict.fromkeys(note for each in toolchains for note in (each.reason or each.waiting, each.warning)):
+    notes = [note for each in toolchains for note in (each.reason or each.waiting, each.warning)]
+    notes += [f"{each.build} takes the plain path. {each.why_plain}" for each in toolchains if each.why_plain]
+    for note in dict.fromkeys(notes):
         if note:
             say(f"\n{note}")

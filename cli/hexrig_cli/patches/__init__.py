@@ -1,1 +1,1 @@
-"""`hexrig before-after`: what a patch to ExecuTorch changes."""
+"""`hexrig before-after` and `hexrig bisect`: what patches to ExecuTorch change."""

@@ -12,8 +12,10 @@ app = typer.Typer()
 
 @app.command("before-after")
 def before_after(
-    cases: Annotated[list[str], typer.Argument(help="As for `hexrig run`.")],
     patched: Annotated[str, typer.Option(help="A checkout, an environment, a wheel, or a build's name.")],
+    cases: Annotated[
+        list[str] | None, typer.Argument(help="As for `hexrig run`. [default: those that reach a checkout's patch]")
+    ] = None,
     base: Annotated[
         str | None,
         typer.Option(
@@ -30,6 +32,8 @@ def before_after(
     option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
     include: Included = None,
     run_on: Annotated[str | None, typer.Option(help="emulator, device or none. [default: emulator]")] = None,
+    max_cases: Annotated[int, typer.Option(min=1, help="The most built-in cases to pick from a patch.")] = 40,
+    plain: Annotated[bool, typer.Option("--plain", help="Share no work between cells.")] = False,
 ) -> None:
     """Run cases on a patched ExecuTorch and on its base, and print Markdown for the pull request.
 
@@ -40,9 +44,11 @@ def before_after(
     from hexrig_cli.patches.before_after_run import run_before_after
     from hexrig_cli.patches.builds import sides_of
 
-    given = case_arguments(cases, include)
+    given = case_arguments(cases or [], include)
     fields = {
-        "cases": given.entries,
+        # The patch's own cases take this one's place.
+        "cases": given.entries or ["suite:smoke"],
+        "plain": plain,
         "sdks": listed(sdk),
         "socs": listed(soc),
         "precisions": listed(precision),
@@ -50,5 +56,5 @@ def before_after(
     }
     request = job_request(given.job_fields, fields, option)
     with sides_of(patched, base, python) as sides:
-        status = run_before_after(request, given, sides)
+        status = run_before_after(request, given, sides, None if cases else max_cases)
     raise typer.Exit(status)

@@ -1,4 +1,4 @@
-"""Prepares the two builds that `hexrig before-after` compares."""
+"""Prepares the builds that `hexrig before-after` and `hexrig bisect` try."""
 
 import shutil
 import sys
@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 
 from hexrig.errors import InputError
+from hexrig.reach import BACKEND_FOLDER
 from hexrig.record import digest_of
 from hexrig.runtime.settings import load_settings
 from hexrig.runtime.transport import blob_of
@@ -22,6 +23,10 @@ from hexrig_workers.toolchains.linked_environments import Packages, patched_envi
 BUILT_SUFFIXES = (".c", ".cc", ".cpp", ".h", ".hpp", ".fbs", ".cmake")
 BUILT_NAMES = ("CMakeLists.txt",)
 IMPORTED_SUFFIXES = (".py", ".yaml", ".json")
+TESTS_FOLDER = PurePosixPath("backends/qualcomm/tests")
+
+Patch = dict[PurePosixPath, tuple[bytes | None, bytes | None]]
+"""Each changed file's content before and after, which is None where it does not exist."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,50 @@ class Sides:
     before: Side
     after: Side
     not_covered: tuple[str, ...] = ()
+    patch: Patch | None = None
+    """Only for a checkout."""
+
+
+@dataclass(frozen=True)
+class Overlays:
+    """Makes builds that are an environment with some of a checkout's files laid over its ExecuTorch."""
+
+    python: Path
+    packages: list[Path]
+    folder: Path
+
+    def takes(self, path: PurePosixPath) -> bool:
+        """Tells whether a change to this file of the checkout takes effect without building anything."""
+        return path.suffix in IMPORTED_SUFFIXES and any((each / path.parts[0]).is_dir() for each in self.packages)
+
+    def build(self, name: str, files: dict[PurePosixPath, bytes | None]) -> BuildArguments:
+        """Makes the build anew. It keeps its path, so that its warm process can stay if nothing has changed."""
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        python = patched_environment(self.python, self.folder / name, files)
+        return BuildArguments(f"{name}-{self.folder.name}", python=python)
+
+
+def is_checkout(root: Path) -> bool:
+    """Tells whether a folder holds ExecuTorch's sources."""
+    return (root / BACKEND_FOLDER).is_dir()
+
+
+def needs_building(path: PurePosixPath) -> bool:
+    """Tells whether a change to this file takes effect only when ExecuTorch is built."""
+    return path.suffix in BUILT_SUFFIXES or path.name in BUILT_NAMES
+
+
+@contextmanager
+def overlays_of(root: Path, python: Path | None) -> Iterator[Overlays]:
+    """Gives the maker of a checkout's builds, which no other command uses while the block runs."""
+    python = _environment_of(root, python)
+    if not (packages := Packages.of(python).executorch):
+        raise InputError(f"{python} has no ExecuTorch to lay the checkout's changes over", "--python")
+    folder = load_settings().home / "checkouts" / digest_of(str(root.resolve()))[:8]
+    folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.parent.mkdir(exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        yield Overlays(python, packages, folder)
 
 
 @contextmanager
@@ -49,14 +98,9 @@ def sides_of(patched: str, base: str | None, python: Path | None) -> Iterator[Si
     For a checkout it makes their environments, which are locked while the block runs.
     """
     root = Path(patched).expanduser().absolute()
-    if (root / "backends" / "qualcomm").is_dir():
-        name = digest_of(str(root.resolve()))[:8]
-        folder = load_settings().home / "checkouts" / name
-        folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.parent.mkdir(exist_ok=True)
-        # Its environments are made anew for each run, under the same names, so that a warm process can stay.
-        with FileLock(folder.with_suffix(".lock")):
-            yield _from_checkout(Checkout(root), base, _environment_of(root, python), folder)
+    if is_checkout(root):
+        with overlays_of(root, python) as overlays:
+            yield _from_checkout(Checkout(root), base, overlays)
         return
     if python:
         raise InputError(f"it is for a checkout, and {patched} has no backends/qualcomm", "--python")
@@ -83,30 +127,21 @@ def _environment_of(root: Path, python: Path | None) -> Path:
     return toolchain_files.interpreter_in(python or (own if own.is_dir() else Path(sys.executable)), "--python")
 
 
-def _from_checkout(checkout: Checkout, revision: str | None, python: Path, folder: Path) -> Sides:
-    if not (packages := Packages.of(python).executorch):
-        raise InputError(f"{python} has no ExecuTorch to lay the checkout's changes over", "--python")
+def _from_checkout(checkout: Checkout, revision: str | None, overlays: Overlays) -> Sides:
     base = checkout.base(revision)
     changed = checkout.changed_since(base)
-    unbuilt = tuple(str(path) for path in changed if path.suffix in BUILT_SUFFIXES or path.name in BUILT_NAMES)
-    laid = [path for path in changed if _is_imported(path, packages)]
-    if not laid:
+    unbuilt = tuple(str(path) for path in changed if needs_building(path))
+    patch = {path: (checkout.file_at(base, path), checkout.file_now(path)) for path in changed if overlays.takes(path)}
+    if not patch:
         advice = "C++ needs a wheel of each side" if unbuilt else "--base names another revision"
         raise InputError(f"no Python file of ExecuTorch differs from {base[:10]}; {advice}", "--patched")
 
-    shutil.rmtree(folder, ignore_errors=True)
-    count = f"{len(laid)} changed file{'' if len(laid) == 1 else 's'}"
+    count = f"{len(patch)} changed file{'' if len(patch) == 1 else 's'}"
     head = checkout.commit() or ""
-    edits = " and uncommitted edits" if any(checkout.file_at(head, p) != checkout.file_now(p) for p in laid) else ""
-
-    def side(name: str, files: dict[PurePosixPath, bytes | None], commit: str) -> Side:
-        build = BuildArguments(f"{name}-{folder.name}", python=patched_environment(python, folder / name, files))
-        return Side(build, f"with the {count} as of {commit}")
-
-    before = side("before", {path: checkout.file_at(base, path) for path in laid}, base[:10])
-    after = side("after", {path: checkout.file_now(path) for path in laid}, head[:10] + edits)
-    return Sides(before, after, unbuilt)
-
-
-def _is_imported(path: PurePosixPath, packages: list[Path]) -> bool:
-    return path.suffix in IMPORTED_SUFFIXES and any((package / path.parts[0]).is_dir() for package in packages)
+    edits = " and uncommitted edits" if any(checkout.file_at(head, p) != now for p, (_, now) in patch.items()) else ""
+    # Both sides get the new tests, so that one which the patch adds can be seen to fail before it.
+    old = {path: now if TESTS_FOLDER in path.parents else was for path, (was, now) in patch.items()}
+    new = {path: now for path, (_, now) in patch.items()}
+    before = Side(overlays.build("before", old), f"with the {count} as of {base[:10]}")
+    after = Side(overlays.build("after", new), f"with the {count} as of {head[:10]}{edits}")
+    return Sides(before, after, unbuilt, patch)

@@ -1,7 +1,6 @@
 """Writes a new job with its cells: every combination that its plan names, or chosen ones."""
 
 from collections.abc import Collection, Iterable, Mapping
-from itertools import product
 from typing import NamedTuple, Unpack
 
 from sqlalchemy import Subquery, insert, literal, select, true, union_all
@@ -50,13 +49,13 @@ def add_job(tx: Transaction, plan: jobs.Plan, labels: Mapping[str, str], **colum
     return jobs.add(tx, plan, labels, is_ready, **columns)
 
 
-def add_every_combination(tx: Transaction, job: JobRow, case_ids: list[int], recipe_keys: list[str]) -> None:
-    """Writes and queues a cell for each combination of build, case, recipe, SDK and SoC.
+def add_every_combination(tx: Transaction, job: JobRow, runs: list[tuple[int, str]]) -> None:
+    """Writes and queues a cell for each combination of build, SDK, SoC and run, which is a case's id and a recipe.
 
     The database multiplies batches by targets itself, which is several times quicker than sending rows.
     """
     plan = jobs.plan_of(job)
-    _add_batches(tx, job.id, product(plan.builds, case_ids, recipe_keys))
+    _add_batches(tx, job.id, ((build, *run) for build in plan.builds for run in runs))
     sdks, socs = _listed(plan.sdks), _listed(plan.socs)
     rows = (
         select(

@@ -58,7 +58,11 @@ def _submit(
     submitter: str,
     purpose: Purpose | None = None,
 ) -> JobRow:
-    plan = _plan(tx, service, request, len(its_cases))
+    recipes = {own: request.recipes_at(own) for own in {case.own_precision for case in its_cases}}
+    if not (its_cases := [case for case in its_cases if recipes[case.own_precision]]):
+        own = ", ".join(sorted(map(str, recipes)))
+        raise InputError(f"each of these cases has a precision of its own ({own}), and none is the job's", "precisions")
+    plan = _plan(tx, service, request, sum(len(recipes[case.own_precision]) for case in its_cases))
     if plan.cells > MAX_CELLS:
         raise InputError(f"this job has {plan.cells:,} cells, and the limit is {MAX_CELLS:,}; split it")
     if plan.fill_baseline:
@@ -74,15 +78,18 @@ def _submit(
         concurrency_group=request.concurrency_group,
         purpose=purpose,
     )
-    recipe_keys = job_creation.stored_recipe_keys(tx, request.all_recipes())
-    job_creation.add_every_combination(tx, job, stored_case_ids(tx, its_cases), recipe_keys)
+    keys = {own: job_creation.stored_recipe_keys(tx, its) for own, its in recipes.items()}
+    stored = zip(its_cases, stored_case_ids(tx, its_cases), strict=True)
+    job_creation.add_every_combination(
+        tx, job, [(id_, key) for case, id_ in stored for key in keys[case.own_precision]]
+    )
     known_issues.add_for_job(tx, job.id, request.known_issues, submitter)
     if request.concurrency_group:
         jobs.supersede(tx, job)
     return job
 
 
-def _plan(tx: Transaction, service: Service, request: JobRequest, case_count: int) -> jobs.Plan:
+def _plan(tx: Transaction, service: Service, request: JobRequest, run_count: int) -> jobs.Plan:
     builds = each_of("builds", request.builds or [service.default_build], lambda n: builds_and_sdks.build_named(tx, n))
     sdks = each_of("sdks", request.sdks, lambda text: toolchains.resolve_sdk_for(tx, text, builds))
     with in_field("runtime_sdk"):
@@ -93,7 +100,7 @@ def _plan(tx: Transaction, service: Service, request: JobRequest, case_count: in
         sdks=sdks,
         socs=list(dict.fromkeys(request.socs)),
         run_on=request.run_on,
-        batches=case_count * len(request.all_recipes()) * len(builds),
+        batches=run_count * len(builds),
         baseline=_baseline(tx, request),
         fill_baseline=request.fill_baseline,
         confirm=request.baseline is not None if request.confirm is None else request.confirm,

@@ -20,6 +20,7 @@ KNOWN_SOURCES: dict[str, set[str]] = {
     "disable_mkldnn_on_amd": {"9bf30bddc8fe"},
     "get_backend_opinfo": {"6c0501e1c591", "a1fd5ec4bbd5"},
     "get_or_create_qnn_manager": {"610cda0c2b72"},
+    "recompile": {"98adb1519c45"},
     "py_impl": {"8173bd205b78"},
 }
 

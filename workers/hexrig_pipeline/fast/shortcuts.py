@@ -5,6 +5,7 @@ A shortcut is taken only while the function that it is written for is unchanged,
 
 import importlib
 import inspect
+import operator
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
@@ -141,6 +142,30 @@ def _fold_only_convolutions(path: str, fold: Any) -> dict[str, object]:
     return {path: fold_batch_norms}
 
 
+def _recompile_only_changes(path: str, recompile: Any) -> dict[str, object]:
+    # Every pass generates its graph's code again, and most leave the graph as it was.
+    last: list[Any] = []
+
+    def sources_of(module: Any) -> list[Any]:
+        graph, generator = module._graph, module._graph._codegen
+        parts = [module, type(module).forward, graph, generator, *vars(generator).values()]
+        for node in graph.nodes:
+            parts += (node, node.name, node.op, node.target, node._args, node._kwargs, node.type)
+        return parts
+
+    def recompile_if_changed(module: Any) -> Any:
+        sources = sources_of(module)
+        if last and len(sources) == len(last[0]) and all(map(operator.is_, sources, last[0])):
+            code = last[1]
+            module._recompile_submodules()
+        else:
+            code = recompile(module)
+            last[:] = sources_of(module), code
+        return code
+
+    return {path: recompile_if_changed}
+
+
 def _compile_once(source: str, file_name: str, mode: str, dont_inherit: bool) -> CodeType:
     return _renamed(_compiled(source, mode, dont_inherit), file_name)
 
@@ -178,7 +203,8 @@ SHORTCUTS: dict[str, Callable[[str, Any], dict[str, object]]] = {
     "torch._export.utils._check_valid_to_preserve": lambda path, check: {path: cache(check)},
     "torch._export.utils._collect_all_valid_cia_ops": _list_ops_once,
     "torchao.quantization.pt2e.qat_utils._fold_conv_bn_qat_helper": _fold_only_convolutions,
-    # Every pass generates its graph's code again, and most leave the graph as it was.
+    "torch.fx.graph_module.GraphModule.recompile": _recompile_only_changes,
+    # A pass that copies a graph mostly gives the same code again.
     "torch.fx.graph_module._exec_with_source": lambda *_: {"torch.fx.graph_module.compile": _compile_once},
     "torch.fx.graph.CodeGen._call_method_with_signature_check": lambda path, _: {path: _call_with_known_keywords},
 }

@@ -1,6 +1,8 @@
 """Notes which lines of the backend run, so that a patch can be matched with the cases that reach it."""
 
+import linecache
 import sys
+import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from types import CodeType, FrameType
@@ -10,7 +12,8 @@ import torch
 
 from hexrig_pipeline.qnn import backend
 
-Reached = dict[str, dict[str, list[int]]]
+Reached = dict[str, dict[str, dict[int, int]]]
+"""By file and function, each line's number with the CRC-32 of its text, which finds it again in an edited file."""
 
 
 def trace_backend() -> Callable[[], Reached]:
@@ -43,15 +46,11 @@ def trace_backend() -> Callable[[], Reached]:
             # A lambda or an inner function counts as the function that holds it.
             name = code.co_qualname.partition(".<locals>")[0]
             functions = found.setdefault(code.co_filename.removeprefix(root), {})
-            functions[name] = sorted(numbers.union(functions.get(name, ())))
+            texts = {number: linecache.getline(code.co_filename, number).strip() for number in sorted(numbers)}
+            functions.setdefault(name, {}).update({number: zlib.crc32(text.encode()) for number, text in texts.items()})
         return {file: dict(sorted(functions.items())) for file, functions in sorted(found.items())}
 
-    # Dynamo would compile the tracer. The other two are slow to trace, and call nothing of the backend's.
-    for owner, name in (
-        (torch.export, "export"),
-        (torch.fx.GraphModule, "recompile"),
-        (torch._subclasses.FakeTensorMode, "dispatch"),
-    ):
-        setattr(owner, name, untraced(getattr(owner, name)))
+    # Dynamo would compile the tracer.
+    torch.export.export = untraced(torch.export.export)
     sys.settrace(on_call)
     return reached

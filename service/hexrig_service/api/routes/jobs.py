@@ -7,18 +7,20 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from hexrig.access import Scope
-from hexrig.case import CaseSummary
+from hexrig.case import CaseSummary, LeftOut
 from hexrig.changes import Change
+from hexrig.errors import InputError, unknown_value
 from hexrig.job import Job, JobFilter, JobRequest, Page, RerunRequest
+from hexrig.reach import Reach
 from hexrig.result import Result
-from hexrig_catalogue.catalogue import summaries
+from hexrig_catalogue.catalogue import SUITE_PREFIX, left_out, summaries
 from hexrig_service.api.auth import TheCaller, TheService, needs
 from hexrig_service.api.paging import DEFAULT_LIMIT, Cursor, Limit, page, slice_of
 from hexrig_service.api.routes import uploads
 from hexrig_service.api.waiting import Watcher
 from hexrig_service.compare import comparisons
 from hexrig_service.queue import job_view, jobs
-from hexrig_service.results import results
+from hexrig_service.results import reach, results
 from hexrig_service.submit import reruns, submission
 
 router = APIRouter(dependencies=needs(Scope.READ), tags=["jobs"])
@@ -123,6 +125,24 @@ def list_changes(
         return slice_of(
             request, comparisons.against_baseline(tx, service.artifacts, jobs.find(tx, job_id)), cursor, limit
         )
+
+
+@router.get("/jobs/{job_id}/reach")
+def get_reach(service: TheService, job_id: str, build: str | None = None) -> Reach:
+    """Tells which of a traced job's cases ran each line of the backend. The build is by default the job's first."""
+    with service.database.read() as tx:
+        plan = jobs.plan_of(job := jobs.find(tx, job_id))
+        if not plan.trace:
+            raise InputError("the job was not traced; submit it with `trace`")
+        if build not in (None, *plan.builds):
+            raise InputError(unknown_value("build", str(build), plan.builds), "build")
+        return reach.of_job(tx, service.artifacts, job.id, build or plan.builds[0])
+
+
+@router.get("/cases/left-out")
+def list_left_out(request: Request, suite: str, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT) -> Page[LeftOut]:
+    """Lists those of ExecuTorch's own tests that a suite has no case for, each with the reason."""
+    return slice_of(request, left_out(f"{SUITE_PREFIX}{suite}"), cursor, limit)
 
 
 @router.get("/cases")
