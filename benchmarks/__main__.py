@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable
-from functools import partial
 
 from benchmarks import dashboard, hunt, injected_faults, load, memory, service, sweep, triage, waiting
 from hexrig_workers.toolchains.fingerprints import host_cpu
@@ -18,7 +17,6 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "memory": memory.main,
 }
 LONG_ONES: dict[str, Callable[[], None]] = {
-    "full-sweep": partial(sweep.main, in_full=True),
     "hunt": hunt.main,
     "injected-faults": injected_faults.main,
 }

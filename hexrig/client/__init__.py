@@ -11,6 +11,7 @@ from hexrig.case import (
     ExportedCase,
     GraphRule,
     GridCase,
+    LeftOut,
     MetricLimits,
     OpCall,
     OpCase,
@@ -64,7 +65,7 @@ from hexrig.gate import Finding, Gate, Side, ToldCell, ToldMetric, Topic
 from hexrig.graph import Quantization
 from hexrig.history import CellHistory, Run, SdkHistory
 from hexrig.hunt import Hunt, HuntRequest, HuntState
-from hexrig.job import FollowUp, Job, JobFilter, JobRequest, JobState, Purpose, RunningCell
+from hexrig.job import FollowUp, Job, JobFilter, JobRequest, JobState, PathCount, Purpose, RunningCell
 from hexrig.known_issue import CellRef, IssueNote, IssueStatus, KnownIssue, StoredIssue
 from hexrig.latency import Latency, LatencyRequest, MethodLatency, OpCycles
 from hexrig.observation import (
@@ -98,12 +99,14 @@ from hexrig.observation import (
     TimedRun,
     ToolchainFacts,
 )
+from hexrig.reach import Reach
 from hexrig.recipe import Recipe
 from hexrig.remedy import Remedy, Sensitivity
 from hexrig.reports.formats import ComparisonFormat, JobFormat
 from hexrig.result import (
     Accuracy,
     Blame,
+    CompilePath,
     CpuOp,
     Decoded,
     Delegation,
@@ -156,6 +159,7 @@ __all__ = [
     "Comparison",
     "ComparisonFormat",
     "CompileObservation",
+    "CompilePath",
     "CompiledMethod",
     "Conclusion",
     "ConflictError",
@@ -213,6 +217,7 @@ __all__ = [
     "LabError",
     "Latency",
     "LatencyRequest",
+    "LeftOut",
     "Location",
     "Lowering",
     "Mask",
@@ -236,6 +241,7 @@ __all__ = [
     "Outcome",
     "Output",
     "OutputAccuracy",
+    "PathCount",
     "Phone",
     "Place",
     "ProgramCase",
@@ -244,6 +250,7 @@ __all__ = [
     "Purpose",
     "QualifyRequest",
     "Quantization",
+    "Reach",
     "Recipe",
     "ReducedCase",
     "Reference",

@@ -178,12 +178,17 @@ class Cell:
             yield Finding(Verdict.INVALID, summary, "integer_reference")
         if unmeasured := unmeasured_limit(self.expect, self.compiled):
             yield Finding(Verdict.INVALID, unmeasured, "metrics")
-        lost = {fact for part in parts if part.lowering for fact in part.lowering.lost}
-        wants_fusion = any(self.expect.fusions.values()) or any(each.expected for each in self.fusions)
-        wants_graph = any(self.expect.fusions.values()) or self.expect.graph or "matching_scales" in self.expect.checks
-        if (wants_graph and "graph" in lost) or (wants_fusion and "schematics" in lost):
+        if self._needs_any_of({fact for part in parts if part.lowering for fact in part.lowering.lost}):
             summary = "hexrig can't see inside this build's lowering, so it can't check the graph or the fusions"
             yield Finding(Verdict.INFRA_ERROR, summary, "lost_hook")
+
+    def _needs_any_of(self, lost: set[str]) -> bool:
+        """Tells whether one of the cell's checks depends on a fact that the worker could not get."""
+        if "graph" not in lost:
+            return "schematics" in lost and any(each.expected for each in self.fusions)
+        arch, expect = HTP_ARCH_BY_SOC[self.soc], self.expect
+        may_fuse = self.exported and fusions(self.exported, Graph(nodes=()), [], arch, self.precision)
+        return bool(may_fuse or expect.fusions or expect.graph or "matching_scales" in expect.checks)
 
     def wrong_numbers(self) -> list[Problem]:
         """Gives a problem for each output that fails a check."""

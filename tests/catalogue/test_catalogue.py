@@ -4,9 +4,10 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from hexrig.errors import InputError
 from hexrig.inputs.case_file import check_case
 from hexrig.job import JobRequest
-from hexrig_catalogue.catalogue import FOLDER, find_cases, own_cases
+from hexrig_catalogue.catalogue import FOLDER, find_cases, known_reach, own_cases
 from hexrig_catalogue.upstream import upstream_cases
 from hexrig_cli.jobs.case_arguments import case_arguments
 from hexrig_cli.main import app
@@ -57,3 +58,21 @@ def test_each_module_that_an_enabled_upstream_test_tries_is_a_case(tmp_path):
     assert sorted(before) == [f"upstream/abs/{name}" for name in ("plain", "shapes-1", "shapes-2", "shapes-3")]
     (tmp_path / "test_abs.py").write_text(UPSTREAM_FILE.replace("(4)", "(5)"))
     assert not {case.source for case in upstream_cases(tmp_path)} & set(before.values())
+
+
+@pytest.mark.parametrize("name", ["aten.elu.default", "aten.elu", "aten::elu", " torch.ops.aten.elu.default"])
+def test_op_names_the_cases_that_have_it_in_any_graph(name):
+    ids = {case.definition.id for case in find_cases(name)}
+    assert ids >= {case.definition.id for case in find_cases("op/elu/*")}
+    assert {each.split("/")[1] for each in ids if each.startswith("op/")} <= {"elu", "selu", "celu"}
+
+
+def test_op_of_the_lowered_graph_names_cases_too_and_an_unknown_one_the_nearest():
+    assert "op/conv2d/3x3-padded" in {case.definition.id for case in find_cases("aten.convolution.default")}
+    with pytest.raises(InputError, match=r"aten\.elu\.default"):
+        find_cases("aten.eluu.default")
+
+
+def test_every_case_that_is_known_to_reach_the_backend_exists():
+    assert len(known_reach().cases) > 1000
+    assert all(map(find_cases, known_reach().cases))

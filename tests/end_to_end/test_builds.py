@@ -18,7 +18,6 @@ from tests.end_to_end.fixtures import hexrig
 pytestmark = pytest.mark.real
 
 SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
-AUDITED = ("backends/qualcomm", "backends/transforms", "exir")
 # Not mul, with which a toolchain proves itself.
 SUB = PurePosixPath("backends/qualcomm/builders/op_sub.py")
 SUB_CASE = {"id": "my/sub", "op": "aten.sub.Tensor", "args": [{"shape": [4, 64]}, {"shape": [4, 64]}]}
@@ -34,21 +33,23 @@ def sub_builder(adds=False):
     return source.replace("OpElementWiseSubtract.op_name", '"ElementWiseAdd"') if adds else source
 
 
-def test_checkout_that_changed_is_another_build_and_takes_the_plain_path(lab, tmp_path):
-    # The fingerprint of audited sources does not follow links to folders.
-    audited = [path for folder in AUDITED for path in (SITE_PACKAGES / "executorch" / folder).rglob("*.py")]
-    files = {PurePosixPath(path.relative_to(SITE_PACKAGES / "executorch")): path.read_bytes() for path in audited}
-    patched_environment(Path(sys.executable), tmp_path / "env", files)
+def test_checkout_that_changed_is_another_build_and_compiles_only_what_it_changed(lab, tmp_path):
+    patched_environment(Path(sys.executable), tmp_path / "env", {SUB: sub_builder().encode() + b"# mine\n"})
     added = lab.hexrig("toolchain", "add", "--python", tmp_path / "env", "--name", "mine", "--sdk", "2.51.0")
     assert (added.returncode, "ready" in added.stdout) == (0, True), added.stderr
 
-    def run():
-        (result,) = lab.run(SUB_CASE, builds=["mine"], precisions=["fp16"])
-        return result.verdict, result.reused, lab.attempts(result)[0].observation.shared_lowering
+    def run(**fields):
+        cases = [SUB_CASE, SUB_CASE | {"id": "my/add", "op": "aten.add.Tensor"}]
+        results = lab.run(*cases, builds=["mine"], precisions=["fp16"], **fields)
+        assert {result.path for result in results} == {"fast"}
+        # A cell of the sample is always compiled.
+        return [(result.verdict, result.reused or result.id % 199 == 0) for result in results]
 
-    assert [run(), run()] == [("pass", False, True), ("pass", True, True)]
+    run(fresh=True)
+    assert run() == [("pass", True), ("pass", True)]
     (next(tmp_path.glob("env/lib/*/site-packages/executorch")) / SUB).write_text(sub_builder(adds=True))
-    assert run() == ("mismatch", False, False)
+    changed, unchanged = run()
+    assert (changed[0], unchanged) == ("mismatch", ("pass", True))
 
 
 def test_environment_without_executorch_says_so(lab, tmp_path):

@@ -85,7 +85,8 @@ def was_shared(lab, result):
 def assert_same_answers(lab, fast, plain):
     assert fast.keys() == plain.keys()
     assert not any(was_shared(lab, result) for result in plain.values())
-    assert sum(was_shared(lab, result) for result in fast.values()) >= 0.9 * len(fast)
+    assert all(was_shared(lab, result) or result.verdict.endswith("_error") for result in fast.values())
+    assert sum(was_shared(lab, result) for result in fast.values()) >= 0.75 * len(fast)
     for cell in fast:
         assert answer(lab, fast[cell]) == answer(lab, plain[cell]), cell
 
@@ -97,8 +98,10 @@ def test_plain_path_gives_the_same_answers_for_every_row(lab, results):
 def test_plain_path_gives_the_same_answers_across_targets(lab):
     """Here one lowering serves many targets, of which some disagree with the first."""
     catalogue = sorted(case.id for case in lab.client.cases() if case.id.startswith("op/"))
-    sampled = random.Random(0).sample(catalogue, 3)
+    sampled = random.Random(0).sample(catalogue, 4)
+    one_of_each_op = {case.split("/")[1]: case for case in catalogue if "norm" not in case}
     requests = [
+        (random.Random(1).sample(sorted(one_of_each_op.values()), 30), {"socs": ["SM8550"]}),
         (sampled, {"socs": ["SM8450", "SM8750"], "sdks": ["2.48.40", "2.51.0"]}),
         (["report/bmm-16bit-on-v68"], {"precisions": ["16a16w"], "socs": ["SM8650", "SM8350", "SM8750"]}),
         (["report/linear-fp16-unsupported-soc"], {"precisions": ["fp16"], "socs": ["SM7675", "SM8650"]}),

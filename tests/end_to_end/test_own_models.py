@@ -113,7 +113,7 @@ def test_a_case_file_brings_its_quantizer_its_options_and_its_dynamic_shapes(lab
     }
     found = {r.case: r for r in lab.run(*(case(name, forward, after=text) for name, text in additions.items()))}
     assert found["quantizer"].accuracy.sqnr_float_db > found["standard"].accuracy.sqnr_float_db + 20
-    assert not lab.attempts(found["quantizer"])[0].observation.shared_lowering
+    assert {found[name].path for name in ("quantizer", "options")} == {"fast"}
     assert (found["options"].verdict, found["options"].delegation.cpu_ops) == ("fallback", ("aten.tanh.default",))
     graph = lab.attempts(found["dynamic"])[0].observation.exported_graph
     assert json.loads(lab.client.artifact(found["dynamic"].id, graph.digest))["nodes"][0]["shape"] is None

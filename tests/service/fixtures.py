@@ -126,8 +126,9 @@ class Bench:
         environment = ENVIRONMENT | {"token": lease.token, "sdk_digests": dict.fromkeys(lease.batch.sdks, "d" * 64)}
         return self.post(f"/leases/{lease.id}/reuse", environment | changes)["to_compile"]
 
-    def prove(self, lease, failures=None):
-        good = {"compiled": self.evidence.compiled(), "executed": self.evidence.executed()}
+    def prove(self, lease, failures=None, plain_check="agreed"):
+        compiled = self.evidence.compiled().model_copy(update={"plain_check": plain_check})
+        good = {"compiled": compiled, "executed": self.evidence.executed()}
         failures = failures or {}
         proofs = [
             ProofReport(sdk=sdk, **({"compiled": failures[sdk]} if sdk in failures else good))

@@ -9,15 +9,12 @@ from hexrig_workers.processes.warm_environment import build_environment
 SAME_AS_THE_ORIGINALS = """
 import torch
 import torch.ao.quantization.fx._decomposed
-from hexrig_pipeline.fast.known_builds import is_audited
-from hexrig_pipeline.fast.shortcuts import import_executorch_quickly, lowering_shortcuts
+from hexrig_pipeline.fast.shortcuts import changed_functions, import_executorch_quickly, lowering_shortcuts
 
-assert is_audited(), "the pinned ExecuTorch would take the plain path"
 import_executorch_quickly()
+assert changed_functions() == []
 from executorch.exir.dialects.edge import _ops
-from ruamel.yaml import YAML
 
-_ops.YAML = YAML
 assert _ops._edge_dialect_info == _ops._load_edge_dialect_info() != {}
 
 with lowering_shortcuts():
@@ -59,6 +56,21 @@ with lowering_shortcuts():
     assert torch._subclasses.FakeTensorMode.cache_hits >= hits + len(from_cache)
 torch._subclasses.FakeTensorMode.cache_clear()
 assert from_cache == fake_encodings()
+
+
+def after_edits():
+    module, x = torch.fx.symbolic_trace(lambda x: x + 1), torch.tensor(3)
+    node = next(node for node in module.graph.nodes if node.op == "call_function")
+    answers = []
+    for edit in (lambda: None, lambda: node.update_arg(1, 5), lambda: setattr(node, "target", torch.mul), lambda: None):
+        edit()
+        module.recompile()
+        answers.append(int(module(x)))
+    return answers
+
+
+with lowering_shortcuts():
+    assert after_edits() == [4, 8, 15, 15]
 
 original = decomposed(), kernels_while_overridden()
 with lowering_shortcuts():

@@ -91,8 +91,8 @@ class Reads:
     def _options(self, parse: Callable[..., Any], data: bytes, *arguments: Any) -> Any:
         if data != self._tape.option:
             return parse(data, *arguments)
-        socs = {each.soc: 0 for each in self._sharers.targets}
-        return merged({soc: parse(self.specs[soc][0].value, *arguments) for soc in socs}, self._decide_by_soc)
+        # Also of the SoCs that have parted since, so that a value is the same key of a dict before and after.
+        return merged({soc: parse(spec[0].value, *arguments) for soc, spec in self.specs.items()}, self._decide_by_soc)
 
     def _ask_version(self, question: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
         def answer(target: Target) -> T:
