@@ -14,7 +14,7 @@ def compiled(bench, **facts):
 
 @pytest.mark.parametrize(("check", "why"), [("agreed", None), ("differed", "different"), (None, "did not compare")])
 def test_proof_allows_the_fast_path_only_if_both_paths_agreed(bench, check, why):
-    bench.submit(builds=["1.4.1"], sdks=["2.49.40"])
+    bench.submit(proven=False)
     bench.prove(bench.claim(), plain_check=check)
     batch = bench.claim().batch
     assert batch.plain == bool(why)

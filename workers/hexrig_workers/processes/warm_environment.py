@@ -19,9 +19,15 @@ NETWORK_VARIABLES = {
 }
 NETWORK_PREFIX = "HF_HUB_"
 
-# A third of a small cell's time is the kernel's, for page faults and forks. Huge pages and a heap that
-# keeps what was freed spare most of them.
-MALLOC_TUNABLES = {"hugetlb": 1, "mmap_threshold": 32 << 20, "trim_threshold": 256 << 20, "top_pad": 16 << 20}
+# Half of a small cell's time is the kernel's, for page faults and forks. Huge pages and a heap that keeps what was
+# freed spare many of them. Each thread of QNN's clears 5 MB as it starts, which is quickest in a mapping of its own.
+MALLOC_TUNABLES = {
+    "hugetlb": 1,
+    "arena_max": 1,
+    "mmap_threshold": 4 << 20,
+    "trim_threshold": 256 << 20,
+    "top_pad": 16 << 20,
+}
 
 
 def build_environment(own: Mapping[str, str], confined_in: Path | None = None) -> dict[str, str]:
