@@ -5,8 +5,8 @@ from ExecuTorch's own tests, or from PyTorch's OpInfo database.
 """
 
 import re
-import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -50,7 +50,7 @@ def own_cases() -> list[Case]:
 _READERS: dict[str, Callable[[], Iterable[Case]]] = {
     upstream.PREFIX: lambda: upstream.upstream_cases(upstream.installed_tests_folder()),
     opinfo.PREFIX: opinfo.opinfo_cases,
-    qnn_delegate.PREFIX: lambda: qnn_delegate.cases_of(qnn_delegate.listed_tests(Path(sys.executable))),
+    qnn_delegate.PREFIX: lambda: qnn_delegate.cases_of(qnn_delegate.installed_tests()),
 }
 
 
@@ -59,7 +59,7 @@ def left_out(name: str) -> list[LeftOut]:
     found = []
     for pattern in patterns_of(name.strip()):
         if _prefix_of(pattern) == qnn_delegate.PREFIX:
-            tests = qnn_delegate.left_out_of(qnn_delegate.listed_tests(Path(sys.executable)))
+            tests = qnn_delegate.left_out_of(qnn_delegate.installed_tests())
         else:
             tests = upstream.left_out() if _prefix_of(pattern) == upstream.PREFIX else []
         found += [test for test in tests if fnmatchcase(test.id, pattern)]
@@ -131,9 +131,12 @@ def _matching(name: str) -> list[str]:
         return list(dict.fromkeys(case for pattern in patterns_of(name) for case in _matching(pattern)))
     if op := OP_NAME.fullmatch(name):
         return _with_op(f"aten.{op[3]}")
-    cases = _cases_like(name)
-    found = [name] if name in cases else [case for case in cases if fnmatchcase(case, name)]
-    if not found:
+    if name in (cases := _cases_like(name)):
+        return [name]
+    broken = {test.id for test in upstream.left_out()}
+    if not (found := [case for case in cases if fnmatchcase(case, name) and case not in broken]):
+        if reason := next((test.reason for test in left_out(name)), None):
+            raise InputError(f"{name} is left out: {reason}")
         raise InputError(unknown_value("case", name, cases))
     return found
 
@@ -141,6 +144,13 @@ def _matching(name: str) -> list[str]:
 def find_cases(name: str) -> list[CheckedCase]:
     """Gives the built-in cases that an id, a glob or `suite:NAME` names. It is an error if there is none."""
     return [_checked(case_id) for case_id in _matching(name.strip())]
+
+
+def read_ahead(case_ids: Iterable[str]) -> None:
+    """Reads the built-in cases that have ids like these, which `is_built_in` would otherwise take long over."""
+    for prefix in set(map(_prefix_of, case_ids)):
+        with suppress(InputError):
+            _cases(prefix)
 
 
 def is_built_in(case_id: str, digest: str) -> bool:

@@ -7,7 +7,9 @@ the tests. A case names its test, and each build that runs it reads its own file
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
+from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
 
@@ -59,6 +61,13 @@ class ListedTest(Record):
         for number, precision in self.precisions.items():
             source = SOURCE.format(kind=self.kind, name=self.name, number=number, precision=precision)
             yield SourceCase(id=self.id + (f"-{number + 1}" if self.count > 1 else ""), source=source)
+
+
+def installed_tests() -> list[ListedTest]:
+    """Lists the tests of the ExecuTorch that is installed beside the service."""
+    if not any(metadata.distributions(name="executorch")):
+        raise InputError("the qnn-delegate cases need an ExecuTorch beside the service")
+    return listed_tests(Path(sys.executable))
 
 
 def listed_tests(python: Path, only: Sequence[str] = ()) -> list[ListedTest]:

@@ -16,8 +16,22 @@ PREFIX = "upstream/"
 TESTS_FOLDER = "executorch/backends/test/suite/operators"
 TRYING_CALLS = ("_test_op", "lower_and_run_model")
 TEMPLATE = Path(__file__).with_name("templates") / "upstream_test.py"
-BROKEN_IN_PYTORCH: dict[str, str] = {}
-"""The cases whose modules give PyTorch itself no answer to compare with, and why."""
+# ExecuTorch's own runner skips a test that raises in PyTorch, so nobody has mended these.
+BROKEN_IN_PYTORCH = {
+    "PyTorch refuses it, since it feeds 64 features to a layer of 67": [
+        *(
+            "linear/dtype",
+            "linear/no-bias-dtype",
+            "linear/no-bias-1",
+            "linear/leading-batch-1",
+            "linear/leading-batch-2",
+        ),
+        *("linear/batch-sizes-1", "linear/batch-sizes-2", "linear/batch-sizes-3"),
+    ],
+    "PyTorch refuses it, since it pads by more than half the kernel": [
+        *("avgpool1d/padding-2", "avgpool2d/padding-2", "maxpool1d/padding-2", "maxpool2d/padding-2"),
+    ],
+}
 
 
 def installed_tests_folder() -> Path:
@@ -45,14 +59,14 @@ def upstream_cases(folder: Path) -> Iterator[SourceCase]:
                 # With the digest in it, a test that changed is another case.
                 chosen = (path.stem, name, trial, hashlib.sha256(text).hexdigest()[:16])
                 source = template.replace('("", "", 0, "")', repr(chosen))
-                case_id = f"{PREFIX}{group}/{variant}" + (f"-{trial + 1}" if count > 1 else "")
-                if case_id not in BROKEN_IN_PYTORCH:
-                    yield SourceCase(id=case_id, source=source)
+                yield SourceCase(
+                    id=f"{PREFIX}{group}/{variant}" + (f"-{trial + 1}" if count > 1 else ""), source=source
+                )
 
 
 def left_out() -> list[LeftOut]:
-    """Lists the modules of the tests that have no case."""
-    return [LeftOut(id=case_id, reason=reason) for case_id, reason in BROKEN_IN_PYTORCH.items()]
+    """Lists the cases that no glob and no suite names, since PyTorch itself can't run them."""
+    return [LeftOut(id=PREFIX + name, reason=why) for why, names in BROKEN_IN_PYTORCH.items() for name in names]
 
 
 def _is_enabled_test(function: ast.FunctionDef) -> bool:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hexrig_catalogue.catalogue import find_cases
 from tests.cli.patches.repositories import commit, repository, write
 from tests.end_to_end.test_builds import SITE_PACKAGES, SUB, case_file, sub_builder
 
@@ -69,3 +70,10 @@ def test_backends_own_tests_run_at_their_own_precisions(lab):
     left_out = {test.id: test.reason for test in lab.client.left_out("qnn-delegate")}
     assert left_out["qnn-delegate/quantized-operator/rand"] == "it compares no outputs"
     assert not [reason for reason in left_out.values() if reason.startswith("it fails")]
+
+
+def test_upstream_tests_that_are_left_out_are_broken_in_pytorch_itself(lab):
+    left_out = {test.id for test in lab.client.left_out("upstream")}
+    results = lab.run(*left_out, precisions=["fp16"])
+    assert [(each.verdict, "RuntimeError" in each.summary) for each in results] == [("invalid", True)] * 12
+    assert not left_out & {each.definition.id for each in find_cases("suite:upstream")}

@@ -40,8 +40,7 @@ from hexrig_service.triage.lifecycle import MAX_TICK_S
 # For up to this many slots.
 ROUND_SIZE, SLOTS_OF_A_ROUND = 32, 4
 MAX_ROUND_SIZE = 1024
-# The second is most likely patched, and so takes the plain path.
-TIMES_AS_SLOW_WITH_TWO_BUILDS = 4
+TIMES_AS_SLOW_WITH_TWO_BUILDS = 2
 # Drawing stops while the rest of the budget is needed for the suspects, at about this much for each.
 TRIAGE_S = 10.0
 MAX_SHARE_FOR_SUSPECTS = 0.25

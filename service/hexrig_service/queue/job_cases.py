@@ -14,7 +14,7 @@ from hexrig.inputs.upload_checks import check_upload
 from hexrig.job import MAX_CELLS, JobRequest
 from hexrig.observation import Blob
 from hexrig.record import field_errors
-from hexrig_catalogue.catalogue import SUITE_PREFIX, find_cases, is_built_in
+from hexrig_catalogue.catalogue import SUITE_PREFIX, find_cases, is_built_in, read_ahead
 from hexrig_service.lab.ability_matching import needs_text
 from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import AnyRow, Transaction
@@ -41,6 +41,8 @@ def requested_cases(request: JobRequest) -> list[CheckedCase]:
             for case in _cases_of(entry):
                 if by_id.setdefault(case.definition.id, case).digest != case.digest:
                     raise InputError(f"two different cases have the id {case.definition.id!r}")
+    # Storing them asks for that, under the write lock.
+    read_ahead(by_id)
     return list(by_id.values())
 
 

@@ -54,7 +54,7 @@ def _note_on(batch: Batch, target: Target) -> Path:
 
 
 def _leave(batch: Batch, targets: Iterable[Target], why: str) -> None:
-    for target in batch.waiting(targets):
+    for target in filter(batch.is_open, targets):
         _note_on(batch, target).write_text(why)
 
 
