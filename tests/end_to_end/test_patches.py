@@ -37,7 +37,9 @@ def test_patch_to_one_builder_gets_its_cases_and_its_table_with_no_case_named(la
     cases = sorted(row[0].strip("| `") for row in rows)
     assert [case.rpartition("/")[0] for case in cases] == ["op/elu"] * 4 + ["qnn-delegate/quantized-operator"]
     assert cases[-1].endswith("/my_elu")
-    assert {(row[2].partition(",")[0], row[4]) for row in rows} == {("pass", "regressed")}
+    # That case is made to fail, and now does so in another way.
+    expected = [("mismatch", "changed") if "beyond-calibration" in row[0] else ("pass", "regressed") for row in rows]
+    assert [(row[2].partition(",")[0], row[4]) for row in rows] == expected
     never_run = wrong.splitlines().index("            return None") + 1
     report = done.stdout.replace("\\", "")
     assert f"No case ran Elu.define_node in builders/op_elu.py, line {never_run}." in report
@@ -60,12 +62,13 @@ def test_bisect_skips_a_commit_without_an_answer_and_finds_the_one_that_broke_th
 
 
 def test_backends_own_tests_run_at_their_own_precisions(lab):
-    names = ["floating-point-operator/abs", "quantized-operator/abs", "quantized-operator/16a4w_linear_qat"]
+    names = ["floating-point-operator/abs", "quantized-operator/abs", "quantized-operator/16a4w_linear", "quantized-operator/linear_qat"]
     results = lab.run(*(f"qnn-delegate/{name}" for name in names), precisions=None)
     assert [(each.precision, each.verdict) for each in results] == [
         ("fp16", "pass"),
         ("8a8w", "pass"),
         ("16a4w", "pass"),
+        ("8a8w", "pass"),
     ]
     left_out = {test.id: test.reason for test in lab.client.left_out("qnn-delegate")}
     assert left_out["qnn-delegate/quantized-operator/rand"] == "it compares no outputs"

@@ -2,6 +2,7 @@
 
 from hexrig.access import Scope
 from hexrig.errors import InputError
+from hexrig.findings import TRIAGE_LABEL
 from hexrig.inputs.case_file import CheckedCase
 from hexrig.job import MAX_CELLS, Job, JobRequest, Purpose
 from hexrig.work import Limits
@@ -58,7 +59,9 @@ def _submit(
     submitter: str,
     purpose: Purpose | None = None,
 ) -> JobRow:
-    recipes = {own: request.recipes_at(own) for own in {case.own_precision for case in its_cases}}
+    # A triage tries a case at other precisions on purpose.
+    is_experiment = TRIAGE_LABEL in request.labels
+    recipes = {own: request.recipes_at(None if is_experiment else own) for own in {c.own_precision for c in its_cases}}
     if not (its_cases := [case for case in its_cases if recipes[case.own_precision]]):
         own = ", ".join(sorted(map(str, recipes)))
         raise InputError(f"each of these cases has a precision of its own ({own}), and none is the job's", "precisions")

@@ -119,6 +119,8 @@ def trials_of(kind: str, test: ast.FunctionDef, last: int | None = None) -> list
                 self.soc_model = soc
                 return base.get_qdq_module(self, module, *arguments, **keywords)
 
+            if isinstance(module, _Quantized):
+                module = module.real
             note_precision(keywords)
             return _Quantized(module, quantize)
 
