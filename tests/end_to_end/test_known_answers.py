@@ -85,7 +85,8 @@ def was_shared(lab, result):
 def assert_same_answers(lab, fast, plain):
     assert fast.keys() == plain.keys()
     assert not any(was_shared(lab, result) for result in plain.values())
-    assert all(was_shared(lab, result) or result.verdict.endswith("_error") for result in fast.values())
+    # Only a cell with a failed step is tried plainly.
+    assert [cell for cell, result in fast.items() if not (was_shared(lab, result) or result.stage)] == []
     assert sum(was_shared(lab, result) for result in fast.values()) >= 0.75 * len(fast)
     for cell in fast:
         assert answer(lab, fast[cell]) == answer(lab, plain[cell]), cell

@@ -37,8 +37,8 @@ def test_patch_to_one_builder_gets_its_cases_and_its_table_with_no_case_named(la
     cases = sorted(row[0].strip("| `") for row in rows)
     assert [case.rpartition("/")[0] for case in cases] == ["op/elu"] * 4 + ["qnn-delegate/quantized-operator"]
     assert cases[-1].endswith("/my_elu")
-    # That case is made to fail, and now does so in another way.
-    expected = [("mismatch", "changed") if "beyond-calibration" in row[0] else ("pass", "regressed") for row in rows]
+    # That case shows a known fault, and now fails in another way.
+    expected = [("mismatch", "changed") if "elu/scales" in row[0] else ("pass", "regressed") for row in rows]
     assert [(row[2].partition(",")[0], row[4]) for row in rows] == expected
     never_run = wrong.splitlines().index("            return None") + 1
     report = done.stdout.replace("\\", "")
