@@ -62,7 +62,12 @@ def test_bisect_skips_a_commit_without_an_answer_and_finds_the_one_that_broke_th
 
 
 def test_backends_own_tests_run_at_their_own_precisions(lab):
-    names = ["floating-point-operator/abs", "quantized-operator/abs", "quantized-operator/16a4w_linear", "quantized-operator/linear_qat"]
+    names = [
+        "floating-point-operator/abs",
+        "quantized-operator/abs",
+        "quantized-operator/16a4w_linear",
+        "quantized-operator/linear_qat",
+    ]
     results = lab.run(*(f"qnn-delegate/{name}" for name in names), precisions=None)
     assert [(each.precision, each.verdict) for each in results] == [
         ("fp16", "pass"),
