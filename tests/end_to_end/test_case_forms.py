@@ -95,7 +95,8 @@ def test_every_precision_and_option_reaches_the_quantizer(lab):
 
 
 def test_rounding_of_block_scales_is_not_counted_against_the_backend(lab):
-    layers = "self.conv, self.linear = torch.nn.Conv2d(64, 32, 1), torch.nn.Linear(128, 32, bias=False)"
+    # With a bias, a layer in blocks gives other numbers from one process to the next.
+    layers = "self.conv, self.linear = torch.nn.Conv2d(64, 32, 1, bias=False), torch.nn.Linear(128, 32, bias=False)"
     blocks = case("blocks", "return self.linear(self.conv(x).flatten(1))", "(torch.randn(1, 64, 2, 2),)", layers)
     (result,) = lab.run(blocks, precisions=["16a4w_block"], socs=["SM8750"])
     assert result.verdict == "pass", result.summary

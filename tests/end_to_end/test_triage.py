@@ -166,7 +166,8 @@ def test_script_shows_the_fault_of_each_kind_of_case(lab, tmp_path):
 
 
 def test_script_follows_the_recipe_and_the_case_file(lab, tmp_path):
-    layers = "self.conv, self.linear = torch.nn.Conv2d(64, 32, 1), torch.nn.Linear(128, 32, bias=False)"
+    # With a bias, a layer in blocks gives other numbers from one process to the next.
+    layers = "self.conv, self.linear = torch.nn.Conv2d(64, 32, 1, bias=False), torch.nn.Linear(128, 32, bias=False)"
     network = case("layers", "return self.linear(self.conv(x).flatten(1))", "(torch.randn(1, 64, 2, 2),)", layers)
     recipes = [
         {"precision": "16a4w_block", "block_size": 32},
