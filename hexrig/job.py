@@ -16,6 +16,7 @@ from hexrig.recipe import LIST_OPTIONS, Precision, Recipe, swept
 from hexrig.record import OpenEnum, Record, UserRecord, field_errors
 from hexrig.result import CompilePath, Verdict
 from hexrig.toolchain import BuildName, Toolchain
+from hexrig.values.counts import counted
 from hexrig.values.durations import DAY_S
 from hexrig.values.sdks import version_as_text
 from hexrig.values.socs import DEFAULT_SOC, Soc
@@ -240,7 +241,7 @@ class PathCount(Record):
     cells: int
 
     def __str__(self) -> str:
-        count = f"{self.cells:,} cell{'' if self.cells == 1 else 's'} on the {self.path} path."
+        count = f"{counted(self.cells, 'cell')} on the {self.path} path."
         return f"{count} {self.reason}" if self.reason else count
 
 

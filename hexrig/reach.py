@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import NamedTuple, Self
 
+from hexrig.graph import op_matches
 from hexrig.record import Record
 
 BACKEND_FOLDER = "backends/qualcomm"
@@ -75,6 +76,10 @@ class Reach(Record):
         return [
             self.cases[at] for at in sorted({at for span in spans for at in range(int(span[0]), int(span[-1]) + 1)})
         ]
+
+    def cases_with(self, ops: Iterable[str]) -> list[str]:
+        """Lists the cases that have any of these ops in their exported or lowered graphs."""
+        return self.cases_in(group for op in ops for known, group in self.ops.items() if op_matches(op, known))
 
 
 def _as_ranges(bits: int) -> str:

@@ -117,7 +117,7 @@ def _with_op(op: str) -> list[str]:
     """Gives the cases that call an op, or that are known to have it in their exported or lowered graphs."""
     reach, cases = known_reach(), _cases(None)
     called = {name: {call.op for call in case.calls} for name, case in cases.items() if isinstance(case, OpCase)}
-    in_graphs = set(reach.cases_in(group for known, group in reach.ops.items() if op_matches(op, known)))
+    in_graphs = set(reach.cases_with([op]))
     found = [name for name in cases if name in in_graphs or any(op_matches(op, each) for each in called.get(name, ()))]
     if not found:
         raise InputError(

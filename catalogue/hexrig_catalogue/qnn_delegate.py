@@ -4,13 +4,11 @@ Only running a test shows what it lowers, so the pipeline does that in the build
 the tests. A case names its test, and each build that runs it reads its own file.
 """
 
-import os
 import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from importlib import metadata
-from importlib.resources import files
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -18,9 +16,8 @@ from pydantic import TypeAdapter
 from hexrig.case import LeftOut, SourceCase
 from hexrig.errors import InputError
 from hexrig.record import Record, digest_of
-from hexrig.runtime.cache import cached
-from hexrig.runtime.settings import load_settings
 from hexrig.values.sdks import SDK_WHEELS, version_order
+from hexrig_catalogue.listings import cached_listing, pipeline_folder
 
 PREFIX = "qnn-delegate/"
 TESTS_FILE = "backends/qualcomm/tests/test_qnn_delegate.py"
@@ -75,23 +72,14 @@ def listed_tests(python: Path, only: Sequence[str] = ()) -> list[ListedTest]:
     found = subprocess.run([python, "-I", "-c", FIND_TESTS, TESTS_FILE], capture_output=True, text=True, check=False)
     if not (folder := found.stdout.strip()):
         raise InputError(f"the qnn-delegate cases need an ExecuTorch that has {TESTS_FILE}, and {python} has none")
-    pipeline, sdk = Path(str(files("hexrig_pipeline"))), max(SDK_WHEELS, key=version_order)
+    pipeline, sdk = pipeline_folder(), max(SDK_WHEELS, key=version_order)
     sources = sorted(Path(folder).glob("*.py")) + sorted(pipeline.glob("backend_tests/*.py"))
     # Which tests can run also depends on the packages beside ExecuTorch.
     packages = sorted(each.name for each in python.parents[1].glob("lib/*/site-packages/*.*-info"))
     version = digest_of([sdk, only, packages, *(path.read_text(encoding="utf-8") for path in sources)])
-
-    def write_into(entry: Path) -> None:
-        command = [str(python), "-I", str(pipeline / "__main__.py"), "backend-tests", str(entry / FILE), sdk, *only]
-        # Without an SDK's path, ExecuTorch downloads one.
-        environment = os.environ | {"QNN_SDK_ROOT": "none"}
-        done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=entry, env=environment)
-        if done.returncode:
-            last_line = done.stderr.strip().rpartition("\n")[2]
-            raise InputError(f"listing the tests of {TESTS_FILE} ended with: {last_line or done.returncode}")
-
-    entry = cached(load_settings().cache / "qnn-delegate" / version[:16], write_into)
-    return TypeAdapter(list[ListedTest]).validate_json((entry / FILE).read_bytes())
+    file = Path("qnn-delegate", version[:16], FILE)
+    listing = cached_listing(python, ["backend-tests", sdk, *only], file, f"listing the tests of {TESTS_FILE}")
+    return TypeAdapter(list[ListedTest]).validate_json(listing)
 
 
 def cases_of(tests: Sequence[ListedTest]) -> list[SourceCase]:

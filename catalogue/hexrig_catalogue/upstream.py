@@ -19,17 +19,20 @@ TEMPLATE = Path(__file__).with_name("templates") / "upstream_test.py"
 # ExecuTorch's own runner skips a test that raises in PyTorch, so nobody has mended these.
 BROKEN_IN_PYTORCH = {
     "PyTorch refuses it, since it feeds 64 features to a layer of 67": [
-        *(
-            "linear/dtype",
-            "linear/no-bias-dtype",
-            "linear/no-bias-1",
-            "linear/leading-batch-1",
-            "linear/leading-batch-2",
-        ),
-        *("linear/batch-sizes-1", "linear/batch-sizes-2", "linear/batch-sizes-3"),
+        "linear/dtype",
+        "linear/no-bias-dtype",
+        "linear/no-bias-1",
+        "linear/leading-batch-1",
+        "linear/leading-batch-2",
+        "linear/batch-sizes-1",
+        "linear/batch-sizes-2",
+        "linear/batch-sizes-3",
     ],
     "PyTorch refuses it, since it pads by more than half the kernel": [
-        *("avgpool1d/padding-2", "avgpool2d/padding-2", "maxpool1d/padding-2", "maxpool2d/padding-2"),
+        "avgpool1d/padding-2",
+        "avgpool2d/padding-2",
+        "maxpool1d/padding-2",
+        "maxpool2d/padding-2",
     ],
 }
 

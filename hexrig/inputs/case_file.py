@@ -69,13 +69,17 @@ def check_case(case: Case) -> CheckedCase:
     )
 
 
-def _own_precision(case: Case) -> str | None:
-    """Reads a case file's `own_precision`. A variable that the file's own code reads states nothing."""
-    if not isinstance(case, SourceCase) or OWN_PRECISION not in case.source:
+def _stating(source: str, case_id: str, name: str) -> ast.Assign | ast.AnnAssign | None:
+    """Finds the line that tells hexrig a case file's `name`. A variable that the file's code reads states nothing."""
+    if name not in source:
         return None
-    tree = _parse(case.source, f"{case.id}.py")
-    statement = _last_assignment(tree, OWN_PRECISION)
-    if statement is None or statement.value is None or _reads(tree, OWN_PRECISION):
+    tree = _parse(source, f"{case_id}.py")
+    return None if _reads(tree, name) else _last_assignment(tree, name)
+
+
+def _own_precision(case: Case) -> str | None:
+    statement = _stating(case.source, case.id, OWN_PRECISION) if isinstance(case, SourceCase) else None
+    if statement is None or statement.value is None:
         return None
     given = statement.value.value if isinstance(statement.value, ast.Constant) else ast.unparse(statement.value)
     if (precision := str(given).strip().lower()) not in ACTIVATION_BITS:
@@ -92,12 +96,8 @@ def _needed_mb(case: Case) -> int:
 
 
 def _stated_mb(source: str, case_id: str) -> int:
-    """Reads a case file's `memory_gb`, or gives 0. A variable that the file's own code reads states nothing."""
-    if MEMORY not in source:
-        return 0
-    tree = _parse(source, f"{case_id}.py")
-    statement = _last_assignment(tree, MEMORY)
-    if statement is None or _reads(tree, MEMORY):
+    """Reads a case file's `memory_gb`, or gives 0."""
+    if (statement := _stating(source, case_id, MEMORY)) is None:
         return 0
     given = statement.value.value if isinstance(statement.value, ast.Constant) else None
     if isinstance(given, bool) or not isinstance(given, int | float) or not 0 < given <= MAX_MEMORY_GB:

@@ -56,7 +56,7 @@ def judge(
         content_digest=compiled.content_digest,
         bits=compiled.bits,
         path=CompilePath.FAST if compiled.shared_lowering else CompilePath.PLAIN if compiled.path_reason else None,
-        path_reason=compiled.path_reason and sentence(compiled.path_reason.removesuffix(".")),
+        path_reason=compiled.path_reason and sentence(compiled.path_reason),
         program_bytes=compiled.program.size if compiled.program else None,
         **facts,
     )

@@ -41,10 +41,10 @@ class _Trials:
         build = add_build(self.client, arguments)
         proof = validated(ProofRequest, {"builds": [build], "sdks": self.request.sdks})
         toolchains = proven(self.client, self.client.prove(proof))
-        for each in (each for each in toolchains if each.state is not ToolchainState.READY):
-            if each.state is ToolchainState.UNPROVEN:
-                raise LabError(each.waiting or "the build was not proven")
-            return each.reason or each.state
+        if unready := next((each for each in toolchains if each.state is not ToolchainState.READY), None):
+            if unready.state is ToolchainState.UNPROVEN:
+                raise LabError(unready.waiting or "the build was not proven")
+            return unready.reason or unready.state
         self.request = self.request.model_copy(update={"builds": [build], "sdks": [each.sdk for each in toolchains]})
         job = follow_or_cancel(self.client, self.client.submit(self.request))
         if job.state is JobState.CANCELLED:

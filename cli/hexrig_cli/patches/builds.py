@@ -14,6 +14,7 @@ from hexrig.reach import BACKEND_FOLDER
 from hexrig.record import digest_of
 from hexrig.runtime.settings import load_settings
 from hexrig.runtime.transport import blob_of
+from hexrig.values.counts import counted
 from hexrig_cli.lab import toolchain_files
 from hexrig_cli.lab.checkouts import Checkout
 from hexrig_cli.lab.toolchain_add import BuildArguments
@@ -136,7 +137,7 @@ def _from_checkout(checkout: Checkout, revision: str | None, overlays: Overlays)
         advice = "C++ needs a wheel of each side" if unbuilt else "--base names another revision"
         raise InputError(f"no Python file of ExecuTorch differs from {base[:10]}; {advice}", "--patched")
 
-    count = f"{len(patch)} changed file{'' if len(patch) == 1 else 's'}"
+    count = counted(len(patch), "changed file")
     head = checkout.commit() or ""
     edits = " and uncommitted edits" if any(checkout.file_at(head, p) != now for p, (_, now) in patch.items()) else ""
     # Both sides get the new tests, so that one which the patch adds can be seen to fail before it.

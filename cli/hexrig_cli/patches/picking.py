@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 
-from hexrig.graph import op_matches
 from hexrig.reach import Reach
 from hexrig.reports.before_after import Pick
 from hexrig_cli.patches.changed_code import Edit, Statement
@@ -42,7 +41,7 @@ def _reaching(edit: Edit, reach: Reach) -> Iterator[list[Pick]]:
     if lines and not running(edit.removed + edit.beside):
         yield _picks(reach.cases_in(lines.values()), edit, f"runs {edit}", reach)
     for op in sorted(edit.ops if lines else edit.ops | edit.ops_of_class):
-        yield _picks(_with_ops([op], reach), edit, f"has {op}, which {edit} names", reach)
+        yield _picks(reach.cases_with([op]), edit, f"has {op}, which {edit} names", reach)
 
 
 def _near(edit: Edit, reach: Reach) -> list[Pick]:
@@ -55,13 +54,9 @@ def _near(edit: Edit, reach: Reach) -> list[Pick]:
     return taken_in_turn(_picks(cases, edit, f"runs other code of {edit.file}", reach) for cases in rarest_first)
 
 
-def _with_ops(ops: Iterable[str], reach: Reach) -> list[str]:
-    return reach.cases_in(group for op in ops for known, group in reach.ops.items() if op_matches(op, known))
-
-
 def _picks(cases: list[str], edit: Edit, why: str, reach: Reach) -> list[Pick]:
     """Orders cases: those named after the class's ops, those that have them, then the rest; and each op's in turn."""
-    with_its_ops, names = set(_with_ops(edit.ops_of_class, reach)), {op.split(".")[1] for op in edit.ops_of_class}
+    with_its_ops, names = set(reach.cases_with(edit.ops_of_class)), {op.split(".")[1] for op in edit.ops_of_class}
     seen, ranks = Counter[str](), {}
     for case in cases:
         family = case.rpartition("/")[0]

@@ -6,7 +6,7 @@ Each target's check runs in a child of its own. A target whose check fails, or h
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 from unittest.mock import patch
 
 from hexrig_pipeline.fast.differing import Differing
@@ -16,13 +16,6 @@ from hexrig_pipeline.process.children import Family
 from hexrig_pipeline.process.state import Target
 from hexrig_pipeline.qnn import backend
 from hexrig_pipeline.qnn.targets import chipset, has_python_library
-
-
-class Leavers(Sharers, Protocol):
-    """Targets of which some may be left to the plain path."""
-
-    def keep_only(self, targets: list[Target], why: str) -> None:
-        """Leaves the others to the plain path. With none left, the process ends."""
 
 
 class _OpInfo:
@@ -38,7 +31,7 @@ class _OpInfo:
 
 
 @contextmanager
-def checking_each_target(sharers: Leavers, family: Family | None) -> Iterator[None]:
+def checking_each_target(sharers: Sharers, family: Family | None) -> Iterator[None]:
     """Has the quantizers of the block check their graphs against each target's constraints, in `family`'s children."""
     look_up, validate = backend.find("quantizing.get_backend_opinfo"), backend.find("QnnQuantizer.validate")
     is_full = sharers.decide(lambda target: has_python_library(target.sdk_root))

@@ -7,7 +7,7 @@ the task names.
 import json
 import re
 from collections import defaultdict
-from typing import Any, Literal
+from typing import Any
 
 from hexrig_pipeline.compile.plain import compile_plainly
 from hexrig_pipeline.compile.stages import Stages
@@ -71,11 +71,11 @@ def _checked(subject: Stages, target: Target, fast: Reports) -> Reports:
     plain = _plainly(subject, target, DIFFERED)
     if (failure := _failure_in(plain)) and failure["cause"] in ("lab", "timeout", "memory", "limit"):
         return fast
-    outcome: Literal["agreed", "differed"] = "agreed" if _answers(plain) == _answers(fast) else "differed"
-    if outcome == "agreed":
-        return _with(fast, plain_check=outcome)
+    answers = _answers(plain)
+    if answers == _answers(fast):
+        return _with(fast, plain_check="agreed")
     again = _plainly(subject, target, UNSTEADY)
-    return _with(plain, plain_check=outcome) if _answers(again) == _answers(plain) else again
+    return _with(plain, plain_check="differed") if _answers(again) == answers else again
 
 
 def _answers(reports: Reports) -> str:

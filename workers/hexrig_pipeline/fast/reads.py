@@ -42,6 +42,9 @@ class Sharers(Protocol):
     def load_own_sdk(self) -> None:
         """Leaves this process with the targets of one SDK, and loads that."""
 
+    def keep_only(self, targets: list[Target], why: str) -> None:
+        """Leaves the others to the plain path. With none left, the process ends."""
+
 
 @cache
 def backend_tests_identity() -> bool:

@@ -69,8 +69,8 @@ class _NoTargets:
         raise _DependsOnTarget
 
 
-def rehearse() -> bool:
-    """Quantizes and lowers a tiny module, and tells whether it got to the end, which a patched backend may not.
+def rehearse() -> None:
+    """Quantizes and lowers a tiny module, as far as a patched backend lets it.
 
     A tape stands in for the SDK, which the warm process must not load.
     """
@@ -90,5 +90,3 @@ def rehearse() -> bool:
         with checking_each_target(nobody, None):
             quantized = quantize(exported, [inputs], RECIPE, reads.soc())
         Lowering().run(quantized, inputs, reads.spec(), RECIPE, lambda: log)
-        return True
-    return False

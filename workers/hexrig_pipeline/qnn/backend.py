@@ -16,7 +16,7 @@ QUALCOMM = "executorch.backends.qualcomm"
 # A module that starts with a dot is one of the backend's.
 _NAMES_IN = {
     ".python.PyQnnManagerAdaptor": "QnnManager",
-    "._passes": "BuildQuantIo ConvertLinearToConv2d FoldQDQ TagQuantIO",
+    "._passes": "FoldQDQ TagQuantIO",
     "._passes.qnn_pass_manager": "get_qnn_pass_manager_cls",
     ".builders.node_visitor": "NodeVisitor",
     ".builders.node_visitor_manager": "_node_visitor_dict",
