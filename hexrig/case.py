@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, StringConstraints, Tag, model_validator
 
+from hexrig import patterns
 from hexrig.errors import InputError
 from hexrig.observation import METRIC_NAME, Blob
 from hexrig.recipe import Precision
@@ -14,7 +15,7 @@ from hexrig.record import OPEN, Record, UserRecord
 MAX_ELEMENTS = 2**28
 MAX_RANK = 16
 
-CaseId = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=200)]
+CaseId = Annotated[str, StringConstraints(pattern=patterns.FILLED_LINE, max_length=200)]
 Task = Annotated[Literal["classification", "embedding", "language"], OPEN]
 PerPrecision = Annotated[
     Annotated[float, Tag("<number>")] | Annotated[dict[Precision, float], Tag("<table>")],
@@ -108,7 +109,7 @@ class TensorSpec(UserRecord):
         return self
 
 
-OpName = Annotated[str, StringConstraints(pattern=r"^aten\.[A-Za-z_]\w*(\.[A-Za-z]\w*)?$")]
+OpName = Annotated[str, StringConstraints(pattern=patterns.ATEN_OP)]
 
 
 class OpCall(UserRecord):

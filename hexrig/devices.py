@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, StringConstraints
 
+from hexrig import patterns
 from hexrig.record import OpenEnum, Record, UserRecord
 from hexrig.toolchain import BuildName
 from hexrig.values.durations import DAY_S
@@ -15,7 +16,7 @@ from hexrig.work import Name, Phone
 DEFAULT_POOL = "default"
 MAX_RESERVATION_S = 7 * DAY_S
 
-Tag = Annotated[str, StringConstraints(pattern=r"^[\w./-]+$", max_length=80)]
+Tag = Annotated[str, StringConstraints(pattern=patterns.TAG, max_length=80)]
 
 
 class DeviceState(OpenEnum):

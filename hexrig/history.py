@@ -43,6 +43,8 @@ class SdkHistory(Record):
     known_issue: StoredIssue | None
     is_outdated: bool
     """Whether it is of an earlier definition of the case. It then names no first bad or good SDK."""
+    is_experiment: bool = False
+    """Whether only a triage or a hunt has run the cell under this SDK."""
     runs: list[Run]
     """Newest first."""
 

@@ -1,11 +1,13 @@
 """A job: the cells that someone asked for."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from math import prod
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationError, model_validator
 
+from hexrig import patterns
 from hexrig.case import CaseEntry
 from hexrig.cell import RunOn
 from hexrig.devices import Tag
@@ -24,13 +26,14 @@ from hexrig.values.socs import DEFAULT_SOC, Soc
 MAX_CELLS = 200_000
 MAX_CASE_ENTRIES = 50_000
 MAX_ON_AXIS = 100
+SHOWN_ENTRIES = 20
 FIELDS_FOR_PHONES = ("serial", "tags", "pool", "runtime_sdk", "latency")
 FIELDS_FOR_BASELINES = ("fill_baseline", "fail_on_drift")
 DEFAULT_PRECISIONS = ("fp16", "8a8w")
 
 
 def _label_pair(text: str) -> str:
-    if "=" not in text or not text.isprintable():
+    if "=" not in text:
         raise InputError(f"{text!r} is not KEY=VALUE")
     return text
 
@@ -53,8 +56,8 @@ def _values_to_sweep(options: dict[str, Any]) -> dict[str, list[Any]]:
     return found
 
 
-Text = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]*$", max_length=200)]
-LabelKey = Annotated[str, StringConstraints(pattern=r"^[\w./-]+$", max_length=80)]
+Text = Annotated[str, StringConstraints(pattern=patterns.ONE_LINE, max_length=200)]
+LabelKey = Annotated[str, StringConstraints(pattern=patterns.TAG, max_length=80)]
 
 
 class JobRequest(UserRecord):
@@ -148,11 +151,45 @@ class JobRequest(UserRecord):
         return [recipe for recipe in self.all_recipes() if own_precision in (None, recipe.precision)]
 
 
+Rerun = Literal["all", "failures", "failed", "unfinished"]
+
+
+class CellCount(Record):
+    """How many cases and cells a job would have."""
+
+    cases: int
+    cells: int
+
+
+class Asked(Record):
+    """What a job was asked to run."""
+
+    cases: tuple[str, ...]
+    """The first few ids, globs and suites, as they were given."""
+    more_cases: int = 0
+    """How many more entries there were."""
+    recipes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, cases: Iterable[str], recipes: Iterable[str]) -> "Asked":
+        """Sums up a job's entries and recipes, each once."""
+        entries = tuple(dict.fromkeys(cases))
+        more = len(entries[SHOWN_ENTRIES:])
+        return cls(cases=entries[:SHOWN_ENTRIES], more_cases=more, recipes=tuple(dict.fromkeys(recipes)))
+
+    @property
+    def cases_in_words(self) -> str:
+        """Lists the cases, and counts those that it leaves out."""
+        return ", ".join(self.cases) + (f" and {self.more_cases:,} more" if self.more_cases else "")
+
+
 class RerunRequest(UserRecord):
     """A request to run an ended job's cells again, as a new job."""
 
-    only: Literal["all", "failures"] = Field(
-        "all", description="`failures` is each cell that has no good verdict, or that failed the gate."
+    only: Rerun = Field(
+        "all",
+        description="`failed` is each cell that fails, or fails the gate. `unfinished` is each that has no verdict, "
+        "or no answer. `failures` is both.",
     )
     fresh: bool = Field(True, description="Reuse nothing. With reuse, most failures would only be read again.")
 
@@ -175,19 +212,23 @@ class JobFilter(UserRecord):
     """Which jobs to list. A job must meet all that is given."""
 
     state: list[JobState] = Field([], description="Any of these.")
-    label: list[Annotated[str, AfterValidator(_label_pair)]] = Field([], max_length=50, description="KEY=VALUE.")
+    label: list[Annotated[str, StringConstraints(pattern=patterns.ONE_LINE), AfterValidator(_label_pair)]] = Field(
+        [], max_length=50, description="KEY=VALUE."
+    )
     name: Text | None = Field(None, description="A part of the name, in any letter case.")
+    search: Text = Field("", description="Words or globs, each in the job's name, id, labels or cases.")
     submitter: Text | None = None
     concurrency_group: Text | None = None
     since: datetime | None = Field(None, description="Submitted then or later; in UTC unless it says otherwise.")
 
 
 class Purpose(OpenEnum):
-    """Why the service ran cells of its own accord: more of them for a job, or those of a hunt."""
+    """Why the service ran cells of its own accord: more of them for a job, or those of a hunt or a triage."""
 
     BASELINE = "baseline"
     CONFIRMATION = "confirmation"
     HUNT = "hunt"
+    TRIAGE = "triage"
 
 
 class FollowUp(Record):
@@ -271,7 +312,13 @@ class Job(Record):
     toolchains: tuple[Toolchain, ...] = ()
     submitter: str | None = None
     concurrency_group: str | None = None
+    cancelled_by: str | None = None
+    """The name of the token that cancelled it."""
+    asked: Asked | None = None
+    """None for a job from before this was kept."""
     rerun_of: str | None = None
+    reruns: tuple[str, ...] = ()
+    """The jobs that ran its cells again, oldest first."""
     follow_ups: tuple[FollowUp, ...] = ()
     """The job ends only after these have."""
     follow_up_of: str | None = None

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from hexrig import patterns
 from hexrig.cell import CellMention
 from hexrig.errors import InputError, unknown_value
 from hexrig.recipe import Precision
@@ -58,7 +59,7 @@ def _one_line(value: Any) -> Any:
 
 
 Line = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000, pattern=r"^[^\x00-\x1f\x7f]*$")
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000, pattern=patterns.ONE_LINE)
 ]
 Version = Annotated[str, BeforeValidator(_version)]
 
@@ -160,6 +161,8 @@ class CellRef(CellMention):
 
     result: int
     flaky: bool
+    has_failed: bool = True
+    """Whether this very cell has ever failed. If not, it is most often that of a later SDK."""
 
 
 class IssueStatus(Record):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
+from hexrig import patterns
 from hexrig.errors import InputError, unknown_value
 from hexrig.record import OPEN, UserRecord
 
@@ -77,7 +78,7 @@ def _one_precision_each(rules: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Precision = Annotated[str, AfterValidator(parse_precision), OPEN]
-OpName = Annotated[str, StringConstraints(pattern=r"^\w+\.\w+(\.\w+)?$", max_length=120)]
+OpName = Annotated[str, StringConstraints(pattern=patterns.ANY_OP, max_length=120)]
 PassName = Annotated[str, StringConstraints(pattern=r"^\w+$", max_length=120)]
 ModuleRule = Annotated[str, StringConstraints(max_length=300), AfterValidator(_module_rule)]
 CpuRule = Annotated[str, StringConstraints(max_length=300), AfterValidator(_cpu_op)]

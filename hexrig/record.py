@@ -25,10 +25,10 @@ from pydantic import (
 )
 from pydantic_core import to_jsonable_python
 
-from hexrig import first_release
+from hexrig import first_release, patterns
 from hexrig.errors import InputError, unknown_value
 
-Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Digest = Annotated[str, StringConstraints(pattern=patterns.DIGEST)]
 
 # It is None unless an answer is being read.
 _passed_over: ContextVar[list[str] | None] = ContextVar("passed_over", default=None)
@@ -142,7 +142,13 @@ def digest_of(value: object) -> str:
 
 def field_errors(errors: Sequence[Mapping[str, Any]]) -> list[InputError]:
     """Pydantic's errors, each under a path such as `cases[2].args[0]`."""
-    return [InputError(error["msg"].removeprefix("Value error, "), _path(error["loc"])) for error in errors]
+    return [InputError(_message(error), _path(error["loc"])) for error in errors]
+
+
+def _message(error: Mapping[str, Any]) -> str:
+    if error["type"] == "string_pattern_mismatch":
+        return patterns.complaint(error["ctx"]["pattern"], str(error["input"]))
+    return str(error["msg"]).removeprefix("Value error, ")
 
 
 def _path(location: Sequence[str | int]) -> str:

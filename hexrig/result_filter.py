@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from hexrig.case import CaseId
 from hexrig.errors import InputError, unknown_value
+from hexrig.job import Text
 from hexrig.recipe import Precision
 from hexrig.record import UserRecord, folded
 from hexrig.result import Verdict
@@ -30,6 +31,7 @@ class ResultFilter(UserRecord):
         [], max_length=MAX_VALUES, description="`failing` stands for every failure."
     )
     precision: list[Precision] = Field([], max_length=MAX_VALUES)
+    search: Text = Field("", description="Words or globs, each in the case's id, the verdict or the signature.")
     all_runs: bool = Field(False, description="Every run, and not only the result that represents each cell.")
 
     @property

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
+from hexrig import patterns
 from hexrig.cell import RunOn
 from hexrig.errors import InputError
 from hexrig.hunt import Budget
@@ -17,7 +18,7 @@ ALL_SDKS = "all"
 JOB_DEFAULTS = {"priority": -50, "rerun_every": 7}
 
 
-Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.-]*$", max_length=60), BeforeValidator(folded)]
+Name = Annotated[str, StringConstraints(pattern=patterns.SCHEDULE_NAME, max_length=60), BeforeValidator(folded)]
 
 
 class ScheduleRequest(UserRecord):

@@ -14,7 +14,7 @@ class NewsKind(OpenEnum):
     """What happened to the cells of an item of news. The most pressing kind comes first."""
 
     PROBLEM = "problem"
-    """The sweep could not run, or left out an SDK."""
+    """The sweep could not run, tested nothing on a target, or left out an SDK."""
     REGRESSED = "regressed"
     FAILING = "failing"
     """A cell that is new and fails, fails in another way, or is no longer covered by a known issue."""
@@ -83,12 +83,16 @@ class NewsItem(Record):
         return None if self.fault is None else f"fault {self.fault}, owner: {self.owner}"
 
 
-def headline(news: Iterable[NewsItem]) -> str:
-    """Sums news up in a line, such as `2 regressed, 1 fixed` or `no news`."""
+def headline(news: Iterable[NewsItem], still_missing: int = 0) -> str:
+    """Sums news up in a line, such as `2 regressed, 1 fixed` or `no news`.
+
+    `still_missing` counts the cells that had no answer in the sweep before either, and so are no news.
+    """
     counts: Counter[NewsKind] = Counter()
     for item in news:
         counts[item.kind] += item.count or 1
-    return ", ".join(kind.counted(counts[kind]) for kind in NewsKind if kind in counts) or "no news"
+    line = ", ".join(kind.counted(counts[kind]) for kind in NewsKind if kind in counts) or "no news"
+    return f"{line}, {still_missing:,} still without an answer" if still_missing else line
 
 
 class SdkComparison(Record):
@@ -170,6 +174,10 @@ class Sweep(Record):
     between_sdks: tuple[SdkComparison, ...] = ()
     warnings: tuple[str, ...] = ()
     """About the build."""
+    still_missing: int = 0
+    """How many cells had no answer in the sweep before either."""
+    waiting: tuple[str, ...] = ()
+    """What holds it up at present."""
 
     @property
     def job_ids(self) -> list[str]:

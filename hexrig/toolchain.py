@@ -6,13 +6,14 @@ from typing import Annotated, Literal
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from pydantic import Field, StringConstraints, model_validator
 
+from hexrig import patterns
 from hexrig.errors import InputError
 from hexrig.observation import Blob, ToolchainFacts
 from hexrig.record import OPEN, OpenEnum, Record, UserRecord
 
-BuildName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.+-]*$", max_length=80)]
-SdkVersion = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}$")]
-Commit = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[0-9a-fA-F]{7,64}$")]
+BuildName = Annotated[str, StringConstraints(pattern=patterns.BUILD_NAME, max_length=80)]
+SdkVersion = Annotated[str, StringConstraints(pattern=patterns.SDK_VERSION)]
+Commit = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=patterns.COMMIT)]
 
 HOST_LIBRARIES = "lib/x86_64-linux-clang"
 OWN_RUNNER = "hexrig_runner"

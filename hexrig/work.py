@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Base64Bytes, Field, StringConstraints
 
-from hexrig import first_release
+from hexrig import first_release, patterns
 from hexrig.abilities import USERS_CODE
 from hexrig.case import Case, OpCase
 from hexrig.latency import LatencyRequest
@@ -32,7 +32,7 @@ ASKED_PLAIN = "The job asks for it."
 CHECK_CELL = 0
 """The cell of a known-good program that a phone is checked with. No job has it."""
 
-Name = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=200)]
+Name = Annotated[str, StringConstraints(pattern=patterns.FILLED_LINE, max_length=200)]
 
 
 class Vitals(Record):

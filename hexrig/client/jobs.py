@@ -4,7 +4,6 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Literal
 from urllib.parse import quote
 
 from hexrig.case import CaseSummary, LeftOut
@@ -12,7 +11,7 @@ from hexrig.changes import Change
 from hexrig.client.listing import Listing
 from hexrig.errors import InputError
 from hexrig.gate import Gate
-from hexrig.job import Job, JobFilter, JobRequest, RerunRequest
+from hexrig.job import CellCount, Job, JobFilter, JobRequest, Rerun, RerunRequest
 from hexrig.reach import Reach
 from hexrig.record import Record
 from hexrig.reports.formats import ComparisonFormat, JobFormat
@@ -33,14 +32,18 @@ class JobCalls(Listing):
         """
         return self._new_job("/jobs", request, idempotency_key)
 
+    def count_cells(self, request: JobRequest) -> CellCount:
+        """Checks a request, and counts the cases and cells that its job would have. Nothing is queued."""
+        return CellCount.read(self._request("POST", "/jobs/count", request).content)
+
     def rerun(
         self,
         job_id: str,
-        only: Literal["all", "failures"] = "all",
+        only: Rerun = "all",
         fresh: bool = True,
         idempotency_key: str | None = None,
     ) -> Job:
-        """Runs an ended job's cells again as a new job: all of them, or only the failures."""
+        """Runs an ended job's cells again as a new job: all of them, the failed, the unfinished, or both of those."""
         return self._new_job(f"{_job_path(job_id)}/rerun", RerunRequest(only=only, fresh=fresh), idempotency_key)
 
     def job(self, job_id: str) -> Job:

@@ -1,6 +1,6 @@
 """Works out a cell's history over SDKs, with the first bad and the first good one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from hexrig.compare.standing import Standing
 from hexrig.history import CellHistory, Run, SdkHistory
@@ -8,9 +8,14 @@ from hexrig.result import Verdict
 from hexrig.values.sdks import version_order
 
 
-def history_of(standings: Sequence[Standing], runs: Mapping[str, list[Run]]) -> CellHistory:
-    """Builds one cell's history from its standing and its runs under each SDK."""
-    digest = max((each[0] for each in runs.values()), key=lambda run: (run.finished_at, run.result)).case_digest
+def history_of(
+    standings: Sequence[Standing], runs: Mapping[str, list[Run]], experiments: Collection[int] = ()
+) -> CellHistory:
+    """Builds one cell's history from its standing and its runs under each SDK.
+
+    `experiments` are the ids of the results that come from a triage or a hunt.
+    """
+    digest = max((runs[cell.sdk][0] for cell in standings), key=lambda run: (run.finished_at, run.result)).case_digest
     sdks = [
         SdkHistory.model_validate(
             cell._asdict()
@@ -18,6 +23,7 @@ def history_of(standings: Sequence[Standing], runs: Mapping[str, list[Run]]) -> 
                 "result": cell.id,
                 "metrics": cell.metrics,
                 "is_outdated": cell.case_digest != digest,
+                "is_experiment": cell.id in experiments,
                 "runs": runs[cell.sdk],
             }
         )

@@ -18,6 +18,7 @@ from hexrig.errors import InputError
 from hexrig.known_issue import CellRef, IssueStatus, KnownIssue, StoredIssue
 from hexrig.record import field_errors
 from hexrig.result import EXACT_DB, Verdict
+from hexrig.values.sdks import version_order
 from hexrig.values.socs import soc_order
 
 FLOOR_MARGIN_DB = 3
@@ -95,11 +96,16 @@ def _is_disproved(signature: str, good: Verdict) -> bool:
 
 
 def issue_for(
-    failures: Sequence[Standing], reason: str, link: str | None = None, expires: date | None = None
+    failures: Sequence[Standing],
+    reason: str,
+    link: str | None = None,
+    expires: date | str | None = None,
+    sdk_from: str | None = None,
+    sdk_to: str | None = None,
 ) -> KnownIssue:
-    """Builds the narrowest issue that covers these failures.
+    """Builds the narrowest issue that covers these failures, under the SDKs of a range.
 
-    It has no SDK range, so that it announces the SDK that fixes them.
+    Without an end to the range, it announces the SDK that fixes them.
     """
     if others := [each for each in failures if not each.verdict.is_failure]:
         raise InputError(f"the result {others[0].id} is {others[0].verdict}, which is no failure of the backend")
@@ -110,6 +116,8 @@ def issue_for(
         "signatures": sorted({glob.escape(each.signature or "") for each in failures}),
         "socs": sorted({each.soc for each in failures}, key=soc_order),
         "precisions": sorted({each.precision for each in failures}),
+        "sdk_from": sdk_from,
+        "sdk_to": sdk_to,
         "min_sqnr_db": floor(min(figures)) - FLOOR_MARGIN_DB if has_floor else None,
     }
     try:
@@ -135,9 +143,23 @@ def statuses_of(issues: Iterable[StoredIssue], cells: Iterable[Standing], today:
 
 def _status(issue: StoredIssue, cells: Collection[Standing], today: date) -> IssueStatus:
     matcher = IssueMatcher([issue])
+    covered = [cell for cell in cells if matcher.covering(cell)]
+    failing_cases, last_bad = {cell.case for cell in covered}, {}
+    for cell in sorted(covered, key=lambda cell: version_order(cell.sdk)):
+        last_bad[_over_sdks(cell)] = version_order(cell.sdk)
+
+    def shows_a_fix(cell: Standing) -> bool:
+        # Beside a case's failures, a cell that never failed says something only if it is theirs under a later SDK.
+        bad = last_bad.get(_over_sdks(cell))
+        return bool(cell.last_failure or cell.case not in failing_cases or (bad and version_order(cell.sdk) > bad))
+
     passing = [
-        CellRef(**cell.key._asdict(), result=cell.id, flaky=cell.flaky)
+        CellRef(**cell.key._asdict(), result=cell.id, flaky=cell.flaky, has_failed=cell.last_failure is not None)
         for cell in sorted(filter(matcher.outdated_by, cells), key=CellKey.of)
+        if shows_a_fix(cell)
     ]
-    covers = sum(matcher.covering(cell) is not None for cell in cells)
-    return IssueStatus(issue=issue, expired=issue.has_expired(today), covers=covers, passing=passing)
+    return IssueStatus(issue=issue, expired=issue.has_expired(today), covers=len(covered), passing=passing)
+
+
+def _over_sdks(cell: Standing) -> tuple[str, str, str]:
+    return cell.case, cell.recipe, cell.soc

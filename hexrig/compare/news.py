@@ -19,6 +19,7 @@ from hexrig.compare.standing import Standing
 from hexrig.record import Record
 from hexrig.result import Result
 from hexrig.sweep import NewsCell, NewsItem, NewsKind, SdkComparison
+from hexrig.values.counts import counted
 from hexrig.values.sdks import version_order
 
 SHOWN_CELLS = 20
@@ -78,6 +79,8 @@ class _Told(NamedTuple):
 
 # The kind of news, its signature or else its summary, and its known issue's link.
 _Cause = tuple[NewsKind, str, str | None]
+# Where cells run, their SoC and their SDK.
+_Target = tuple[RunOn, str, str]
 
 
 class NewsDesk:
@@ -88,6 +91,10 @@ class NewsDesk:
         """For the next sweep's memory."""
         self.unconfirmed: list[int] = []
         """The new failures that have had no rerun."""
+        self.still_missing = 0
+        """How many cells without an answer were told of before."""
+        self._cells: Counter[_Target] = Counter()
+        self._unanswered: Grouping[_Target, str] = Grouping(1)
         self._issues = issues or IssueMatcher(())
         self._left_out_sdks = left_out_sdks
         self._told: Grouping[_Cause, _Told] = Grouping(SHOWN_CELLS)
@@ -131,7 +138,12 @@ class NewsDesk:
 
     def _follow(self, run: Run, was: Seen, bases: Iterable[Result | None]) -> Seen:
         result = run.latest
+        target = (result.run_on, result.soc, result.sdk)
+        self._cells[target] += 1
+        if not run.first.verdict.is_conclusive:
+            self._unanswered.add(target, run.first.summary)
         if not result.verdict.is_conclusive:
+            self.still_missing += was.was_missing
             if not was.was_missing:
                 unconfirmed = f"A {run.first.verdict} could not be confirmed: " if run.first.id != result.id else ""
                 self._tell_of(NewsKind.MISSING, unconfirmed + result.summary, result.signature, result)
@@ -177,8 +189,21 @@ class NewsDesk:
 
     def news(self) -> list[NewsItem]:
         """Gives the news so far: the most pressing kind first, and within it the largest group."""
-        items = map(_item, self._told.groups())
+        untested = [NewsItem(kind=NewsKind.PROBLEM, summary=each) for each in self._untested()]
+        items = [*untested, *map(_item, self._told.groups())]
         return sorted(items, key=lambda item: (list(NewsKind).index(item.kind), -item.count))
+
+    def _untested(self) -> list[str]:
+        """Names the targets on which no cell got an answer. That is news each time, or silence would reassure."""
+        dead = [group for group in self._unanswered.groups() if group.count == self._cells[group.cause]]
+        if dead and len(dead) == len(self._cells):
+            return [f"Nothing was tested: no answer for {counted(self._cells.total(), 'cell')}. {dead[0].example}"]
+        return [
+            f"Nothing was tested on {soc} with SDK {sdk} ({run_on}): no answer for {counted(each.count, 'cell')}. "
+            f"{each.example}"
+            for each in dead
+            for run_on, soc, sdk in [each.cause]
+        ]
 
     def between_sdks(self) -> list[SdkComparison]:
         """Counts the changes between each two neighbouring SDKs, whether or not they are news."""

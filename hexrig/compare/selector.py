@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from hexrig import patterns
 from hexrig.errors import InputError, unknown_value
 from hexrig.observation import Executor
 from hexrig.values.socs import parse_soc
@@ -38,7 +39,7 @@ def parse_selector(text: str) -> Selector:
 def _add_term(selector: Selector, term: str) -> None:
     kind, _, value = (part.strip() for part in term.partition(":"))
     kind = kind.lower()
-    if not value or not term.isprintable():
+    if not value or not re.fullmatch(patterns.ONE_LINE, term):
         raise InputError(f"{term!r} is not KIND:VALUE, such as sdk:2.51.0; the kinds are {', '.join(KINDS)}")
     if kind not in KINDS:
         raise InputError(unknown_value("kind of selector", kind, KINDS))

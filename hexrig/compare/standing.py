@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from hexrig.cell import CellKey
 from hexrig.compare.grouping import by_cause
 from hexrig.compare.traits import metrics_in, traits_of
+from hexrig.inputs.search import Search
 from hexrig.known_issue import StoredIssue
 from hexrig.record import digest_of
 from hexrig.result import Judgement, Result, Verdict, other_db, quoted_db
@@ -77,6 +78,10 @@ class Standing(NamedTuple):
     def signatures(self) -> tuple[str, ...]:
         """Gives the names of its fault: today's, and that of release 0.1.0 if it differs."""
         return tuple(filter(None, (self.signature, self.former_signature)))
+
+    def is_found_by(self, search: Search) -> bool:
+        """Tells whether each word of a search is in its case's id, its verdict or its signature."""
+        return not search or search.finds(self.case, self.verdict, self.signature)
 
     @classmethod
     def of(cls, result: Result) -> "Standing":

@@ -63,7 +63,7 @@ def _group(members: list[Pair], example: Change) -> ChangeGroup:
         resolves=list(dict.fromkeys(pair.resolves for pair in members if pair.resolves)),
         cases=sorted({pair.either.case for pair in members}),
         socs=sorted({pair.either.soc for pair in members}, key=soc_order),
-        cells=[_cell(pair) for pair in members[:LISTED_CELLS]],
+        cells=[changed_cell(pair) for pair in members[:LISTED_CELLS]],
     )
 
 
@@ -78,6 +78,7 @@ def _reason(example: Change) -> str:
     return without_cause.get(example.change, example.reason or "")
 
 
-def _cell(pair: Pair) -> ChangedCell:
+def changed_cell(pair: Pair) -> ChangedCell:
+    """Gives a pair as a group of changes lists it."""
     base, candidate = (side.id if side else None for side in (pair.base, pair.candidate))
     return ChangedCell(**pair.either.key._asdict(), base=base, candidate=candidate, flaky=pair.flaky)

@@ -52,6 +52,12 @@ def read_document(path: Path, as_typed: Collection[str] = ()) -> Any:
     """
     with _refusing(path):
         data = path.read_bytes()
+    return parse_document(data, path, as_typed)
+
+
+def parse_document(data: bytes, path: Path, as_typed: Collection[str] = ()) -> Any:
+    """Does the same for the bytes of a file that is not on this machine."""
+    with _refusing(path):
         document = _json(data) if _is_json(path) else yaml.load(data, _Loader)
         if isinstance(document, dict):
             # The base loader also keeps an empty label as empty text.

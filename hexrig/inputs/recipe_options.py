@@ -1,6 +1,7 @@
 """Reads and writes recipe options as NAME=VALUE, the form that they have on the command line and in the dashboard."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from hexrig.errors import InputError
 from hexrig.recipe import LIST_OPTIONS, Recipe
@@ -21,7 +22,9 @@ def typed_options(pairs: Iterable[str], field: str) -> dict[str, list[object]]:
 
 def as_typed(recipe: Recipe) -> list[str]:
     """Spells each of a recipe's options as NAME=VALUE."""
-    return [
-        f"{name}={','.join(value) if name in LIST_OPTIONS else str(value).lower()}"
-        for name, value in recipe.options.items()
-    ]
+    return [typed_pair(name, value) for name, value in recipe.options.items()]
+
+
+def typed_pair(name: str, value: Any) -> str:
+    """Spells one option as NAME=VALUE."""
+    return f"{name}={','.join(value) if isinstance(value, list | tuple) else str(value).lower()}"

@@ -27,6 +27,8 @@ class Advice(NamedTuple):
     stance: Stance
     reasons: list[str]
     """Weightiest first."""
+    losses: tuple[str, ...] = ()
+    """Those of the reasons that speak against the candidate."""
 
 
 def advise(gate: Gate) -> Advice:
@@ -59,13 +61,14 @@ def advise(gate: Gate) -> Advice:
         ),
     }
     stance = next((stance for stance, reasons in grounds.items() if reasons), Stance.GO)
-    reasons = [reason for reasons in grounds.values() for reason in reasons]
+    losses = tuple(reason for reasons in grounds.values() for reason in reasons)
+    reasons = list(losses)
     if stance in (Stance.GO, Stance.CAREFUL):
         reasons.insert(0, f"No new failure{' without a known issue' * bool(known_worse)} in {counted(paired, 'cell')}.")
     reasons += _said((gate.counts.get(ChangeKind.FIXED, 0), "got better"))
     if Executor.DEVICE not in gate.executors:
         reasons.append("None of this is from a phone.")
-    return Advice(stance, reasons)
+    return Advice(stance, reasons, losses)
 
 
 def _cells(findings: Iterable[Finding]) -> int:

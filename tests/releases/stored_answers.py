@@ -14,6 +14,9 @@ import zipfile
 from datetime import datetime
 from pathlib import Path
 
+from hexrig.compare.history_rules import turning_points
+from hexrig.result import Verdict
+
 HOMES = Path(__file__).with_name("stored_homes")
 PLAIN, PACKED = "answers.json", "answers.json.xz"
 DAY_S = 86_400
@@ -64,9 +67,19 @@ def _lasting(text):
     return PASSING_TEXT.sub(r"\1\2…", GAINED_SECTIONS.sub("", text))
 
 
+def _without_experiments(answer):
+    """Gives a history as its jobs alone tell it. Release 0.1.0 left out what triages had seen, and so misled."""
+    if not ("first_bad_sdk" in answer and any(each["is_experiment"] for each in answer["sdks"])):
+        return answer
+    sdks = [each for each in answer["sdks"] if not each["is_experiment"]]
+    first_bad, first_good = turning_points([(each["sdk"], Verdict(each["verdict"])) for each in sdks])
+    return answer | {"sdks": sdks, "first_bad_sdk": first_bad, "first_good_sdk": first_good}
+
+
 def differences(now, then, where):
     """Yields a line for each place where an answer differs from the stored one. An answer may have gained fields."""
     if isinstance(now, dict) and isinstance(then, dict):
+        now = _without_experiments(now)
         for key in then:
             if key not in now:
                 yield f"{where} has lost {key}"

@@ -164,3 +164,11 @@ def test_stored_home_holds_no_library_or_executable(release):
     """Qualcomm's licence forbids passing an SDK's libraries on."""
     files = [path for path in (HOMES / release).rglob("*") if path.is_file()]
     assert [path for path in files if path.read_bytes().startswith(b"\x7fELF")] == []
+
+
+def test_history_of_a_stored_home_agrees_with_its_triage(opened):
+    with opened(FIRST_REAL) as bench:
+        (triage,) = bench.get("/triages")["items"]
+        assert "in the same way with SDK 2.47.0" in triage["conclusion"]["evidence"][0]
+        assert bench.get(f"/results/{triage['result']}/history")["first_bad_sdk"] == "2.47.0"
+        assert "triage 1" not in bench.http.get("/ui/jobs").text

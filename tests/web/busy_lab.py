@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from hexrig.graph import Graph, Node
 from hexrig.latency import LatencyRequest
 from hexrig.observation import MethodFigures, RunFigures, TimedRun
 from hexrig_service.nightly.advancing import advance_sweeps
@@ -21,7 +22,36 @@ class BusyLab:
     own_error: dict
     on_phone: dict
     decoding: dict
+    troubled: str
     pages: list[str]
+
+
+def _add_troubles(bench):
+    """A third SDK, a second build, run errors, a flaky cell and lab faults. It gives the job with the run errors."""
+    cells = {"cases": ["op/relu/rank1", "op/relu/rank3"], "socs": ["SM8650", "SM8750", "SM8850"]}
+    bench.submit(**cells, sdks=["2.47.0", "2.48.40"])
+    bench.work()
+    labels = {"owner": "a\N{NO-BREAK SPACE}b", "triage": "todo"}
+    job = bench.submit(**cells, name="conv k=3", labels=labels, baseline="sdk:2.47.0", confirm=False)
+    nodes = [Node(name="x", op="input"), Node(name="relu", op="aten.relu.default", inputs=("x",))]
+    graph = bench.evidence.blob(Graph(nodes=nodes).model_dump_json())
+    crash = bench.evidence.failed("execute")
+    while lease := bench.claim():
+        for target in lease.batch.targets:
+            bench.report(lease, (target.cell, bench.evidence.compiled(exported_graph=graph)))
+            bench.report(lease, (target.cell, crash))
+        bench.release(lease)
+
+    for output in (-SIGNAL, SIGNAL):
+        bench.submit(cases=["op/add/rank1"], sdks=["2.48.40"], socs=["SM8550"], fresh=True)
+        bench.work(lambda target, output=output: output)
+    bench.submit(cases=["op/sub/rank1"], sdks=["2.48.40"])
+    while lease := bench.claim():
+        bench.release(lease, "the worker's disk is full")
+    bench.post("/builds", {"name": "mine", "kind": "python", "source": "/src/executorch/.venv/bin/python"})
+    bench.submit(cases=["op/abs/rank3"], builds=["mine"])
+    bench.work()
+    return job
 
 
 def fill(bench):
@@ -64,6 +94,7 @@ def fill(bench):
     own_error = bench.results(own_job)[0]
     bench.post(f"/results/{own_error['id']}/known-issue", {"reason": MARKUP})
 
+    troubled = _add_troubles(bench)
     schedule = {"cron": "0 2 * * *", "job": {"cases": cases[:1], "precisions": ["8a8w"], "sdks": ["2.51.0"]}}
     assert bench.http.put("/schedules/nightly", json=schedule).is_success
     sweep = bench.post("/schedules/nightly/run")
@@ -71,7 +102,10 @@ def fill(bench):
         bench.work(lambda target: -SIGNAL)
         bench.pass_time(0)
         advance_sweeps(bench.service)
-    bench.post(f"/results/{mismatch['id']}/triage")
+    triage = bench.post(f"/results/{mismatch['id']}/triage")
+    for _ in range(2):
+        bench.work(lambda target: -SIGNAL if target.sdk == "2.51.0" else SIGNAL)
+        bench.pass_time(0)
     rack.announce()
     faults = [bench.get(f"/results/{result['id']}/fault") for result in (mismatch, own_error)]
     hunt = bench.post("/hunts", {"sdks": ["2.51.0"]})
@@ -93,12 +127,17 @@ def fill(bench):
         f"/ui/jobs/{own_job}",
         *(f"/ui/results/{result['id']}" for result in (mismatch, own_error, on_phone, decoding)),
         f"/ui/results/{own_error['id']}/logs/1",
+        f"/ui/triages/{triage['id']}",
         "/ui/devices",
         "/ui/devices/agreement",
         f"/ui/devices/history?serial={SERIAL}",
         "/ui/toolchains",
         "/ui/schedules",
         "/ui/schedules/new",
+        "/ui/schedules/edit?name=nightly",
+        f"/ui/jobs/{troubled}",
+        f"/ui/jobs/new?like={own_error['id']}",
+        f"/ui/compare/changes?base=sdk:2.47.0&candidate=sdk:2.51.0&change=regressed&cause={quote(mismatch['signature'])}",
         f"/ui/sweeps/{sweep['id']}",
     ]
-    return BusyLab(job, mismatch, own_error, on_phone, decoding, pages)
+    return BusyLab(job, mismatch, own_error, on_phone, decoding, troubled, pages)

@@ -9,10 +9,10 @@ from fastapi import APIRouter, Request, Response
 _FOLDER = Path(__file__).parent / "static"
 ASSETS = {
     "/ui/style.css": b"\n".join(path.read_bytes() for path in sorted(_FOLDER.glob("styles/*.css"))),
+    "/ui/static/script.js": b"\n".join(path.read_bytes() for path in sorted(_FOLDER.glob("scripts/*.js"))),
     **{
         f"/ui/static/{path.relative_to(_FOLDER).as_posix()}": path.read_bytes()
-        for pattern in ("*.js", "**/*.svg")
-        for path in sorted(_FOLDER.glob(pattern))
+        for path in sorted(_FOLDER.glob("**/*.svg"))
     },
 }
 VERSION = hashlib.sha256(b"".join(ASSETS.values())).hexdigest()[:12]

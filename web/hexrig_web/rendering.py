@@ -7,7 +7,7 @@ from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import Depends, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from hexrig.access import Scope
@@ -27,7 +27,8 @@ HEADERS = {
     ),
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "private, no-cache",
+    # Or Back would show private pages after sign-out.
+    "Cache-Control": "no-store",
 }
 
 
@@ -50,6 +51,7 @@ _templates.globals |= {
     "charts": charts,
     "assets_version": assets.VERSION,
     "VERDICTS": list(reversed(Verdict)),
+    "EXECUTORS": words.EXECUTORS,
     "ARCHS": HTP_ARCH_BY_SOC,
 }
 
@@ -112,6 +114,11 @@ ThePage = Annotated[Page, Depends(_page)]
 def see(address: str) -> RedirectResponse:
     """Redirects to an address with 303, so that a reload does not post a form again."""
     return RedirectResponse(address, HTTPStatus.SEE_OTHER, HEADERS)
+
+
+def sentence(text: str) -> PlainTextResponse:
+    """Answers with a few words that the page's script shows in place."""
+    return PlainTextResponse(text, headers=HEADERS)
 
 
 def download(content: str | bytes, file_name: str, media_type: str) -> Response:

@@ -2,21 +2,21 @@
 
 from collections.abc import Awaitable, Callable, Coroutine
 from http import HTTPStatus
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
-from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from hexrig.access import Scope
 from hexrig.errors import InputError
-from hexrig.record import field_errors
+from hexrig.record import digest_of
 from hexrig_service.access.tokens import ForbiddenError
 from hexrig_service.api.auth import PUBLIC, TheCaller, is_from_browser, needs, refusal
 from hexrig_service.api.problems import status_of
+from hexrig_web.complaints import complaint, complaints
 from hexrig_web.rendering import Page
 
 
@@ -70,19 +70,26 @@ def _described(error: InputError | ForbiddenError | HTTPException | RequestValid
     if isinstance(error, HTTPException):
         return HTTPStatus(error.status_code), error.detail
     if isinstance(error, RequestValidationError):
-        found = field_errors([each | {"loc": each["loc"][1:]} for each in error.errors()])
-        return HTTPStatus.UNPROCESSABLE_ENTITY, str(found[0])
-    return status_of(error), str(error)
-
-
-def complaint(error: InputError | ValidationError) -> str:
-    """Gives the message that a form shows above its fields, when it comes back to be corrected."""
-    return "; ".join(map(str, field_errors(error.errors()))) if isinstance(error, ValidationError) else str(error)
+        if error.errors()[0]["loc"][0] == "path":
+            return HTTPStatus.NOT_FOUND, "there is no such page"
+        return HTTPStatus.UNPROCESSABLE_ENTITY, complaints(
+            [each | {"loc": each["loc"][1:2]} for each in error.errors()]
+        )
+    return status_of(error), complaint(error) if isinstance(error, InputError) else str(error)
 
 
 async def _reader_or_public(caller: TheCaller) -> None:
     if caller is not PUBLIC:
         caller.require(Scope.READ)
+
+
+async def _once(request: Request) -> str | None:
+    """Gives the idempotency key of a form that makes a job: one for each showing of the form and what was typed."""
+    form = await request.form()
+    return digest_of([request.url.path, *map(str, form.multi_items())]) if form.get("once") else None
+
+
+Once = Annotated[str | None, Depends(_once)]
 
 
 def public_router() -> APIRouter:

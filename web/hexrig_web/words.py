@@ -21,6 +21,7 @@ PLACES = {
     "virtual": "on a virtual device",
     "none": "never run",
 }
+EXECUTORS = {"device": "Phones", "emulator": "Emulator", "virtual": "Virtual", "none": "Compile only"}
 _TONES = {
     "good": "finished ready fixed delivered known_issue_passes",
     "busy": "running checking proving confirming",

@@ -17,6 +17,7 @@ def list_jobs(
     state: Annotated[list[str] | None, typer.Option(help="queued, running, finished or cancelled.")] = None,
     label: Annotated[list[str] | None, typer.Option(help="KEY=VALUE.")] = None,
     name: Annotated[str | None, typer.Option(help="A part of the name.")] = None,
+    search: Annotated[str, typer.Option(help="Words in the name, the id, the labels or the cases.")] = "",
     submitter: Annotated[str | None, typer.Option(help="A token's name.")] = None,
     concurrency_group: str | None = None,
     since: Annotated[str | None, typer.Option(help="A day or a time in UTC, such as 2026-01-31.")] = None,
@@ -32,7 +33,7 @@ def list_jobs(
 
     states = [each.lower() for each in listed(state) or ()]
     fields = {"state": states, "label": label, "name": name, "submitter": submitter, "since": since}
-    which = validated(JobFilter, fields | {"concurrency_group": concurrency_group})
+    which = validated(JobFilter, fields | {"concurrency_group": concurrency_group, "search": search})
     with connect() as connection:
         found = list(islice(connection.client.jobs(which), limit + 1))
     if json:
@@ -100,7 +101,9 @@ def cancel(job_ids: Annotated[list[str], typer.Argument(metavar="JOB...")]) -> N
 @app.command()
 def rerun(
     job_id: JobId,
-    failures: Annotated[bool, typer.Option("--failures", help="Only the cells that failed or got no answer.")] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="Only the cells that failed.")] = False,
+    unfinished: Annotated[bool, typer.Option("--unfinished", help="Only the cells that got no answer.")] = False,
+    failures: Annotated[bool, typer.Option("--failures", help="Both --failed and --unfinished.")] = False,
     reuse: Annotated[bool, typer.Option("--reuse", help="Reuse earlier results, instead of running afresh.")] = False,
     no_wait: NoWait = False,
     json: Json = None,
@@ -111,10 +114,17 @@ def rerun(
     """Run an ended job's cells again as a new job, against the same baseline."""
     from functools import partial
 
+    from hexrig.job import Rerun
     from hexrig_cli.embedded.connection import connect
     from hexrig_cli.jobs.job_run import job_files, see_through
 
     files = job_files(json, junit, csv, markdown, no_wait)
+    parts: dict[tuple[bool, bool], Rerun] = {
+        (True, True): "failures",
+        (True, False): "failed",
+        (False, True): "unfinished",
+    }
+    only = parts.get((failed or failures, unfinished or failures), "all")
     with connect() as connection:
-        submit = partial(connection.client.rerun, job_id, "failures" if failures else "all", fresh=not reuse)
+        submit = partial(connection.client.rerun, job_id, only, fresh=not reuse)
         raise typer.Exit(see_through(connection, submit, files, no_wait))

@@ -99,7 +99,7 @@ def print_sweep(sweep: Sweep) -> None:
         changes = tally(pair.changes)
         say(f"  SDK {pair.base_sdk} → {pair.sdk}, {pair.run_on}: {changes}")
     told = {item.summary for item in sweep.news}
-    for note in (sweep.reason, *sweep.left_out.values(), *sweep.warnings):
+    for note in (sweep.reason, *sweep.waiting, *sweep.left_out.values(), *sweep.warnings):
         if note and note not in told:
             say(f"  {note}")
     for item in sweep.news:

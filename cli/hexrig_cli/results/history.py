@@ -73,6 +73,7 @@ def _row(sdk: "SdkHistory") -> list[str]:
         "flaky" if sdk.flaky else "",
         f"known issue: {sdk.known_issue.reason}" if sdk.known_issue else "",
         "an earlier definition of the case" if sdk.is_outdated else "",
+        "run by a triage or a hunt" if sdk.is_experiment else "",
     ]
     sqnr = "" if sdk.sqnr_db is None else f"{sdk.sqnr_db:.1f} dB {other_db(sdk.sqnr_db, sdk.sqnr_float_db, None)}"
     return [sdk.sdk, sdk.verdict, sqnr, sdk.executor, str(sdk.result), runs, "; ".join(filter(None, notes))]

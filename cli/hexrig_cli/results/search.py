@@ -19,6 +19,7 @@ def results(
     op: Annotated[Repeated, typer.Option(help="An op in the case, such as conv2d or aten.mul.Tensor.")] = None,
     verdict: Annotated[Repeated, typer.Option(help="A verdict, or failing.")] = None,
     precision: Annotated[Repeated, typer.Option(help="A precision, with any options.")] = None,
+    search: Annotated[str, typer.Option(help="Words in the case, the verdict or the signature.")] = "",
     sdk: Annotated[str | None, typer.Option(help="Only this SDK.")] = None,
     soc: Annotated[str | None, typer.Option(help="Only this SoC.")] = None,
     build: Annotated[str | None, typer.Option(help="Only this build. One that is no release must be named.")] = None,
@@ -42,7 +43,9 @@ def results(
     terms = [selector.strip(), *(select or ()), *(f"{kind}:{value}" for kind, value in named.items() if value)]
     terms += [f"label:{pair}" for pair in label or ()]
     fields = {"case": case, "op": listed(op), "verdict": listed(verdict), "precision": listed(precision)}
-    which = validated(ResultFilter, fields | {"select": ",".join(filter(None, terms)), "all_runs": all_runs})
+    which = validated(
+        ResultFilter, fields | {"select": ",".join(filter(None, terms)), "all_runs": all_runs, "search": search}
+    )
     files = asked_for({"json": json, "csv": csv})
     with connect() as connection:
         found = list(connection.client.find_results(which))

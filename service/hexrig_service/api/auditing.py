@@ -13,8 +13,8 @@ from hexrig_service.api.problems import DATABASE_AWAY
 from hexrig_service.service import Service
 
 CHANGING_METHODS = ("POST", "PUT", "PATCH", "DELETE")
-# A job records its own submitter.
-UNAUDITED = re.compile(r"/jobs|/ui/jobs/new|/uploads/.*|/known-issues/check|/ui/sign-out")
+# A job records its own submitter, and the others change nothing.
+UNAUDITED = re.compile(r"/jobs|/jobs/count|/ui/jobs/new|/ui/previews/.*|/uploads/.*|/known-issues/check|/ui/sign-out")
 
 log = logging.getLogger(__name__)
 

@@ -16,6 +16,7 @@ from fastapi.responses import RedirectResponse, Response
 from fastapi.security import HTTPBearer
 from starlette import types
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import URL
 
 from hexrig.access import Scope
 from hexrig_service.access import sessions, tokens
@@ -97,8 +98,10 @@ def refusal(request: Request, can_sign_in: bool = True) -> Response:
     """Answers a request that has no valid token: a browser is sent to sign in, and all others get a 401."""
     has_token = bool(request.headers.get("authorization"))
     if can_sign_in and is_from_browser(request) and not has_token:
-        target = f"{request.url.path}?{request.url.query}".rstrip("?")
-        query = f"?{urlencode({'next': target})}" if request.method == "GET" and target != "/" else ""
+        # A form leads back to the page that it was on, whose script puts back what was typed.
+        page = request.url if request.method == "GET" else URL(request.headers.get("referer", "/"))
+        target = f"{page.path}?{page.query}".rstrip("?")
+        query = f"?{urlencode({'next': target})}" if target != "/" else ""
         return RedirectResponse(SIGN_IN_PATH + query, HTTPStatus.SEE_OTHER)
     detail = "the token is not valid, or has expired" if has_token else "send a token as `Authorization: Bearer TOKEN`"
     return problem(HTTPStatus.UNAUTHORIZED, detail, headers={"WWW-Authenticate": "Bearer"})

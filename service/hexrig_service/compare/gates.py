@@ -38,9 +38,13 @@ def of_selectors(tx: Transaction, store: ArtifactStore, base: str, candidate: st
     """Decides whether the candidate's results pass against the base's."""
     pairs = comparisons.paired(tx, store, base, candidate, fail_on_drift)
     base, candidate = (str(comparisons.resolved(tx, text)) for text in (base, candidate))
+    return Decided(of_pairs(tx, pairs, base, candidate), pairs, {})
+
+
+def of_pairs(tx: Transaction, pairs: Sequence[Pair], base: str, candidate: str) -> Gate:
+    """Decides whether these pairs of two selectors pass."""
     warnings = [*_runner_warnings(tx, pairs), *_expiries(tx, pairs, None)]
-    gate = decide([Entry(pair) for pair in pairs], partial(comparisons.in_full, tx), base, candidate, None, warnings)
-    return Decided(gate, pairs, {})
+    return decide([Entry(pair) for pair in pairs], partial(comparisons.in_full, tx), base, candidate, None, warnings)
 
 
 def of_job(tx: Transaction, store: ArtifactStore, job: JobRow) -> Decided:

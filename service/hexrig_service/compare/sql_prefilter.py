@@ -4,6 +4,7 @@ Nearly every cell passes on both sides, or fails alike, with nothing to tell. Th
 test that is stricter than `hexrig.compare.change_rules`, and the rules see only the rest.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -30,7 +31,9 @@ from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
 from hexrig.compare.summary import summarize
 from hexrig.comparison import Comparison
-from hexrig_service.compare import comparisons
+from hexrig.observation import Executor
+from hexrig.reports.advice import Advice, advise
+from hexrig_service.compare import comparisons, gates
 from hexrig_service.results import standings
 from hexrig_service.results.outcomes import CONCLUSIVE
 from hexrig_service.store.artifacts import ArtifactStore
@@ -55,6 +58,13 @@ class Overview:
     set_aside_db: list[tuple[float, float]]
     """The SQNRs before and after of those set aside, in whole decibels, each pair of figures once."""
     builds: set[str]
+    executors: dict[Executor, int]
+    """How many of the candidate's results ran in each place."""
+
+    def advice(self, tx: Transaction) -> Advice:
+        """Gives the upgrade report's advice. The cells that were set aside bear on it only by their number."""
+        gate = gates.of_pairs(tx, self.pairs, self.comparison.base, self.comparison.candidate)
+        return advise(gate.model_copy(update={"counts": self.comparison.counts, "executors": self.executors}))
 
 
 def between(
@@ -64,7 +74,8 @@ def between(
     base = comparisons.with_results(tx, base_text, "base")
     candidate = comparisons.with_results(tx, candidate_text, "candidate")
     sides = [standings.is_picked(tx, selector) for selector in (base, candidate)]
-    tools = [tx.all(select(outcomes.c.sdk, outcomes.c.build).where(side).distinct()) for side in sides]
+    used = (outcomes.c.sdk, outcomes.c.build, outcomes.c.executor)
+    tools = [tx.all(select(*used, func.count().label("cells")).where(side).group_by(*used)) for side in sides]
     fields = key_fields(base, tools[BASE], candidate, tools[CANDIDATE])
 
     if tx.connection.dialect.name == "postgresql":
@@ -95,6 +106,7 @@ def between(
         pairs=pairs,
         set_aside_db=[(row.before, row.after) for row in set_aside if None not in (row.before, row.after)],
         builds={row.build for side in tools for row in side},
+        executors=dict(sum((Counter({Executor(row.executor): row.cells}) for row in tools[CANDIDATE]), Counter())),
     )
 
 

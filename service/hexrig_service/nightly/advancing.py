@@ -9,7 +9,7 @@ from hexrig.compare.news import Memory, NewsDesk, new_problems
 from hexrig.errors import InputError
 from hexrig.findings import TriageRequest
 from hexrig.job import JobState
-from hexrig.sweep import NewsItem, Sweep, SweepState, headline
+from hexrig.sweep import NewsItem, NewsKind, Sweep, SweepState, headline
 from hexrig_service import triage
 from hexrig_service.faults import hunts, register
 from hexrig_service.nightly import deliveries, fault_news, launching, schedules, sweeps
@@ -107,7 +107,8 @@ def _finish(service: Service, tx: Transaction, sweep: Sweep, desk: NewsDesk, mem
     counted = tuple(
         job.model_copy(update={"verdicts": jobs.verdict_counts(tx, jobs.find(tx, job.id).id)}) for job in sweep.jobs
     )
-    ended = sweep.model_copy(update={"jobs": counted, "between_sdks": tuple(desk.between_sdks())})
+    found = {"jobs": counted, "between_sdks": tuple(desk.between_sdks()), "still_missing": desk.still_missing}
+    ended = sweep.model_copy(update=found)
     _end(tx, ended, SweepState.FINISHED, news, Memory(rows=desk.rows, problems=problems))
 
 
@@ -126,12 +127,14 @@ def _fail(service: Service, sweep: Sweep, reason: str) -> None:
         if _is_unmoved(tx, sweep):
             sweeps.cancel_jobs(tx, sweep, reason)
             memory = schedules.memory_of(tx, sweep.schedule)
-            news, problems = new_problems([reason], memory), list(dict.fromkeys([*memory.problems, reason]))
+            # It is told each time, or a lab that tests nothing would fall silent.
+            news = [NewsItem(kind=NewsKind.PROBLEM, summary=reason)]
+            problems = list(dict.fromkeys([*memory.problems, reason]))
             failed = sweep.model_copy(update={"reason": reason})
             _end(tx, failed, SweepState.FAILED, news, memory.model_copy(update={"problems": problems}))
 
 
 def _end(tx: Transaction, sweep: Sweep, state: SweepState, news: list[NewsItem], memory: Memory) -> None:
-    line = headline(news) if state is SweepState.FINISHED else "it could not run"
+    line = headline(news, sweep.still_missing) if state is SweepState.FINISHED else "it could not run"
     deliveries.announce(tx, sweeps.move(tx, sweep, state, news=tuple(news), headline=line))
     schedules.remember(tx, sweep.schedule, memory)

@@ -16,7 +16,7 @@ from hexrig.errors import InputError, NotFoundError, unknown_value
 from hexrig.schedule import Schedule, ScheduleRequest
 from hexrig.sweep import Sweep, Trigger
 from hexrig.values.cron import latest_due, times_after
-from hexrig_service.nightly import launching, sweeps
+from hexrig_service.nightly import launching, sweep_view, sweeps
 from hexrig_service.service import Service
 from hexrig_service.store.database import AnyRow, Transaction
 from hexrig_service.store.fields import in_field
@@ -64,7 +64,7 @@ def _views(tx: Transaction, rows: list[AnyRow]) -> list[Schedule]:
                 definition=definition,
                 paused=row.paused,
                 next_times=tuple(datetime.fromtimestamp(time, ZoneInfo(definition.timezone)) for time in times),
-                running=running.get(row.name),
+                running=sweep_view.of(tx, running[row.name]) if row.name in running else None,
                 last=last.get(row.name),
             )
         )

@@ -7,7 +7,7 @@ from sqlalchemy import Subquery, insert, literal, select, true, union_all
 
 from hexrig.abilities import needs_of
 from hexrig.cell import CellKey, RunOn
-from hexrig.job import Purpose
+from hexrig.job import Asked, Purpose
 from hexrig.recipe import Recipe
 from hexrig.toolchain import ToolchainState
 from hexrig_service.lab import builds_and_sdks, known_good, toolchains
@@ -89,6 +89,7 @@ def add_job_of(
         "socs": list(dict.fromkeys(each.key.soc for each in chosen)),
         "batches": len(its_batches),
         "chosen_cells": len(chosen),
+        "asked": Asked.of((each.key.case for each in chosen), (each.key.recipe for each in chosen)),
     }
     job = add_job(tx, like.model_copy(update=narrowed), labels, **columns)
     _add_batches(tx, job.id, its_batches)
@@ -134,13 +135,12 @@ def _add_batches(tx: Transaction, job_id: int, wanted: Iterable[tuple[str, int, 
     tx.run(insert(batches), [{"job_id": job_id, "build": b, "case_id": c, "recipe": r} for b, c, r in wanted])
 
 
-def stored_recipe_keys(tx: Transaction, wanted: list[Recipe]) -> list[str]:
-    """Stores the recipes that are new, and gives the keys of all."""
-    for recipe in wanted:
-        if not tx.value(select(recipes.c.key).where(recipes.c.key == recipe.key)):
-            row = {"key": recipe.key, "definition": recipe.model_dump_json(), "needs": needs_text(needs_of(recipe))}
+def store_recipes(tx: Transaction, wanted: Mapping[str, Recipe]) -> None:
+    """Stores those of these recipes, given by their keys, that are new."""
+    for key, recipe in wanted.items():
+        if not tx.value(select(recipes.c.key).where(recipes.c.key == key)):
+            row = {"key": key, "definition": recipe.model_dump_json(), "needs": needs_text(needs_of(recipe))}
             tx.run(insert(recipes), row)
-    return [recipe.key for recipe in wanted]
 
 
 def _listed(names: list[str]) -> Subquery:

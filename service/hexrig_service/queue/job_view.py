@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import UTC
 
-from sqlalchemy import ColumnElement, exists
+from sqlalchemy import ColumnElement, Text, and_, exists, func, select
 
-from hexrig.findings import TRIAGE_LABEL
+from hexrig.inputs.search import Search
 from hexrig.job import FollowUp, Job, JobFilter, Purpose
 from hexrig_service.lab import toolchains
 from hexrig_service.queue import jobs, long_cells, paths, unserved
@@ -13,8 +13,9 @@ from hexrig_service.store import schema
 from hexrig_service.store.database import Transaction, as_datetime
 from hexrig_service.store.rows import JobRow
 
-_IS_OF_TRIAGE = exists().where(schema.labels.c.job_id == schema.jobs.c.id, schema.labels.c.key == TRIAGE_LABEL)
-IS_EXPERIMENT = _IS_OF_TRIAGE | schema.jobs.c.purpose.is_not_distinct_from(Purpose.HUNT)
+SHORTEST_ID = 6
+"""A shorter word of a search is not taken for the start of an id."""
+IS_EXPERIMENT = func.coalesce(schema.jobs.c.purpose, "").in_((Purpose.TRIAGE, Purpose.HUNT))
 """Holds for the small jobs that a triage or a hunt runs. Lists leave them out, since other pages show them better."""
 
 
@@ -42,7 +43,10 @@ def of(tx: Transaction, job: JobRow) -> Job:
         toolchains=tuple(toolchains.listed(tx, [*plan.pairs, *plan.baseline_pairs])),
         submitter=job.submitter,
         concurrency_group=job.concurrency_group,
+        cancelled_by=job.cancelled_by,
+        asked=plan.asked,
         rerun_of=plan.rerun_of,
+        reruns=tuple(jobs.reruns_of(tx, job.id)),
         follow_ups=tuple(_follow_up(tx, each) for each in follow_ups),
         follow_up_of=jobs.by_id(tx, job.parent_id).public_id if job.parent_id else None,
         created_at=as_datetime(job.created_at),
@@ -76,6 +80,8 @@ def _conditions(which: JobFilter) -> Iterator[ColumnElement[bool]]:
         yield schema.jobs.c.state.in_(which.state)
     if which.name:
         yield schema.jobs.c.name.icontains(which.name, autoescape=True)
+    if search := Search(which.search):
+        yield _is_found_by(search)
     if which.submitter:
         yield schema.jobs.c.submitter == which.submitter
     if which.concurrency_group:
@@ -89,3 +95,25 @@ def _conditions(which: JobFilter) -> Iterator[ColumnElement[bool]]:
             schema.labels.c.key == key.strip(),
             schema.labels.c.value == value,
         )
+
+
+def _is_found_by(search: Search) -> ColumnElement[bool]:
+    """Gives the condition that each word is in a job's name, id, labels or cases. KEY=VALUE is a whole label."""
+    label = schema.labels.c.key + "=" + schema.labels.c.value
+
+    def has_label(which: ColumnElement[bool]) -> ColumnElement[bool]:
+        return schema.jobs.c.id.in_(select(schema.labels.c.job_id).where(which))
+
+    def has(word: str) -> ColumnElement[bool]:
+        like = word.replace("\\", "\\\\").replace("%", "\\%").replace("*", "%").replace("?", "_")
+
+        def holds(text: ColumnElement[str], is_whole: bool = False) -> ColumnElement[bool]:
+            return func.replace(text, "_", "-", type_=Text).ilike(like if is_whole else f"%{like}%", escape="\\")
+
+        its_cases = schema.batches.c.case_id.in_(select(schema.cases.c.id).where(holds(schema.cases.c.name)))
+        has_case = exists().where(schema.batches.c.job_id == schema.jobs.c.id, its_cases)
+        is_its_id = schema.jobs.c.public_id.startswith(word.removeprefix("job:"), autoescape=True)
+        in_label = has_label(holds(label, is_whole="=" in word))
+        return holds(schema.jobs.c.name) | in_label | has_case | (is_its_id & (len(word) >= SHORTEST_ID))
+
+    return has_label(label == search.text) | and_(*map(has, search.words))

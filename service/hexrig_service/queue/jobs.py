@@ -20,7 +20,7 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, insert, select, u
 from hexrig.cell import RunOn
 from hexrig.compare.selector import parse_selector
 from hexrig.errors import NotFoundError
-from hexrig.job import JobState, Purpose
+from hexrig.job import Asked, JobState, Purpose
 from hexrig.latency import LatencyRequest
 from hexrig.record import Record
 from hexrig.result import Verdict
@@ -46,6 +46,7 @@ _BY_ID = _JOBS.where(jobs.c.id == bindparam("job"))
 _BY_PUBLIC_ID = _JOBS.where(jobs.c.public_id == bindparam("job"))
 _ACTIVE = _JOBS.where(_IS_ACTIVE).order_by(jobs.c.priority.desc(), jobs.c.served_at, jobs.c.id)
 _FOLLOW_UPS = _JOBS.where(jobs.c.parent_id == bindparam("job")).order_by(jobs.c.id)
+_RERUNS = select(jobs.c.public_id).where(jobs.c.original_id == bindparam("job")).order_by(jobs.c.id)
 _LABELS = select(labels).where(labels.c.job_id == bindparam("job")).order_by(labels.c.key)
 _VERDICT_COUNTS = (
     select(cells.c.verdict, func.count().label("cells"))
@@ -81,6 +82,7 @@ class Plan(Record):
     fail_on_drift: bool = False
     rerun_of: str | None = None
     trace: bool = False
+    asked: Asked | None = None
 
     @property
     def all_sdks(self) -> list[str]:
@@ -128,6 +130,7 @@ class NewJob(TypedDict):
     priority: int
     concurrency_group: NotRequired[str | None]
     parent_id: NotRequired[int]
+    original_id: NotRequired[int]
     purpose: NotRequired[Purpose | None]
 
 
@@ -162,6 +165,11 @@ def active(tx: Transaction) -> list[JobRow]:
 def follow_ups_of(tx: Transaction, job_id: int) -> list[JobRow]:
     """Lists a job's follow-ups, oldest first."""
     return tx.rows(JobRow, _FOLLOW_UPS, {"job": job_id})
+
+
+def reruns_of(tx: Transaction, job_id: int) -> list[str]:
+    """Lists the public ids of a job's reruns, oldest first."""
+    return [row.public_id for row in tx.all(_RERUNS, {"job": job_id})]
 
 
 def labels_of(tx: Transaction, job_id: int) -> dict[str, str]:
@@ -223,16 +231,18 @@ def finish(tx: Transaction, job_id: int) -> None:
     events.tell(tx, "job finished", job_id)
 
 
-def cancel(tx: Transaction, job: JobRow, reason: str | None = None) -> None:
+def cancel(tx: Transaction, job: JobRow, reason: str | None = None, by: str | None = None) -> None:
     """Cancels a job together with its parent or follow-ups, and their steps and leases.
 
-    Holders of its leases learn of it at their next heartbeat or report.
+    The service gives a `reason`, and a caller is named in `by`. Holders of its leases learn of it at their next
+    heartbeat or report.
     """
     if job.state not in ACTIVE_JOB_STATES:
         return
     head = job.parent_id or job.id
     family = update(jobs).where((jobs.c.id == head) | (jobs.c.parent_id == head), _IS_ACTIVE).returning(jobs.c.id)
-    ids = list(tx.run(family.values(state=JobState.CANCELLED, reason=reason, ended_at=tx.now)).scalars())
+    ended = family.values(state=JobState.CANCELLED, reason=reason, cancelled_by=by, ended_at=tx.now)
+    ids = list(tx.run(ended).scalars())
     events.tell(tx, "job cancelled", head, reason=reason)
     steps.cancel_of_jobs(tx, ids)
     leases.cancel_of_jobs(tx, ids)

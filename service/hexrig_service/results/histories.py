@@ -1,6 +1,7 @@
 """Reads a cell's history over SDKs and time."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from sqlalchemy import func, select
 
@@ -14,7 +15,8 @@ from hexrig.history import CellHistory, Run
 from hexrig.observation import Executor
 from hexrig.values.socs import soc_order
 from hexrig_catalogue.catalogue import borrows_built_in_id
-from hexrig_service.results import results, standings
+from hexrig_service.results import known_issues, results, standings
+from hexrig_service.results.outcomes import CONCLUSIVE
 from hexrig_service.store.database import AnyRow, Transaction, as_datetime
 from hexrig_service.store.schema import jobs
 from hexrig_service.store.schema.change_tables import outcomes
@@ -29,13 +31,13 @@ def of_result(tx: Transaction, result_id: int, runs: int = DEFAULT_RUNS) -> Cell
     result = results.by_id(tx, result_id)
     executor = Executor.VIRTUAL if result.executor is Executor.VIRTUAL else RunOn(result.run_on)
     terms = {"soc": result.soc, "build": result.build, "executor": executor.value}
-    if result.runtime_sdk != result.sdk or borrows_built_in_id(result.case, result.case_digest):
-        # Such a cell is picked only by its job.
-        terms["job"] = result.job
-    found = _histories(tx, result.case, Selector(terms), result.precision, runs)
-    if (history := next((each for each in found if each.recipe == result.recipe), None)) is None:
-        raise NotFoundError(f"the result {result_id} has no history")
-    return history
+    # Some cells, such as a pull request's or one that ran on another SDK, are picked only by their job.
+    is_apart = result.runtime_sdk != result.sdk or borrows_built_in_id(result.case, result.case_digest)
+    for selector in [*([] if is_apart else [Selector(terms)]), Selector(terms | {"job": result.job})]:
+        for history in _histories(tx, result.case, selector, result.precision, runs):
+            if history.recipe == result.recipe:
+                return history
+    raise NotFoundError(f"the result {result_id} has no history")
 
 
 def of_case(
@@ -54,6 +56,9 @@ def _histories(tx: Transaction, case: str, selector: Selector, precision: str | 
     cells: defaultdict[tuple[str, ...], list[Standing]] = defaultdict(list)
     for cell in standings.picked(tx, selector, precision=precision, cases=[case]):
         cells[_key(cell)].append(cell)
+    experiments = _experiments(tx, case, selector, cells)
+    for cell in experiments:
+        cells[_key(cell)].append(cell)
 
     age = func.row_number().over(
         partition_by=[outcomes.c[name] for name in (*OVER_SDKS, "sdk")],
@@ -63,15 +68,32 @@ def _histories(tx: Transaction, case: str, selector: Selector, precision: str | 
         select(outcomes, jobs.c.public_id, age.label("age"))
         .select_from(outcomes.join(jobs))
         .where(outcomes.c.case == case, outcomes.c.recipe.in_({each[0].recipe for each in cells.values()}))
-        .where(*standings.conditions(tx, selector))
+        .where(*standings.conditions(tx, selector, with_experiments=True))
         .subquery()
     )
     runs: defaultdict[tuple[str, ...], defaultdict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for row in tx.all(select(all_runs).where(all_runs.c.age <= limit).order_by(all_runs.c.age)):
         facts = {"result": row.result_id, "job": row.public_id, "finished_at": as_datetime(row.finished_at)}
         runs[_key(row)][row.sdk].append(Run.model_validate(row._asdict() | facts | {"metrics": metrics_in(row.traits)}))
-    found = [history_of(cells[key], runs[key]) for key in cells]
+    found = [history_of(cells[key], runs[key], {cell.id for cell in experiments}) for key in cells]
     return sorted(found, key=lambda each: (each.recipe, soc_order(each.soc), each.build, each.run_on))
+
+
+def _experiments(
+    tx: Transaction, case: str, selector: Selector, cells: Mapping[tuple[str, ...], list[Standing]]
+) -> list[Standing]:
+    """Lists what triages and hunts have seen of these cells, as they are defined, under SDKs that no job has tried."""
+    is_tried = (outcomes.c.case == case, outcomes.c.is_experiment, outcomes.c.verdict.in_(CONCLUSIVE))
+    query = select(*standings.COLUMNS).where(*is_tried, *standings.conditions(tx, selector, with_experiments=True))
+    rows = tx.all(query.order_by(outcomes.c.result_id))
+    latest = {}
+    for cell in standings.from_rows(rows, known_issues.matchers(tx, {row.job_id for row in rows})):
+        others = cells.get(_key(cell), [])
+        if any(each.case_digest == cell.case_digest for each in others) and all(
+            each.sdk != cell.sdk for each in others
+        ):
+            latest[_key(cell), cell.sdk] = cell
+    return list(latest.values())
 
 
 def _key(cell: Standing | AnyRow) -> tuple[str, ...]:

@@ -12,11 +12,10 @@ from functools import cache, partial
 from itertools import groupby, islice
 from typing import Any
 
-from sqlalchemy import Boolean, bindparam, exists, insert, select, update
+from sqlalchemy import Boolean, bindparam, insert, select, update
 
 from hexrig.cell import CellKey
 from hexrig.compare.standing import FLAKY_WINDOW, Earlier, conditions_of, judged_facts, marks_after
-from hexrig.findings import TRIAGE_LABEL
 from hexrig.job import Purpose
 from hexrig.observation import Executor
 from hexrig.result import Judgement, Verdict
@@ -26,7 +25,7 @@ from hexrig_service.results.pull_requests import lineage_of
 from hexrig_service.store import events
 from hexrig_service.store.database import AnyRow, Transaction
 from hexrig_service.store.rows import KEY_COLUMNS, LABELLED_KEY
-from hexrig_service.store.schema import batches, builds, cases, cells, jobs, labels, steps
+from hexrig_service.store.schema import batches, builds, cases, cells, jobs, steps
 from hexrig_service.store.schema.change_tables import outcomes
 
 CELLS_AT_ONCE = 1000
@@ -50,7 +49,6 @@ _CELLS = (
         builds.c.kind.label("build_kind"),
         jobs.c.plan,
         jobs.c.purpose,
-        exists().where(labels.c.job_id == cells.c.job_id, labels.c.key == TRIAGE_LABEL).label("is_triage"),
         steps.c.reuse_key,
         _earlier.c.job_id.label("earlier_job_id"),
         *(_earlier.c[name] for name in ("result_id", "conditions", "flaky", *Earlier._fields)),
@@ -121,7 +119,7 @@ def _row(tx: Transaction, cell: AnyRow, judgement: Judgement, reused: bool, yiel
     confirms = cell.purpose == Purpose.CONFIRMATION
     marks = marks_after(None if is_namesake else earlier, cell.digest, judgement, confirms)
     is_aside = is_namesake or yields
-    is_experiment = (cell.is_triage or cell.purpose == Purpose.HUNT) and cell.case_digest != cell.digest
+    is_experiment = cell.purpose in (Purpose.TRIAGE, Purpose.HUNT) and cell.case_digest != cell.digest
     return {
         **run,
         **marks._asdict(),

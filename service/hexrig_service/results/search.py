@@ -13,6 +13,7 @@ from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
 from hexrig.errors import LabError
 from hexrig.graph import Graph, op_matches
+from hexrig.inputs.search import Search
 from hexrig.reports.matrix import op_of
 from hexrig.result import Result
 from hexrig.result_filter import ResultFilter
@@ -34,7 +35,7 @@ def matching_ids(
     """
     patterns = [each.strip() for each in which.case]
     suites = {case.definition.id for each in patterns if each.startswith(SUITE_PREFIX) for case in find_cases(each)}
-    verdicts, ops = set(which.verdicts), _Ops(tx, store, which.op)
+    verdicts, ops, search = set(which.verdicts), _Ops(tx, store, which.op), Search(which.search)
 
     @cache
     def is_named(case: str) -> bool:
@@ -46,6 +47,7 @@ def matching_ids(
             for cell in cells
             if cell.verdict in verdicts
             and is_named(cell.case)
+            and cell.is_found_by(search)
             and (not which.precision or cell.recipe.partition("[")[0] in which.precision)
         ]
         yield from (cell.id for cell in ops.among(kept))

@@ -1,5 +1,6 @@
 """Reads the result that stands for each cell that a selector picks, without parsing a judgement."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from hexrig.compare.selector import Selector
 from hexrig.compare.standing import Standing
 from hexrig.findings import TRIAGE_LABEL
 from hexrig.hunt import HUNT_LABEL
+from hexrig.inputs.search import Search
 from hexrig.job import Purpose
 from hexrig.known_issue import IssueStatus, StoredIssue
 from hexrig.observation import Executor
@@ -44,11 +46,12 @@ _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
 
 class Dimensions(NamedTuple):
-    """The SDKs, recipes and SoCs that there are results for."""
+    """The SDKs, recipes, SoCs and builds that there are results for."""
 
     sdks: list[str]
     recipes: list[str]
     socs: list[str]
+    builds: list[str]
 
 
 def picked(
@@ -148,17 +151,38 @@ def has_any(tx: Transaction, selector: Selector) -> bool:
 
 
 def dimensions(tx: Transaction) -> Dimensions:
-    """Gives the SDKs, recipes and SoCs of the results that an empty selector picks."""
-    query = select(outcomes.c.sdk, outcomes.c.recipe, outcomes.c.soc).distinct()
-    rows = tx.all(query.where(outcomes.c.is_standing, *conditions(tx, Selector())))
-    sdks, recipes, socs = ({row[at] for row in rows} for at in range(3))
-    return Dimensions(sorted(sdks, key=version_order), sorted(recipes), sorted(socs, key=soc_order))
+    """Gives the SDKs, recipes, SoCs and builds that have results. Only releases count for the first three."""
+    query = select(outcomes.c.sdk, outcomes.c.recipe, outcomes.c.soc, outcomes.c.build).distinct()
+    rows, releases = tx.all(query.where(outcomes.c.is_standing)), _releases(tx)
+    released = [row for row in rows if row.build in releases] or rows
+    sdks, recipes, socs = ({row[at] for row in released} for at in range(3))
+    its_builds = sorted({row.build for row in rows}, key=lambda name: (name not in releases, version_order(name), name))
+    return Dimensions(sorted(sdks, key=version_order), sorted(recipes), sorted(socs, key=soc_order), its_builds)
 
 
-def conditions(tx: Transaction, selector: Selector, with_aside: bool = False) -> Iterator[ColumnElement[bool]]:
+def found_by(tx: Transaction, search: Search, only_failures: bool = False) -> Counter[str]:
+    """Counts the latest results that a search finds, by build. The releases count together, under the empty name."""
+    facts = (outcomes.c.case, outcomes.c.verdict, outcomes.c.signature, outcomes.c.build)
+    verdicts = [each for each in Verdict if each.is_failure or not only_failures]
+    which = (outcomes.c.is_standing, outcomes.c.verdict.in_(verdicts), outcomes.c.runtime_sdk == outcomes.c.sdk)
+    found, releases = Counter[str](), _releases(tx)
+    for *texts, build, count in tx.all(select(*facts, func.count()).where(*which).group_by(*facts)):
+        if search.finds(*texts):
+            found["" if build in releases else build] += count
+    return found
+
+
+def _releases(tx: Transaction) -> Sequence[str]:
+    return tx.run(select(builds.c.name).where(builds.c.kind == "release")).scalars().all()
+
+
+def conditions(
+    tx: Transaction, selector: Selector, with_aside: bool = False, with_experiments: bool = False
+) -> Iterator[ColumnElement[bool]]:
     """Yields the SQL conditions under which a row of `outcomes` fits a selector, whether or not it is the latest.
 
-    A result that was set aside fits only a job or a label, unless `with_aside` is set.
+    A result that was set aside fits only a job or a label, unless `with_aside` is set. So does the experiment of
+    a triage or a hunt, unless `with_experiments` is.
     """
     terms = selector.terms
     yield from (outcomes.c[kind] == terms[kind] for kind in ("sdk", "soc", "build") if kind in terms)
@@ -172,12 +196,12 @@ def conditions(tx: Transaction, selector: Selector, with_aside: bool = False) ->
         confirmations = select(jobs.c.id).where(jobs.c.parent_id == job, jobs.c.purpose == Purpose.CONFIRMATION)
         yield outcomes.c.job_id.in_([job, *tx.run(confirmations).scalars()])
         return
-    if not _names_experiments(selector):
+    if not (with_experiments or _names_experiments(selector)):
         yield ~outcomes.c.is_experiment
     if not (selector.labels or with_aside):
         yield ~outcomes.c.is_aside
     if "build" not in terms:
-        yield outcomes.c.build.in_(tx.run(select(builds.c.name).where(builds.c.kind == "release")).scalars().all())
+        yield outcomes.c.build.in_(_releases(tx))
     # No term tells these from the cells that ran on their own SDK.
     # PostgreSQL takes two columns to be equal in one row of 200, and would plan for a handful. Of this it expects half.
     yield case((outcomes.c.runtime_sdk == outcomes.c.sdk, true()), else_=false())

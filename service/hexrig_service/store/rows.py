@@ -37,6 +37,7 @@ class JobRow(NamedTuple):
     concurrency_group: str | None
     parent_id: int | None
     purpose: Purpose | None
+    cancelled_by: str | None
 
 
 class StepRow(NamedTuple):

@@ -1,10 +1,12 @@
 """Turns a request into a job and its cells, all in one transaction: a refusal queues nothing."""
 
+from typing import NamedTuple
+
 from hexrig.access import Scope
 from hexrig.errors import InputError
-from hexrig.findings import TRIAGE_LABEL
 from hexrig.inputs.case_file import CheckedCase
-from hexrig.job import MAX_CELLS, Job, JobRequest, Purpose
+from hexrig.job import MAX_CELLS, Asked, CellCount, Job, JobRequest, Purpose
+from hexrig.recipe import Recipe
 from hexrig.work import Limits
 from hexrig_service.access.tokens import Caller
 from hexrig_service.compare import comparisons, job_baselines
@@ -21,16 +23,17 @@ from hexrig_service.store.rows import JobRow
 from hexrig_service.submit import idempotency
 
 
+class _Runs(NamedTuple):
+    """A case with the recipes that it runs at, by their keys."""
+
+    case: CheckedCase
+    recipes: dict[str, Recipe]
+
+
 def submit(service: Service, request: JobRequest, caller: Caller, key: str | None = None) -> Job:
     """Checks a caller's request and queues its job. With an idempotency key that was used before, it gives that job."""
-    if any(isinstance(case, CASES_WITH_CODE) for case in request.cases):
-        caller.require(Scope.SUBMIT_CODE)
-    check_uploads(request, service.artifacts)
-    with service.database.read() as tx:
-        # The caller brings none of their code.
-        with_faults = fault_cells.with_smallest_cases(tx, request)
     # Checking many cases takes long, and writers take turns.
-    its_cases = requested_cases(with_faults)
+    its_cases = _checked_cases(service, request, caller)
 
     def queue(tx: Transaction) -> JobRow:
         # A sweep is not refused for one such case: its cells wait, and end as unserved.
@@ -40,6 +43,23 @@ def submit(service: Service, request: JobRequest, caller: Caller, key: str | Non
         return _submit(tx, service, request, its_cases, caller.name)
 
     return idempotency.once(service, caller.name, key, request, queue)
+
+
+def count(service: Service, request: JobRequest, caller: Caller) -> CellCount:
+    """Checks a caller's request, and counts the cases and cells that its job would have. Nothing is written."""
+    runs = _runs(request, _checked_cases(service, request, caller))
+    with service.database.read() as tx:
+        return CellCount(cases=len(runs), cells=_plan(tx, service, request, runs).cells)
+
+
+def _checked_cases(service: Service, request: JobRequest, caller: Caller) -> list[CheckedCase]:
+    if any(isinstance(case, CASES_WITH_CODE) for case in request.cases):
+        caller.require(Scope.SUBMIT_CODE)
+    check_uploads(request, service.artifacts)
+    with service.database.read() as tx:
+        # The caller brings none of their code.
+        with_faults = fault_cells.with_smallest_cases(tx, request)
+    return requested_cases(with_faults)
 
 
 def submit_in(
@@ -59,15 +79,8 @@ def _submit(
     submitter: str,
     purpose: Purpose | None = None,
 ) -> JobRow:
-    # A triage tries a case at other precisions on purpose.
-    is_experiment = TRIAGE_LABEL in request.labels
-    recipes = {own: request.recipes_at(None if is_experiment else own) for own in {c.own_precision for c in its_cases}}
-    if not (its_cases := [case for case in its_cases if recipes[case.own_precision]]):
-        own = ", ".join(sorted(map(str, recipes)))
-        raise InputError(f"each of these cases has a precision of its own ({own}), and none is the job's", "precisions")
-    plan = _plan(tx, service, request, sum(len(recipes[case.own_precision]) for case in its_cases))
-    if plan.cells > MAX_CELLS:
-        raise InputError(f"this job has {plan.cells:,} cells, and the limit is {MAX_CELLS:,}; split it")
+    runs = _runs(request, its_cases, purpose)
+    plan = _plan(tx, service, request, runs)
     if plan.fill_baseline:
         with in_field("baseline"):
             job_baselines.prepare_filling(tx, plan)
@@ -81,29 +94,46 @@ def _submit(
         concurrency_group=request.concurrency_group,
         purpose=purpose,
     )
-    keys = {own: job_creation.stored_recipe_keys(tx, its) for own, its in recipes.items()}
-    stored = zip(its_cases, stored_case_ids(tx, its_cases), strict=True)
-    job_creation.add_every_combination(
-        tx, job, [(id_, key) for case, id_ in stored for key in keys[case.own_precision]]
-    )
+    job_creation.store_recipes(tx, _recipes_of(runs))
+    stored = zip(runs, stored_case_ids(tx, [run.case for run in runs]), strict=True)
+    job_creation.add_every_combination(tx, job, [(id_, key) for run, id_ in stored for key in run.recipes])
     known_issues.add_for_job(tx, job.id, request.known_issues, submitter)
     if request.concurrency_group:
         jobs.supersede(tx, job)
     return job
 
 
-def _plan(tx: Transaction, service: Service, request: JobRequest, run_count: int) -> jobs.Plan:
+def _runs(request: JobRequest, its_cases: list[CheckedCase], purpose: Purpose | None = None) -> list[_Runs]:
+    """Gives each case with its recipes, and leaves out those that have none."""
+    # A triage tries a case at other precisions on purpose.
+    recipes = {
+        own: {recipe.key: recipe for recipe in request.recipes_at(None if purpose is Purpose.TRIAGE else own)}
+        for own in {case.own_precision for case in its_cases}
+    }
+    if not (runs := [_Runs(case, its) for case in its_cases if (its := recipes[case.own_precision])]):
+        own = ", ".join(sorted(map(str, recipes)))
+        raise InputError(f"each of these cases has a precision of its own ({own}), and none is the job's", "precisions")
+    return runs
+
+
+def _recipes_of(runs: list[_Runs]) -> dict[str, Recipe]:
+    return {key: recipe for run in runs for key, recipe in run.recipes.items()}
+
+
+def _plan(tx: Transaction, service: Service, request: JobRequest, runs: list[_Runs]) -> jobs.Plan:
     builds = each_of("builds", request.builds or [service.default_build], lambda n: builds_and_sdks.build_named(tx, n))
     sdks = each_of("sdks", request.sdks, lambda text: toolchains.resolve_sdk_for(tx, text, builds))
     with in_field("runtime_sdk"):
         runtime_sdk = request.runtime_sdk and toolchains.resolve_sdk_for(tx, request.runtime_sdk, builds)
     settings = service.settings
-    return jobs.Plan(
+    entries = (entry.strip() if isinstance(entry, str) else entry.id for entry in request.cases)
+    plan = jobs.Plan(
+        asked=Asked.of(entries, _recipes_of(runs)),
         builds=[build.name for build in builds],
         sdks=sdks,
         socs=list(dict.fromkeys(request.socs)),
         run_on=request.run_on,
-        batches=run_count * len(builds),
+        batches=sum(len(run.recipes) for run in runs) * len(builds),
         baseline=_baseline(tx, request),
         fill_baseline=request.fill_baseline,
         confirm=request.baseline is not None if request.confirm is None else request.confirm,
@@ -124,6 +154,9 @@ def _plan(tx: Transaction, service: Service, request: JobRequest, run_count: int
         runtime_sdk=runtime_sdk,
         latency=request.latency,
     )
+    if plan.cells > MAX_CELLS:
+        raise InputError(f"this job has {plan.cells:,} cells, and the limit is {MAX_CELLS:,}; split it")
+    return plan
 
 
 def _baseline(tx: Transaction, request: JobRequest) -> str | None:

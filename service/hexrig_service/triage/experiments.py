@@ -8,7 +8,7 @@ from hexrig.case import ProgramCase
 from hexrig.cell import RunOn
 from hexrig.errors import InputError
 from hexrig.findings import TRIAGE_LABEL, Experiment, Outcome, Varied
-from hexrig.job import JobRequest, JobState
+from hexrig.job import JobRequest, JobState, Purpose
 from hexrig.observation import Executor
 from hexrig.recipe import Recipe
 from hexrig.result import Verdict
@@ -51,7 +51,7 @@ def submit_for(
 ) -> JobRow:
     """Submits a job of a triage's, with the triage's label and low priority."""
     own = {"name": f"triage {triage_id}", "labels": {TRIAGE_LABEL: str(triage_id)}, "priority": priority}
-    return submission.submit_in(tx, service, JobRequest.model_validate(fields | own), submitter)
+    return submission.submit_in(tx, service, JobRequest.model_validate(fields | own), submitter, Purpose.TRIAGE)
 
 
 def submit_all(

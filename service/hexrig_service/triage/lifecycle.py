@@ -48,8 +48,15 @@ def find(tx: Transaction, triage_id: int) -> AnyRow:
 
 
 def newest_of(tx: Transaction, result_id: int) -> AnyRow | None:
-    """Gives the row of a result's newest triage, if it has one."""
-    return tx.first(select(triages).filter_by(cell_id=result_id).order_by(triages.c.id.desc()).limit(1))
+    """Gives the row of a result's newest triage, if it has one. One that was cancelled hides no other."""
+    order = (triages.c.state == TriageState.CANCELLED, triages.c.id.desc())
+    return tx.first(select(triages).filter_by(cell_id=result_id).order_by(*order).limit(1))
+
+
+def newest_finished_of(tx: Transaction, result_id: int) -> AnyRow | None:
+    """Gives the row of the newest of a result's triages that have finished, if any has."""
+    finished = select(triages).filter_by(cell_id=result_id, state=TriageState.FINISHED)
+    return tx.first(finished.order_by(triages.c.id.desc()).limit(1))
 
 
 def can_triage(verdict: Verdict) -> bool:

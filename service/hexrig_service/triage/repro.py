@@ -71,7 +71,7 @@ _TEMPLATES.filters |= {"escape": markdown.escape, "code": markdown.code, "block"
 def repro_archive(service: Service, result_id: int) -> IO[bytes]:
     """Writes a result's repro to a temporary file, since it may hold a model. The caller closes it."""
     with service.database.read() as tx:
-        triage = view.of_result(tx, result_id)
+        triage = view.fullest_of(tx, result_id)
         files = repro_files(tx, service.artifacts, result_id, triage)
         if triage and triage.reduced and triage.reduced.result:
             reduced = repro_files(tx, service.artifacts, triage.reduced.result, None)

@@ -28,8 +28,14 @@ def read(tx: Transaction, triage_id: int) -> Triage:
 
 
 def of_result(tx: Transaction, result_id: int) -> Triage | None:
-    """Gives a result's newest triage, if it has one."""
+    """Gives a result's newest triage, if it has one. One that was cancelled hides no other."""
     triage = lifecycle.newest_of(tx, result_id)
+    return None if triage is None else _view(tx, triage)
+
+
+def fullest_of(tx: Transaction, result_id: int) -> Triage | None:
+    """Gives a result's newest finished triage, even while another runs, or else what an unfinished one has found."""
+    triage = lifecycle.newest_finished_of(tx, result_id) or lifecycle.newest_of(tx, result_id)
     return None if triage is None else _view(tx, triage)
 
 

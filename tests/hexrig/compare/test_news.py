@@ -43,7 +43,8 @@ class Nights:
                 runs.append(Run(both[0], both[-1]))
             self.desk.take(row, runs, seen.get(row, ()), self.results)
         self.memory = Memory.model_validate_json(Memory(rows=self.desk.rows).model_dump_json())
-        return [(item.kind, item.cells[0].base_sdk, item.cells[0].sdk) for item in self.desk.news()]
+        self.problems = [item.summary for item in self.desk.news() if item.kind == "problem"]
+        return [(item.kind, item.cells[0].base_sdk, item.cells[0].sdk) for item in self.desk.news() if item.cells]
 
 
 def test_regression_and_its_fix_are_each_told_once():
@@ -88,6 +89,18 @@ def test_nights_without_an_answer_are_told_once_and_hide_no_regression():
     night = Nights()
     told = [night({NEW: verdict}) for verdict in ("pass", "infra_error", "infra_error", "run_error")]
     assert told == [[], [("missing", None, NEW)], [], [("regressed", NEW, NEW)]]
+
+
+def test_target_on_which_nothing_was_tested_is_a_problem_every_night():
+    night = Nights()
+    for still_missing in (0, 1, 1):
+        night({OLD: "pass", NEW: "infra_error"})
+        assert night.problems == [f"Nothing was tested on SM8650 with SDK {NEW} (emulator): no answer for 1 cell. Why."]
+        assert night.desk.still_missing == still_missing
+    night({OLD: "invalid", NEW: "infra_error"})
+    assert night.problems == ["Nothing was tested: no answer for 2 cells. Why."]
+    night({OLD: "pass", NEW: ("mismatch", "infra_error")})
+    assert night.problems == []
 
 
 def test_sdk_that_was_left_out_for_a_night_is_remembered():

@@ -144,10 +144,13 @@ def test_phones_and_the_emulator_are_two_jobs_and_phones_that_never_come_are_mis
     see_through(bench)
     (ended,) = sweeps(bench)
     verdicts = [(job["run_on"], job["verdicts"]) for job in ended["jobs"]]
-    assert (verdicts, kinds(ended)) == ([("emulator", {"pass": 1}), ("device", {"infra_error": 1})], ["missing"])
+    assert (verdicts, kinds(ended)) == (
+        [("emulator", {"pass": 1}), ("device", {"infra_error": 1})],
+        ["problem", "missing"],
+    )
 
 
-def test_schedule_that_cannot_run_says_so_once_and_stops_no_other(bench):
+def test_schedule_that_cannot_run_says_so_each_time_and_stops_no_other(bench):
     set_clock(bench, "2027-06-01T12:00Z")
     put(bench, "a-damaged")
     put(bench, "b-refused", job={"sdks": ["2.49.40"]})
@@ -159,9 +162,32 @@ def test_schedule_that_cannot_run_says_so_once_and_stops_no_other(bench):
         advancing.fire_schedules(bench.service)
         see_through(bench, proof_failures={"2.49.40": bench.evidence.failed("lower")})
     refused = sweeps(bench, "b-refused")
-    assert [(each["state"], kinds(each)) for each in refused] == [("failed", ["problem"]), ("failed", [])]
+    assert [(each["state"], kinds(each)) for each in refused] == [("failed", ["problem"])] * 2
     assert "does not work with QNN SDK 2.49.40" in refused[1]["reason"]
     assert [each["state"] for each in sweeps(bench)] == ["finished"] * 2
+
+
+def test_waiting_sweep_says_why_and_a_lab_that_tests_nothing_says_so_to_its_webhook_every_night(bench):
+    put(bench, job={"run_on": "device", "unserved_timeout_s": 1})
+    bench.submit()
+    bench.work()
+    assert bench.http.put("/webhooks/ci", json={"url": "https://ci.example.com/hook"}).is_success
+    for _ in range(2):
+        started = bench.post("/schedules/nightly/run")
+        advancing.advance_sweeps(bench.service)
+        assert any("phone" in reason for reason in bench.get(f"/sweeps/{started['id']}")["waiting"])
+        assert "phone" in bench.http.get(f"/ui/sweeps/{started['id']}").text.partition("notice warn")[2]
+        bench.work()
+        bench.pass_time(0)
+        bench.pass_time(2)
+        see_through(bench)
+    assert [each["headline"] for each in sweeps(bench)] == [
+        "1 problem, 1 missing",
+        "1 problem, 1 still without an answer",
+    ]
+    assert len(bench.get("/deliveries")["items"]) == 2
+    overview = bench.http.get("/").text
+    assert ("Nothing was tested" in overview, "Nothing changed" in overview) == (True, False)
 
 
 def test_bad_schedule_is_refused_now_and_leaves_nothing(bench):

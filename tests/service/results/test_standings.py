@@ -23,6 +23,7 @@ from hexrig_service.compare import comparisons, sql_prefilter
 from hexrig_service.results import results, standings
 from hexrig_service.store import schema
 from hexrig_service.store.schema.change_tables import known_issues, outcomes
+from hexrig_service.triage.experiments import submit_for
 from tests.evidence import SIGNAL
 from tests.service.phone_rack import Rack
 
@@ -86,10 +87,19 @@ def test_failure_is_new_once(bench):
 
 def test_triage_stands_only_for_a_cell_that_others_run(bench):
     run(bench)
-    run(bench, -SIGNAL, labels={"triage": "1"}, precisions=["fp16", "8a8w"])
+    fields = {"cases": ["op/mul/scalar"], "precisions": ["fp16", "8a8w"], "sdks": ["2.51.0"], "fresh": True}
+    with bench.service.database.write() as tx:
+        submit_for(tx, bench.service, 1, "admin", fields)
+    bench.work(lambda target: -SIGNAL)
     for cells in (picked(bench), picked(bench, until=2e10)):
         assert [(cell.recipe, cell.verdict) for cell in cells] == [("fp16", "mismatch")]
     assert len(picked(bench, Selector(labels={"triage": "1"}))) == 2
+
+
+def test_users_label_triage_makes_no_experiment(bench):
+    result = run(bench, labels={"triage": "todo"})
+    assert [cell.id for cell in picked(bench)] == [result["id"]]
+    assert result["job"] in bench.http.get("/ui/jobs").text
 
 
 def test_phone_is_still_picked_after_a_virtual_target_has_run(bench):
@@ -126,7 +136,7 @@ def test_known_issue_from_a_failure_to_its_fix(bench):
     (change,) = bench.get("/compare", base="sdk:2.48", candidate="sdk:2.51", change="fixed")["items"]
     assert change["resolves"] == issue
     (status,) = bench.get("/known-issues")["items"]
-    assert (status["covers"], [cell["sdk"] for cell in status["passing"]]) == (1, ["2.47.0", "2.51.0"])
+    assert (status["covers"], [cell["sdk"] for cell in status["passing"]]) == (1, ["2.51.0"])
 
     history = bench.get(f"/results/{fixed['id']}/history")
     assert [each["sdk"] for each in history["sdks"]] == ["2.47.0", "2.48.40", "2.50.40", "2.51.0"]

@@ -85,3 +85,28 @@ def test_upgrade_tells_each_held_leases_kind_and_which_cases_are_code(bench):
         assert (tx.all(text(held)), tx.all(text(needs))) == written
     assert {kind for _, kind in written[0]} == set(LeaseKind) - {LeaseKind.UNRECORDED, LeaseKind.DUMP, LeaseKind.DRAW}
     assert {each for (each,) in written[1]} == {"", " users_code "}
+
+
+def test_upgrade_links_reruns_and_restores_what_a_users_label_triage_had_hidden(bench):
+    own = bench.submit(labels={"triage": "1"}, name="mine")
+    bench.work(lambda _: -SIGNAL)
+    bench.post(f"/jobs/{own}/rerun")
+    bench.work(lambda _: -SIGNAL)
+    bench.post(f"/results/{bench.results(own)[0]['id']}/triage")
+    bench.work()
+
+    queries = (
+        "SELECT id, purpose, original_id FROM jobs",
+        "SELECT result_id, is_experiment, is_standing FROM outcomes",
+    )
+    with bench.service.database.write() as tx:
+        written = [sorted(tx.all(text(query))) for query in queries]
+        tx.run(text("UPDATE outcomes SET is_experiment = true, is_standing = false"))
+        tx.run(text("UPDATE jobs SET purpose = NULL"))
+        tx.run(text("DROP INDEX ix_jobs_original_id"))
+        for column in ("cancelled_by", "original_id"):
+            tx.run(text(f"ALTER TABLE jobs DROP COLUMN {column}"))
+        with Operations.context(MigrationContext.configure(tx.connection)):
+            importlib.import_module("hexrig_migrations.versions.0015_origins_of_jobs").upgrade()
+        assert [sorted(tx.all(text(query))) for query in queries] == written
+    assert {purpose for _, purpose, _ in written[0]} == {None, "triage"}

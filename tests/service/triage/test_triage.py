@@ -83,6 +83,21 @@ def test_triage_blames_the_sdk_and_offers_its_case_only_after_a_run_of_it(bench,
     assert triage["state"] == "finished"
     assert (bool(triage["reduced"]), bool(triage["reduced_note"])) == (check_fails, not check_fails)
     assert bench.http.get(f"/triages/{triage['id']}/case.py").is_success == check_fails
+
+    history = bench.get(f"/results/{result}/history")
+    assert (history["first_good_sdk"], history["sdks"][1]["is_experiment"]) == ("2.48.40", True)
+    assert bench.get("/history", case="mine")["items"] == [history]
+    for each in filter(None, (each["result"] for each in triage["experiments"])):
+        assert bench.http.get(f"/ui/results/{each}").status_code == 200
+
+    def repro_has_the_conclusion():
+        archive = zipfile.ZipFile(io.BytesIO(bench.http.get(f"/results/{result}/repro.zip").content))
+        return "fixed from 2.48.40" in archive.read("REPORT.md").decode()
+
+    second = bench.post(f"/results/{result}/triage", {"again": True})
+    assert repro_has_the_conclusion()
+    bench.post(f"/triages/{second['id']}/cancel")
+    assert (bench.get(f"/results/{result}/triage"), repro_has_the_conclusion()) == (triage, True)
     assert [each["summary"] for each in triage["remedies"]] == ["SDK 2.48.40", "SDK 2.50.40", "SDK 2.51.0"]
     assert bench.post(f"/results/{result}/triage")["id"] == started["id"]
     assert bench.post(f"/results/{result}/triage", {"again": True})["id"] != started["id"]

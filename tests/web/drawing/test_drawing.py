@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hexrig.graph import Graph
 from hexrig.judging.fusion import fusions
 from hexrig.observation import CompileObservation, Lowering
-from hexrig.result import CpuOp, Delegation, Histogram, Result, Verdict
+from hexrig.result import CpuOp, Delegation, Diagnostic, Histogram, Result, Verdict
 from hexrig_web.drawing import charts
 from hexrig_web.drawing.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
 from hexrig_web.drawing.sketch import Box, folded
@@ -27,7 +27,9 @@ def captured_graphs(arch, **facts):
     found = fusions(*map(Graph.model_validate_json, (exported, lowered)), [schematic], arch, "8a8w")
     lowering = Lowering(graph=evidence.blob(lowered), schematics=(evidence.blob(schematic),))
     compiled = CompileObservation(exported_graph=evidence.blob(exported), lowering=lowering)
-    return CellGraphs(Result.model_construct(fusions=tuple(found), **facts), compiled, evidence.read)
+    return CellGraphs(
+        Result.model_construct(fusions=tuple(found), **{"verdict": Verdict.PASS} | facts), compiled, evidence.read
+    )
 
 
 def labels(pane, kind):
@@ -93,3 +95,20 @@ def test_scatter_puts_a_loss_below_the_line_and_draws_equal_cells_once():
 def test_log_is_numbered_as_diagnostics_number_it():
     log = Log.of("\ufeffone\x0cstill one\r\n\x1b[31mtwo\x1b[0m\r\nthree\r\n".encode(), {2})
     assert log.around(2, 5) == [(1, "one\x0cstill one", False), (2, "two", True), (3, "three", False)]
+
+
+@pytest.mark.parametrize(
+    ("named", "reduced_to", "exported", "lowered"),
+    [
+        ({"op": "aten.convolution.out"}, (), ["conv2d"], ["convolution"]),
+        ({"op": "aten.softmax.int"}, (), [], []),
+        ({}, (), [], []),
+        ({}, ("conv2d",), ["conv2d"], []),
+    ],
+)
+def test_error_marks_the_op_that_it_names_or_that_a_triage_leaves_and_no_other(named, reduced_to, exported, lowered):
+    root = Diagnostic(kind="graph_prepare", blame="program", message="It broke.", signature="s", **named)
+    graphs = captured_graphs(75, verdict=Verdict.COMPILE_ERROR, diagnostics=(root,))
+    graphs.reduced_to = reduced_to
+    assert [labels(pane, "bad") for pane in graphs.of_torch()] == [exported, lowered]
+    assert graphs.is_error_unplaced == (not exported)

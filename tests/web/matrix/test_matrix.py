@@ -7,6 +7,7 @@ import pytest
 from hexrig.compare.standing import Standing
 from hexrig.known_issue import StoredIssue
 from hexrig.result import Verdict
+from hexrig_web.matrix import view
 from hexrig_web.matrix.exports import as_csv
 from hexrig_web.matrix.support_matrix import SupportMatrix
 from hexrig_web.matrix.view import MatrixQuery, MatrixView
@@ -73,6 +74,7 @@ def test_large_matrix_starts_closed_and_its_address_opens_an_op():
         ({"q": "op/*/new"}, ["op/mean/new"]),
         ({"verdict": "failing"}, ["op/mean/known", "op/mean/new"]),
         ({"verdict": "infra_error"}, ["op/add/lab"]),
+        ({"verdict": "unanswered"}, ["op/add/lab"]),
         ({"new": True}, ["op/mean/new"]),
         ({"untriaged": True}, ["op/mean/new"]),
         ({"differ": True}, ["op/mean/new"]),
@@ -88,6 +90,43 @@ def test_filters(query, kept):
         cell("op/mean/new", soc="SM8550"),
     ]
     assert list(SupportMatrix.of(cells, "soc").only(MatrixQuery(**query).keeps).rows) == kept
+
+
+@pytest.mark.parametrize(
+    ("other", "differs"),
+    [
+        ({"sdk": "2.47.0"}, True),
+        ({"recipe": "fp16"}, False),
+        ({"sdk": "2.47.0", "recipe": "fp16"}, False),
+        ({"soc": "SM8550"}, False),
+        ({"run_on": "device"}, False),
+        ({"sdk": "2.47.0", "verdict": "infra_error"}, False),
+    ],
+)
+def test_sdks_differ_only_where_all_else_is_alike(other, differs):
+    cells = [cell("a"), cell("a", **{"verdict": "mismatch"} | other)]
+    assert MatrixQuery(across="sdk", differ=True).keeps("a", cells) is differs
+
+
+@pytest.mark.parametrize(("verdict", "shown"), [("", "3"), ("pass", "2 of 3"), ("failing", "1 of 3")])
+def test_ops_score_counts_the_rows_that_a_filter_hides(verdict, shown):
+    query, cells = MatrixQuery(verdict=verdict), [cell("op/x/a"), cell("op/x/b"), cell("op/x/c", "mismatch")]
+    (section,) = MatrixView(SupportMatrix.of(cells, "soc").only(query.keeps), query, "/m").sections()
+    assert (">2/3" in section.head.cells, section.cases, len(section.rows)) == (True, shown, int(shown[0]))
+
+
+def test_tab_keeps_the_choice_that_is_not_across_it():
+    query = MatrixQuery(across="soc", sdk="2.47.0", soc="SM8550")
+    assert query.address_across("/m", "sdk") == "/m?soc=SM8550&across=sdk"
+    assert query.address_across("/m", "soc") == "/m?sdk=2.47.0&across=soc"
+
+
+def test_pages_of_a_large_matrix_hold_each_case_once(monkeypatch):
+    monkeypatch.setattr(view, "MAX_DRAWN_ROWS", 4)
+    cases = [f"op/{op}/{number}" for op, count in [("a", 9), ("b", 1), ("c", 2)] for number in range(count)]
+    pages = [sections(*map(cell, cases), cursor=cursor) for cursor in range(0, 14, 4)]
+    drawn = [row for page in pages for each in page for row in (each.rows if each.toggle else [each.head])]
+    assert [row.folder + row.name + row.rest for row in drawn] == cases
 
 
 def test_name_is_no_formula_in_csv_and_a_negative_figure_is_still_a_number():

@@ -5,14 +5,21 @@ import html
 import io
 import re
 import shlex
+from collections import Counter, deque
+from urllib.parse import parse_qs, urldefrag, urljoin
 
 import pytest
 
+from hexrig.gate import Gate
 from hexrig.inputs.case_file import check_case
 from hexrig.job import JobRequest
-from tests.service.fixtures import DATABASES
+from hexrig.reports.advice import advise
+from hexrig_web.app import ROUTERS
+from hexrig_web.views import change_list
+from tests.service.fixtures import ADMIN_TOKEN, DATABASES
 from tests.web import busy_lab
 from tests.web.busy_lab import MARKUP, SECRET_SOURCE, SERIAL
+from tests.web.markup import Markup
 from tests.web.visitor import Visitor
 
 
@@ -63,7 +70,8 @@ def test_job_and_matrix_lead_to_the_reason(bench, busy):
     cell = text_of(bench.http.get(f"/ui/results/{busy.mismatch['id']}"))
     assert busy.mismatch["summary"] in cell
     assert "Broken from 2.51.0" in cell
-    assert "2 regressed" in text_of(bench.http.get("/ui/compare?base=sdk:2.47.0&candidate=sdk:2.51.0"))
+    sides = {side: f"job:{busy.job},sdk:{sdk}" for side, sdk in [("base", "2.47.0"), ("candidate", "2.51.0")]}
+    assert "2 regressed" in text_of(bench.http.get("/ui/compare", params=sides))
 
 
 def test_phones_cell_has_its_latency(bench, busy):
@@ -108,7 +116,9 @@ def test_exports_hold_the_view_and_say_where_each_cell_ran(bench, busy):
     rows = list(csv.DictReader(io.StringIO(bench.http.get("/ui/matrix.csv?q=my/").text)))
     assert [(row["case"], row["verdict"], row["executor"]) for row in rows] == [("my/0", "pass", "device")]
     lines = bench.http.get("/ui/matrix.md?precision=fp16&executor=emulator&q=scalar").text.splitlines()
-    assert lines[2:] == ["| `op/mul/scalar` | mismatch, on the emulator | pass, on the emulator |"]
+    assert lines[2:] == [
+        "| `op/mul/scalar` | mismatch, on the emulator | pass, on the emulator | no result | no result |"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -116,14 +126,14 @@ def test_exports_hold_the_view_and_say_where_each_cell_ran(bench, busy):
     [
         ("/ui/nothing", 404, "no such page"),
         ("/ui/results/999", 404, "no result 999"),
-        ("/ui/results/99999999999999999999", 422, "result_id"),
+        ("/ui/results/99999999999999999999", 404, "no such page"),
         ("/ui/results/1/logs/0", 404, "no log 0"),
         ("/ui/results/1/graphs/after?partition=7", 404, "no graph"),
         ("/ui/matrix?sdk=2.5", 422, "unknown SDK"),
         ("/ui/matrix?precision=8a8", 422, "nearest: 8a8w"),
         ("/ui/matrix?verdict=wrong", 422, "erdict"),
-        ("/ui/compare?base=sdk:2.47.0&candidate=soc:SM8750", 422, "no result matches"),
-        ("/ui/jobs?q=%00", 422, "should match"),
+        ("/ui/compare?base=sdk:2.47.0&candidate=soc:SM8450", 422, "no result matches"),
+        ("/ui/jobs?q=%00", 422, "must be one line"),
         ("/ui/failures/group?signature=gone", 404, "any more"),
     ],
 )
@@ -131,6 +141,109 @@ def test_bad_address_is_a_page_that_says_why(bench, busy, path, status, words):
     response = bench.http.get(path, headers={"Accept": "text/html"})
     assert (response.status_code, response.headers["content-type"]) == (status, "text/html; charset=utf-8")
     assert words in response.text
+
+
+def test_every_link_on_every_kind_of_page_opens(bench, busy):
+    visitor, pages, broken = Visitor(bench, ADMIN_TOKEN), {}, []
+    waiting, followed = deque((path, "the start") for path in busy.pages), Counter()
+    while waiting:
+        link, source = waiting.popleft()
+        address, fragment = urldefrag(link)
+        if address not in pages:
+            response = visitor.get(address)
+            is_page = response.headers["content-type"].startswith("text/html") and "/report?" not in address
+            pages[address] = Markup(response.text if is_page else "")
+            broken += [(source, link, response.status_code)] * (response.status_code != 200)
+            # Filters combine without end, so only so many views of each kind have their own links followed.
+            path, _, query = address.partition("?")
+            followed[kind := (path, *sorted(parse_qs(query)))] += 1
+            if followed[kind] <= 3 and len(kind) < 7:
+                onward = (urljoin(address, each) for each in pages[address].links)
+                waiting += [(each, address) for each in onward if each.startswith("/")]
+        broken += [(source, link, "no such part")] * bool(fragment and fragment not in pages[address].ids)
+    assert broken == []
+
+    routes = [route for router in ROUTERS[2:-1] for route in router.routes if "GET" in route.methods]
+    opened = {address.partition("?")[0] for address in pages}
+    unopened = {route.path for route in routes if not any(map(route.path_regex.match, opened))}
+    assert unopened == {"/ui/results/{result_id}/reason"}
+
+
+@pytest.mark.parametrize(
+    "text", ["owner=a\N{NO-BREAK SPACE}b", "a\u2028b\u200b", "%_\\[*", "=", "\t", "\ufeffsdk:ß", "x" * 201]
+)
+def test_no_typed_text_breaks_a_page(bench, busy, text):
+    fields = {"jobs": "q", "faults": "q sdk", "matrix": "q select sdk build", "failures": "q select soc precision"}
+    for page, names in fields.items():
+        for name in names.split():
+            response = bench.http.get(f"/ui/{page}", params={name: text}, headers={"Accept": "text/html"})
+            assert response.status_code in (200, 404, 422)
+            assert not re.search(r"should match|Input should|String should", response.text)
+
+
+@pytest.mark.parametrize("typed", ["torch.mul", "aten::mul", "mul*", "aten.mul.Tensor", "op/mul/*", "MISMATCH scalar"])
+def test_one_search_finds_an_op_on_every_page(bench, busy, typed):
+    for page in ("matrix", "failures", "faults"):
+        text = bench.http.get(f"/ui/{page}", params={"q": typed, "precision": "fp16"}).text
+        assert re.search('class="verdict mismatch', text), page
+    assert (busy.job in bench.http.get("/ui/jobs", params={"q": typed}).text) == (" " not in typed)
+    assert bench.get("/results", search=typed)["items"]
+
+
+def test_search_finds_verdicts_and_jobs_and_tells_of_what_the_filters_hide(bench, busy):
+    def shown(page, **query):
+        return text_of(bench.http.get(f"/ui/{page}", params=query))
+
+    assert "op/relu/" in shown("failures", q="run error", show="all")
+    for typed in ("conv k=3", "Conv K = 3", busy.troubled, busy.troubled[:7], "owner=a\N{NO-BREAK SPACE}b"):
+        assert "conv k=3" in shown("jobs", q=typed).partition("Submitted")[2], typed
+    assert "No job matches" in shown("jobs", q="owner=a")
+    assert "The search finds the job conv k=3." in shown("matrix", q=busy.troubled)
+    assert "also finds jobs in other states" in shown("jobs", q="conv k=3", state="cancelled")
+    assert "also finds 1 result of the build mine" in shown("matrix", q="op/abs")
+    assert re.search(r"also finds \d+ failures?\.", shown("failures", q="op/mul", soc="SM8650", sdk="2.47.0"))
+    assert "Outside these filters" not in shown("matrix", q="op/mul", sdk="all", soc="all", precision="all")
+
+
+@pytest.mark.parametrize(
+    ("base", "candidate", "stance"),
+    [
+        ("sdk:2.47.0", "sdk:2.51.0", "Do not upgrade yet"),
+        ("sdk:2.48.40,soc:SM8550", "sdk:2.48.40,soc:SM8550", "Upgrade, with care"),
+        ("build:mine", "executor:device", "Too little evidence to upgrade"),
+        ("sdk:2.47.0,soc:SM8550", "sdk:2.47.0,soc:SM8550", "Upgrade"),
+    ],
+)
+def test_compare_gives_the_reports_advice_and_reasons_with_losses_first(bench, busy, base, candidate, stance):
+    sides = {"base": base, "candidate": candidate}
+    advice = advise(Gate.model_validate(bench.get("/compare/gate", **sides)))
+    banner = bench.http.get("/ui/compare", params=sides).text.partition('id="advice"')[2].partition("</ul>")[0]
+    reasons = [html.unescape(re.sub("</?b>", "", each)) for each in re.findall("<li>(.*?)</li>", banner)]
+    assert advice.stance == stance
+    assert f">{stance}</h2>" in banner
+    assert (sorted(reasons), tuple(reasons[: len(advice.losses)])) == (sorted(advice.reasons), advice.losses)
+
+
+def test_all_cells_of_a_cause_are_listed_a_page_at_a_time(bench, busy, monkeypatch):
+    monkeypatch.setattr(change_list, "PAGE_SIZE", 4)
+    sides = {"base": "sdk:2.47.0", "candidate": "sdk:2.51.0"}
+    address = next(
+        each for each in Markup(bench.http.get("/ui/compare", params=sides).text).links if "/changes" in each
+    )
+    listed = set()
+    while address:
+        page = bench.http.get(address).text
+        listed |= {int(each) for each in re.findall(r'href="/ui/results/(\d+)', page)}
+        address = html.unescape("".join(re.findall('href="([^"]*)">Next', page)))
+    changes = bench.get("/compare", **sides, change="regressed")["items"]
+    wanted = {each[side]["id"] for each in changes for side in sides if each["candidate"]["verdict"] == "run_error"}
+    assert (listed, len(wanted) > 8) == (wanted, True)
+
+
+def test_failures_exports_hold_the_view(bench, busy):
+    rows = list(csv.DictReader(io.StringIO(bench.http.get("/ui/failures.csv?soc=SM8550&q=same-shape").text)))
+    assert [(row["case"], row["soc"], row["verdict"]) for row in rows] == [("op/mul/same-shape", "SM8550", "mismatch")]
+    assert "| mismatch | 1 | `op/mul/same-shape` |" in bench.http.get("/ui/failures.md?soc=SM8550&q=same-shape").text
 
 
 def test_public_sees_verdicts_but_no_code_log_or_lab(busy, public):

@@ -25,13 +25,16 @@ _NEW, _KNOWN, _FLAKY = (f'<b class="flag {word}"> {word}</b>' for word in ("new"
 
 
 def case_cells(cells: Cells, gaps: list[bool], is_compact: bool) -> Markup:
-    """Writes the `<td>` cells of one case's row, each a link to its result."""
+    """Writes the `<td>` cells of one case's row, each a link to its result.
+
+    For one that is not good, `data-why` names the result whose sentence the script shows in place.
+    """
     return _row((_cell(cell, is_compact) for cell in cells), gaps)
 
 
 def op_cells(op: Op, gaps: list[bool], opening: str) -> Markup:
     """Writes the `<td>` cells that sum up an op's cases. Each links to its one failure, or else opens the op."""
-    columns = ([cell for cell in column if cell] for column in zip(*op.rows.values(), strict=True))
+    columns = ([cell for cell in column if cell] for column in zip(*op.all_rows.values(), strict=True))
     address = str(escape(opening))
     return _row((_sum(column, address) if column else _EMPTY for column in columns), gaps)
 
@@ -48,21 +51,26 @@ def _cell(cell: Standing | None, is_compact: bool) -> str:
     figure = "" if db is None else "exact" if db == EXACT_DB else f"{db:z.0f}" if is_compact else f"{db:z.0f} dB"
     link = _link(cell.verdict, cell.executor, is_compact)
     badge = _badge([cell]) if cell.signature or cell.flaky else ""
-    return f'<a href="/ui/results/{cell.id}" {link}<small>{figure}</small>{badge}</a>'
+    why = "" if cell.verdict in _GOOD else f'data-why="{cell.id}" '
+    return f'<a {why}href="/ui/results/{cell.id}" {link}<small>{figure}</small>{badge}</a>'
 
 
 @cache
 def _link(verdict: Verdict, executor: str, is_compact: bool) -> str:
     words = spaced(verdict)
     shown = f'<span class="unseen">{words}</span>' if is_compact else words
-    return f'class="verdict {verdict} {Executor(executor)}" title="{words}, {place(executor)}">{shown}'
+    title = f' title="{words}, {place(executor)}"' if verdict in _GOOD else ""
+    return f'class="verdict {verdict} {Executor(executor)}"{title}>{shown}'
 
 
 def _sum(cells: list[Standing], opening: str) -> str:
     failing = [cell for cell in cells if cell.verdict not in _GOOD]
     target = f'"/ui/results/{failing[0].id}"' if len(failing) == 1 else f'"{opening}" data-in-place'
     link = _sum_link(tuple(sorted([cell.verdict for cell in cells])), frozenset([cell.executor for cell in cells]))
-    return f"<a href={target} {link}{_badge(failing) if failing else ''}</a>"
+    if not failing:
+        return f"<a href={target} {link}</a>"
+    worst = min(failing, key=lambda cell: _WORST_FIRST.index(cell.verdict))
+    return f'<a data-why="{worst.id}" href={target} {link}{_badge(failing)}</a>'
 
 
 @lru_cache(maxsize=1024)
@@ -72,7 +80,9 @@ def _sum_link(verdicts: tuple[Verdict, ...], executors: frozenset[str]) -> str:
     executor = next(executor for executor in _WEAKEST_FIRST if executor in executors)
     words = ", ".join(f"{counts[verdict]} {spaced(verdict)}" for verdict in found)
     title = f"{words}; {place(executor)}"
-    return f'class="verdict {found[0]} {executor}" title="{title}">{counts[Verdict.PASS]}/{len(verdicts)}'
+    # A browser's own tooltip would lie over the script's.
+    kind = "title" if _GOOD.issuperset(counts) else "data-counts"
+    return f'class="verdict {found[0]} {executor}" {kind}="{title}">{counts[Verdict.PASS]}/{len(verdicts)}'
 
 
 def _badge(cells: list[Standing]) -> str:

@@ -1,5 +1,7 @@
 """Exports the matrix as CSV and as Markdown."""
 
+from collections.abc import Iterable
+
 from hexrig.compare.standing import Standing
 from hexrig.reports import markdown
 from hexrig.reports.spreadsheet import csv_text
@@ -11,11 +13,14 @@ CSV_FIELDS = ("case", "recipe", "soc", "sdk", "build", "run_on", "executor", "ve
 
 def as_csv(matrix: SupportMatrix, origin: str) -> str:
     """Writes a row for each result, with the address of its page under `origin`."""
+    return cells_csv((cell for cells in matrix.rows.values() for cell in cells if cell), origin)
+
+
+def cells_csv(cells: Iterable[Standing], origin: str) -> str:
+    """Does the same for any results."""
     rows = (
         [*(getattr(cell, name) for name in CSV_FIELDS), bool(cell.known_issue), f"{origin}/ui/results/{cell.id}"]
-        for cells in matrix.rows.values()
         for cell in cells
-        if cell
     )
     return csv_text([*CSV_FIELDS, "known_issue", "url"], rows)
 

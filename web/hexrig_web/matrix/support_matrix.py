@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -23,6 +24,9 @@ class Op(NamedTuple):
     name: str
     """What its cases' ids share: all but their last part."""
     rows: dict[str, Cells]
+    """Those that the filters keep."""
+    all_rows: dict[str, Cells]
+    """Its score counts these."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class SupportMatrix:
     """The field of `Column` that heads the table."""
     columns: list[Column]
     rows: dict[str, Cells]
+    all_rows: dict[str, Cells]
+    """With those that the filters hide."""
 
     @classmethod
     def of(cls, standings: Iterable[Standing], across: str) -> "SupportMatrix":
@@ -40,24 +46,26 @@ class SupportMatrix:
         matrix = lay_out(
             standings, attrgetter("case"), _ACROSS[across], lambda case: (op_of(case), case), compiled_as_emulated=True
         )
-        return cls(across, matrix.columns, matrix.rows)
+        return cls(across, matrix.columns, matrix.rows, matrix.rows)
 
     def only(self, keep: Callable[[str, list[Standing]], bool]) -> "SupportMatrix":
         """Keeps the rows that `keep` accepts, given a case and its results. All columns stay."""
         rows = {case: cells for case, cells in self.rows.items() if keep(case, [cell for cell in cells if cell])}
-        return SupportMatrix(self.across, self.columns, rows)
+        return SupportMatrix(self.across, self.columns, rows, self.all_rows)
 
-    @property
+    @cached_property
     def ops(self) -> list[Op]:
-        """Gathers the rows into ops."""
-        return [Op(name, dict(rows)) for name, rows in groupby(self.rows.items(), lambda row: op_of(row[0]))]
+        """Gathers the rows into ops, and leaves out an op whose rows are all hidden."""
+        whole = ((name, dict(rows)) for name, rows in groupby(self.all_rows.items(), lambda row: op_of(row[0])))
+        ops = (Op(name, {case: rows[case] for case in rows if case in self.rows}, rows) for name, rows in whole)
+        return [op for op in ops if op.rows]
 
     @property
     def heads(self) -> list[tuple[str, int]]:
         """Gives each SoC or SDK that heads the table, with how many columns it spans."""
         return list(Counter(getattr(column, self.across) for column in self.columns).items())
 
-    @property
+    @cached_property
     def gaps(self) -> list[bool]:
         """Tells for each column whether a gap stands before it: the first under each head, where heads span several."""
         return [at == 0 and len(self.heads) < len(self.columns) for _, span in self.heads for at in range(span)]
@@ -73,8 +81,8 @@ class SupportMatrix:
         return Verdict.best_first({cell.verdict for cells in self.rows.values() for cell in cells if cell})
 
     def counts(self, at: int) -> Counter[Verdict]:
-        """Counts the verdicts in the column with this index."""
-        return Counter(cell.verdict for cells in self.rows.values() if (cell := cells[at]))
+        """Counts the verdicts in the column with this index, over all cases of the ops that are shown."""
+        return Counter(cell.verdict for op in self.ops for cells in op.all_rows.values() if (cell := cells[at]))
 
 
 def recipe_order(recipe: str) -> tuple[bool, tuple[int, ...], str]:

@@ -1,37 +1,33 @@
 """A view of the matrix, as its address gives it: which results, which rows, and which ops are open."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import islice
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from markupsafe import Markup
-from pydantic import BaseModel, Field
 
 from hexrig.compare.standing import Standing
-from hexrig.observation import Executor
+from hexrig.reports.matrix import Column
 from hexrig.result import Verdict
+from hexrig_web.matrix.cell_query import ALL, CellQuery
 from hexrig_web.matrix.cells import case_cells, op_cells
-from hexrig_web.matrix.support_matrix import SupportMatrix
-from hexrig_web.rendering import link
+from hexrig_web.matrix.support_matrix import Op, SupportMatrix
 
-ALL = "all"
 MAX_ROWS_OPEN = 60
 """A matrix with no more cases than this starts with its ops open."""
 MAX_ROOMY_COLUMNS = 8
+MAX_DRAWN_ROWS = 1500
+MAX_DRAWN_CELLS = 6000
 
 
-class MatrixQuery(BaseModel):
+class MatrixQuery(CellQuery):
     """The query of a matrix page's address: its filters, and which ops are open."""
 
     across: Literal["soc", "sdk", ""] = ""
-    sdk: str = ""
-    soc: str = ""
-    precision: str = ""
-    select: str = Field("", max_length=2000)
-    executor: Executor | Literal[""] = ""
-    q: str = Field("", max_length=200)
-    verdict: Verdict | Literal["failing", ""] = ""
+    verdict: Verdict | Literal["failing", "unanswered", ""] = ""
     new: bool = False
     untriaged: bool = False
     differ: bool = False
@@ -39,33 +35,35 @@ class MatrixQuery(BaseModel):
     toggled: list[str] = []
     """The ops that are the other way than `ops` says."""
 
-    def address(self, path: str, **changes: object) -> str:
-        """Gives the address of this view, with some of its fields changed."""
-        values = self.model_dump(mode="json") | changes
-        return link(path, **{name: 1 if value is True else value for name, value in values.items()})
+    def address_across(self, path: str, across: str) -> str:
+        """Gives the address of the tab with all SoCs, or all SDKs, as columns. A choice of the other kind stays."""
+        other = "sdk" if across == "soc" else "soc"
+        kept = getattr(self, other)
+        return self.address(path, across=across, **{across: "", other: "" if kept == ALL else kept})
 
     def keeps(self, case: str, cells: list[Standing]) -> bool:
         """Tells whether a row is shown. It stays whole if one of its cells meets every filter."""
-        if self.q and not all(_has_word(case.casefold(), word) for word in self.q.casefold().split()):
-            return False
-        if self.differ and len({cell.verdict for cell in cells}) < 2:
-            return False
-        return any(map(self._meets, cells))
+        return (not self.differ or _differs(cells, self.across or "soc")) and any(map(self._meets, cells))
 
     def _meets(self, cell: Standing) -> bool:
         wants_failure = self.verdict == "failing" or self.new or self.untriaged
         return (
             (not wants_failure or cell.verdict.is_failure)
-            and self.verdict in ("", "failing", cell.verdict)
+            and self.verdict in ("", cell.verdict, "failing" if cell.verdict.is_conclusive else "unanswered")
             and (not self.new or cell.is_new)
             and not (self.untriaged and cell.known_issue)
+            and cell.is_found_by(self.search)
         )
 
 
-def _has_word(case: str, word: str) -> bool:
-    """Tells whether a word of a search fits a case's id. `aten.mean.dim`, as a log has it, finds `op/mean/…`."""
-    wanted = word.split(".")[1] if word.startswith("aten.") else word
-    return wanted.replace("_", "-") in case.replace("_", "-") or ("*" in word and fnmatchcase(case, word))
+def _differs(cells: list[Standing], across: str) -> bool:
+    """Tells whether two cells that are alike but for their SoC, or their SDK, have different answers.
+
+    A cell without an answer differs from none, and one that was only compiled is set against none that ran.
+    """
+    alike = attrgetter(*(name for name in Column._fields if name != across))
+    answers = {(alike(cell), cell.verdict) for cell in cells if cell.verdict.is_conclusive}
+    return len(answers) > len({others for others, _ in answers})
 
 
 class Row(NamedTuple):
@@ -83,7 +81,8 @@ class Section(NamedTuple):
 
     head: Row
     toggle: str | None
-    cases: int
+    cases: str
+    """How many it has, and how many of those the filters keep."""
     rows: list[Row]
 
 
@@ -105,22 +104,55 @@ class MatrixView:
         """Tells whether ops show their cases, apart from those that were toggled."""
         return self.query.ops == "open" if self.query.ops else len(self.matrix.rows) <= MAX_ROWS_OPEN
 
+    @property
+    def page_size(self) -> int:
+        """Gives how many rows a page draws."""
+        return max(1, min(MAX_DRAWN_ROWS, MAX_DRAWN_CELLS // max(1, len(self.matrix.columns))))
+
+    @cached_property
+    def row_count(self) -> int:
+        """Counts the rows of all pages."""
+        return sum(1 + len(self._cases_drawn(op)) for op in self.matrix.ops)
+
+    @property
+    def start(self) -> int:
+        """Gives the first row of this page. Closing an op may have left the address's own beyond the end."""
+        return self.query.cursor if self.query.cursor < self.row_count else 0
+
+    def address_from(self, row: int) -> str:
+        """Gives the address of the page that starts at a row."""
+        return self.query.address(self.path, cursor=max(row, 0))
+
     def sections(self) -> Iterator[Section]:
-        """Yields each op's rows. A closed op has only the row that sums it up."""
-        gaps = self.matrix.gaps
-        toggled, is_open, is_compact = set(self.query.toggled), self.is_open, self.is_compact
+        """Yields the rows of each op on this page. A closed op has only the row that sums it up."""
+        at, end = 0, self.start + self.page_size
         for op in self.matrix.ops:
-            if len(op.rows) == 1:
-                ((case, cells),) = op.rows.items()
-                name = op.name if "/" in op.name else case
-                yield Section(
-                    Row(*_split(name), case.removeprefix(name), case_cells(cells, gaps, is_compact)), None, 1, []
-                )
-                continue
-            toggle = self.query.address(self.path, toggled=sorted(toggled ^ {op.name}))
-            shown = op.rows if is_open != (op.name in toggled) else {}
-            rows = [Row(*_split(case), "", case_cells(cells, gaps, is_compact)) for case, cells in shown.items()]
-            yield Section(Row(*_split(op.name), "", op_cells(op, gaps, toggle)), toggle, len(op.rows), rows)
+            cases = self._cases_drawn(op)
+            if at >= end:
+                return
+            if at + len(cases) >= self.start:
+                yield self._section(op, list(islice(cases, max(self.start - at - 1, 0), end - at - 1)))
+            at += 1 + len(cases)
+
+    def _cases_drawn(self, op: Op) -> Collection[str]:
+        return op.rows if len(op.all_rows) > 1 and self.is_open != (op.name in self._toggled) else ()
+
+    @cached_property
+    def _toggled(self) -> set[str]:
+        return set(self.query.toggled)
+
+    def _section(self, op: Op, cases: list[str]) -> Section:
+        gaps, is_compact = self.matrix.gaps, self.is_compact
+        if len(op.all_rows) == 1:
+            ((case, cells),) = op.rows.items()
+            name = op.name if "/" in op.name else case
+            return Section(
+                Row(*_split(name), case.removeprefix(name), case_cells(cells, gaps, is_compact)), None, "", []
+            )
+        toggle = self.query.address(self.path, toggled=sorted(self._toggled ^ {op.name}), cursor=self.start)
+        rows = [Row(*_split(case), "", case_cells(op.rows[case], gaps, is_compact)) for case in cases]
+        count = f"{len(op.rows)} of " * (len(op.rows) < len(op.all_rows)) + str(len(op.all_rows))
+        return Section(Row(*_split(op.name), "", op_cells(op, gaps, toggle)), toggle, count, rows)
 
 
 def _split(name: str) -> tuple[str, str]:

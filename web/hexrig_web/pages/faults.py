@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Form, Response
+from fastapi import Form, Query, Response
 from pydantic import BaseModel, ValidationError
 
 from hexrig.access import Scope
@@ -10,15 +10,18 @@ from hexrig.errors import InputError
 from hexrig.fault import FaultFilter
 from hexrig.findings import TriageRequest
 from hexrig.hunt import HuntRequest
+from hexrig.inputs.search import Search
 from hexrig.reports.fault_report import OWNERS, op_names
 from hexrig.values.sdks import version_order
 from hexrig_service.api.auth import TheCaller
 from hexrig_service.api.paging import Id
 from hexrig_service.faults import fault_view, hunts, register
 from hexrig_service.queue import jobs
+from hexrig_web.complaints import complaint
+from hexrig_web.matrix.cell_query import Typed
 from hexrig_web.rendering import Page, ThePage, see
-from hexrig_web.routing import complaint, private_router
-from hexrig_web.views.job_form import USUAL_CELLS, offered
+from hexrig_web.routing import private_router
+from hexrig_web.views.job_form import USUAL_CELLS, checked, offered
 
 PATH = "/ui/faults"
 RECENT_HUNTS = 10
@@ -45,14 +48,16 @@ class HuntForm(BaseModel):
             budget_s = MINUTE_S * float(self.minutes)
         except ValueError as error:
             raise InputError("must be a number", "minutes") from error
-        fields = self.model_dump(include={"seed", "sdks", "socs", "precisions", "run_on"})
+        fields = checked(self.model_dump(include={"seed", "sdks", "socs", "precisions", "run_on"}))
         return HuntRequest.model_validate(
             fields | {"budget_s": budget_s, "builds": [self.build] if self.build else None}
         )
 
 
 @router.get(PATH)
-def faults_page(page: ThePage, sdk: str = "", owner: str = "", new: bool = False) -> Response:
+def faults_page(
+    page: ThePage, sdk: str = "", owner: str = "", new: bool = False, q: Annotated[Typed, Query()] = ""
+) -> Response:
     """Shows the faults by owner, with silent wrong answers first, and the latest hunts."""
     try:
         which = FaultFilter.model_validate({"sdk": sdk or None, "owner": owner or None, "new": new})
@@ -61,11 +66,16 @@ def faults_page(page: ThePage, sdk: str = "", owner: str = "", new: bool = False
     register.catch_up(page.service)
     with page.service.database.read() as tx:
         everything, recent = fault_view.with_ids(tx, None), hunts.newest(tx, RECENT_HUNTS)
-        shown = fault_view.among(tx, everything, which)
+        kept = fault_view.among(tx, everything, which)
+    search = Search(q)
+    found = {each.id for each in everything if search.finds(each.summary, each.verdict, *each.ops, *each.cases)}
+    shown = [fault for fault in kept if fault.id in found]
     return page.render(
         "faults.html",
         by_owner={each: own for each in OWNERS if (own := [fault for fault in shown if fault.owner == each])},
         total=len(everything),
+        outside=len(found) - len(shown),
+        q=q,
         sdks=sorted({each for fault in everything for each in fault.sdks}, key=version_order, reverse=True),
         which=which,
         hunts=recent,

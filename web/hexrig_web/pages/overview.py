@@ -9,6 +9,7 @@ from hexrig_service.nightly import sweeps
 from hexrig_service.queue import job_view
 from hexrig_service.results import standings
 from hexrig_service.store.database import Transaction
+from hexrig_web.matrix.cell_query import CellQuery
 from hexrig_web.rendering import ThePage, link, see
 from hexrig_web.routing import public_router
 from hexrig_web.views.causes import causes
@@ -32,13 +33,18 @@ def overview(page: ThePage, select: str = "") -> Response:
         )
         active = _peoples_jobs(tx, JobState.QUEUED, JobState.RUNNING)
         ended = _peoples_jobs(tx, JobState.FINISHED, JobState.CANCELLED)
+        tables = page.request.app.state.pass_rates.tables(tx)
+        rates = [rate for table in tables for rate in table.now.values()]
         return page.render(
             "overview.html",
             sweeps=sweeps.last_ended(tx) if page.can(Scope.READ) else [],
             lab=LabHealth.load(tx) if page.can(Scope.READ) else None,
             groups=groups,
             causes=causes(tx, groups[:MAX_CAUSES]),
-            tables=page.request.app.state.pass_rates.tables(tx),
+            tables=tables,
+            answered=sum(rate.judged for rate in rates),
+            unanswered=sum(rate.counts.total() - rate.judged for rate in rates),
+            everything=CellQuery(),
             active=active,
             jobs=[*active, *ended][:MAX_JOBS],
         )

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Form, Query, Response
 
 from hexrig.access import Scope
-from hexrig.compare.selector import Selector
+from hexrig.compare.selector import Selector, parse_selector
 from hexrig.findings import Triage, TriageRequest
 from hexrig.reports.matrix import op_of
 from hexrig.result import Result
@@ -18,13 +18,14 @@ from hexrig_service.api.auth import TheCaller
 from hexrig_service.api.paging import Id
 from hexrig_service.faults import fault_view, register
 from hexrig_service.lab import toolchains
-from hexrig_service.results import histories, standings
+from hexrig_service.results import histories, results, standings
 from hexrig_service.store.database import Transaction
 from hexrig_service.submit import submission
-from hexrig_web.rendering import Page, ThePage, download, see
-from hexrig_web.routing import private_router, public_router
+from hexrig_web.rendering import Page, ThePage, download, see, sentence
+from hexrig_web.routing import Once, private_router, public_router
 from hexrig_web.views.cell import Cell
 from hexrig_web.views.cell_graphs import CellGraphs
+from hexrig_web.words import place, spaced
 
 PREVIEW_BOXES = 40
 MAX_BOXES = 1500
@@ -49,16 +50,21 @@ def _graphs(cell: Cell, found: Triage | None) -> CellGraphs:
     # A reduced case shares its triage with the whole one, whose nodes have other names.
     is_of_whole = found and not (found.reduced and found.reduced.result == cell.result.id)
     suspects = found.location.all_suspects if found and found.location and is_of_whole else ()
-    return CellGraphs(cell.result, cell.compiled, cell.read, suspects)
+    left = tuple(node.name for node in found.reduced.nodes) if found and found.reduced and is_of_whole else ()
+    return CellGraphs(cell.result, cell.compiled, cell.read, suspects, left)
 
 
-def _selector_of_kin(tx: Transaction, result: Result) -> str:
+def _selector_of_kin(tx: Transaction, result: Result) -> str | None:
     """Gives the selector under which to look for cells that fail like this result.
 
-    It picks the latest results if this is one of them, and otherwise this result's job.
+    It picks the latest results if this is one of them, and otherwise this result's job. A result that a
+    confirming run has replaced has none.
     """
-    latest = standings.picked(tx, Selector(), cases=[result.case])
-    return "" if any(cell.id == result.id for cell in latest) else f"job:{result.job}"
+    for text in ("", f"job:{result.job}"):
+        latest = standings.picked(tx, parse_selector(text) if text else Selector(), cases=[result.case])
+        if any(cell.id == result.id for cell in latest):
+            return text
+    return None
 
 
 @router.get("/ui/results/{result_id}")
@@ -95,6 +101,15 @@ def result_page(page: ThePage, result_id: Id, partition: Number = 0) -> Response
     )
 
 
+@router.get("/ui/results/{result_id}/reason")
+def reason(page: ThePage, result_id: Id) -> Response:
+    """Gives a result's case, verdict and sentence, for the matrix to show in place."""
+    with page.service.database.read() as tx:
+        result = results.by_id(tx, result_id)
+    known = f"\nKnown issue: {result.known_issue.reason}" if result.known_issue else ""
+    return sentence(f"{result.case}: {spaced(result.verdict)}, {place(result.executor)}\n{page.summary(result)}{known}")
+
+
 @router.get("/ui/results/{result_id}/graphs/{name}")
 def graph_page(page: ThePage, caller: TheCaller, result_id: Id, name: str, partition: Number = 1) -> Response:
     """Shows one of a result's graphs on a page of its own. The public sees only those of built-in cases."""
@@ -126,9 +141,9 @@ def job_file(page: ThePage, result_id: Id) -> Response:
 
 
 @actions.post("/ui/results/{result_id}/rerun")
-def rerun_cell(page: ThePage, caller: TheCaller, result_id: Id) -> Response:
+def rerun_cell(page: ThePage, caller: TheCaller, once: Once, result_id: Id) -> Response:
     """Submits a fresh job of a result's one cell, and goes to that job's page."""
-    job = submission.submit(page.service, _load(page, result_id)[0].rerun_request(), caller)
+    job = submission.submit(page.service, _load(page, result_id)[0].rerun_request(), caller, once)
     return see(f"/ui/jobs/{job.id}")
 
 

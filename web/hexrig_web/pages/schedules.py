@@ -3,16 +3,18 @@
 from typing import Annotated, Literal
 
 from fastapi import Form, Response
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from hexrig.access import Scope
 from hexrig.errors import InputError
 from hexrig.schedule import ALL_SDKS, Name, ScheduleRequest
 from hexrig_service.api.paging import Id
-from hexrig_service.nightly import deliveries, schedules, sweeps, webhooks
+from hexrig_service.nightly import deliveries, schedules, sweep_view, sweeps, webhooks
+from hexrig_web.complaints import complaint
 from hexrig_web.rendering import Page, ThePage, see
-from hexrig_web.routing import complaint, private_router
-from hexrig_web.views.job_form import USUAL_CELLS, CellsForm, offered
+from hexrig_web.routing import private_router
+from hexrig_web.views.job_form import USUAL_CELLS, offered
+from hexrig_web.views.schedule_form import ScheduleForm
 
 PATH = "/ui/schedules"
 RECENT_SWEEPS = 20
@@ -22,22 +24,11 @@ actions = private_router(Scope.SUBMIT)
 admin_actions = private_router(Scope.ADMIN)
 
 
-class ScheduleForm(CellsForm):
-    """The fields of the form for a new schedule, as they were typed."""
+class _Named(BaseModel):
+    name: Name
 
-    name: str = ""
-    cron: str = ""
-    timezone: str = "UTC"
-    triage: bool = False
-    on_new_toolchain: bool = False
-    hunt_s: str = ""
 
-    def request(self) -> ScheduleRequest:
-        """Turns the form into a schedule's definition, or raises what is wrong with it."""
-        fields = self.model_dump(include={"cron", "timezone", "triage", "on_new_toolchain"})
-        return ScheduleRequest.model_validate(
-            fields | {"job": self.job_fields(), "hunt_s": self.hunt_s.strip() or None}
-        )
+TheForm = Annotated[ScheduleForm, Form()]
 
 
 @router.get(PATH)
@@ -52,14 +43,17 @@ def schedules_page(page: ThePage) -> Response:
 def sweep_page(page: ThePage, sweep_id: Id) -> Response:
     """Shows a sweep with its news and its deliveries."""
     with page.service.database.read() as tx:
-        sweep = sweeps.view(tx, sweep_id)
+        sweep = sweep_view.of(tx, sweeps.view(tx, sweep_id))
         return page.render("sweep.html", sweep=sweep, deliveries=deliveries.newest(tx, sweep=sweep_id))
 
 
-def _form_page(page: Page, form: ScheduleForm, error: str | None = None) -> Response:
+def _form_page(
+    page: Page, form: ScheduleForm, earlier: ScheduleRequest | None = None, error: str | None = None
+) -> Response:
     choices = offered(page.service)
     choices["sdks"].insert(0, ALL_SDKS)
-    return page.render("new_schedule.html", 422 if error else 200, typed=form, offered=choices, error=error)
+    values = {"typed": form, "offered": choices, "earlier": earlier, "error": error}
+    return page.render("schedule_form.html", 422 if error else 200, **values)
 
 
 @router.get(f"{PATH}/new")
@@ -70,24 +64,43 @@ def new_schedule_page(page: ThePage) -> Response:
 
 
 @admin_actions.post(f"{PATH}/new")
-def add_schedule(page: ThePage, form: Annotated[ScheduleForm, Form()]) -> Response:
+def add_schedule(page: ThePage, form: TheForm) -> Response:
     """Adds the schedule, or shows the form again with what is wrong. It never replaces one."""
     try:
-        name, request = _name(form.name), form.request()
+        name, request = _Named(name=form.name).name, form.request()
         with page.service.database.write() as tx:
             if any(each.name == name for each in schedules.listed(tx)):
-                raise InputError(f"there is a schedule {name} already; remove it first, or choose another", "name")
+                raise InputError(f"there is a schedule {name} already; edit that, or choose another name", "name")
             schedules.put(page.service, tx, name, request)
     except (InputError, ValidationError) as error:
-        return _form_page(page, form, complaint(error))
+        return _form_page(page, form, error=complaint(error))
     return see(PATH)
 
 
-def _name(text: str) -> str:
+def _definition(page: Page, name: str) -> ScheduleRequest:
+    with page.service.database.read() as tx:
+        return schedules.view(tx, name).definition
+
+
+@router.get(f"{PATH}/edit")
+def edit_schedule_page(page: ThePage, name: Name) -> Response:
+    """Shows the form with a schedule's definition, to an admin."""
+    page.viewer.require(Scope.ADMIN)
+    definition = _definition(page, name)
+    return _form_page(page, ScheduleForm.of(name, definition), definition)
+
+
+@admin_actions.post(f"{PATH}/edit")
+def edit_schedule(page: ThePage, name: Name, form: TheForm) -> Response:
+    """Changes a schedule, which keeps its memory, or shows the form again with what is wrong."""
+    earlier = _definition(page, name)
     try:
-        return TypeAdapter[str](Name).validate_python(text)
-    except ValidationError as error:
-        raise InputError("use up to 60 letters, digits, dots, dashes and underscores", "name") from error
+        request = form.request(earlier)
+        with page.service.database.write() as tx:
+            schedules.put(page.service, tx, name, request)
+    except (InputError, ValidationError) as error:
+        return _form_page(page, form.model_copy(update={"name": name}), earlier, complaint(error))
+    return see(PATH)
 
 
 @actions.post(f"{PATH}/{{name}}/run")

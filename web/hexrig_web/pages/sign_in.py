@@ -8,6 +8,7 @@ from fastapi import APIRouter, Form, Response
 
 from hexrig.access import Scope
 from hexrig_service.access import sessions, tokens
+from hexrig_service.access.tokens import ForbiddenError
 from hexrig_service.api.auth import SIGN_IN_PATH, session_cookie
 from hexrig_service.service import Service
 from hexrig_web.rendering import Page, ThePage, see
@@ -33,10 +34,10 @@ def by_link(page: ThePage, token: str | None = None, next: str = "/") -> Respons
 @router.post(SIGN_IN_PATH)
 def by_form(page: ThePage, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/") -> Response:
     """Begins a session for a token or a link's secret, and goes on to `next` if that is a page of the dashboard."""
-    begun = _begin(page.service, token.strip())
-    if begun is None:
-        error = "That token or link is not valid, has expired, or may not read."
-        return page.render("sign_in.html", HTTPStatus.UNAUTHORIZED, next=next, error=error)
+    try:
+        begun = _begin(page.service, token.strip())
+    except ForbiddenError as error:
+        return page.render("sign_in.html", HTTPStatus.UNAUTHORIZED, next=next, error=str(error))
     # A fragment is sent to no server. The page's script keeps the key, and takes it out of the address.
     response = see(f"{next if _OWN_ADDRESS.fullmatch(next) else '/'}#key={begun.session.name}.{begun.key}")
     name = session_cookie(page.request)
@@ -54,11 +55,14 @@ def sign_out(page: ThePage) -> Response:
     return response
 
 
-def _begin(service: Service, secret: str) -> sessions.Begun | None:
+def _begin(service: Service, secret: str) -> sessions.Begun:
     caller = tokens.configured_caller(service, secret) or tokens.stored_caller(service, secret)
-    if caller is None:
-        return sessions.begin_by_link(service, secret)
-    return sessions.begin(service, caller) if Scope.READ in caller.scopes else None
+    if caller and Scope.READ not in caller.scopes:
+        has = " and ".join(sorted(caller.scopes))
+        raise ForbiddenError(f"That token has only the scope `{has}`, and the dashboard needs `read`.")
+    if begun := sessions.begin(service, caller) if caller else sessions.begin_by_link(service, secret):
+        return begun
+    raise ForbiddenError("That token or link is not valid, or has expired.")
 
 
 def _is_secure(page: Page) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hexrig.compare.standing import FailureGroup, Standing
+from hexrig.reports import markdown
 from hexrig.result import Result
 from hexrig_service.results import results
 from hexrig_service.store.database import Transaction
@@ -26,6 +27,21 @@ def causes(tx: Transaction, groups: Sequence[FailureGroup]) -> list[Cause]:
         Cause(group, examples[cells[0].id], _one_of_each_case(cells))
         for group, cells in zip(groups, ordered, strict=True)
     ]
+
+
+def causes_markdown(found: Sequence[Cause]) -> str:
+    """Writes a table with a row for each cause."""
+    rows = (
+        [
+            markdown.escape(example.summary),
+            group.verdict,
+            f"{len(group.cells):,}",
+            ", ".join(markdown.code(cell.case) for cell in cases),
+            *(", ".join(sorted({getattr(cell, name) for cell in group.cells})) for name in ("precision", "soc", "sdk")),
+        ]
+        for group, example, cases in found
+    )
+    return markdown.table(["Cause", "Verdict", "Cells", "Cases", "Precisions", "SoCs", "SDKs"], rows) + "\n"
 
 
 def _most_pressing_first(cell: Standing) -> tuple[bool, bool, str, int]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from markupsafe import Markup
-from yaml import safe_dump
 
 from hexrig.attempt import Attempt
 from hexrig.case import Case, Expectation, ExportedCase, ProgramCase, SourceCase
@@ -25,6 +24,7 @@ from hexrig_service.results import cell_facts, results
 from hexrig_service.store.artifacts import ArtifactStore, UnreadableArtifactError
 from hexrig_service.store.database import Transaction
 from hexrig_web.views.logs import Log
+from hexrig_web.views.own_case import as_yaml
 from hexrig_web.words import coloured
 
 
@@ -97,8 +97,7 @@ class Cell:
         """Gives the case as highlighted HTML: a case file's source, or else its fields as YAML."""
         if isinstance(self.case, SourceCase):
             return coloured(self.case.source, "python")
-        fields = self.case.model_dump(mode="json", exclude_defaults=True)
-        return coloured(safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True), "yaml")
+        return coloured(as_yaml(self.case), "yaml")
 
     @cached_property
     def files(self) -> Manifest | None:

@@ -14,6 +14,7 @@ from hexrig.judging.fusion import parse_schematic
 from hexrig.judging.fusion.search import find_sites
 from hexrig.observation import Blob, CompileObservation, Lowering
 from hexrig.result import Fusion, Result
+from hexrig_web.drawing.error_marks import ERRORS, error_marks
 from hexrig_web.drawing.htp_boxes import htp_boxes
 from hexrig_web.drawing.layout import Drawing, lay_out
 from hexrig_web.drawing.sketch import Box, folded
@@ -42,6 +43,8 @@ class CellGraphs:
     read: Read
     suspects: tuple[str, ...] = ()
     """Nodes of the exported graph that a triage blames."""
+    reduced_to: tuple[str, ...] = ()
+    """Those that are left in its smallest failing case."""
 
     @property
     def partitions(self) -> list[int]:
@@ -59,12 +62,32 @@ class CellGraphs:
     def of_torch(self) -> list[Pane]:
         """Gives the exported and the lowered graph, where they are stored."""
         suspects = dict.fromkeys(self.suspects, Mark("bad", "suspect", "Triage finds that the numbers go wrong here."))
-        exported = _fusion_marks(self.result.fusions, lambda fusion: fusion.nodes) | suspects
+        exported = _fusion_marks(self.result.fusions, lambda fusion: fusion.nodes) | self._exported_errors | suspects
         stages = (
             ("exported", "As exported", self._exported, exported),
-            ("lowered", "As lowered by ExecuTorch", self._lowered, self._fused | dict(self._faults())),
+            (
+                "lowered",
+                "As lowered by ExecuTorch",
+                self._lowered,
+                self._fused | dict(self._faults()) | self._lowered_errors,
+            ),
         )
         return [Pane(name, title, torch_boxes(graph, marks)) for name, title, graph, marks in stages if graph]
+
+    @property
+    def is_error_unplaced(self) -> bool:
+        """Tells whether the result is an error that no node could be marked for."""
+        return self.result.verdict in ERRORS and not (self._exported_errors or self._lowered_errors)
+
+    @cached_property
+    def _exported_errors(self) -> dict[str, Mark]:
+        if self.result.verdict in ERRORS and self.reduced_to:
+            return dict.fromkeys(self.reduced_to, Mark("bad", "suspect", "Triage's smallest failing case holds this."))
+        return error_marks(self.result, self._exported)
+
+    @cached_property
+    def _lowered_errors(self) -> dict[str, Mark]:
+        return error_marks(self.result, self._lowered)
 
     def of_htp(self, partition: int) -> list[Pane]:
         """Gives a partition's graphs before and after the HTP compiler, where they are stored."""

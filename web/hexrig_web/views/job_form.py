@@ -30,20 +30,25 @@ class CellsForm(BaseModel):
     run_on: str = "emulator"
 
     def job_fields(self, *own_cases: object) -> dict[str, Any]:
-        """Turns the form into fields of a job's request, and refuses it if a list is empty."""
+        """Turns the form into fields of a job's request."""
         lists: dict[str, Any] = {
             "cases": [*re.findall(r"[^\s,]+", without_mark(self.cases)), *own_cases],
             "precisions": self.precisions,
             "socs": self.socs,
             "sdks": self.sdks,
         }
-        for name, values in lists.items():
-            if not values:
-                raise InputError("choose at least one", name)
         # The space after `float_ops=`, which sets no ops, starts the next option.
         pairs = re.sub(r"\s*([=,])(\s+(?![\w-]+\s*=))?", r"\1", self.options).split()
         builds = [self.build] if self.build else None
         return lists | {"options": typed_options(pairs, "options"), "builds": builds, "run_on": self.run_on}
+
+
+def checked(fields: dict[str, Any]) -> dict[str, Any]:
+    """Refuses a job's fields if one of the form's lists is empty. Recipes may stand for precisions."""
+    for name in ("cases", "precisions", "socs", "sdks"):
+        if fields.get(name) == [] and not (name == "precisions" and fields.get("recipes")):
+            raise InputError("choose at least one", name)
+    return fields | {"precisions": fields.get("precisions") or None}
 
 
 USUAL_CELLS: dict[str, Any] = {"precisions": list(DEFAULT_PRECISIONS), "socs": [DEFAULT_SOC], "sdks": ["latest"]}

@@ -10,7 +10,7 @@ from hexrig.access import Scope
 from hexrig.case import CaseSummary, LeftOut
 from hexrig.changes import Change
 from hexrig.errors import InputError, unknown_value
-from hexrig.job import Job, JobFilter, JobRequest, Page, RerunRequest
+from hexrig.job import CellCount, Job, JobFilter, JobRequest, Page, RerunRequest
 from hexrig.reach import Reach
 from hexrig.result import Result
 from hexrig_catalogue.catalogue import SUITE_PREFIX, left_out, summaries
@@ -57,6 +57,12 @@ def submit_job(
     return _accepted(response, submission.submit(service, request, caller, idempotency_key))
 
 
+@router.post("/jobs/count", dependencies=needs(Scope.SUBMIT))
+def count_cells(service: TheService, caller: TheCaller, request: JobRequest) -> CellCount:
+    """Checks a request, and counts the cases and cells that its job would have. Nothing is queued."""
+    return submission.count(service, request, caller)
+
+
 @router.post("/jobs/{job_id}/rerun", status_code=HTTPStatus.ACCEPTED, dependencies=needs(Scope.SUBMIT))
 def rerun_job(
     service: TheService,
@@ -66,7 +72,7 @@ def rerun_job(
     request: RerunRequest | None = None,
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
-    """Queues a new job of an ended job's cells, or of its failures, against the same baseline."""
+    """Queues a new job of an ended job's cells, or of some of them, against the same baseline."""
     return _accepted(response, reruns.rerun(service, job_id, request or RerunRequest(), caller, idempotency_key))
 
 
@@ -99,10 +105,10 @@ async def wait_for_job(
 
 
 @router.post("/jobs/{job_id}/cancel", dependencies=needs(Scope.SUBMIT))
-def cancel_job(service: TheService, job_id: str) -> Job:
+def cancel_job(service: TheService, caller: TheCaller, job_id: str) -> Job:
     """Stops what is left of a job. Its results so far are kept."""
     with service.database.write() as tx:
-        jobs.cancel(tx, jobs.find(tx, job_id))
+        jobs.cancel(tx, jobs.find(tx, job_id), by=caller.name)
         return job_view.of(tx, jobs.find(tx, job_id))
 
 

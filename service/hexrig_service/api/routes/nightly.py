@@ -12,7 +12,7 @@ from hexrig.sweep import Sweep
 from hexrig.webhook import Delivery, Webhook, WebhookRequest
 from hexrig_service.api.auth import TheService, needs
 from hexrig_service.api.paging import MAX_ID, Cursor, Id, Limit, page
-from hexrig_service.nightly import deliveries, schedules, sending, sweeps, webhooks
+from hexrig_service.nightly import deliveries, schedules, sending, sweep_view, sweeps, webhooks
 
 router = APIRouter(dependencies=needs(Scope.READ), tags=["nightly"])
 ADMIN, SUBMIT = needs(Scope.ADMIN), needs(Scope.SUBMIT)
@@ -75,7 +75,7 @@ def list_sweeps(
 ) -> Page[Sweep]:
     """Lists the sweeps of one schedule or of all, newest first."""
     with service.database.read() as tx:
-        found = sweeps.newest(tx, schedule, limit + 1, cursor)
+        found = [sweep_view.of(tx, each) for each in sweeps.newest(tx, schedule, limit + 1, cursor)]
     return page(request, found[:limit], cursor + limit if len(found) > limit else None)
 
 
@@ -83,7 +83,7 @@ def list_sweeps(
 def get_sweep(service: TheService, sweep_id: Id) -> Sweep:
     """Gives a sweep with its jobs and, once it has ended, its news."""
     with service.database.read() as tx:
-        return sweeps.view(tx, sweep_id)
+        return sweep_view.of(tx, sweeps.view(tx, sweep_id))
 
 
 @router.post("/sweeps/{sweep_id}/cancel", dependencies=SUBMIT)

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Path, Request
 from starlette.concurrency import run_in_threadpool
 
+from hexrig import patterns
 from hexrig.access import Scope
 from hexrig.files import MAX_BYTES, BlobList, Parcel
 from hexrig.inputs.upload_checks import in_gigabytes
@@ -13,7 +14,7 @@ from hexrig_service.api.auth import TheService, needs
 from hexrig_service.store.artifacts import ArtifactStore
 
 router = APIRouter()
-DigestInPath = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
+DigestInPath = Annotated[str, Path(pattern=patterns.DIGEST)]
 
 
 @router.put("/uploads/{digest}", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.SUBMIT_CODE))

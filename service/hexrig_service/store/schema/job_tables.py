@@ -28,6 +28,9 @@ jobs = Table(
     Column("purpose", EnumText(Purpose)),
     # Its own cells all have verdicts, and `follow_ups` decides when it ends.
     Column("is_judged", Boolean, nullable=False, server_default=false()),
+    Column("cancelled_by", Text),
+    # For a rerun: the job whose cells it runs again.
+    Column("original_id", Integer, index=True),
 )
 
 idempotency_keys = Table(
