@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from benchmarks import dashboard, hunt, injected_faults, load, memory, service, sweep, triage, waiting
+from benchmarks import dashboard, hunt, injected_faults, large_job, load, memory, service, sweep, triage, waiting
 from hexrig_workers.toolchains.fingerprints import host_cpu
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
@@ -13,6 +13,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "waiting": waiting.main,
     "dashboard": dashboard.main,
     "load": load.main,
+    "large-job": large_job.main,
     "triage": triage.main,
     "memory": memory.main,
 }

@@ -4,6 +4,7 @@
 """
 
 import random
+import re
 import sys
 import tempfile
 import threading
@@ -16,6 +17,7 @@ from typing import Any
 
 import httpx
 import numpy as np
+import psutil
 
 from benchmarks.running import report
 from benchmarks.stand_ins import Recording, large_request, stand_in
@@ -25,13 +27,15 @@ from hexrig.runtime.work_client import WorkClient
 from hexrig.work import PRESENCE_INTERVAL_S, Claim, Presence
 from tests.deployment.compose import Deployment
 
-CELLS = 40_000
+CELLS = 50_000
 CLIENTS = 50
 WORKERS = 4
-POLL_INTERVAL_S = 2.0
-# A job from each client about every minute.
+POLL_INTERVAL_S = 1.0
+# A job from each client about twice a minute.
 SHARE_OF_SUBMISSIONS = 1 / 30
 MAX_P99_MS = 500
+MIN_CELLS_PER_S = 100
+MEMORY_EVERY_CELLS = 10_000
 SMALL_JOB = {"cases": ["op/mul/scalar", "op/add/same-shape"], "precisions": ["8a8w"], "sdks": ONE_SDK, "fresh": True}
 
 
@@ -88,17 +92,37 @@ def _work(url: str, token: str, recording: Recording) -> None:
             slot.result()
 
 
+def _sizes_mb(lab: Deployment, job_id: str, stop: threading.Event) -> list[int]:
+    """Notes the API's resident memory each time that so many more of the job's cells are judged."""
+    sizes: list[int] = []
+    while True:
+        has_stopped = stop.wait(POLL_INTERVAL_S)
+        if sum(lab.client.job(job_id).verdicts.values()) >= MEMORY_EVERY_CELLS * (len(sizes) + 1):
+            sizes.append(psutil.Process(lab.pid("api")).memory_info().rss // 2**20)
+        if has_stopped:
+            return sizes
+
+
+def _turns(lab: Deployment) -> dict[str, float]:
+    """Gives the seconds for which the API's writes have waited for the lock, and held it."""
+    text = httpx.get(
+        f"{lab.client.url}/metrics", headers={"Authorization": f"Bearer {lab.variables['HEXRIG_TOKEN']}"}
+    ).text
+    return {name: float(seconds) for name, seconds in re.findall(r"hexrig_write_lock_(\w+)_seconds_sum (\S+)", text)}
+
+
 def main(cells: int = CELLS) -> None:
     """Runs a job of about this many cells under the clients' load, and prints their errors and times."""
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1, get_context("spawn")) as workers:
         (folder := Path(name) / "recording").mkdir()
         recording = Recording.make(folder)
-        with Deployment(Path(name)) as lab, ThreadPoolExecutor(CLIENTS) as pool:
+        with Deployment(Path(name)) as lab, ThreadPoolExecutor(CLIENTS + 1) as pool:
             wanted = (TokenRequest(name=f"ci-{n}", scopes=[Scope.SUBMIT]) for n in range(CLIENTS))
             tokens = [lab.client.create_token(each).secret or "" for each in wanted]
             large = lab.client.submit(large_request(cells // (2 * len(SOCS) * len(SDKS))))
             clients = _Clients(lab.client.url, large.id)
             running = [pool.submit(clients.run, *each) for each in enumerate(tokens)]
+            sizes = pool.submit(_sizes_mb, lab, large.id, clients.stop)
             try:
                 while not (large := lab.client.job(large.id)).state.has_ended:
                     workers.submit(_work, lab.client.url, lab.variables["HEXRIG_WORKER_TOKEN"], recording).result()
@@ -106,11 +130,23 @@ def main(cells: int = CELLS) -> None:
                 clients.stop.set()
             for each in running:
                 each.result()
+            cpu_s = {name: sum(psutil.Process(lab.pid(name)).cpu_times()[:2]) for name in ("api", "scheduler")}
+            turns = _turns(lab)
             logged = sum('"level": "info"' not in line for line in lab.log("api").read_text().splitlines())
     assert large.ended_at
     if large.verdicts != {"pass": large.cells}:
         raise RuntimeError(f"the stand-ins' job did not pass: {large.verdicts}")
-    report(f"{large.cells:,} cells reported in", f"{(large.ended_at - large.created_at).total_seconds():.0f} s")
+    took_s = (large.ended_at - large.created_at).total_seconds()
+    report(
+        f"{large.cells:,} cells in {took_s:.0f} s: cells a second", f"{large.cells / took_s:.0f}", f"{MIN_CELLS_PER_S}"
+    )
+    for name, seconds in cpu_s.items():
+        report(f"the {name}'s share of a core", f"{seconds / took_s:.0%}")
+    report(
+        "the write lock was held, and waited for",
+        f"{turns['hold'] / took_s:.0%} and {turns['wait'] / took_s:.0%} of the time",
+    )
+    report(f"the API's resident MB, at each {MEMORY_EVERY_CELLS:,} cells", ", ".join(map(str, sizes.result())), "flat")
     report("errors, at the clients and in the API's log", f"{len(clients.errors)} and {logged}", "none")
     every = [each for times in clients.times_ms.values() for each in times]
     for kind, times_ms in (*clients.times_ms.items(), ("all", every)):

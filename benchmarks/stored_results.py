@@ -50,6 +50,7 @@ ONE_NIGHT = (
         executor, verdict, signature, sqnr_db, program_bytes, traits, substr(digest, 1, 16), NOT :is_first,
         :started_at + cell / 10.0, :is_last, false, :is_first, false, signature
     FROM sweep JOIN made_up USING (number) JOIN cases ON cases.id = case_id WHERE sdk = :sdk ORDER BY cell""",
+    "INSERT INTO job_tallies SELECT job_id, verdict, '', '', count(*) FROM cells WHERE job_id = :job GROUP BY 1, 2",
 )
 JUDGED_COLUMNS = ("executor", "verdict", "signature", "program_bytes", "sqnr_db", "traits")
 

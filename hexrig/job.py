@@ -194,6 +194,20 @@ class RerunRequest(UserRecord):
     fresh: bool = Field(True, description="Reuse nothing. With reuse, most failures would only be read again.")
 
 
+class PruneRequest(UserRecord):
+    """A request to delete the old jobs of which no result is still in use."""
+
+    older_than_days: int = Field(ge=1, le=36_500, description="Since the job ended.")
+    dry_run: bool = Field(False, description="Only name them.")
+
+
+class Pruned(Record):
+    """The jobs that a pruning deletes."""
+
+    jobs: list[str]
+    cells: int
+
+
 class JobState(OpenEnum):
     """How far a job has come."""
 

@@ -65,7 +65,19 @@ from hexrig.gate import Finding, Gate, Side, ToldCell, ToldMetric, Topic
 from hexrig.graph import Quantization
 from hexrig.history import CellHistory, Run, SdkHistory
 from hexrig.hunt import Hunt, HuntRequest, HuntState
-from hexrig.job import Asked, CellCount, FollowUp, Job, JobFilter, JobRequest, JobState, PathCount, Purpose, RunningCell
+from hexrig.job import (
+    Asked,
+    CellCount,
+    FollowUp,
+    Job,
+    JobFilter,
+    JobRequest,
+    JobState,
+    PathCount,
+    Pruned,
+    Purpose,
+    RunningCell,
+)
 from hexrig.known_issue import CellRef, IssueNote, IssueStatus, KnownIssue, StoredIssue
 from hexrig.latency import Latency, LatencyRequest, MethodLatency, OpCycles
 from hexrig.observation import (
@@ -249,6 +261,7 @@ __all__ = [
     "ProgramCase",
     "Progress",
     "ProofRequest",
+    "Pruned",
     "Purpose",
     "QualifyRequest",
     "Quantization",

@@ -4,6 +4,7 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from http import HTTPStatus
 from urllib.parse import quote
 
 from hexrig.case import CaseSummary, LeftOut
@@ -11,7 +12,7 @@ from hexrig.changes import Change
 from hexrig.client.listing import Listing
 from hexrig.errors import InputError
 from hexrig.gate import Gate
-from hexrig.job import CellCount, Job, JobFilter, JobRequest, Rerun, RerunRequest
+from hexrig.job import CellCount, Job, JobFilter, JobRequest, Pruned, PruneRequest, Rerun, RerunRequest
 from hexrig.reach import Reach
 from hexrig.record import Record
 from hexrig.reports.formats import ComparisonFormat, JobFormat
@@ -45,6 +46,16 @@ class JobCalls(Listing):
     ) -> Job:
         """Runs an ended job's cells again as a new job: all of them, the failed, the unfinished, or both of those."""
         return self._new_job(f"{_job_path(job_id)}/rerun", RerunRequest(only=only, fresh=fresh), idempotency_key)
+
+    def delete_job(self, job_id: str) -> None:
+        """Deletes an ended job with its results, and returns when all of them are gone. It needs the scope `admin`."""
+        while self._request("DELETE", _job_path(job_id)).status_code == HTTPStatus.ACCEPTED:
+            pass
+
+    def prune_jobs(self, older_than_days: int, dry_run: bool = False) -> Pruned:
+        """Starts to delete the old jobs of which no result is still in use. `delete_job` waits until one is gone."""
+        request = PruneRequest(older_than_days=older_than_days, dry_run=dry_run)
+        return Pruned.read(self._request("POST", "/jobs/prune", request).content)
 
     def job(self, job_id: str) -> Job:
         """Fetches a job's present state and counts."""

@@ -1,6 +1,6 @@
 """Writes results as CSV, each with how it stands against its base."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
 from hexrig.changes import Change
@@ -28,19 +28,23 @@ OF_BASE = {name: attrgetter(name) for name in ("soc", "sdk", "build")} | {
 }
 
 
-def changes_csv(changes: Sequence[Change], has_base: bool) -> str:
-    """Writes a row for each cell. The columns of the base, adjustments and metrics are there only if there are any."""
+def changes_csv(changes: Iterable[Change], has_base: bool) -> Iterator[str]:
+    """Yields the CSV in pieces, with a row for each cell. It goes through `changes` twice.
+
+    The columns of the base, adjustments and metrics are there only if there are any.
+    """
+    has_adjustments, has_metrics, figures = False, False, dict[str, object]()
+    for change in changes:
+        has_adjustments |= bool(change.candidate and change.candidate.adjustments)
+        has_metrics |= any(side and side.accuracy and side.accuracy.metrics for side in (change.base, change.candidate))
+        figures |= _figures(change)
+    names = [*(["adjustments"] if has_adjustments else []), *(figures if has_metrics else ())]
     header = [*IDENTITY, *FACTS, "fails_gate", "flaky", "known_issue"]
     header += ["change", "reason", *(f"base_{name}" for name in OF_BASE)] if has_base else []
-    rows = [_row(change, has_base) for change in changes]
-    adjustments = [" ".join(change.candidate.adjustments) if change.candidate else "" for change in changes]
-    more: list[dict[str, object]] = [{"adjustments": text} if any(adjustments) else {} for text in adjustments]
-    if any(
-        side and side.accuracy and side.accuracy.metrics for each in changes for side in (each.base, each.candidate)
-    ):
-        more = [{**columns, **_figures(change)} for columns, change in zip(more, changes, strict=True)]
-    names = list(dict.fromkeys(name for columns in more for name in columns))
-    return csv_text([*header, *names], ([*row, *map(own.get, names)] for row, own in zip(rows, more, strict=True)))
+    yield csv_text([*header, *names], ())
+    for change in changes:
+        more = {"adjustments": " ".join(change.candidate.adjustments) if change.candidate else "", **_figures(change)}
+        yield csv_text([*_row(change, has_base), *map(more.get, names)], ())
 
 
 def own_figures(result: Result | None) -> dict[str, float | None]:

@@ -29,6 +29,8 @@ WRITTEN_ANEW = ("/repro.py", "/phone.sh", "/REPORT.md")
 TEXT_SUFFIXES = (".md", ".py", ".sh", ".json", ".txt", ".svg")
 # The upgrade report has gained these, as an answer may gain fields. Each of its other lines must be as it was.
 GAINED_SECTIONS = re.compile(r'<section id="faults-.*?</section>\n', re.DOTALL)
+# Release 0.1.0 counted these on JUnit's root too, which Jenkins' xUnit schema refuses.
+SKIPPED_ON_ROOT = re.compile(r'(<testsuites [^>]*) skipped="\d+"')
 
 
 def read_answers(home):
@@ -92,6 +94,7 @@ def differences(now, then, where):
             yield from differences(item, stored, f"{where} [{at}]")
     elif isinstance(now, str) and isinstance(then, str) and "\n" in then:
         # Below the first line that differs, all may have shifted.
+        then = SKIPPED_ON_ROOT.sub(r"\1", then)
         pairs = zip([*now.split("\n"), None], [*then.split("\n"), None], strict=False)
         if changed := next(((line, stored) for line, stored in pairs if line != stored), None):
             yield f"{where} has the line {changed[0]!r} in the place of {changed[1]!r}"

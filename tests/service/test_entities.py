@@ -28,6 +28,9 @@ def test_each_table_has_one_module_that_writes_it():
     found = writers()
     # A restore copies every table, through a variable.
     assert found.pop("target") == {"backups"}
+    # Deleting a job takes rows from the tables of many entities, some through a variable.
+    assert found.pop("table") == {"deletion"}
+    found = {table: modules - {"deletion"} for table, modules in found.items()}
     assert found.keys() == metadata.tables.keys()
     assert {table: modules for table, modules in found.items() if len(modules) > 1} == SHARED
 

@@ -30,6 +30,7 @@ ROUTERS = (
     new_job.actions,
     jobs.router,
     jobs.actions,
+    jobs.admin_actions,
     lab.router,
     lab.actions,
     schedules.router,

@@ -7,7 +7,7 @@ import typer
 
 from hexrig_cli.output.report_options import Csv, Json, Junit, Markdown, NoWait
 
-app = typer.Typer(help="List, follow, cancel and rerun jobs.", no_args_is_help=True)
+app = typer.Typer(help="List, follow, cancel, rerun and delete jobs.", no_args_is_help=True)
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 
@@ -96,6 +96,38 @@ def cancel(job_ids: Annotated[list[str], typer.Argument(metavar="JOB...")]) -> N
     with connect() as connection:
         for job in [connection.client.job(job_id) for job_id in job_ids]:
             say(f"{job.id} is {connection.client.cancel(job.id).state}.")
+
+
+@app.command()
+def delete(job_ids: Annotated[list[str], typer.Argument(metavar="JOB...", help="The jobs' ids.")]) -> None:
+    """Delete mistaken jobs with their results, for good. The results before them stand again."""
+    from hexrig_cli.embedded.connection import connect
+    from hexrig_cli.output.terminal import say
+
+    with connect() as connection:
+        for job in [connection.client.job(job_id) for job_id in job_ids]:
+            connection.client.delete_job(job.id)
+            say(f"{job.id} is deleted.")
+
+
+@app.command()
+def prune(
+    older_than_days: Annotated[int, typer.Option(min=1, max=36_500, help="Since the job ended.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only name the jobs.")] = False,
+) -> None:
+    """Delete the old jobs of which no result is still in use, for good."""
+    from hexrig.values.counts import counted
+    from hexrig_cli.embedded.connection import connect
+    from hexrig_cli.output.terminal import say
+
+    with connect() as connection:
+        pruned = connection.client.prune_jobs(older_than_days, dry_run)
+        for job_id in pruned.jobs:
+            if not dry_run:
+                connection.client.delete_job(job_id)
+            say(job_id)
+    done = "Would delete" if dry_run else "Deleted"
+    say(f"{done} {counted(len(pruned.jobs), 'job')} of {counted(pruned.cells, 'cell')}.", "bold")
 
 
 @app.command()

@@ -20,13 +20,14 @@ SAFE_SQUARES = (1e-200, 1e200)
 
 def load(tensor: Tensor, read: Read) -> Array:
     """Reads a tensor's artifact as an array. bfloat16 becomes float32, since NumPy lacks it."""
-    elements = _elements(read(tensor.data), tensor.dtype)
+    elements = elements_of(read(tensor.data), tensor.dtype)
     if tensor.dim_order is None:
         return elements.reshape(tensor.shape)
     return elements.reshape([tensor.shape[dim] for dim in tensor.dim_order]).transpose(np.argsort(tensor.dim_order))
 
 
-def _elements(data: bytes, dtype: str) -> Array:
+def elements_of(data: bytes, dtype: str) -> Array:
+    """Reads raw elements as a flat array."""
     if dtype == "bfloat16":
         return np.asarray(np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4")
     if dtype == "bool":
@@ -37,7 +38,11 @@ def _elements(data: bytes, dtype: str) -> Array:
 
 def load_output(output: Output, tensor: Tensor, read: Read) -> Array:
     """Reads one of a program's outputs, and dequantizes it if the program gives it quantized."""
-    values = load(tensor, read)
+    return dequantized(output, load(tensor, read))
+
+
+def dequantized(output: Output, values: Array) -> Array:
+    """Turns an output's stored integers into the numbers that they stand for, if the program gives it quantized."""
     return (as_real(values) - output.stored_as.zero_point) * output.stored_as.scale if output.stored_as else values
 
 
@@ -64,7 +69,11 @@ def sqnr_db(reference: Array, error: Array) -> float | None:
 
     It is None where the reference is all zeros and the error is not, as there is no signal to compare with.
     """
-    signal, noise = rms(reference), rms(error)
+    return ratio_db(rms(reference), rms(error))
+
+
+def ratio_db(signal: float, noise: float) -> float | None:
+    """Does the same for their root mean squares."""
     if noise == 0:
         return EXACT_DB
     if signal == 0:

@@ -10,6 +10,7 @@ from hexrig_service.api.auditing import Auditing
 from hexrig_service.api.auth import Authentication
 from hexrig_service.api.bodies import BoundedBodies
 from hexrig_service.api.problems import Problem, answer_errors_as_problems
+from hexrig_service.api.rates import Guesses
 from hexrig_service.api.routes import (
     devices,
     faults,
@@ -25,6 +26,7 @@ from hexrig_service.api.routes import (
 )
 from hexrig_service.api.timing import Timing
 from hexrig_service.ops.metrics import Metrics
+from hexrig_service.ops.turn_metrics import export_turns
 from hexrig_service.queue import leases
 from hexrig_service.service import Service
 
@@ -60,7 +62,9 @@ def create_api(service: Service, open_paths: Collection[str] = ()) -> FastAPI:
         responses={"4XX": {"model": Problem, "description": "An RFC 9457 problem document"}},
     )
     app.state.service = service
+    app.state.guesses = Guesses()
     app.state.metrics = Metrics(service)
+    export_turns(service.database, app.state.metrics.registry)
     # The last is the first to see a request.
     app.add_middleware(BoundedBodies)
     app.add_middleware(Auditing, service=service)

@@ -6,12 +6,13 @@ pages do, where reading is public.
 
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
 from http import HTTPStatus
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlencode
 
-from fastapi import Depends, Request
+from fastapi import Depends, HTTPException, Request
 from fastapi.responses import RedirectResponse, Response
 from fastapi.security import HTTPBearer
 from starlette import types
@@ -22,8 +23,10 @@ from hexrig.access import Scope
 from hexrig_service.access import sessions, tokens
 from hexrig_service.access.tokens import Caller
 from hexrig_service.api.problems import DATABASE_AWAY, database_away, problem
-from hexrig_service.api.rates import Rates
+from hexrig_service.api.rates import Guesses, Rates
 from hexrig_service.service import Service
+
+T = TypeVar("T")
 
 SIGN_IN_PATH = "/ui/sign-in"
 WORK_PATHS = ("/leases", "/presence", "/artifacts/")
@@ -50,6 +53,8 @@ class Authentication:
                 caller = request.state.caller = await self._identify(request)
             except DATABASE_AWAY as error:
                 app = database_away(error)
+            except TooManyGuessesError as error:
+                app = problem(error.status_code, error.detail, headers=error.headers)
             else:
                 if caller is None:
                     app = refusal(request, can_sign_in=SIGN_IN_PATH in self._open_paths)
@@ -69,7 +74,9 @@ class Authentication:
     async def _identify(self, request: Request) -> Caller | None:
         if header := request.headers.get("authorization"):
             scheme, _, secret = header.partition(" ")
-            return await caller_with(self._service, secret.strip()) if scheme.lower() == "bearer" else None
+            if scheme.lower() != "bearer":
+                return None
+            return await tried(request, secret.strip(), partial(caller_with, self._service))
         path, is_reading = request.scope["path"], request.method in ("GET", "HEAD")
         is_page = path == "/" or path.startswith("/ui/")
         if (is_reading or is_page) and (secret := request.cookies.get(session_cookie(request), "")):
@@ -78,6 +85,25 @@ class Authentication:
             # The dashboard's forms get the session's other scopes by showing its key.
             return Caller.of(request.state.session.caller.name, Scope.READ)
         return PUBLIC if is_reading and is_page and self._service.settings.public_reading else None
+
+
+class TooManyGuessesError(HTTPException):
+    """An address has tried too many wrong tokens."""
+
+    def __init__(self, wait_s: float) -> None:
+        detail = "too many wrong tokens have come from this address; try again in a moment"
+        super().__init__(HTTPStatus.TOO_MANY_REQUESTS, detail, {"Retry-After": str(math.ceil(wait_s))})
+
+
+async def tried(request: Request, secret: str, look_up: Callable[[str], Awaitable[T | None]]) -> T | None:
+    """Looks a secret up, unless the request's address has tried too many wrong ones."""
+    guesses: Guesses = request.app.state.guesses
+    address = request.client.host if request.client else ""
+    if wait_s := guesses.wait_s(address, secret, time.monotonic()):
+        raise TooManyGuessesError(wait_s)
+    found = await look_up(secret)
+    guesses.note(address, secret, is_right=found is not None)
+    return found
 
 
 def session_cookie(request: Request) -> str:

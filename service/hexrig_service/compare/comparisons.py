@@ -101,8 +101,3 @@ def in_full(tx: Transaction, pairs: Sequence[Pair]) -> list[Change]:
 def summary(tx: Transaction, pairs: Sequence[Pair], base_text: str, candidate_text: str) -> Comparison:
     """Counts the pairs by kind of change, and groups them by cause."""
     return summarize(pairs, partial(in_full, tx), base_text, candidate_text)
-
-
-def against_baseline(tx: Transaction, store: ArtifactStore, job: JobRow) -> list[Change]:
-    """Lists how each of a job's cells changed from its baseline."""
-    return in_full(tx, paired_with_baseline(tx, store, job))

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, insert, select, update
 from hexrig.devices import Device, DeviceEvent
 from hexrig.errors import NotFoundError, unknown_value
 from hexrig.values.socs import HTP_ARCH_BY_SOC
-from hexrig.work import Phone, Presence
+from hexrig.work import PRESENCE_INTERVAL_S, Phone, Presence
 from hexrig_service.lab.phone_health import Health
 from hexrig_service.lab.phone_matching import LabPhone
 from hexrig_service.store.database import Transaction, as_datetime
@@ -60,9 +60,15 @@ def change_health(tx: Transaction, serial: str, change: Callable[[Health], Healt
 
 
 def sight(tx: Transaction, agent: str, seen: Phone) -> LabPhone:
-    """Records that an agent has seen a phone, and adds the phone if it is new."""
-    known = _stored(tx, seen.serial)
-    return save(tx, known.sighted(agent, seen, tx.now) if known else LabPhone(seen=seen, agent=agent, seen_at=tx.now))
+    """Records that an agent has seen a phone, and adds the phone if it is new.
+
+    Nothing is written if it was seen just so a moment ago, as it is at each claim.
+    """
+    if (known := _stored(tx, seen.serial)) is None:
+        return save(tx, LabPhone(seen=seen, agent=agent, seen_at=tx.now))
+    sighted = known.sighted(agent, seen, tx.now)
+    is_as_before = 0 <= tx.now - known.seen_at < PRESENCE_INTERVAL_S and sighted.changed(seen_at=known.seen_at) == known
+    return known if is_as_before else save(tx, sighted)
 
 
 def follow_presence(tx: Transaction, presence: Presence) -> None:

@@ -1,6 +1,8 @@
 """Fires schedules and moves sweeps on, for the scheduler. Whatever one of them raises, the others go on."""
 
 import logging
+from contextlib import suppress
+from functools import partial
 
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
@@ -15,8 +17,9 @@ from hexrig_service.faults import hunts, register
 from hexrig_service.nightly import deliveries, fault_news, launching, schedules, sweeps
 from hexrig_service.nightly.gathering import gather
 from hexrig_service.queue import jobs
+from hexrig_service.queue.job_creation import OWN_TABLES
 from hexrig_service.service import Service
-from hexrig_service.store.database import Transaction
+from hexrig_service.store.database import OvertakenError, Transaction
 
 MAX_TRIAGES = 10
 
@@ -65,9 +68,10 @@ def _is_unmoved(tx: Transaction, sweep: Sweep) -> bool:
 
 
 def _launch(service: Service, sweep: Sweep) -> None:
-    with service.database.write() as tx:
-        if _is_unmoved(tx, sweep):
-            launching.launch(service, tx, sweep)
+    if sweep.state is SweepState.QUEUED:
+        launching.store_ahead(service, sweep)
+    with suppress(OvertakenError), service.database.write_new(OWN_TABLES, partial(_is_unmoved, sweep=sweep)) as tx:
+        launching.launch(service, tx, sweep)
 
 
 def _conclude(service: Service, sweep: Sweep) -> None:
@@ -88,13 +92,13 @@ def _conclude(service: Service, sweep: Sweep) -> None:
         desk = None if cancelled else gather(tx, service.artifacts, sweep, memory)
     if desk and not desk.unconfirmed:
         register.catch_up(service)
-    with service.database.write() as tx:
-        if not _is_unmoved(tx, sweep):
+    with suppress(OvertakenError), service.database.write_new(OWN_TABLES, partial(_is_unmoved, sweep=sweep)) as tx:
+        if desk and desk.unconfirmed:
+            launching.confirm(tx, sweep, desk.unconfirmed)
             return
+        tx.take_turn()
         if desk is None:
             sweeps.cancel(tx, sweep.id, "One of its jobs was cancelled.")
-        elif desk.unconfirmed:
-            launching.confirm(tx, sweep, desk.unconfirmed)
         else:
             _finish(service, tx, sweep, desk, memory)
 

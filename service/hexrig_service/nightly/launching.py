@@ -16,7 +16,7 @@ from hexrig.values.sdks import resolve_sdk, version_order
 from hexrig_service.faults import hunts
 from hexrig_service.lab import builds_and_sdks, toolchains
 from hexrig_service.nightly import sweeps
-from hexrig_service.queue import confirmations, job_view, jobs
+from hexrig_service.queue import confirmations, jobs
 from hexrig_service.queue.job_cases import check_uploads
 from hexrig_service.results import fault_cells
 from hexrig_service.service import Service
@@ -59,14 +59,21 @@ def _resolved(job: JobRequest, build: Build, sdks: list[str]) -> JobRequest:
 
 
 def rehearse(service: Service, tx: Transaction, definition: ScheduleRequest) -> None:
-    """Submits a schedule's jobs and rolls them back, to raise now what they would raise in the night."""
+    """Raises now what a schedule's jobs would raise in the night."""
     check_uploads(definition.job, service.artifacts)
     with in_field("builds"):
         build = builds_and_sdks.build_named(tx, build_name(service, definition))
-    with tx.connection.begin_nested() as savepoint:
-        for job in definition.jobs():
-            submission.submit_in(tx, service, _resolved(job, build, _sdks_of(tx, job, build)), "rehearsal")
-        savepoint.rollback()
+    for job in definition.jobs():
+        submission.rehearse(tx, service, _resolved(job, build, _sdks_of(tx, job, build)))
+
+
+def store_ahead(service: Service, sweep: Sweep) -> None:
+    """Stores the cases of a sweep's jobs in short turns, so that a large sweep keeps nobody waiting."""
+    with service.database.read() as tx:
+        job, build = sweeps.definition_of(tx, sweep).job, builds_and_sdks.build_named(tx, sweep.build)
+        request = _resolved(job, build, _sdks_of(tx, job, build))
+        its_cases = submission.cases_of(tx, request)
+    submission.store_ahead(service, request, its_cases)
 
 
 def launch(service: Service, tx: Transaction, sweep: Sweep) -> None:
@@ -104,6 +111,7 @@ def _start_hunt(
     """Hunts on the newest SDK. When a toolchain is new, it hunts for what differs between the newest two."""
     if not definition.hunt_s:
         return None
+    tx.take_turn()
     job = definition.job
     request = HuntRequest(
         budget_s=definition.hunt_s,
@@ -125,6 +133,7 @@ def _proofs(tx: Transaction, sweep: Sweep, build: Build, sdks: set[str]) -> list
         if not (is_first_look and each.state is ToolchainState.UNAVAILABLE)
     }
     if untried := sorted(sdks - tried):
+        tx.take_turn()
         toolchains.request(tx, [build], untried)
     return toolchains.listed(tx, pairs)
 
@@ -132,8 +141,8 @@ def _proofs(tx: Transaction, sweep: Sweep, build: Build, sdks: set[str]) -> list
 def _submit(service: Service, tx: Transaction, sweep: Sweep, request: JobRequest) -> SweepJob:
     labels = request.labels | {"schedule": sweep.schedule, "sweep": str(sweep.id)}
     request = request.model_copy(update={"name": request.name or f"{sweep.schedule} #{sweep.id}", "labels": labels})
-    job = job_view.of(tx, submission.submit_in(tx, service, request, f"schedule:{sweep.schedule}"))
-    return SweepJob(id=job.id, run_on=job.run_on, sdks=tuple(request.sdks), cells=job.cells)
+    job = submission.submit_in(tx, service, request, f"schedule:{sweep.schedule}")
+    return SweepJob(id=job.public_id, run_on=request.run_on, sdks=tuple(request.sdks), cells=jobs.plan_of(job).cells)
 
 
 def confirm(tx: Transaction, sweep: Sweep, result_ids: list[int]) -> None:

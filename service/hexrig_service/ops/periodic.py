@@ -21,11 +21,11 @@ from hexrig_service import triage
 from hexrig_service.faults import hunts
 from hexrig_service.lab import phones, presence
 from hexrig_service.nightly import advancing, sending
-from hexrig_service.ops import retention
-from hexrig_service.queue import incidents, leases, unserved
+from hexrig_service.ops import deletion, retention
+from hexrig_service.queue import incidents, jobs, leases, unserved
 from hexrig_service.service import Service
 from hexrig_service.submit import follow_ups
-from hexrig_service.work import leasing
+from hexrig_service.work import large_runs, leasing
 
 INTERVAL_S = 1.0
 RETENTION_INTERVAL_S = 6 * 3600.0
@@ -45,7 +45,8 @@ def tidy(service: Service, was_away: Callable[[], bool]) -> None:
         leasing.expire_overdue(tx)
         phones.follow_clock(tx)
         incidents.void_overdue(tx)
-        unserved.end_overdue(tx)
+    for work in (unserved.end_overdue, jobs.finish_cancelling):
+        service.database.in_turns(work, for_s=INTERVAL_S)
     # An earlier wake-up may have been lost, or have gone to a worker that cannot do the work.
     service.dispatcher.nudge()
     service.settings.note_alive()
@@ -122,6 +123,8 @@ def run_scheduler(service: Service, stop: threading.Event, fires_schedules: bool
     periodic: dict[str, Callable[[], None]] = {
         "tidy": partial(tidy, service, Absence()),
         "move on": partial(move_on, service),
+        "judge": partial(large_runs.judge_all, service),
+        "delete": partial(deletion.go_on, service),
         "hunt": partial(hunts.advance, service),
         "free artifacts": free_artifacts,
         "sweep": partial(advancing.advance_sweeps, service),

@@ -128,14 +128,14 @@ def _confirm(tx: Transaction, incident: AnyRow) -> None:
     if incident.kind == Kind.KILL:
         _settle(tx, incident.cell_id)
     elif (row := steps.waiting(tx, incident.cell_id)) and row.observation_id:
-        _give(tx, leases.of_incident(tx, incident.lease_id), row, row.observation_id, _judgement(incident))
+        _give(tx, leases.by_id(tx, incident.lease_id), row, row.observation_id, _judgement(incident))
         jobs.finish_if_complete(tx, row.job_id)
 
 
 def _refute(tx: Transaction, incident: AnyRow, what_phone_did: str, may_recover: bool) -> None:
     if incident.kind == Kind.DOUBT and (row := steps.waiting(tx, incident.cell_id)) and row.observation_id:
         fault = f"after the run, {incident.serial} {what_phone_did}"
-        steps.fail_and_hold(tx, leases.of_incident(tx, incident.lease_id), row, fault, row.observation_id)
+        steps.fail_and_hold(tx, leases.by_id(tx, incident.lease_id), row, fault, row.observation_id)
     may_be_kill = may_recover and _judgement(incident).verdict is Verdict.RUN_ERROR
     _set(tx, incident, **({"kind": Kind.KILL} if may_be_kill else {"state": State.VOID}))
     _settle(tx, incident.cell_id)

@@ -18,6 +18,8 @@ from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LABELLED_KEY, JobRow
 from hexrig_service.store.schema import batches, cases, cells, recipes
 
+OWN_TABLES = ("jobs", "labels", "batches", "cells", "steps", "known_issues")
+"""A new job adds rows to these, and needs no turn for that."""
 NO_GATE = {"baseline": None, "fill_baseline": False, "confirm": False, "fail_on_drift": False, "rerun_of": None}
 
 
@@ -42,11 +44,17 @@ def choices_of(tx: Transaction, job_id: int) -> dict[int, Choice]:
 
 def add_job(tx: Transaction, plan: jobs.Plan, labels: Mapping[str, str], **columns: Unpack[jobs.NewJob]) -> JobRow:
     """Writes a job that has no cells yet, and asks for its toolchains. A refused toolchain is an error."""
-    builds = [builds_and_sdks.build_named(tx, name) for name in plan.builds]
-    is_ready = all(each.state is ToolchainState.READY for each in toolchains.request(tx, builds, plan.all_sdks))
-    if plan.run_on is RunOn.DEVICE:
-        known_good.retry_refused(tx)
-    return jobs.add(tx, plan, labels, is_ready, **columns)
+    job = jobs.add(tx, plan, labels, **columns)
+
+    def ask_for_toolchains() -> None:
+        builds = [builds_and_sdks.build_named(tx, name) for name in plan.builds]
+        if all(each.state is ToolchainState.READY for each in toolchains.request(tx, builds, plan.all_sdks)):
+            jobs.mark_ready(tx, job.id)
+        if plan.run_on is RunOn.DEVICE:
+            known_good.retry_refused(tx)
+
+    tx.in_turn(ask_for_toolchains)
+    return job
 
 
 def add_every_combination(tx: Transaction, job: JobRow, runs: list[tuple[int, str]]) -> None:
@@ -91,6 +99,7 @@ def add_job_of(
         "chosen_cells": len(chosen),
         "asked": Asked.of((each.key.case for each in chosen), (each.key.recipe for each in chosen)),
     }
+    store_builds(tx, {each.key.build for each in chosen})
     job = add_job(tx, like.model_copy(update=narrowed), labels, **columns)
     _add_batches(tx, job.id, its_batches)
     batch_ids = {
@@ -133,6 +142,13 @@ def add_follow_up(
 
 def _add_batches(tx: Transaction, job_id: int, wanted: Iterable[tuple[str, int, str]]) -> None:
     tx.run(insert(batches), [{"job_id": job_id, "build": b, "case_id": c, "recipe": r} for b, c, r in wanted])
+
+
+def store_builds(tx: Transaction, names: Iterable[str]) -> None:
+    """Stores those of these builds that are new, so that batches can name them."""
+    for name in sorted(set(names) - builds_and_sdks.all_builds(tx).keys()):
+        tx.take_turn()
+        builds_and_sdks.put_build(tx, builds_and_sdks.build_named(tx, name))
 
 
 def store_recipes(tx: Transaction, wanted: Mapping[str, Recipe]) -> None:

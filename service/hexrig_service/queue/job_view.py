@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Text, and_, exists, func, select
 from hexrig.inputs.search import Search
 from hexrig.job import FollowUp, Job, JobFilter, Purpose
 from hexrig_service.lab import toolchains
-from hexrig_service.queue import jobs, long_cells, paths, unserved
+from hexrig_service.queue import jobs, long_cells, tallies, unserved
 from hexrig_service.store import schema
 from hexrig_service.store.database import Transaction, as_datetime
 from hexrig_service.store.rows import JobRow
@@ -23,6 +23,7 @@ def of(tx: Transaction, job: JobRow) -> Job:
     """Gives a job as the API shows it, with its verdicts so far and what it is waiting for."""
     plan = jobs.plan_of(job)
     follow_ups = jobs.follow_ups_of(tx, job.id)
+    verdicts, by_path = tallies.of_job(tx, job.id)
     active = [each for each in (job, *follow_ups) if not each.state.has_ended]
     waiting = [reason for each in active for lane in unserved.lanes_of(tx, each) for reason in lane.reasons]
     return Job(
@@ -35,8 +36,8 @@ def of(tx: Transaction, job: JobRow) -> Job:
         priority=job.priority,
         queue_deadline=as_datetime(job.created_at + plan.queue_timeout_s),
         cells=plan.cells,
-        verdicts=jobs.verdict_counts(tx, job.id),
-        paths=paths.of_job(tx, job.id),
+        verdicts=verdicts,
+        paths=by_path,
         waiting=tuple(dict.fromkeys(waiting)),
         running=tuple(long_cells.of_jobs(tx, [each.id for each in active])),
         reason=job.reason,
@@ -46,7 +47,7 @@ def of(tx: Transaction, job: JobRow) -> Job:
         cancelled_by=job.cancelled_by,
         asked=plan.asked,
         rerun_of=plan.rerun_of,
-        reruns=tuple(jobs.reruns_of(tx, job.id)),
+        reruns=tuple(jobs.reruns_of(tx, job.id)) if job.state.has_ended else (),
         follow_ups=tuple(_follow_up(tx, each) for each in follow_ups),
         follow_up_of=jobs.by_id(tx, job.parent_id).public_id if job.parent_id else None,
         created_at=as_datetime(job.created_at),

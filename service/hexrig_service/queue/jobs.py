@@ -11,11 +11,11 @@ which `turns` does.
 """
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import product
 from typing import NotRequired, TypedDict, Unpack
 
-from sqlalchemy import ColumnElement, bindparam, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, exists, insert, select, update
 
 from hexrig.cell import RunOn
 from hexrig.compare.selector import parse_selector
@@ -25,20 +25,22 @@ from hexrig.latency import LatencyRequest
 from hexrig.record import Record
 from hexrig.result import Verdict
 from hexrig.toolchain import ToolchainState
+from hexrig.values.durations import DAY_S
 from hexrig.work import Limits
 from hexrig_service.lab import toolchains
 from hexrig_service.lab.phone_health import Pair
 from hexrig_service.lab.phone_matching import PhoneChoice
-from hexrig_service.queue import leases, paths, steps
-from hexrig_service.store import events
+from hexrig_service.queue import leases, paths, steps, tallies
+from hexrig_service.store import events, schema
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import JobRow, columns_of
 from hexrig_service.store.schema import cells, jobs, labels
-from hexrig_service.store.states import ACTIVE_JOB_STATES
+from hexrig_service.store.states import ACTIVE_JOB_STATES, Deletion, StepState
 
 _COLUMNS = columns_of(JobRow, jobs)
 _JOBS = select(*_COLUMNS)
 _IS_ACTIVE = jobs.c.state.in_(ACTIVE_JOB_STATES)
+_IS_KEPT = jobs.c.deletion.is_(None)
 # Built once: every report asks.
 _HAS_OPEN_CELLS = select(exists().where(cells.c.job_id == bindparam("job"), cells.c.verdict.is_(None)))
 # These too: every claim and every poll runs them.
@@ -46,13 +48,8 @@ _BY_ID = _JOBS.where(jobs.c.id == bindparam("job"))
 _BY_PUBLIC_ID = _JOBS.where(jobs.c.public_id == bindparam("job"))
 _ACTIVE = _JOBS.where(_IS_ACTIVE).order_by(jobs.c.priority.desc(), jobs.c.served_at, jobs.c.id)
 _FOLLOW_UPS = _JOBS.where(jobs.c.parent_id == bindparam("job")).order_by(jobs.c.id)
-_RERUNS = select(jobs.c.public_id).where(jobs.c.original_id == bindparam("job")).order_by(jobs.c.id)
+_RERUNS = select(jobs.c.public_id).where(jobs.c.original_id == bindparam("job"), _IS_KEPT).order_by(jobs.c.id)
 _LABELS = select(labels).where(labels.c.job_id == bindparam("job")).order_by(labels.c.key)
-_VERDICT_COUNTS = (
-    select(cells.c.verdict, func.count().label("cells"))
-    .where(cells.c.job_id == bindparam("job"), cells.c.verdict.is_not(None))
-    .group_by(cells.c.verdict)
-)
 
 
 class Plan(Record):
@@ -139,11 +136,13 @@ def plan_of(job: JobRow) -> Plan:
     return Plan.model_validate_json(job.plan)
 
 
-def find(tx: Transaction, public_id: str) -> JobRow:
+def find(tx: Transaction, public_id: str, even_deleted: bool = False) -> JobRow:
     """Gives the job that has this public id, or raises NotFoundError."""
     found = tx.rows(JobRow, _BY_PUBLIC_ID, {"job": public_id}) if public_id.isalnum() else []
     if not found:
         raise NotFoundError(f"there is no job {public_id!r}")
+    if found[0].deletion and not even_deleted:
+        raise NotFoundError(f"the job {public_id} was deleted")
     return found[0]
 
 
@@ -153,8 +152,8 @@ def by_id(tx: Transaction, job_id: int) -> JobRow:
 
 
 def newest(tx: Transaction, *which: ColumnElement[bool], limit: int | None = None) -> list[JobRow]:
-    """Lists the jobs that meet these conditions, newest first."""
-    return tx.rows(JobRow, _JOBS.where(*which).order_by(jobs.c.id.desc()).limit(limit))
+    """Lists the jobs that meet these conditions, newest first, without those that were deleted."""
+    return tx.rows(JobRow, _JOBS.where(_IS_KEPT, *which).order_by(jobs.c.id.desc()).limit(limit))
 
 
 def active(tx: Transaction) -> list[JobRow]:
@@ -180,25 +179,32 @@ def labels_of(tx: Transaction, job_id: int) -> dict[str, str]:
 
 def verdict_counts(tx: Transaction, job_id: int) -> dict[Verdict, int]:
     """Counts a job's results by verdict, best first."""
-    counts = {row.verdict: row.cells for row in tx.all(_VERDICT_COUNTS, {"job": job_id})}
-    return {verdict: counts[verdict] for verdict in reversed(Verdict) if verdict in counts}
+    return tallies.of_job(tx, job_id)[0]
 
 
-def add(
-    tx: Transaction, plan: Plan, its_labels: Mapping[str, str], is_ready: bool, **columns: Unpack[NewJob]
-) -> JobRow:
-    """Writes a queued job that has no cells yet. `is_ready` says that all its toolchains are proven."""
+def add(tx: Transaction, plan: Plan, its_labels: Mapping[str, str], **columns: Unpack[NewJob]) -> JobRow:
+    """Writes a queued job that has no cells yet, and whose toolchains are not known to be ready."""
     row = {
         "public_id": secrets.token_hex(6),
         "state": JobState.QUEUED,
         "plan": plan.model_dump_json(),
-        "toolchains_ready": is_ready,
+        "toolchains_ready": False,
         "created_at": tx.now,
     }
     (job,) = tx.rows(JobRow, insert(jobs).returning(*_COLUMNS), row | columns)
     tx.run_each(insert(labels), [{"job_id": job.id, "key": key, "value": value} for key, value in its_labels.items()])
     events.tell(tx, "job accepted", job.id)
     return job
+
+
+def mark_ready(tx: Transaction, job_id: int) -> None:
+    """Notes that all of a job's toolchains are proven, so that it can get leases."""
+    tx.run(update(jobs).where(jobs.c.id == job_id).values(toolchains_ready=True))
+
+
+def mark_deletion(tx: Transaction, job_ids: Collection[int], deletion: Deletion) -> None:
+    """Notes that these ended jobs are being deleted, or have been. Nobody finds them from then on."""
+    tx.run(update(jobs).where(jobs.c.id.in_(job_ids)).values(deletion=deletion))
 
 
 def mark_unserved(tx: Transaction, job_id: int, since: float | None) -> None:
@@ -248,12 +254,22 @@ def cancel(tx: Transaction, job: JobRow, reason: str | None = None, by: str | No
     leases.cancel_of_jobs(tx, ids)
 
 
+def finish_cancelling(tx: Transaction) -> bool:
+    """Cancels some of the queued steps that cancelling large jobs has left, and tells whether more may be left."""
+    is_queued = exists().where(schema.steps.c.job_id == jobs.c.id, schema.steps.c.state == StepState.QUEUED)
+    lately = (jobs.c.state == JobState.CANCELLED, jobs.c.ended_at > tx.now - DAY_S)
+    job_ids = tx.run(select(jobs.c.id).where(*lately, is_queued).limit(1)).scalars().all()
+    return bool(job_ids) and steps.cancel_of_jobs(tx, job_ids)
+
+
 def supersede(tx: Transaction, newer: JobRow) -> None:
     """Cancels the older jobs in a new job's concurrency group.
 
     A group is its submitter's own, so two repositories can both have a `pr-12`.
     """
     in_group = (jobs.c.concurrency_group == newer.concurrency_group) & (jobs.c.submitter == newer.submitter)
+    # A large job takes long to write, and a newer one may have come meanwhile.
+    newer = newest(tx, in_group, limit=1)[0]
     for job in newest(tx, _IS_ACTIVE, in_group, jobs.c.id < newer.id):
         cancel(tx, job, f"The newer job {newer.public_id} of the group {newer.concurrency_group} took its place.")
 
@@ -267,4 +283,4 @@ def follow_toolchains(tx: Transaction) -> None:
         if reasons := [toolchain.reason for toolchain in its_toolchains if toolchain.reason]:
             cancel(tx, job, reasons[0])
         elif all(toolchain.state is ToolchainState.READY for toolchain in its_toolchains):
-            tx.run(update(jobs).where(jobs.c.id == job.id).values(toolchains_ready=True))
+            mark_ready(tx, job.id)

@@ -85,8 +85,8 @@ def fenced(tx: Transaction, fence: Fence) -> LeaseRow:
     return lease
 
 
-def of_incident(tx: Transaction, lease_id: int) -> LeaseRow:
-    """Gives the lease in which an incident happened, which has most likely ended since."""
+def by_id(tx: Transaction, lease_id: int) -> LeaseRow:
+    """Gives the lease that an incident or an unjudged run was of, which has most likely ended since."""
     return tx.rows(LeaseRow, _BY_ID, {"lease": lease_id})[0]
 
 
@@ -102,9 +102,9 @@ def close_check(tx: Transaction, lease: LeaseRow) -> None:
 
 
 def extend(tx: Transaction, fence: Fence, progress: Progress | None, period_s: float) -> None:
-    """Takes a heartbeat: the lease lasts one more period."""
-    lease = fenced(tx, fence)
-    _set(tx, leases.c.id == lease.id, expires_at=tx.now + period_s, progress=progress and progress.model_dump_json())
+    """Takes a heartbeat: the lease lasts one more period. It needs no turn, since it changes only a held lease."""
+    is_it = _IS_HELD & (leases.c.id == fenced(tx, fence).id)
+    _set(tx, is_it, expires_at=tx.now + period_s, progress=progress and progress.model_dump_json())
 
 
 def grant_grace(tx: Transaction, period_s: float) -> None:

@@ -3,7 +3,9 @@
     queued ─▶ leased ─▶ done        observed, reused, or out of attempts
        ▲────────┘                   a lab fault, a lost lease, or a release
     leased ─▶ waiting               a run on a phone failed, and `incidents` has yet to say whose fault it was
+    leased ─▶ unjudged              its run's outputs are too large to judge within its report
     waiting ─▶ done or queued
+    unjudged ─▶ as from leased      the scheduler has judged it
     done ─▶ queued                  a compile step whose files were lost before its cell's run was judged
     any but done ─▶ cancelled       with its job
 
@@ -19,21 +21,23 @@ import logging
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, delete, exists, insert, literal, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, exists, insert, literal, or_, select, update
 
 from hexrig.attempt import AttemptOutcome
 from hexrig.cell import RunOn
 from hexrig.judging.lab_faults import Observed, infra_error
 from hexrig.observation import Executor
 from hexrig.result import Diagnostic, Judgement
-from hexrig_service.queue import paths
+from hexrig_service.queue import tallies
 from hexrig_service.results import outcomes
 from hexrig_service.results.cell_facts import CellRow
 from hexrig_service.store import events
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LeaseRow, StepKind, StepRow, columns_of
-from hexrig_service.store.schema import attempts, cells, observations, steps
+from hexrig_service.store.schema import attempts, cells, observations, steps, unjudged_runs
 from hexrig_service.store.states import MAX_ATTEMPTS, WORKER_QUEUE, StepState
+
+CANCELLED_AT_ONCE = 2000
 
 # Built once: this is the path that every cell takes.
 _UPDATE_STEP = update(steps).where(steps.c.cell_id == bindparam("cell"), steps.c.kind == bindparam("step"))
@@ -41,6 +45,7 @@ _UPDATE_CELL = update(cells).where(cells.c.id == bindparam("cell"), cells.c.verd
 _INSERT_OBSERVATION = insert(observations).returning(observations.c.id)
 _INSERT_ATTEMPT = insert(attempts)
 _INSERT_STEP = insert(steps)
+_JOB_OF_CELL = select(cells.c.job_id).where(cells.c.id == bindparam("cell"))
 _STEPS = select(*columns_of(StepRow, steps))
 _HELD = _STEPS.where(steps.c.lease_id == bindparam("lease"), steps.c.state == StepState.LEASED)
 
@@ -116,8 +121,13 @@ def give_verdicts(tx: Transaction, judgements: Mapping[int, Judgement], reused: 
     """Writes the verdicts of cells of one job, and their rows of `outcomes`. `judgements` is by the cell's id."""
     rows = [{"cell": cell} | _verdict_columns(tx, judgement, reused) for cell, judgement in judgements.items()]
     tx.run_each(_UPDATE_CELL, rows)
-    outcomes.record(tx, list(judgements.items()), reused)
-    paths.count(tx, judgements)
+    _record(tx, judgements, reused)
+
+
+def _record(tx: Transaction, judgements: Mapping[int, Judgement], reused: bool) -> None:
+    if judgements:
+        outcomes.record(tx, list(judgements.items()), reused)
+        tallies.add(tx, judgements.values(), tx.value(_JOB_OF_CELL, {"cell": next(iter(judgements))}))
 
 
 def requeue(tx: Transaction, step: StepRow) -> None:
@@ -197,23 +207,58 @@ def end_waiting(tx: Transaction, step: StepRow, judgement: Judgement) -> None:
     give_verdicts(tx, {step.cell_id: judgement})
 
 
-def abandon(tx: Transaction, which: ColumnElement[bool], judgement: Judgement) -> None:
-    """Ends queued steps that nobody will take, and gives their cells this verdict."""
-    their_cells = cells.c.id.in_(select(steps.c.cell_id).where(which))
-    ending = update(cells).where(their_cells).values(_verdict_columns(tx, judgement, reused=False))
-    outcomes.record(tx, [(row.id, judgement) for row in tx.all(ending.returning(cells.c.id))], reused=False)
-    tx.run(update(steps).where(which).values(state=StepState.DONE))
+def abandon(tx: Transaction, which: ColumnElement[bool], judgement: Judgement, limit: int) -> int:
+    """Ends some of one job's queued steps that nobody will take, gives their cells this verdict, and counts them."""
+    ids = tx.run(select(steps.c.cell_id).where(which).limit(limit)).scalars().all()
+    if ids:
+        tx.run(update(cells).where(cells.c.id.in_(ids)).values(_verdict_columns(tx, judgement, reused=False)))
+        _record(tx, dict.fromkeys(sorted(ids), judgement), reused=False)
+        _end_queued(tx, ids, StepState.DONE)
+    return len(ids)
 
 
-def cancel_of_jobs(tx: Transaction, job_ids: Collection[int]) -> None:
-    """Cancels the open steps of these jobs."""
-    is_open = steps.c.state.in_((StepState.QUEUED, StepState.LEASED, StepState.WAITING))
-    tx.run(update(steps).where(steps.c.job_id.in_(job_ids), is_open).values(state=StepState.CANCELLED))
+def cancel_of_jobs(tx: Transaction, job_ids: Collection[int]) -> bool:
+    """Cancels the open steps of these cancelled jobs, and tells whether queued ones may be left for another call.
+
+    Those are never leased meanwhile, since their jobs have ended.
+    """
+    is_theirs = steps.c.job_id.in_(job_ids)
+    is_begun = steps.c.state.in_((StepState.LEASED, StepState.WAITING, StepState.UNJUDGED))
+    tx.run(delete(unjudged_runs).where(unjudged_runs.c.job_id.in_(job_ids)))
+    tx.run(update(steps).where(is_theirs, is_begun).values(state=StepState.CANCELLED))
+    queued = select(steps.c.cell_id).where(is_theirs, steps.c.state == StepState.QUEUED).limit(CANCELLED_AT_ONCE)
+    _end_queued(tx, ids := tx.run(queued).scalars().all(), StepState.CANCELLED)
+    return len(ids) == CANCELLED_AT_ONCE
+
+
+def _end_queued(tx: Transaction, cell_ids: Collection[int], state: StepState) -> None:
+    tx.run(update(steps).where(steps.c.cell_id.in_(cell_ids), steps.c.state == StepState.QUEUED).values(state=state))
+
+
+def set_aside(tx: Transaction, lease: LeaseRow, step: StepRow, facts: str | None, reused_id: int | None = None) -> None:
+    """Leaves a reported step for the scheduler to judge: its observation as JSON, or the id of one that is reused."""
+    row = {"cell_id": step.cell_id, "job_id": step.job_id, "lease_id": lease.id, "kind": step.kind}
+    tx.run(insert(unjudged_runs), row | {"facts": facts, "reused_id": reused_id})
+    _set(tx, step, state=StepState.UNJUDGED)
+
+
+def note_judging(tx: Transaction, cell_id: int) -> None:
+    """Counts a try at judging a step that was set aside, before it is made."""
+    tx.run(update(unjudged_runs).filter_by(cell_id=cell_id).values(tries=unjudged_runs.c.tries + 1))
+
+
+def take_back(tx: Transaction, cell_id: int, lease_id: int) -> StepRow | None:
+    """Puts a step that was set aside back in its lease, to be ended in this transaction. None if it has gone on."""
+    if not tx.run(delete(unjudged_runs).filter_by(cell_id=cell_id, lease_id=lease_id)).rowcount:
+        return None
+    tx.run(update(steps).filter_by(cell_id=cell_id, state=StepState.UNJUDGED).values(state=StepState.LEASED))
+    return held_by(tx, lease_id)[cell_id]
 
 
 def was_attempted(tx: Transaction, cell_id: int, lease_id: int) -> bool:
     """Tells whether a lease has reported on a cell."""
-    return bool(tx.value(select(exists().where(attempts.c.lease_id == lease_id, attempts.c.cell_id == cell_id))))
+    in_each = (exists().where(t.c.lease_id == lease_id, t.c.cell_id == cell_id) for t in (attempts, unjudged_runs))
+    return bool(tx.value(select(or_(*in_each))))
 
 
 def held_by(tx: Transaction, lease_id: int) -> dict[int, StepRow]:

@@ -1,7 +1,7 @@
 """Says why nobody is there to do a job's work, and ends the work that has waited too long for anyone or its turn."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, and_, exists, select
@@ -23,6 +23,7 @@ from hexrig_service.store.schema import batches, cases, cells
 from hexrig_service.store.states import WORKER_QUEUE, StepState
 
 MAX_NAMED_PHONES = 4
+ENDED_AT_ONCE = 500
 
 
 class Lane(NamedTuple):
@@ -72,8 +73,9 @@ def _too_large(tx: Transaction, job: JobRow) -> Iterator[Lane]:
 def _for_phones(tx: Transaction, job: JobRow, plan: jobs.Plan) -> Iterator[Lane]:
     lab, agents = phones.listed(tx), presence.live(tx, "agent")
     builds, sdks = builds_and_sdks.all_builds(tx), builds_and_sdks.all_sdks(tx)
-    open_socs = select(cells.c.soc).where(cells.c.job_id == job.id, cells.c.verdict.is_(None)).distinct()
-    for soc, (name, version) in product(sorted(tx.run(open_socs).scalars()), plan.runtime_pairs):
+    socs = sorted(plan.socs)
+    are_open = [exists().where(cells.c.job_id == job.id, cells.c.verdict.is_(None), cells.c.soc == soc) for soc in socs]
+    for soc, (name, version) in product(compress(socs, tx.all(select(*are_open))[0]), plan.runtime_pairs):
         build, sdk = builds[name], sdks[version]
         kit = builds_and_sdks.kit(build, sdk, soc)
         no_phone = _no_phone(soc, plan.phones, kit, lab, tx.now)
@@ -125,22 +127,28 @@ def _no_known_good(tx: Transaction, kit: Kit, soc: str) -> list[str]:
     return [program.reason] if program.reason else [] if presence.worker_slots(tx) else [NO_WORKER]
 
 
-def end_overdue(tx: Transaction) -> None:
-    """Gives `infra_error` to the cells that have waited too long, for their turn or for anyone to serve them."""
-    for job in jobs.active(tx):
+def end_overdue(tx: Transaction) -> bool:
+    """Gives `infra_error` to the cells that have waited too long, for their turn or for anyone to serve them.
+
+    It ends only so many at once, and tells whether more may be left.
+    """
+    left = ENDED_AT_ONCE
+    for job in sorted(jobs.active(tx), key=lambda job: jobs.plan_of(job).cells):
         plan = jobs.plan_of(job)
         if tx.now - job.created_at >= plan.queue_timeout_s:
             reason = f"it was still waiting for its turn at the job's queue timeout of {plan.queue_timeout_s:g} s"
-            _abandon(tx, job, Lane(_is_queued(job.id), [reason]))
+            left -= _abandon(tx, job, Lane(_is_queued(job.id), [reason]), left)
         lanes = lanes_of(tx, job)
         since = (job.unserved_since or tx.now) if lanes else None
         if since != job.unserved_since:
             jobs.mark_unserved(tx, job.id, since)
         if since and tx.now - since >= plan.unserved_timeout_s:
             for lane in lanes:
-                _abandon(tx, job, lane)
+                left -= _abandon(tx, job, lane, left)
+    return not left
 
 
-def _abandon(tx: Transaction, job: JobRow, lane: Lane) -> None:
-    steps.abandon(tx, lane.steps, infra_error(" ".join(lane.reasons)))
-    jobs.finish_if_complete(tx, job.id)
+def _abandon(tx: Transaction, job: JobRow, lane: Lane, limit: int) -> int:
+    if ended := steps.abandon(tx, lane.steps, infra_error(" ".join(lane.reasons)), limit):
+        jobs.finish_if_complete(tx, job.id)
+    return ended

@@ -16,10 +16,13 @@ from hexrig.judging.lab_faults import diagnostics_of, infra_error, lab_fault
 from hexrig.observation import CompileObservation, ExecuteObservation, ScoreObservation
 from hexrig.recipe import Recipe
 from hexrig.result import Judgement
+from hexrig_service.results.tensor_reader import TensorReader
 from hexrig_service.store.artifacts import ArtifactStore, UnreadableArtifactError
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LABELLED_KEY
 from hexrig_service.store.schema import batches, cases, cells, observations, recipes, steps
+
+LARGE_RUN_BYTES = 8 * 2**20
 
 log = logging.getLogger(__name__)
 
@@ -121,6 +124,12 @@ def parsed_recipe(definition: str) -> Recipe:
     return Recipe.model_validate_json(definition)
 
 
+def is_large(run: ExecuteObservation | None) -> bool:
+    """Tells whether a run's outputs take too long, and too much memory, to be judged within a request."""
+    outputs = run.outputs if run and not run.failure else ()
+    return sum(tensor.data.size for sample in outputs for tensor in sample) > LARGE_RUN_BYTES
+
+
 def judge_cell(
     store: ArtifactStore, cell: CellRow, compiled: CompileObservation, executed: ExecuteObservation | None
 ) -> Judgement:
@@ -144,7 +153,8 @@ def judge_readable(
     """Judges observations that are free of lab faults. Raises UnreadableArtifactError, which a retry can mend."""
     expect = cell.case.expect or Expectation()
     try:
-        return judge(cell.recipe.precision, cell.key.soc, expect, compiled, executed, store.read, cell.key.case)
+        with TensorReader(store) as read:
+            return judge(cell.recipe.precision, cell.key.soc, expect, compiled, executed, read, cell.key.case)
     except UnreadableArtifactError:
         raise
     except Exception as error:

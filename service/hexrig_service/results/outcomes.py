@@ -3,16 +3,17 @@
 Invariants: every result has one row. Of a cell's rows, one is standing; a virtual target's runs have a standing of
 their own, so that they never displace a phone's. A result that is set aside never stands: a pull request's, where
 another job's stands, and that of a user's case under a built-in id. Only `is_standing`, `is_overtaken` and `flaky`
-change afterwards.
+change afterwards, unless a job is deleted.
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import groupby, islice
 from typing import Any
 
-from sqlalchemy import Boolean, bindparam, insert, select, update
+from sqlalchemy import Boolean, bindparam, func, insert, select, tuple_, update
 
 from hexrig.cell import CellKey
 from hexrig.compare.standing import FLAKY_WINDOW, Earlier, conditions_of, judged_facts, marks_after
@@ -29,6 +30,7 @@ from hexrig_service.store.schema import batches, builds, cases, cells, jobs, ste
 from hexrig_service.store.schema.change_tables import outcomes
 
 CELLS_AT_ONCE = 1000
+RUNS_MARKED_ANEW = 30
 CONCLUSIVE = [verdict for verdict in Verdict if verdict.is_conclusive]
 
 # Built once: this is the path that every cell takes.
@@ -98,6 +100,59 @@ def record(tx: Transaction, judged: Sequence[tuple[int, Judgement]], reused: boo
             for row in rows:
                 facts = {name: row[name] for name in ("case", "recipe", "soc", "sdk", "verdict")}
                 events.tell(tx, "cell judged", row["job_id"], cell=row["result_id"], **facts)
+
+
+def restore(tx: Transaction, deleted: Sequence[AnyRow]) -> None:
+    """Marks the latest results of these rows' cells anew, as if the rows, which have been deleted, had never been."""
+    key = [outcomes.c[name] for name in CellKey._fields]
+    is_virtual = (outcomes.c.executor == Executor.VIRTUAL).label("is_virtual")
+    newest_first = (outcomes.c.finished_at.desc(), outcomes.c.result_id.desc())
+    age = func.row_number().over(partition_by=[*key, is_virtual], order_by=newest_first).label("age")
+    answers_first = (outcomes.c.verdict.not_in(CONCLUSIVE), outcomes.c.is_aside, *newest_first)
+    place = func.row_number().over(partition_by=[*key, is_virtual], order_by=answers_first).label("place")
+    of_cells = [outcomes.c[name].in_({getattr(row, name) for row in deleted}) for name in CellKey._fields]
+    is_theirs = tuple_(*key).in_({tuple(getattr(row, name) for name in CellKey._fields) for row in deleted})
+    runs = select(outcomes, jobs.c.purpose, is_virtual, age, place).select_from(outcomes.join(jobs))
+    runs_kept = runs.where(*of_cells, is_theirs, ~outcomes.c.is_experiment).subquery()
+    is_recent = (runs_kept.c.age <= RUNS_MARKED_ANEW) | (runs_kept.c.place == 1) | runs_kept.c.is_standing
+    histories = defaultdict(list)
+    for row in tx.all(select(runs_kept).where(is_recent).order_by(runs_kept.c.age.desc())) if deleted else ():
+        histories[CellKey.of(row), row.is_virtual].append(row)
+    for history in histories.values():
+        rows = {row.result_id: row._asdict() for row in history}
+        marked = _marked_anew(history)
+        tx.run_each(
+            _UPDATE, [{"result": id_} | marks for id_, marks in marked.items() if rows[id_] | marks != rows[id_]]
+        )
+
+
+def _marked_anew(history: list[AnyRow]) -> dict[int, dict[str, object]]:
+    """Gives the marks of one cell's runs, which are given oldest first, by their ids."""
+    marked: dict[int, dict[str, object]] = {}
+    earlier, standing = None, None
+    for row in history:
+        verdict = Verdict(row.verdict)
+        names = {"signature": row.signature, "former_signature": row.former_signature}
+        judged = Judgement(verdict=verdict, summary="", rules_version=row.rules_version, **names)
+        marks = marks_after(earlier, row.case_digest, judged, row.purpose == Purpose.CONFIRMATION)
+        if row is history[0] and row.age > 1 and len(history) >= RUNS_MARKED_ANEW:
+            # What came before it has not been read.
+            marks = marks._replace(is_new=row.is_new, last_failure=row.last_failure)
+        alike = (each for each in history if each.conditions == row.conditions and not each.reused)
+        disagree = len({each.verdict for each in alike if each.verdict in CONCLUSIVE}) > 1
+        marked[row.result_id] = marks._asdict() | {
+            "is_standing": False,
+            "is_overtaken": False,
+            "flaky": row.flaky and disagree,
+        }
+        if row.is_aside and standing:
+            marked[standing]["is_overtaken"] = True
+        elif marks.is_standing and not row.is_aside:
+            earlier = Earlier(row.case_digest, verdict, row.signature, marks.is_new, marks.last_failure)
+            standing = row.result_id
+    if standing:
+        marked[standing]["is_standing"] = True
+    return marked
 
 
 def _facts(tx: Transaction, judgement: Judgement, reused: bool) -> dict[str, Any]:

@@ -62,6 +62,11 @@ def of_job(tx: Transaction, job_id: int, after: int = 0, limit: int | None = Non
     return _results(tx, tx.all(_RESULTS.where(outcomes.c.job_id == job_id, outcomes.c.result_id > after).limit(limit)))
 
 
+def ids_of_job(tx: Transaction, job_id: int) -> Sequence[int]:
+    """Lists the ids of a job's results, in order."""
+    return tx.run(select(outcomes.c.result_id).filter_by(job_id=job_id).order_by(outcomes.c.result_id)).scalars().all()
+
+
 def by_ids(tx: Transaction, ids: Iterable[int]) -> dict[int, Result]:
     """Gives the results with these ids, by id. An id without a result is left out."""
     return {result.id: result for result in _results(tx, standings.with_ids(tx, _RESULTS, ids))}

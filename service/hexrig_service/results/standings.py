@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from sys import intern
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -41,6 +42,8 @@ from hexrig_service.store.schema.change_tables import outcomes
 # A standing's fields, with the job in place of its known issue.
 COLUMNS = [outcomes.c.result_id, *(outcomes.c[name] for name in Standing._fields[1:-1]), outcomes.c.job_id]
 IDS_AT_ONCE = 5000
+MANY_ROWS = 25_000
+FAILURES = [verdict for verdict in Verdict if verdict.is_failure]
 _VERDICT_AT = Standing._fields.index("verdict")
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
@@ -73,7 +76,20 @@ def picked(
         )
     if cases is not None:
         narrowed.append(outcomes.c.case.in_(cases))
-    return of_rows(tx, selector, tx.all(select(*COLUMNS).where(is_picked(tx, selector, until, narrowed))))
+    which = is_picked(tx, selector, until, narrowed)
+    rows: Sequence[Sequence[Any]] = tx.all(select(*COLUMNS).where(which).limit(MANY_ROWS))
+    if len(rows) == MANY_ROWS:
+        rows = _compact_rows(tx, tx.run(select(outcomes.c.result_id).where(which)).scalars().all())
+    return of_rows(tx, selector, rows)
+
+
+def _compact_rows(tx: Transaction, ids: Sequence[int]) -> list[Sequence[Any]]:
+    """Reads the rows of many results a few thousand at a time, and keeps each text once. Most are the same."""
+    rows: list[Sequence[Any]] = []
+    for start in range(0, len(ids), IDS_AT_ONCE):
+        some = with_ids(tx, select(*COLUMNS), ids[start : start + IDS_AT_ONCE])
+        rows += [tuple([intern(each) if type(each) is str else each for each in row]) for row in some]
+    return rows
 
 
 def is_picked(
@@ -135,8 +151,8 @@ def from_rows(rows: Iterable[Sequence[Any]], matchers: Mapping[int, IssueMatcher
 
 
 def failing(tx: Transaction) -> list[Standing]:
-    """Gives the default view's results that have a signature, without reading the passes, which are most."""
-    which = (outcomes.c.is_standing, outcomes.c.signature.is_not(None), *conditions(tx, Selector()))
+    """Gives the default view's failures, without reading the other results, which are most."""
+    which = (outcomes.c.is_standing, outcomes.c.verdict.in_(FAILURES), *conditions(tx, Selector()))
     rows = tx.all(select(*COLUMNS).where(*which))
     return from_rows(rows, known_issues.matchers(tx, {row.job_id for row in rows}))
 

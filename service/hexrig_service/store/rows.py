@@ -8,7 +8,7 @@ from hexrig.cell import CellKey
 from hexrig.job import JobState, Purpose
 from hexrig.observation import Executor
 from hexrig_service.store.schema import batches, cases, cells
-from hexrig_service.store.states import LeaseKind, LeaseState
+from hexrig_service.store.states import Deletion, LeaseKind, LeaseState
 
 StepKind = Literal["compile", "execute", "score"]
 
@@ -38,6 +38,7 @@ class JobRow(NamedTuple):
     parent_id: int | None
     purpose: Purpose | None
     cancelled_by: str | None
+    deletion: Deletion | None
 
 
 class StepRow(NamedTuple):

@@ -16,8 +16,17 @@ class StepState(StrEnum):
     QUEUED = "queued"
     LEASED = "leased"
     WAITING = "waiting"
+    UNJUDGED = "unjudged"
     DONE = "done"
     CANCELLED = "cancelled"
+
+
+class Deletion(StrEnum):
+    """Why a job's cells are being deleted, or that they have been."""
+
+    MISTAKEN = "mistaken"
+    OLD = "old"
+    DONE = "done"
 
 
 class LeaseKind(StrEnum):

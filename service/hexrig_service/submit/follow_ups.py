@@ -9,6 +9,7 @@ snapshot, and written only if nobody else has moved the job on meanwhile.
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 from sqlalchemy import exists, select
 
@@ -19,7 +20,7 @@ from hexrig_service.queue import confirmations, job_creation, jobs
 from hexrig_service.service import Service
 from hexrig_service.store import schema
 from hexrig_service.store.artifacts import ArtifactStore
-from hexrig_service.store.database import Transaction
+from hexrig_service.store.database import OvertakenError, Transaction
 from hexrig_service.store.rows import JobRow
 from hexrig_service.store.states import ACTIVE_JOB_STATES
 
@@ -51,15 +52,21 @@ def _advance(service: Service, job: JobRow) -> None:
             return
         done = _purposes(tx, job)
         start = _next(tx, service.artifacts, job, done)
-    with service.database.write() as tx:
-        if not tx.value(is_still_due) or _purposes(tx, job) != done:
-            return
-        if start is None:
-            jobs.finish(tx, job.id)
-            return
-        try:
-            start(tx)
-        except InputError as error:
+
+    def is_as_read(tx: Transaction) -> bool:
+        # By its turn, it sees the follow-up that it has added itself.
+        others = [each.purpose for each in jobs.follow_ups_of(tx, job.id) if each.id not in started]
+        return others == done and jobs.by_id(tx, job.id).state in ACTIVE_JOB_STATES
+
+    started: list[int] = []
+    try:
+        with suppress(OvertakenError), service.database.write_new(job_creation.OWN_TABLES, is_as_read) as tx:
+            if start is None:
+                jobs.finish(tx, job.id)
+            elif follow_up := start(tx):
+                started.append(follow_up.id)
+    except InputError as error:
+        with service.database.write() as tx:
             jobs.cancel(tx, job, error.message)
 
 
@@ -69,7 +76,7 @@ def _purposes(tx: Transaction, job: JobRow) -> list[Purpose | None]:
 
 def _next(
     tx: Transaction, store: ArtifactStore, job: JobRow, done: list[Purpose | None]
-) -> Callable[[Transaction], object] | None:
+) -> Callable[[Transaction], JobRow | None] | None:
     """Gives the function that starts the job's next follow-up, or None if it needs no more."""
     plan = jobs.plan_of(job)
     if plan.fill_baseline and not done:

@@ -1,5 +1,6 @@
 """Turns a request into a job and its cells, all in one transaction: a refusal queues nothing."""
 
+from functools import partial
 from typing import NamedTuple
 
 from hexrig.access import Scope
@@ -22,6 +23,9 @@ from hexrig_service.store.fields import each_of, in_field
 from hexrig_service.store.rows import JobRow
 from hexrig_service.submit import idempotency
 
+LARGE_JOB_CELLS = 2000
+CASES_AT_ONCE = 1000
+
 
 class _Runs(NamedTuple):
     """A case with the recipes that it runs at, by their keys."""
@@ -34,6 +38,7 @@ def submit(service: Service, request: JobRequest, caller: Caller, key: str | Non
     """Checks a caller's request and queues its job. With an idempotency key that was used before, it gives that job."""
     # Checking many cases takes long, and writers take turns.
     its_cases = _checked_cases(service, request, caller)
+    store_ahead(service, request, its_cases)
 
     def queue(tx: Transaction) -> JobRow:
         # A sweep is not refused for one such case: its cells wait, and end as unserved.
@@ -43,6 +48,25 @@ def submit(service: Service, request: JobRequest, caller: Caller, key: str | Non
         return _submit(tx, service, request, its_cases, caller.name)
 
     return idempotency.once(service, caller.name, key, request, queue)
+
+
+def store_ahead(service: Service, request: JobRequest, its_cases: list[CheckedCase]) -> None:
+    """Stores a large job's builds, recipes and cases in short turns, so that its own rows need no turn at all."""
+    if len(its_cases) * len(request.all_recipes()) * len(request.socs) * len(request.sdks) < LARGE_JOB_CELLS:
+        return
+    runs = _runs(request, its_cases)
+    with service.database.read() as tx:
+        plan = _plan(tx, service, request, runs)
+    service.database.look_or_write(lambda tx: _store_builds_and_recipes(tx, plan, runs))
+    for start in range(0, len(runs), CASES_AT_ONCE):
+        service.database.look_or_write(
+            partial(stored_case_ids, wanted=[run.case for run in runs[start:][:CASES_AT_ONCE]])
+        )
+
+
+def _store_builds_and_recipes(tx: Transaction, plan: jobs.Plan, runs: list[_Runs]) -> None:
+    job_creation.store_builds(tx, plan.builds)
+    job_creation.store_recipes(tx, _recipes_of(runs))
 
 
 def count(service: Service, request: JobRequest, caller: Caller) -> CellCount:
@@ -62,13 +86,25 @@ def _checked_cases(service: Service, request: JobRequest, caller: Caller) -> lis
     return requested_cases(with_faults)
 
 
+def rehearse(tx: Transaction, service: Service, request: JobRequest) -> None:
+    """Raises what submitting a job of the service's own would raise, and leaves nothing written."""
+    plan = _plan(tx, service, request, _runs(request, cases_of(tx, request)))
+    with tx.connection.begin_nested() as savepoint:
+        toolchains.request(tx, [builds_and_sdks.build_named(tx, name) for name in plan.builds], plan.all_sdks)
+        savepoint.rollback()
+
+
+def cases_of(tx: Transaction, request: JobRequest) -> list[CheckedCase]:
+    """Gives the cases of a job of the service's own."""
+    return requested_cases(fault_cells.with_smallest_cases(tx, request))
+
+
 def submit_in(
     tx: Transaction, service: Service, request: JobRequest, submitter: str, purpose: Purpose | None = None
 ) -> JobRow:
     """Queues a job of the service's own, within a transaction. A refusal leaves that transaction as it was."""
     with tx.connection.begin_nested():
-        its_cases = requested_cases(fault_cells.with_smallest_cases(tx, request))
-        return _submit(tx, service, request, its_cases, submitter, purpose)
+        return _submit(tx, service, request, cases_of(tx, request), submitter, purpose)
 
 
 def _submit(
@@ -81,9 +117,11 @@ def _submit(
 ) -> JobRow:
     runs = _runs(request, its_cases, purpose)
     plan = _plan(tx, service, request, runs)
+    if plan.cells < LARGE_JOB_CELLS:
+        tx.take_turn()
+    _store_builds_and_recipes(tx, plan, runs)
     if plan.fill_baseline:
-        with in_field("baseline"):
-            job_baselines.prepare_filling(tx, plan)
+        tx.in_turn(partial(_prepare_filling, tx, plan))
     job = job_creation.add_job(
         tx,
         plan,
@@ -94,13 +132,17 @@ def _submit(
         concurrency_group=request.concurrency_group,
         purpose=purpose,
     )
-    job_creation.store_recipes(tx, _recipes_of(runs))
     stored = zip(runs, stored_case_ids(tx, [run.case for run in runs]), strict=True)
     job_creation.add_every_combination(tx, job, [(id_, key) for run, id_ in stored for key in run.recipes])
     known_issues.add_for_job(tx, job.id, request.known_issues, submitter)
     if request.concurrency_group:
-        jobs.supersede(tx, job)
+        tx.in_turn(partial(jobs.supersede, tx, job))
     return job
+
+
+def _prepare_filling(tx: Transaction, plan: jobs.Plan) -> None:
+    with in_field("baseline"):
+        job_baselines.prepare_filling(tx, plan)
 
 
 def _runs(request: JobRequest, its_cases: list[CheckedCase], purpose: Purpose | None = None) -> list[_Runs]:

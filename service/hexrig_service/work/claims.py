@@ -6,6 +6,7 @@ from hexrig_service.lab import phones
 from hexrig_service.queue import studies, turns
 from hexrig_service.service import Service
 from hexrig_service.store import events
+from hexrig_service.store.database import Transaction
 from hexrig_service.store.states import WORKER_QUEUE
 from hexrig_service.work import draw_work, known_good_work, proof_work, step_work, study_work
 from hexrig_service.work.applicant import Applicant, Granted
@@ -19,18 +20,22 @@ def claim_work(service: Service, claim: Claim, owner: str) -> Lease | None:
     if service.artifacts.problem():
         # Its reports could not be stored, and it would use up its attempts.
         return None
-    with service.database.write() as tx:
-        applicant, granted = Applicant(tx, claim, owner, service.settings), None
-        if claim.phone is None:
-            # At the scheduler's next round, a study or an experiment would have the slot that a remedy has just left.
-            triage.seek_remedies(tx, service)
-            granted = _for_worker(applicant)
-        elif (phone := phones.sight(tx, claim.holder, claim.phone)).soc:
-            granted = PhoneClaim(tx, applicant, phone, phone.soc).serve()
-        if granted is None:
-            return None
-        lease, batch = granted
-        job = events.public_id(tx, lease.job_id) if lease.job_id else None
+    # Most claims find nothing, and those wait for no turn.
+    return service.database.look_or_write(lambda tx: _claim(tx, service, claim, owner))
+
+
+def _claim(tx: Transaction, service: Service, claim: Claim, owner: str) -> Lease | None:
+    applicant, granted = Applicant(tx, claim, owner, service.settings), None
+    if claim.phone is None:
+        # At the scheduler's next round, a study or an experiment would have the slot that a remedy has just left.
+        triage.seek_remedies(tx, service)
+        granted = _for_worker(applicant)
+    elif (phone := phones.sight(tx, claim.holder, claim.phone)).soc:
+        granted = PhoneClaim(tx, applicant, phone, phone.soc).serve()
+    if granted is None:
+        return None
+    lease, batch = granted
+    job = events.public_id(tx, lease.job_id) if lease.job_id else None
     interval_s = service.settings.lease_period_s / HEARTBEATS_IN_PERIOD
     return Lease(id=lease.id, token=lease.token, job=job, heartbeat_interval_s=interval_s, batch=batch)
 

@@ -12,7 +12,7 @@ from hexrig.observation import CompileObservation, ExecuteObservation, Executor,
 from hexrig.result import Diagnostic, Judgement
 from hexrig_service.lab import phones, toolchains
 from hexrig_service.queue import incidents, steps
-from hexrig_service.results.cell_facts import CellRow, judge_readable
+from hexrig_service.results.cell_facts import CellRow, is_large, judge_readable
 from hexrig_service.store.artifacts import ArtifactStore, UnreadableArtifactError
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LeaseRow, StepKind, StepRow
@@ -38,6 +38,13 @@ class Earlier(NamedTuple):
 
     compiled: dict[int, CompileObservation]
     executed: dict[int, ExecuteObservation]
+
+
+def must_wait(cell_id: int, observation: Observed, earlier: Earlier) -> bool:
+    """Tells whether judging an observation means reading a large run's outputs."""
+    if isinstance(observation, ScoreObservation):
+        return is_large(earlier.executed.get(cell_id))
+    return isinstance(observation, ExecuteObservation) and is_large(observation)
 
 
 def assess(store: ArtifactStore, lease: LeaseRow, cell: CellRow, observation: Observed, earlier: Earlier) -> Assessed:

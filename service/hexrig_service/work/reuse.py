@@ -85,7 +85,7 @@ class _Hit:
     compiled_id: int
     executed_id: int | None
     judgement: Judgement | None
-    """None where the program is reused, but must still be run."""
+    """None where the program is reused but must still be run, or where its run is too large to be judged here."""
     copy: tuple[CompileObservation, ExecuteObservation | None] | None = None
     """The observations to store under the cell's own key, if they are another build's."""
 
@@ -161,11 +161,17 @@ def _hit(service: Service, cell: CellRow, stored: AnyRow, runs: dict[str, AnyRow
     copy = (compiled, executed) if is_anothers else None
     if not (run or compiled.failure or cell.key.run_on is RunOn.NONE):
         return _Hit(cell, stored.id, None, None, copy)
+    if run and cell_facts.is_large(executed):
+        return _Hit(cell, stored.id, run.id, None, copy)
     judgement = cell_facts.judge_cell(service.artifacts, cell, compiled, executed)
+    return _Hit(cell, stored.id, run.id if run else None, judgement, copy) if may_stand(judgement) else None
+
+
+def may_stand(judgement: Judgement) -> bool:
+    """Tells whether a verdict from stored observations holds without a new run."""
     # A failed allocation may be the model's fault or the host's.
-    if judgement.verdict is Verdict.INFRA_ERROR or any(each.kind == HOST_MEMORY.name for each in judgement.diagnostics):
-        return None
-    return _Hit(cell, stored.id, run.id if run else None, judgement, copy)
+    is_of_memory = any(each.kind == HOST_MEMORY.name for each in judgement.diagnostics)
+    return judgement.verdict is not Verdict.INFRA_ERROR and not is_of_memory
 
 
 def _commit(tx: Transaction, lease: LeaseRow, by_step: dict[StepRow, _Hit]) -> None:
@@ -173,12 +179,18 @@ def _commit(tx: Transaction, lease: LeaseRow, by_step: dict[StepRow, _Hit]) -> N
     runs = {step._replace(kind="execute"): hit.executed_id for step, hit in by_step.items() if hit.executed_id}
     steps.complete(tx, lease, compiles, AttemptOutcome.REUSED)
     steps.open_execute_steps(tx, lease, filter(None, map(_opening, hits)))
+    for step in [
+        step._replace(kind="execute") for step, hit in by_step.items() if hit.executed_id and not hit.judgement
+    ]:
+        steps.set_aside(tx, lease, step, None, runs.pop(step))
     steps.complete(tx, lease, runs, AttemptOutcome.REUSED)
     steps.give_verdicts(tx, {hit.cell.id: hit.judgement for hit in hits if hit.judgement}, reused=True)
 
 
 def _opening(hit: _Hit) -> steps.Opening | None:
+    if hit.executed_id:
+        return steps.Opening(hit.cell, None, joins_lease=True)
     if hit.judgement:
-        return None if hit.executed_id is None else steps.Opening(hit.cell, None, joins_lease=True)
+        return None
     key = emulator_key(hit.compiled_id) if hit.cell.key.run_on is RunOn.EMULATOR else None
     return steps.Opening(hit.cell, key, joins_lease=False)

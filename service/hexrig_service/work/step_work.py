@@ -40,7 +40,10 @@ def accept(applicant: Applicant, offer: Offer) -> Granted:
 
 
 def take_report(service: Service, fence: Fence, lease: LeaseRow, report: Report) -> None:
-    """Judges the reported steps outside any transaction, and then commits them all at once."""
+    """Judges the reported steps outside any transaction, and then commits them all at once.
+
+    A large run is only stored, for `large_runs` to judge.
+    """
     with service.database.read() as tx:
         news = _unheard(tx, fence, report)
         cells = cell_facts.cells_by_id(tx, {step.cell for step in news})
@@ -51,10 +54,18 @@ def take_report(service: Service, fence: Fence, lease: LeaseRow, report: Report)
         )
     if not news:
         return
-    assessed = [intake.assess(service.artifacts, lease, cells[step.cell], step.observation, earlier) for step in news]
+    large = [step for step in news if intake.must_wait(step.cell, step.observation, earlier)]
+    assessed = [
+        intake.assess(service.artifacts, lease, cells[step.cell], step.observation, earlier)
+        for step in news
+        if step not in large
+    ]
     with service.database.write() as tx:
         intake.commit(tx, leases.fenced(tx, fence), assessed, set(report.left_runs))
-        jobs.finish_if_complete(tx, assessed[0].cell.job_id)
+        for each in large:
+            if (step := steps.held_by(tx, lease.id).get(each.cell)) and step.kind == each.observation.step:
+                steps.set_aside(tx, lease, step, each.observation.model_dump_json(exclude_none=True))
+        jobs.finish_if_complete(tx, cells[news[0].cell].job_id)
 
 
 def _unheard(tx: Transaction, fence: Fence, report: Report) -> list[StepReport]:

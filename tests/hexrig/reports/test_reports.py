@@ -130,7 +130,7 @@ def test_no_cell_of_a_csv_starts_a_formula(text):
 
 def test_csv_keeps_numbers_and_has_cells_of_either_side():
     changes = [change_between(PASS, result("mismatch", sqnr_db=-6.5, case="=1+1")), change_between(PASS, None)]
-    rows = csv.DictReader(io.StringIO(changes_csv(changes, has_base=True)))
+    rows = csv.DictReader(io.StringIO("".join(changes_csv(changes, has_base=True))))
     assert [(row["case"], row["sqnr_db"], row["verdict"], row["change"]) for row in rows] == [
         ("'=1+1", "-6.5", "mismatch", "regressed"),
         ("x", "", "", "removed"),
@@ -141,7 +141,12 @@ def test_junit_keeps_text_as_text_and_agrees_with_the_gate():
     results = [PASS, result("mismatch", case="<a&b>", summary="\x1b[31m]]>"), result("infra_error")]
 
     def suite(sides):
-        return ElementTree.fromstring(junit_xml("j", gate_of(*sides), [change_between(*each) for each in sides], {}))[0]
+        changes = [change_between(*each) for each in sides]
+        root = ElementTree.fromstring("".join(junit_xml("j", gate_of(*sides), changes, changes, {})))
+        assert set(root.attrib) == {"tests", "failures", "errors"}, "all that Jenkins' xUnit schema allows of these"
+        for count, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
+            assert int(root[0].get(count)) == len(list(root.iter(tag)))
+        return root[0]
 
     alone, gated = suite([(None, each) for each in results]), suite([(each, each) for each in results])
     assert [alone.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["3", "1", "1", "0"]

@@ -12,6 +12,7 @@ from hexrig.job import JobFilter, JobState, Rerun, RerunRequest
 from hexrig_service.api.auth import TheCaller
 from hexrig_service.api.paging import Cursor
 from hexrig_service.compare import comparisons
+from hexrig_service.ops import deletion
 from hexrig_service.queue import job_view, jobs
 from hexrig_service.results import results, standings
 from hexrig_service.store.database import Transaction
@@ -32,6 +33,7 @@ MAX_UNANSWERED = 5
 
 router = public_router()
 actions = private_router(Scope.SUBMIT)
+admin_actions = private_router(Scope.ADMIN)
 
 
 @router.get("/ui/jobs")
@@ -74,6 +76,7 @@ def job_page(page: ThePage, job_id: str, query: Annotated[MatrixQuery, Query()])
             plan=jobs.plan_of(row),
             view=MatrixView(SupportMatrix.of(found, "soc").only(query.keeps), query, f"/ui/jobs/{job.id}"),
             own=CellQuery(select=f"job:{job.id}"),
+            is_experiment=row.purpose is not None,
             groups=len(groups),
             causes=causes(tx, groups[:MAX_CAUSES]),
             unanswered=list(results.by_ids(tx, unanswered[:MAX_UNANSWERED]).values()),
@@ -108,3 +111,10 @@ def rerun_job(
     """Submits a job's cells or some of them again, and goes to the new job's page."""
     job = reruns.rerun(page.service, job_id, RerunRequest(only=only), caller, once)
     return see(f"/ui/jobs/{job.id}")
+
+
+@admin_actions.post("/ui/jobs/{job_id}/delete")
+def delete_job(page: ThePage, job_id: str) -> Response:
+    """Deletes a job with its results, and goes to the list."""
+    deletion.delete_job(page.service, job_id)
+    return see("/ui/jobs")

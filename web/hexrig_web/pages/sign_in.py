@@ -5,11 +5,12 @@ from http import HTTPStatus
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
+from starlette.concurrency import run_in_threadpool
 
 from hexrig.access import Scope
 from hexrig_service.access import sessions, tokens
 from hexrig_service.access.tokens import ForbiddenError
-from hexrig_service.api.auth import SIGN_IN_PATH, session_cookie
+from hexrig_service.api.auth import SIGN_IN_PATH, session_cookie, tried
 from hexrig_service.service import Service
 from hexrig_web.rendering import Page, ThePage, see
 from hexrig_web.routing import PageRoute
@@ -26,16 +27,18 @@ def sign_in_link(service: Service, url: str) -> str:
 
 
 @router.get(SIGN_IN_PATH)
-def by_link(page: ThePage, token: str | None = None, next: str = "/") -> Response:
+async def by_link(page: ThePage, token: str | None = None, next: str = "/") -> Response:
     """Signs in with the secret in a link, or shows the form if the address has none."""
-    return page.render("sign_in.html", next=next, error=None) if token is None else by_form(page, token, next)
+    return page.render("sign_in.html", next=next, error=None) if token is None else await by_form(page, token, next)
 
 
 @router.post(SIGN_IN_PATH)
-def by_form(page: ThePage, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/") -> Response:
+async def by_form(page: ThePage, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/") -> Response:
     """Begins a session for a token or a link's secret, and goes on to `next` if that is a page of the dashboard."""
     try:
-        begun = _begin(page.service, token.strip())
+        begun = await tried(page.request, token.strip(), lambda it: run_in_threadpool(_begin, page.service, it))
+        if begun is None:
+            raise ForbiddenError("That token or link is not valid, or has expired.")
     except ForbiddenError as error:
         return page.render("sign_in.html", HTTPStatus.UNAUTHORIZED, next=next, error=str(error))
     # A fragment is sent to no server. The page's script keeps the key, and takes it out of the address.
@@ -55,14 +58,12 @@ def sign_out(page: ThePage) -> Response:
     return response
 
 
-def _begin(service: Service, secret: str) -> sessions.Begun:
+def _begin(service: Service, secret: str) -> sessions.Begun | None:
     caller = tokens.configured_caller(service, secret) or tokens.stored_caller(service, secret)
     if caller and Scope.READ not in caller.scopes:
         has = " and ".join(sorted(caller.scopes))
         raise ForbiddenError(f"That token has only the scope `{has}`, and the dashboard needs `read`.")
-    if begun := sessions.begin(service, caller) if caller else sessions.begin_by_link(service, secret):
-        return begun
-    raise ForbiddenError("That token or link is not valid, or has expired.")
+    return sessions.begin(service, caller) if caller else sessions.begin_by_link(service, secret)
 
 
 def _is_secure(page: Page) -> bool:

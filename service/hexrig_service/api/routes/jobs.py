@@ -10,7 +10,7 @@ from hexrig.access import Scope
 from hexrig.case import CaseSummary, LeftOut
 from hexrig.changes import Change
 from hexrig.errors import InputError, unknown_value
-from hexrig.job import CellCount, Job, JobFilter, JobRequest, Page, RerunRequest
+from hexrig.job import CellCount, Job, JobFilter, JobRequest, Page, Pruned, PruneRequest, RerunRequest
 from hexrig.reach import Reach
 from hexrig.result import Result
 from hexrig_catalogue.catalogue import SUITE_PREFIX, left_out, summaries
@@ -19,6 +19,7 @@ from hexrig_service.api.paging import DEFAULT_LIMIT, Cursor, Limit, page, slice_
 from hexrig_service.api.routes import uploads
 from hexrig_service.api.waiting import Watcher
 from hexrig_service.compare import comparisons
+from hexrig_service.ops import deletion, pruning
 from hexrig_service.queue import job_view, jobs
 from hexrig_service.results import reach, results
 from hexrig_service.submit import reruns, submission
@@ -112,6 +113,24 @@ def cancel_job(service: TheService, caller: TheCaller, job_id: str) -> Job:
         return job_view.of(tx, jobs.find(tx, job_id))
 
 
+@router.delete(
+    "/jobs/{job_id}",
+    status_code=HTTPStatus.NO_CONTENT,
+    dependencies=needs(Scope.ADMIN),
+    responses={HTTPStatus.ACCEPTED: {"description": "The scheduler goes on deleting it"}},
+)
+def delete_job(service: TheService, job_id: str) -> Response:
+    """Deletes an ended job with its results, follow-ups and triages. The results before them stand again."""
+    is_done = deletion.delete_job(service, job_id)
+    return Response(status_code=HTTPStatus.NO_CONTENT if is_done else HTTPStatus.ACCEPTED)
+
+
+@router.post("/jobs/prune", dependencies=needs(Scope.ADMIN))
+def prune_jobs(service: TheService, request: PruneRequest) -> Pruned:
+    """Starts to delete the old jobs of which no result is still in use, or with `dry_run` only names them."""
+    return pruning.prune(service, request)
+
+
 @router.get("/jobs/{job_id}/results")
 def list_results(
     service: TheService, request: Request, job_id: str, cursor: Cursor = 0, limit: Limit = DEFAULT_LIMIT
@@ -128,9 +147,8 @@ def list_changes(
 ) -> Page[Change]:
     """Compares a job's results with its baseline, as that was when the job was submitted."""
     with service.database.read() as tx:
-        return slice_of(
-            request, comparisons.against_baseline(tx, service.artifacts, jobs.find(tx, job_id)), cursor, limit
-        )
+        pairs, end = comparisons.paired_with_baseline(tx, service.artifacts, jobs.find(tx, job_id)), cursor + limit
+        return page(request, comparisons.in_full(tx, pairs[cursor:end]), end if end < len(pairs) else None)
 
 
 @router.get("/jobs/{job_id}/reach")

@@ -1,13 +1,14 @@
 """Routes for the gate's answer, and for reports: JSON, JUnit, CSV, Markdown and HTML."""
 
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
 
 from hexrig.access import Scope
 from hexrig.gate import Gate
-from hexrig.job import Job, Page
-from hexrig.record import Record
 from hexrig.reports.changes_csv import changes_csv
 from hexrig.reports.formats import FILE_TYPES, ComparisonFormat, JobFormat
 from hexrig.reports.junit import junit_xml
@@ -18,22 +19,16 @@ from hexrig_service.api.auth import TheService, needs
 from hexrig_service.api.downloads import attachment
 from hexrig_service.api.routes.results import SelectorText
 from hexrig_service.compare import comparisons, gates
+from hexrig_service.compare.streaming import InFull, json_object
 from hexrig_service.faults import fault_view, register
 from hexrig_service.queue import job_view, jobs
 from hexrig_service.results import results
-from hexrig_service.store.database import as_datetime
+from hexrig_service.store.database import Transaction, as_datetime
 
 router = APIRouter(dependencies=needs(Scope.READ), tags=["reports"])
 
 
-class JobReport(Record):
-    """A job's report as JSON: the job, its results and the gate's answer."""
-
-    job: Job
-    results: list[Result]
-    reruns: list[Result]
-    """The runs that were to confirm new failures."""
-    gate: Gate
+PIECE_CHARS = 2**18
 
 
 @router.get("/jobs/{job_id}/gate")
@@ -45,26 +40,30 @@ def get_job_gate(service: TheService, job_id: str) -> Gate:
 
 @router.get("/jobs/{job_id}/report", response_class=Response)
 def get_job_report(service: TheService, job_id: str, form: Annotated[JobFormat, Query(alias="format")]) -> Response:
-    """Gives a job's report as a file: JSON, JUnit, CSV or Markdown."""
+    """Gives a job's report as a file: JSON, JUnit, CSV or Markdown. It is sent as it is written."""
     with service.database.read() as tx:
-        job = jobs.find(tx, job_id)
-        gate, pairs, first_runs = gates.of_job(tx, service.artifacts, job)
-        match form:
-            case "json":
-                reruns = list(results.by_ids(tx, first_runs).values())
-                report = JobReport(
-                    job=job_view.of(tx, job), results=results.of_job(tx, job.id), reruns=reruns, gate=gate
-                )
-                text = report.model_dump_json(indent=2) + "\n"
-            case "junit":
-                text = junit_xml(job.name or f"hexrig {job_id}", gate, comparisons.in_full(tx, pairs), first_runs)
-            case "csv":
-                text = changes_csv(comparisons.in_full(tx, pairs), has_base=gate.base is not None)
-            case "markdown":
-                # A request's own address may be loopback, or a proxy's inner one.
-                address = service.settings.public_url
-                text = summary_markdown(gate, address and f"{address.rstrip('/')}/ui/jobs/{job_id}")
-    return _download(text, f"hexrig-{job_id}", form)
+        row = jobs.find(tx, job_id)
+        job, (gate, pairs, first_runs) = job_view.of(tx, row), gates.of_job(tx, service.artifacts, row)
+        own_ids = results.ids_of_job(tx, row.id) if form == "json" else []
+    changes = InFull(service.database, pairs, comparisons.in_full)
+    pieces: Iterable[str]
+    match form:
+        case "json":
+            own, reruns = (InFull(service.database, ids, _results) for ids in (own_ids, sorted(first_runs)))
+            pieces = json_object(job=job, results=own, reruns=reruns, gate=gate)
+        case "junit":
+            pieces = junit_xml(job.name or f"hexrig {job_id}", gate, pairs, changes, first_runs)
+        case "csv":
+            pieces = changes_csv(changes, has_base=gate.base is not None)
+        case "markdown":
+            # A request's own address may be loopback, or a proxy's inner one.
+            address = service.settings.public_url
+            pieces = [summary_markdown(gate, address and f"{address.rstrip('/')}/ui/jobs/{job_id}")]
+    return _download(pieces, f"hexrig-{job_id}", form)
+
+
+def _results(tx: Transaction, ids: Sequence[int]) -> Iterable[Result]:
+    return results.by_ids(tx, ids).values()
 
 
 @router.get("/compare/gate")
@@ -89,18 +88,31 @@ def get_comparison_report(
         register.catch_up(service)
     with service.database.read() as tx:
         gate, pairs, _ = gates.of_selectors(tx, service.artifacts, base, candidate, fail_on_drift)
+        changes = InFull(service.database, pairs, comparisons.in_full)
+        pieces: Iterable[str]
         match form:
             case "json":
-                text = Page(items=comparisons.in_full(tx, pairs)).model_dump_json(indent=2) + "\n"
+                pieces = json_object(items=changes, next=None)
             case "csv":
-                text = changes_csv(comparisons.in_full(tx, pairs), has_base=True)
+                pieces = changes_csv(changes, has_base=True)
             case "markdown":
-                text = summary_markdown(gate)
+                pieces = [summary_markdown(gate)]
             case "html":
-                text = upgrade_html(gate, as_datetime(tx.now), fault_view.changes_in(tx, pairs))
-    return _download(text, "hexrig-comparison", form)
+                pieces = [upgrade_html(gate, as_datetime(tx.now), fault_view.changes_in(tx, pairs))]
+    return _download(pieces, "hexrig-comparison", form)
 
 
-def _download(text: str, stem: str, form: str) -> Response:
+def _download(pieces: Iterable[str], stem: str, form: str) -> Response:
     kind = FILE_TYPES[form]
-    return Response(text, media_type=kind.media_type, headers=attachment(f"{stem}.{kind.suffix}"))
+    return StreamingResponse(_joined(pieces), media_type=kind.media_type, headers=attachment(f"{stem}.{kind.suffix}"))
+
+
+def _joined(pieces: Iterable[str]) -> Iterator[str]:
+    """Joins small pieces, since each that is sent takes a turn in the thread pool."""
+    text = io.StringIO()
+    for piece in pieces:
+        text.write(piece)
+        if text.tell() > PIECE_CHARS:
+            yield text.getvalue()
+            text = io.StringIO()
+    yield text.getvalue()

@@ -43,7 +43,7 @@ def claim(service: TheService, caller: TheCaller, body: Claim) -> Lease | Respon
 @router.post("/leases/{lease_id}/heartbeat", status_code=HTTPStatus.NO_CONTENT)
 def heartbeat(service: TheService, caller: TheCaller, lease_id: Id, body: Heartbeat) -> None:
     """Keeps a lease alive. It answers 410 once the lease has ended, as the other routes of a lease do."""
-    with service.database.write() as tx:
+    with service.database.write_alone() as tx:
         leases.extend(tx, Fence(lease_id, body.token, caller.name), body.progress, service.settings.lease_period_s)
 
 

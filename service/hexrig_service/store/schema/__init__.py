@@ -3,7 +3,7 @@
 from hexrig_service.store.schema import change_tables, fault_tables, nightly_tables, session_tables, triage_tables
 from hexrig_service.store.schema.base import metadata
 from hexrig_service.store.schema.cell_tables import batches, cases, cells, recipes
-from hexrig_service.store.schema.job_tables import job_paths, jobs, labels, turns
+from hexrig_service.store.schema.job_tables import job_tallies, jobs, labels, turns
 from hexrig_service.store.schema.lab_tables import (
     builds,
     known_good,
@@ -14,7 +14,7 @@ from hexrig_service.store.schema.lab_tables import (
     tokens,
     toolchains,
 )
-from hexrig_service.store.schema.work_tables import attempts, incidents, leases, observations, steps
+from hexrig_service.store.schema.work_tables import attempts, incidents, leases, observations, steps, unjudged_runs
 
 __all__ = [
     "attempts",
@@ -25,7 +25,7 @@ __all__ = [
     "change_tables",
     "fault_tables",
     "incidents",
-    "job_paths",
+    "job_tallies",
     "jobs",
     "known_good",
     "labels",
@@ -44,4 +44,5 @@ __all__ = [
     "toolchains",
     "triage_tables",
     "turns",
+    "unjudged_runs",
 ]

@@ -44,7 +44,7 @@ cells = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("job_id", ForeignKey("jobs.id"), nullable=False),
-    Column("batch_id", ForeignKey("batches.id"), nullable=False),
+    Column("batch_id", ForeignKey("batches.id"), nullable=False, index=True),
     Column("soc", Text, nullable=False),
     Column("sdk", Text, nullable=False),
     Column("runtime_sdk", Text, nullable=False),

@@ -4,6 +4,7 @@ from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Tabl
 
 from hexrig.job import JobState, Purpose
 from hexrig_service.store.schema.base import EnumText, metadata
+from hexrig_service.store.states import Deletion
 
 jobs = Table(
     "jobs",
@@ -31,6 +32,8 @@ jobs = Table(
     Column("cancelled_by", Text),
     # For a rerun: the job whose cells it runs again.
     Column("original_id", Integer, index=True),
+    # The row of a deleted job stays, so that its id is never another's.
+    Column("deletion", EnumText(Deletion), index=True),
 )
 
 idempotency_keys = Table(
@@ -51,10 +54,12 @@ labels = Table(
     Index(None, "key", "value"),
 )
 
-job_paths = Table(
-    "job_paths",
+# How many of a job's cells have each verdict, on each path. What is not known is empty.
+job_tallies = Table(
+    "job_tallies",
     metadata,
     Column("job_id", ForeignKey("jobs.id"), primary_key=True),
+    Column("verdict", Text, primary_key=True),
     Column("path", Text, primary_key=True),
     Column("reason", Text, primary_key=True),
     Column("cells", Integer, nullable=False),

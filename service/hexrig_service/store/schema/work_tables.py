@@ -16,7 +16,7 @@ leases = Table(
     Column("executor", EnumText(Executor), nullable=False),
     Column("serial", Text),
     Column("state", EnumText(LeaseState), nullable=False, index=True),
-    Column("job_id", ForeignKey("jobs.id")),
+    Column("job_id", ForeignKey("jobs.id"), index=True),
     Column("progress", Text),
     # For a phone's check, until it is reported.
     Column("open_check", Text),
@@ -43,8 +43,22 @@ steps = Table(
     Column("faults", Integer, nullable=False, server_default="0"),
     Column("lease_id", ForeignKey("leases.id"), index=True),
     Column("reuse_key", Text),
-    Column("observation_id", ForeignKey("observations.id")),
+    Column("observation_id", ForeignKey("observations.id"), index=True),
     Index(None, "job_id", "state", "queue", "cell_id"),
+)
+
+# What was reported of a step that waits for the scheduler to judge it.
+unjudged_runs = Table(
+    "unjudged_runs",
+    metadata,
+    Column("cell_id", ForeignKey("cells.id"), primary_key=True, autoincrement=False),
+    Column("job_id", ForeignKey("jobs.id"), nullable=False),
+    Column("lease_id", ForeignKey("leases.id"), nullable=False),
+    Column("kind", Text, nullable=False),
+    # The observation, or else the id of the stored one that is reused.
+    Column("facts", Text),
+    Column("reused_id", ForeignKey("observations.id")),
+    Column("tries", Integer, nullable=False, server_default="0"),
 )
 
 attempts = Table(
@@ -53,12 +67,12 @@ attempts = Table(
     Column("id", Integer, primary_key=True),
     Column("cell_id", ForeignKey("cells.id"), nullable=False, index=True),
     Column("kind", Text, nullable=False),
-    Column("lease_id", ForeignKey("leases.id"), nullable=False),
+    Column("lease_id", ForeignKey("leases.id"), nullable=False, index=True),
     Column("executor", Text, nullable=False),
     Column("serial", Text),
     Column("outcome", Text, nullable=False),
     Column("fault", Text),
-    Column("observation_id", ForeignKey("observations.id")),
+    Column("observation_id", ForeignKey("observations.id"), index=True),
     Column("ended_at", Double, nullable=False),
 )
 

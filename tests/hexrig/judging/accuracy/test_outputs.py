@@ -6,7 +6,7 @@ from hypothesis.extra import numpy as arrays
 
 from hexrig.case import Expectation
 from hexrig.graph import Quantization
-from hexrig.judging.accuracy import Thresholds, measure_accuracy
+from hexrig.judging.accuracy import Thresholds, blocks, measure_accuracy
 from hexrig.judging.accuracy.integer_reference import quantized_add, quantized_mul
 from hexrig.observation import Comparison, IntegerOp, Operand, Output, Reference, Sample, Selection
 from tests.evidence import Evidence
@@ -43,9 +43,25 @@ class Check(Evidence):
         return measure_accuracy([output], samples, [[self.tensor(actual)]], thresholds, self.read).outputs[0]
 
 
-@pytest.fixture
-def check():
+@pytest.fixture(params=[blocks.BLOCK_ELEMENTS, 1000], ids=["whole", "in blocks"])
+def check(request, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_ELEMENTS", request.param)
     return Check()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_figures_and_failures_do_not_depend_on_where_blocks_end(seed, monkeypatch):
+    chance, check = np.random.default_rng(seed), Check()
+    wanted = normal(3, 20, 7, seed=seed) * 10.0 ** chance.integers(-3, 3)
+    actual = wanted * (1 + normal(3, 20, 7, seed=seed + 1) * 10.0 ** chance.uniform(-4, -1))
+    actual[:, chance.integers(20)] *= chance.choice([1, 1.1, -1])
+    for array in (wanted, actual):
+        array.flat[chance.integers(array.size, size=2)] *= chance.choice([1, 1, 1, 0, NAN, INF])
+    recipe = ("8a8w", encoding(1e-4), wanted * 1.01) if seed % 2 else ()
+    whole = check(wanted, actual, *recipe).model_dump()
+    monkeypatch.setattr(blocks, "BLOCK_ELEMENTS", int(chance.integers(1, 200)))
+    in_blocks = check(wanted, actual, *recipe).model_dump()
+    assert in_blocks == whole | {"mean_abs_error": pytest.approx(whole["mean_abs_error"])}
 
 
 def test_figures_are_right(check):
