@@ -29,7 +29,7 @@ from hexrig_service.store.states import Deletion
 from hexrig_service.work.reuse import emulator_key
 
 CELLS_AT_ONCE = 200
-ROWS_AT_ONCE = 2000
+ROWS_AT_ONCE = 500
 IN_REQUEST_S = 3.0
 _OWNERS = {Purpose.HUNT: "hunt", Purpose.TRIAGE: "triage"}
 _IS_DUE = schema.jobs.c.deletion.in_((Deletion.MISTAKEN, Deletion.OLD))

@@ -46,6 +46,8 @@ _INSERT_OBSERVATION = insert(observations).returning(observations.c.id)
 _INSERT_ATTEMPT = insert(attempts)
 _INSERT_STEP = insert(steps)
 _JOB_OF_CELL = select(cells.c.job_id).where(cells.c.id == bindparam("cell"))
+# In an index's order, or PostgreSQL may read from the first step on, past all that have ended.
+_IN_QUEUES = select(steps.c.cell_id).order_by(steps.c.job_id, steps.c.state, steps.c.queue, steps.c.cell_id)
 _STEPS = select(*columns_of(StepRow, steps))
 _HELD = _STEPS.where(steps.c.lease_id == bindparam("lease"), steps.c.state == StepState.LEASED)
 
@@ -209,7 +211,7 @@ def end_waiting(tx: Transaction, step: StepRow, judgement: Judgement) -> None:
 
 def abandon(tx: Transaction, which: ColumnElement[bool], judgement: Judgement, limit: int) -> int:
     """Ends some of one job's queued steps that nobody will take, gives their cells this verdict, and counts them."""
-    ids = tx.run(select(steps.c.cell_id).where(which).limit(limit)).scalars().all()
+    ids = tx.run(_IN_QUEUES.where(which).limit(limit)).scalars().all()
     if ids:
         tx.run(update(cells).where(cells.c.id.in_(ids)).values(_verdict_columns(tx, judgement, reused=False)))
         _record(tx, dict.fromkeys(sorted(ids), judgement), reused=False)
@@ -226,7 +228,7 @@ def cancel_of_jobs(tx: Transaction, job_ids: Collection[int]) -> bool:
     is_begun = steps.c.state.in_((StepState.LEASED, StepState.WAITING, StepState.UNJUDGED))
     tx.run(delete(unjudged_runs).where(unjudged_runs.c.job_id.in_(job_ids)))
     tx.run(update(steps).where(is_theirs, is_begun).values(state=StepState.CANCELLED))
-    queued = select(steps.c.cell_id).where(is_theirs, steps.c.state == StepState.QUEUED).limit(CANCELLED_AT_ONCE)
+    queued = _IN_QUEUES.where(is_theirs, steps.c.state == StepState.QUEUED).limit(CANCELLED_AT_ONCE)
     _end_queued(tx, ids := tx.run(queued).scalars().all(), StepState.CANCELLED)
     return len(ids) == CANCELLED_AT_ONCE
 

@@ -23,7 +23,7 @@ from hexrig_service.store.schema import batches, cases, cells
 from hexrig_service.store.states import WORKER_QUEUE, StepState
 
 MAX_NAMED_PHONES = 4
-ENDED_AT_ONCE = 500
+ENDED_AT_ONCE = 250
 
 
 class Lane(NamedTuple):

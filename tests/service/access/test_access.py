@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,19 +20,19 @@ ALLOWED = {
     "GET /healthz|/ui/sign-in|/ui/style.css|/ui/static/.*": EVERYONE,
     "POST /ui/sign-in": EVERYONE,
     "POST /ui/sign-out": EVERYONE - {"nobody"},
-    "GET /tokens|/audit-log|/ui/schedules/new": ADMINS,
+    "GET /tokens|/audit-log|/ui/schedules/(new|edit)": ADMINS,
     "GET /ui/(jobs|hunts)/new": SUBMITTERS,
     "GET /artifacts/1": HOLDERS,
     "PUT /artifacts/1": HOLDERS,
     "POST /presence|/leases|/leases/1/(heartbeat|reuse|reports|release)": HOLDERS,
     "POST /leases/1/study": {"worker", "admin"},
     "POST /known-issues/check": READERS,
-    "POST (/ui)?/(jobs|jobs/new|jobs/1/(rerun|cancel))": SUBMITTERS,
+    "POST (/ui)?/(jobs|jobs/(new|count)|previews/.*|jobs/1/(rerun|cancel))": SUBMITTERS,
     "POST (/ui)?/(results/1/(rerun|triage|known-issue)|triages/1/cancel)": SUBMITTERS,
     "POST (/hunts|(/ui)?/(hunts/1/cancel|jobs/1/triage)|/ui/hunts/new)": SUBMITTERS,
     "POST (/ui)?/(known-issues|known-issues/1/remove|schedules/1/run|sweeps/1/cancel)": SUBMITTERS,
     "POST /devices/1/(reserve|release)|/ui/failures/group": SUBMITTERS,
-    "POST /ui/(devices/1|schedules/(new|1/1)|toolchains/prove)": ADMINS,
+    "POST /ui/(devices/1|schedules/(new|edit|1/1)|jobs/1/delete|toolchains/prove)": ADMINS,
     "PUT /known-issues": SUBMITTERS,
     "DELETE /known-issues/1": SUBMITTERS,
     "POST /builds|/toolchains": CODERS,
@@ -39,11 +40,11 @@ ALLOWED = {
     "POST /uploads/(missing|parcel)": CODERS,
     "POST /artifacts": HOLDERS,
     "POST /artifacts/parcel": HOLDERS,
-    "POST /(sdks|tokens|devices/1/(qualify|drain))": ADMINS,
+    "POST /(sdks|tokens|jobs/prune|devices/1/(qualify|drain))": ADMINS,
     "POST /(schedules/1/(pause|resume)|webhooks/1/test)": ADMINS,
     "PUT /(schedules|webhooks)/1": ADMINS,
     "PATCH /devices/1": ADMINS,
-    "DELETE /(schedules|webhooks|tokens)/1": ADMINS,
+    "DELETE /(jobs|schedules|webhooks|tokens)/1": ADMINS,
 }
 
 
@@ -172,3 +173,20 @@ def test_artifact_under_a_wrong_digest_is_not_kept(bench):
     path = f"/artifacts/{'0' * 64}"
     assert bench.http.put(path, content=b"something").status_code == 422
     assert bench.http.get(path).status_code == 404
+
+
+@pytest.mark.parametrize("by_form", [False, True])
+def test_guessing_tokens_is_slowed_and_holds_up_no_token_that_is_at_work(bench, monkeypatch, by_form):
+    monkeypatch.setattr("hexrig_service.api.auth.time", SimpleNamespace(monotonic=lambda: 0.0))
+    unused = bench.post("/tokens", {"name": "new", "scopes": ["read"]})["secret"]
+
+    def status(secret):
+        if by_form:
+            return bench.http.post("/ui/sign-in", data={"token": secret}, follow_redirects=False).status_code
+        return bench.http.get("/jobs", headers={"Authorization": f"Bearer {secret}"}).status_code
+
+    assert {status("stale") for _ in range(30)} == {401}
+    assert [status(f"guess-{number}") for number in range(25)] == [401] * 19 + [429] * 6
+    assert (status(unused), bench.http.get("/jobs").status_code) == (429, 200)
+    monkeypatch.setattr("hexrig_service.api.auth.time", SimpleNamespace(monotonic=lambda: 1.0))
+    assert status(unused) in (200, 303)

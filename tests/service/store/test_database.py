@@ -110,3 +110,26 @@ def test_upgrade_links_reruns_and_restores_what_a_users_label_triage_had_hidden(
             importlib.import_module("hexrig_migrations.versions.0015_origins_of_jobs").upgrade()
         assert [sorted(tx.all(text(query))) for query in queries] == written
     assert {purpose for _, purpose, _ in written[0]} == {None, "triage"}
+
+
+def test_upgrade_counts_each_jobs_verdicts_and_paths(bench):
+    fast = bench.evidence.compiled(shared_lowering=True)
+    for compiled in (fast, None):
+        bench.submit(socs=["SM8550", "SM8650"], fresh=True)
+        bench.work(lambda target: SIGNAL if target.soc == "SM8550" else -SIGNAL, compiled)
+    before = bench.get("/jobs")
+    migration = importlib.import_module("hexrig_migrations.versions.0017_large_jobs")
+    with bench.service.database.write() as tx:
+        tx.run(text("CREATE TABLE job_paths AS SELECT job_id FROM job_tallies WHERE path <> ''"))
+        for undone in (
+            "TABLE job_tallies",
+            "TABLE unjudged_runs",
+            *(f"INDEX ix_{t}_{c}" for t, c in migration.INDEXED),
+        ):
+            tx.run(text(f"DROP {undone}"))
+        tx.run(text("ALTER TABLE jobs DROP COLUMN deletion"))
+        with Operations.context(MigrationContext.configure(tx.connection)):
+            migration.upgrade()
+    bench.restart()
+    assert bench.get("/jobs") == before
+    assert [len(job["paths"]) for job in before["items"]] == [0, 1]

@@ -83,7 +83,7 @@ def _definition(page: Page, name: str) -> ScheduleRequest:
 
 
 @router.get(f"{PATH}/edit")
-def edit_schedule_page(page: ThePage, name: Name) -> Response:
+def edit_schedule_page(page: ThePage, name: Name = "nightly") -> Response:
     """Shows the form with a schedule's definition, to an admin."""
     page.viewer.require(Scope.ADMIN)
     definition = _definition(page, name)
