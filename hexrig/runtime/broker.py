@@ -56,3 +56,14 @@ def celery_app(settings: Settings) -> Celery:
             raise InputError("Redis needs hexrig's `production` extra", "HEXRIG_BROKER_URL")
         app.conf.broker_transport_options = REDIS_OPTIONS
     return app
+
+
+def send_wake_ups(app: Celery, count: int) -> None:
+    """Sends as many messages as it takes for `count` to be waiting, so that none pile up while no worker takes any.
+
+    They never expire: Celery would write the sender's time into each, and the worker would judge that by its own clock.
+    """
+    with app.producer_or_acquire() as producer:
+        waiting = app.amqp.queues[QUEUE].bind(producer.channel).queue_declare().message_count
+        for _ in range(count - waiting):
+            app.send_task(WAKE_TASK, producer=producer, ignore_result=True, retry=False)

@@ -5,7 +5,7 @@ import threading
 
 from sqlalchemy import exists, func, select
 
-from hexrig.runtime.broker import QUEUE, WAKE_TASK, celery_app
+from hexrig.runtime.broker import QUEUE, celery_app, send_wake_ups
 from hexrig.runtime.settings import Settings
 from hexrig_service.lab import known_good, presence, toolchains
 from hexrig_service.queue import draws, studies
@@ -13,7 +13,6 @@ from hexrig_service.store.database import Database, Transaction
 from hexrig_service.store.schema import jobs, leases, steps
 from hexrig_service.store.states import ACTIVE_JOB_STATES, WORKER_QUEUE, LeaseState, StepState
 
-MESSAGE_LIFETIME_S = 30
 RETRY_INTERVAL_S = 1
 # On a busy service, nudges that come meanwhile are answered together.
 MIN_INTERVAL_S = 0.1
@@ -67,8 +66,8 @@ class Dispatcher:
             try:
                 with self._database.read() as tx:
                     count = slots_to_wake(tx)
-                for _ in range(count):
-                    self._app.send_task(WAKE_TASK, expires=MESSAGE_LIFETIME_S, ignore_result=True, retry=False)
+                if count:
+                    send_wake_ups(self._app, count)
                 self._closed.wait(MIN_INTERVAL_S)
             except Exception as error:  # noqa: BLE001 - the next nudge tries again
                 log.warning("could not wake the workers: %s", error)

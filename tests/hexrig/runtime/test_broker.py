@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from hexrig.runtime.broker import WAKE_TASK, celery_app
+from hexrig.runtime.broker import WAKE_TASK, celery_app, send_wake_ups
 from hexrig.runtime.settings import Settings
 
 MESSAGES = 500
@@ -18,3 +18,12 @@ def test_reader_never_meets_a_half_written_message(tmp_path):
             elif was_done:
                 break
     assert tasks == [WAKE_TASK] * MESSAGES
+
+
+def test_wake_ups_hold_no_time_for_a_workers_clock_to_judge_and_do_not_pile_up(tmp_path):
+    app = celery_app(Settings(home=tmp_path))
+    for count in (2, 3, 3, 1):
+        send_wake_ups(app, count)
+    with app.connection_for_read() as connection:
+        messages = list(iter(lambda: connection.default_channel.basic_get("hexrig", no_ack=True), None))
+    assert [(each.headers["task"], each.headers["expires"]) for each in messages] == [(WAKE_TASK, None)] * 3
