@@ -1,3 +1,5 @@
+import errno
+import os
 import shutil
 
 import pytest
@@ -8,7 +10,7 @@ from hexrig.runtime.transport import blob_of
 from hexrig.toolchain import Sdk
 from hexrig.values.sdks import SDK_WHEELS
 from hexrig_workers.processes.warm_environment import build_environment
-from hexrig_workers.toolchains.sdks import fetch_sdk, sdk_root
+from hexrig_workers.toolchains.sdks import fetch_sdk, sdk_root, why_not_fetched
 from tests.damage import remove, zero_some_bytes
 from tests.servers.programs import CACHE
 
@@ -56,3 +58,19 @@ def test_builds_processes_get_no_secret_and_never_the_users_own_sdk():
     assert "secret" not in environment.values()
     assert (environment["HF_HUB_OFFLINE"], environment["QNN_SDK_ROOT"]) == ("1", "qnn-sdk")
     assert environment["LD_LIBRARY_PATH"] == "qnn-sdk/lib/x86_64-linux-clang:/mine/lib"
+
+
+def test_cause_of_a_failed_download_is_found_above_pips_last_line():
+    retry = "WARNING: Retrying after NewConnectionError(': [Errno -3] Temporary failure in name resolution')\n"
+    last = "ERROR: No matching distribution found for onnxruntime-qnn==2.7.0"
+    assert "can't reach its package index (Temporary failure in name resolution)" in why_not_fetched(retry + last)
+    assert why_not_fetched(f"Looking in indexes\n{last}\n") == last
+
+
+def test_full_disk_is_named_with_the_sdks_folder(tmp_path, monkeypatch):
+    def fill_disk(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("hexrig_workers.toolchains.sdks._download", fill_disk)
+    with pytest.raises(LabError, match=f"into {tmp_path}/sdks/2.51.0 on .*: there is no room .* set HEXRIG_CACHE"):
+        fetch_sdk("2.51.0", tmp_path)

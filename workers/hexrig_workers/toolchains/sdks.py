@@ -1,5 +1,6 @@
 """Provides QNN SDKs on a worker: Qualcomm's wheel, fetched on first use, or an engineer's own folder."""
 
+import os
 import platform
 import re
 import subprocess
@@ -22,7 +23,24 @@ LICENCE_NOTICE = (
     "and passing the libraries on by themselves. Read it at {path}"
 )
 
+# The wheel, and what it unpacks to.
+ROOM_FOR_SDK_MB = 400
+_NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
+_NOT_WRITABLE = re.compile("Permission denied|Read-only file system")
+# The system's own words come first, since they say more than the errors that pip wraps them in.
+_NO_NETWORK = (
+    re.compile(
+        "Temporary failure in name resolution|Name or service not known|Network is unreachable|No route to host"
+        "|Connection refused|Connection reset|certificate verify failed|timed out"
+    ),
+    re.compile("ProxyError|SSLError|NewConnectionError|ProtocolError|IncompleteRead|incomplete-download"),
+)
+
 OnProgress = Callable[[Progress], None]
+
+
+class _PipError(Exception):
+    """pip failed. The message is its output."""
 
 
 def sdk_root(sdk: Sdk, cache: Path, on_progress: OnProgress) -> Path:
@@ -65,7 +83,23 @@ def fetch_sdk(version: str, cache: Path, on_progress: OnProgress = lambda _: Non
         (root / HOST_LIBRARIES).parent.mkdir()
         (root / HOST_LIBRARIES).symlink_to(f"../{WHEEL_PACKAGE}")
 
-    return cached(wheels_folder(cache) / version, unpack_into, _looks_whole)
+    folder = wheels_folder(cache) / version
+    try:
+        return cached(folder, unpack_into, _looks_whole)
+    except (OSError, _PipError) as error:
+        cause = why_not_fetched(str(error))
+        raise LabError(f"SDK {version} could not be fetched into {folder} on {platform.node()}: {cause}") from error
+
+
+def why_not_fetched(output: str) -> str:
+    """Names the cause in pip's output or in an OSError. Without a network, pip's last line blames the package."""
+    if found := _NO_ROOM.search(output):
+        return f"there is no room ({found[0]}); free {ROOM_FOR_SDK_MB} MB there, or set HEXRIG_CACHE to another folder"
+    if found := _NOT_WRITABLE.search(output):
+        return f"the folder can't be written ({found[0]}); set HEXRIG_CACHE to one that can"
+    if found := next(filter(None, (pattern.search(output) for pattern in _NO_NETWORK)), None):
+        return f"pip can't reach its package index ({found[0]}); check the network, and pip's index and proxy settings"
+    return output.strip().rpartition("\n")[2] or "pip ended without a message"
 
 
 def _looks_whole(root: Path) -> bool:
@@ -89,14 +123,16 @@ def _download(wheel_version: str, folder: Path, progress: Progress, on_progress:
         *("--no-deps", "--only-binary=:all:", "--python-version=3.11", "--platform=manylinux_2_35_x86_64"),
         *("--progress-bar=raw", "--no-cache-dir", "--no-input", "--disable-pip-version-check"),
     ]
-    last_message = ""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as pip:
+    # pip downloads into its temporary folder, so this makes `folder` the only one that can run out of room.
+    environment = os.environ | {"TMPDIR": str(folder)}
+    messages = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment) as pip:
         for line in pip.stdout or ():
             if counts := re.match(r"Progress (\d+) of (\d+)", line):
                 done, total = map(int, counts.groups())
                 on_progress(progress.model_copy(update={"done_bytes": done, "total_bytes": total or None}))
-            elif line.strip():
-                last_message = line.strip()
+            else:
+                messages.append(line)
     if pip.returncode:
-        raise LabError(f"pip could not download {WHEEL_PROJECT} {wheel_version}: {last_message}")
+        raise _PipError("".join(messages))
     return next(folder.glob("*.whl"))
