@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
+from hexrig.values.escapes import without_escapes
+
 WORD_JOINER = "\u2060"
 _SPACE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 # An underscore inside a word is no markup, and op names are full of them.
@@ -44,4 +46,4 @@ def _in_table(cell: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    return _SPACE.sub(" ", text).strip()
+    return _SPACE.sub(" ", without_escapes(text)).strip()

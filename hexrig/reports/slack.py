@@ -8,6 +8,7 @@ from typing import Any
 from hexrig.record import Record
 from hexrig.reports.phrases import shortened
 from hexrig.sweep import NewsItem
+from hexrig.values.escapes import plain_text
 from hexrig.webhook import Event
 
 MAX_ITEMS = 12
@@ -42,7 +43,7 @@ def slack_message(event: Event) -> SlackMessage:
 
 
 def _item(item: NewsItem) -> str:
-    summary = shortened(" ".join(item.summary.split()), MAX_SUMMARY_CHARS)
+    summary = shortened(" ".join(plain_text(item.summary).split()), MAX_SUMMARY_CHARS)
     summary += f" ({item.whose})" if item.whose else ""
     lines = [f"{item.kind.counted(item.count or 1)}: {summary}", *(f"• {cell}" for cell in item.cells[:MAX_CELLS])]
     if item.count > MAX_CELLS:
@@ -56,4 +57,4 @@ def _plain(text: str) -> dict[str, Any]:
 
 
 def _escaped(text: str) -> str:
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return plain_text(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

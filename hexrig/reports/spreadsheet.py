@@ -5,6 +5,8 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
+from hexrig.values.escapes import plain_text
+
 # Some spreadsheets skip spaces before a formula, or take the full-width signs for these.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 # Where the list separator is a semicolon, a spreadsheet starts a cell after each one, whatever the quotes.
@@ -26,5 +28,5 @@ def _cell(value: object) -> object:
         return str(value).lower()
     if value is None or isinstance(value, int | float):
         return value
-    text = _FORMULA_WITHIN.sub(r"\1'", str(value).replace("\0", "\N{REPLACEMENT CHARACTER}"))
+    text = _FORMULA_WITHIN.sub(r"\1'", plain_text(str(value)))
     return f"'{text}" if _FORMULA.match(text) else text

@@ -10,6 +10,7 @@ from hexrig.reports import phrases
 from hexrig.reports.advice import Stance, advise
 from hexrig.reports.fault_report import FaultChanges, op_names
 from hexrig.values.counts import counted
+from hexrig.values.escapes import plain_text
 
 OPEN_ROWS = 6
 OPENING_CAUSES = 3
@@ -37,6 +38,11 @@ def upgrade_html(gate: Gate, made_at: datetime, faults: FaultChanges | None = No
 def _template() -> Template:
     loader = PackageLoader("hexrig.reports", "templates")
     environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_shown
     )
     return environment.get_template("upgrade.html")
+
+
+def _shown(value: object) -> object:
+    # A macro's output is markup, whose values have been through here already.
+    return plain_text(value) if isinstance(value, str) and not hasattr(value, "__html__") else value

@@ -9,13 +9,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hexrig.values.escapes import without_escapes
+
 UNWRAPPED_WIDTH = 240
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """Replaces control characters, and those that the terminal's encoding lacks."""
-    shown = _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+    """Drops escape sequences. It replaces other control characters, and those that the terminal's encoding lacks."""
+    shown = _CONTROL.sub("\N{REPLACEMENT CHARACTER}", without_escapes(text))
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, errors="replace").decode(encoding)
 

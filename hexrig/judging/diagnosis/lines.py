@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from requests.utils import guess_json_utf
 
+from hexrig.values.escapes import ESCAPE_SEQUENCE
+
 # A fault is named early in its line. The cap bounds the work on a line of any length.
 MAX_LINE_CHARS = 2000
 
@@ -82,7 +84,6 @@ _GROUP_NAMES = {index: name.rstrip("0123456789") for name, index in _PREFIX.grou
 # QNN's own marks are found behind any prefix, also one that is not listed above.
 _QNN_MARKS = ("[Qnn ExecuTorch]", "<E> ", "<W> ")
 _LEVEL_BEFORE_MARK = re.compile(rf"\[{_LEVEL}\] ?$")
-_ESCAPE = re.compile(r"(?:\x1b|␛|\^\[)\[[0-?]{0,40}[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 
 
@@ -109,7 +110,7 @@ def plain_text(line: str) -> str:
     """Removes colour codes and control characters from a line."""
     if line.isprintable() and "^[" not in line and "␛" not in line:
         return line
-    return _CONTROL.sub("", _ESCAPE.sub("", line)).replace("\xa0", " ")
+    return _CONTROL.sub("", ESCAPE_SEQUENCE.sub("", line)).replace("\xa0", " ")
 
 
 # The cells of a batch share most of their lines.

@@ -155,3 +155,10 @@ def test_upgrade_report_needs_nothing_else_and_answers_first():
     assert not re.search(r"<script|<link|src=|url\(|@import", page)
     assert re.search("<h1>(.*)</h1>", page)[1] == "Do not upgrade yet"
     assert page.index("1 cell got worse") < page.index("Only in &lt;script") < page.index("<table")
+
+
+def test_no_report_has_an_exceptions_escape_sequences():
+    coloured = result("run_error", summary="ValueError: \x1b[1;31mbad\x1b[0m \x1b]8;;x\x07shape\x08")
+    gate, changes = gate_of((PASS, coloured)), [change_between(PASS, coloured)]
+    for report in (changes_csv(changes, True), summary_markdown(gate), upgrade_html(gate, datetime.now(UTC))):
+        assert ("ValueError: bad shape" in report, re.findall("[\x1b\x07\x08]", report)) == (True, [])
