@@ -1,4 +1,6 @@
 # The secrets come from .env and have no defaults; docs/deployment.md says how to make them.
+# It needs Docker Engine 25 or later, for the health checks' `start_interval`.
+# Each part is passed only its own settings from .env, which also holds the others' secrets. An empty one has its default.
 name: hexrig
 
 x-hardened: &hardened
@@ -10,8 +12,8 @@ x-hardened: &hardened
   tmpfs: [/tmp]
 
 x-every-part: &every-part
-  HEXRIG_LOG_FORMAT: json
-  HEXRIG_LOG_LEVEL: info
+  HEXRIG_LOG_FORMAT: ${HEXRIG_LOG_FORMAT:-json}
+  HEXRIG_LOG_LEVEL: ${HEXRIG_LOG_LEVEL:-info}
 
 x-broker: &broker
   HEXRIG_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
@@ -23,6 +25,13 @@ x-state: &state
   PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
   HEXRIG_PUBLIC_URL: ${HEXRIG_PUBLIC_URL:-}
   HEXRIG_KEEP_ARTIFACTS_DAYS: ${HEXRIG_KEEP_ARTIFACTS_DAYS:-}
+  HEXRIG_MIN_FREE_MB: ${HEXRIG_MIN_FREE_MB:-}
+  HEXRIG_DEFAULT_BUILD: ${HEXRIG_DEFAULT_BUILD:-}
+  HEXRIG_LEASE_PERIOD_S: ${HEXRIG_LEASE_PERIOD_S:-}
+  HEXRIG_UNSERVED_TIMEOUT_S: ${HEXRIG_UNSERVED_TIMEOUT_S:-}
+  HEXRIG_QUEUE_TIMEOUT_S: ${HEXRIG_QUEUE_TIMEOUT_S:-}
+  HEXRIG_STEP_TIMEOUT_S: ${HEXRIG_STEP_TIMEOUT_S:-}
+  HEXRIG_STEP_MEMORY_MB: ${HEXRIG_STEP_MEMORY_MB:-}
 
 x-service: &service
   <<: *hardened
@@ -91,6 +100,7 @@ services:
       HEXRIG_TOKEN: ${HEXRIG_TOKEN:?set it in .env}
       HEXRIG_WORKER_TOKEN: ${HEXRIG_WORKER_TOKEN:?set it in .env}
       HEXRIG_PUBLIC_READING: ${HEXRIG_PUBLIC_READING:-}
+      HEXRIG_REQUESTS_PER_S: ${HEXRIG_REQUESTS_PER_S:-}
       # A bug report with a model in it is put together here.
       TMPDIR: /scratch
     volumes: ["data:/data", /scratch]
@@ -116,6 +126,11 @@ services:
       HEXRIG_URL: http://api:8650
       HEXRIG_TOKEN: ${HEXRIG_WORKER_TOKEN:?set it in .env}
       HEXRIG_SLOTS: ${HEXRIG_SLOTS:-}
+      HEXRIG_WORKER_MEMORY_MB: ${HEXRIG_WORKER_MEMORY_MB:-}
+      HEXRIG_SANDBOX: ${HEXRIG_SANDBOX:-}
+      HEXRIG_READABLE: ${HEXRIG_READABLE:-}
+      HEXRIG_BATCH_PROCESSES: ${HEXRIG_BATCH_PROCESSES:-}
+      HEXRIG_BATCH_OUTPUT_MB: ${HEXRIG_BATCH_OUTPUT_MB:-}
       HEXRIG_ALIVE_FILE: /tmp/alive
       XDG_CACHE_HOME: /cache
       TMPDIR: /scratch
@@ -152,6 +167,11 @@ services:
       HEXRIG_TOKEN: ${HEXRIG_AGENT_TOKEN:-}
       HEXRIG_HOME: /data
       HEXRIG_CACHE: /data/cache
+      HEXRIG_ADB_PATIENCE_S: ${HEXRIG_ADB_PATIENCE_S:-}
+      HEXRIG_PHONE_MAX_TEMPERATURE_C: ${HEXRIG_PHONE_MAX_TEMPERATURE_C:-}
+      HEXRIG_PHONE_MIN_BATTERY_PERCENT: ${HEXRIG_PHONE_MIN_BATTERY_PERCENT:-}
+      HEXRIG_PHONE_MIN_FREE_MB: ${HEXRIG_PHONE_MIN_FREE_MB:-}
+      HEXRIG_PHONE_RESET_COMMAND: ${HEXRIG_PHONE_RESET_COMMAND:-}
       HEXRIG_ALIVE_FILE: /tmp/alive
     volumes: ["agent:/data"]
     networks: [work, phones]
