@@ -10,13 +10,14 @@ from hexrig import patterns
 from hexrig.errors import InputError
 from hexrig.observation import METRIC_NAME, Blob
 from hexrig.recipe import Precision
-from hexrig.record import OPEN, Record, UserRecord
+from hexrig.record import ANY_SPELLING, OPEN, Record, UserRecord
 
 MAX_ELEMENTS = 2**28
 MAX_RANK = 16
 
 CaseId = Annotated[str, StringConstraints(pattern=patterns.FILLED_LINE, max_length=200)]
-Task = Annotated[Literal["classification", "embedding", "language"], OPEN]
+Task = Annotated[Literal["classification", "embedding", "language"], ANY_SPELLING, OPEN]
+Dtype = Literal["float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"]
 PerPrecision = Annotated[
     Annotated[float, Tag("<number>")] | Annotated[dict[Precision, float], Tag("<table>")],
     Discriminator(lambda value: "<table>" if isinstance(value, dict) else "<number>"),
@@ -66,7 +67,7 @@ class Expectation(UserRecord):
     cpu_ops: tuple[str, ...] = Field((), description="Ops that may stay on the CPU.")
     fusions: dict[str, bool] = Field({}, description="Patterns that must, or need not, be fused.")
     graph: tuple[GraphRule, ...] = ()
-    checks: tuple[Annotated[Literal["integer_reference", "matching_scales"], OPEN], ...] = ()
+    checks: tuple[Annotated[Literal["integer_reference", "matching_scales"], ANY_SPELLING, OPEN], ...] = ()
     task: Task | None = Field(None, description="What the first output is, for a task-level figure.")
     metrics: dict[MetricName, MetricLimits] = Field({}, description="For the case's metrics and its task's figures.")
 
@@ -81,9 +82,7 @@ class TensorSpec(UserRecord):
     """A tensor argument: standard normal, unless it has a range or values."""
 
     shape: tuple[Annotated[int, Field(ge=0, le=MAX_ELEMENTS)], ...] | None = Field(None, max_length=MAX_RANK)
-    dtype: Annotated[Literal["float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool"], OPEN] = (
-        "float32"
-    )
+    dtype: Annotated[Dtype, ANY_SPELLING, OPEN] = "float32"
     range: tuple[float, float] | None = None
     step: float | None = Field(None, gt=0, description="Draw only the range's low end plus multiples of this.")
     calibration_range: tuple[float, float] | None = Field(None, description="Calibrate on this range instead.")

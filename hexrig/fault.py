@@ -1,15 +1,14 @@
 """A fault in the register: one cause, however many cells show it."""
 
 from datetime import datetime
-from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from hexrig.findings import Culprit
 from hexrig.job import Text
 from hexrig.known_issue import StoredIssue
 from hexrig.observation import Executor
-from hexrig.record import Record, UserRecord, folded
+from hexrig.record import Record, UserRecord
 from hexrig.result import Verdict
 
 CASE_PREFIX = "fault/"
@@ -77,6 +76,6 @@ class FaultFilter(UserRecord):
     """Which faults to list. A fault must meet all that is given."""
 
     sdk: Text | None = Field(None, description="It shows with this SDK.")
-    owner: Annotated[Culprit | None, BeforeValidator(folded)] = None
-    verdict: Annotated[Verdict | None, BeforeValidator(folded)] = None
+    owner: Culprit | None = None
+    verdict: Verdict | None = None
     new: bool = Field(False, description="No built-in case has shown it.")

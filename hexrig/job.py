@@ -15,11 +15,12 @@ from hexrig.errors import InputError, unknown_value
 from hexrig.known_issue import MAX_ISSUES, KnownIssue
 from hexrig.latency import LatencyRequest
 from hexrig.recipe import LIST_OPTIONS, Precision, Recipe, swept
-from hexrig.record import OpenEnum, Record, UserRecord, field_errors
+from hexrig.record import ANY_SPELLING, OpenEnum, Record, UserRecord, as_listed, field_errors
 from hexrig.result import CompilePath, Verdict
 from hexrig.toolchain import BuildName, Toolchain
 from hexrig.values.counts import counted
 from hexrig.values.durations import DAY_S
+from hexrig.values.memory import in_megabytes
 from hexrig.values.sdks import version_as_text
 from hexrig.values.socs import DEFAULT_SOC, Soc
 
@@ -33,18 +34,21 @@ DEFAULT_PRECISIONS = ("fp16", "8a8w")
 
 
 def _label_pair(text: str) -> str:
-    if "=" not in text:
+    key, equals, value = text.partition("=")
+    if not equals:
         raise InputError(f"{text!r} is not KEY=VALUE")
-    return text
+    return f"{key.strip()}={value.strip()}"
 
 
 def _values_to_sweep(options: dict[str, Any]) -> dict[str, list[Any]]:
     """Gives each option with a list of its values, where one value may stand for a list of one."""
     names = [name for name in Recipe.model_fields if name != "precision"]
-    found = {}
-    for name, given in options.items():
-        if name not in names:
+    found: dict[str, list[Any]] = {}
+    for typed, given in options.items():
+        if (name := as_listed(typed, names)) not in names:
             raise InputError(unknown_value("option", name, names))
+        if name in found:
+            raise InputError(f"{name} is given twice; give it a list of values to sweep it")
         values = list(given) if isinstance(given, list | tuple) else [given]
         if name in LIST_OPTIONS and all(isinstance(each, str) for each in values):
             values = [values]
@@ -57,14 +61,15 @@ def _values_to_sweep(options: dict[str, Any]) -> dict[str, list[Any]]:
 
 
 Text = Annotated[str, StringConstraints(pattern=patterns.ONE_LINE, max_length=200)]
-LabelKey = Annotated[str, StringConstraints(pattern=patterns.TAG, max_length=80)]
+LabelKey = Annotated[str, StringConstraints(strip_whitespace=True, pattern=patterns.TAG, max_length=80)]
+LabelValue = Annotated[Text, AfterValidator(str.strip)]
 
 
 class JobRequest(UserRecord):
     """The cells to run: every case with every recipe, SoC, SDK and build."""
 
     name: Text | None = None
-    labels: dict[LabelKey, Text] = Field({}, max_length=50)
+    labels: dict[LabelKey, LabelValue] = Field({}, max_length=50)
     cases: list[CaseEntry] = Field(
         min_length=1, max_length=MAX_CASE_ENTRIES, description="Ids, globs, `suite:NAME`, or definitions."
     )
@@ -102,7 +107,9 @@ class JobRequest(UserRecord):
     plain: bool = Field(False, description="Share no work between cells.")
     trace: bool = Field(False, description="Note the lines of the backend that each cell runs; see /jobs/{id}/reach.")
     timeout_s: float | None = Field(None, gt=0, le=DAY_S, description="For each stage of a cell.")
-    memory_mb: int | None = Field(None, gt=0, le=2**22, description="Resident memory of a cell.")
+    memory_mb: Annotated[int, Field(gt=0, le=2**22), BeforeValidator(in_megabytes)] | None = Field(
+        None, description="Resident memory of a cell. Text such as `8G` will do too."
+    )
     unserved_timeout_s: float | None = Field(
         None, ge=0, le=30 * DAY_S, description="How long cells wait while nobody could serve them."
     )
@@ -186,7 +193,7 @@ class Asked(Record):
 class RerunRequest(UserRecord):
     """A request to run an ended job's cells again, as a new job."""
 
-    only: Rerun = Field(
+    only: Annotated[Rerun, ANY_SPELLING] = Field(
         "all",
         description="`failed` is each cell that fails, or fails the gate. `unfinished` is each that has no verdict, "
         "or no answer. `failures` is both.",

@@ -19,7 +19,7 @@ from hexrig.cell import CellMention
 from hexrig.errors import InputError, unknown_value
 from hexrig.recipe import Precision
 from hexrig.record import OPEN, Record, UserRecord
-from hexrig.values.sdks import version_as_text, version_order
+from hexrig.values.sdks import bare_version, version_as_text, version_order
 from hexrig.values.socs import HTP_ARCH_BY_SOC, Soc
 
 MAX_ISSUES = 2000
@@ -35,7 +35,7 @@ def _arch(value: Any) -> int:
 
 
 def _version(value: Any) -> str:
-    version = str(version_as_text(value)).strip().lower().removeprefix("v")
+    version = bare_version(str(version_as_text(value)))
     if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}){0,3}", version):
         raise InputError(f"{value!r} is not an SDK version, such as 2.51 or 2.51.0")
     return version

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hexrig.record import OPEN, Record, UserRecord
+from hexrig.record import ANY_SPELLING, OPEN, Record, UserRecord
 
 PerformanceMode = Literal[
     "default",
@@ -25,7 +25,7 @@ class LatencyRequest(UserRecord):
 
     warm_up: int = Field(5, ge=0, le=1000, description="Runs before the first sample.")
     samples: int = Field(30, ge=1, le=1000)
-    performance_mode: Annotated[PerformanceMode, OPEN] = "burst"
+    performance_mode: Annotated[PerformanceMode, ANY_SPELLING, OPEN] = "burst"
     per_op: bool = Field(False, description="Also read each op's cycles, in a run of its own.")
 
 

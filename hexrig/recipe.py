@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from hexrig import patterns
 from hexrig.errors import InputError, unknown_value
-from hexrig.record import OPEN, UserRecord
+from hexrig.record import ANY_SPELLING, OPEN, UserRecord, as_listed
 
 # None stands for activations in floating point.
 ACTIVATION_BITS: dict[str, int | None] = {
@@ -39,12 +39,24 @@ MAX_MODULE_RULES = 64
 MAX_WILDCARDS = 8
 # A key is part of a database's indexes, and PostgreSQL takes 2,700 bytes for all of an index's columns.
 MAX_KEY_BYTES = 2000
+_OTHER_FORMS = [
+    re.compile(form.format(a=r"(?P<activations>(fp)?\d+)", w=r"(?P<weights>\d+)") + "(?P<block>block|)")
+    for form in ("w{w}a{a}", "a{a}w{w}", "{w}w{a}a")
+]
 _SELECTOR = re.compile(r"(?P<modules>\.|[\w*-]+(\.[\w*-]+)*)(/(?P<op>\*|\w+\.\w+(\.\w+)?))?")
+
+
+def _usual_spelling(text: str) -> str:
+    """Spells a precision as ExecuTorch does, with the activations first: W8A16 is 16a8w."""
+    word = re.sub(r"[\s_-]", "", text).lower()
+    if found := next(filter(None, (form.fullmatch(word) for form in _OTHER_FORMS)), None):
+        word = f"{found['activations']}a{found['weights']}w{found['block']}"
+    return str(as_listed("fp16" if word == "float16" else word, ACTIVATION_BITS))
 
 
 def parse_precision(text: str) -> str:
     """Gives a typed precision in its usual spelling, or refuses an unknown one."""
-    precision = text.strip().lower()
+    precision = _usual_spelling(text)
     if precision not in ACTIVATION_BITS:
         raise InputError(unknown_value("precision", text, ACTIVATION_BITS))
     return precision
@@ -55,7 +67,7 @@ def _module_rule(text: str) -> str:
     selector, colon, typed = (part.strip() for part in text.rpartition(":"))
     if not (colon and (parts := _SELECTOR.fullmatch(selector))):
         raise InputError(f"{text!r} is not MODULES:PRECISION or MODULES/OP:PRECISION, such as encoder.layer.3:16a8w")
-    if (precision := typed.lower()) not in MODULE_PRECISIONS:
+    if (precision := _usual_spelling(typed)) not in MODULE_PRECISIONS:
         raise InputError(f"a module's precision can't be {typed!r}; it can be {', '.join(MODULE_PRECISIONS)}")
     if selector.count("*") > MAX_WILDCARDS:
         raise InputError(f"{selector} has more than {MAX_WILDCARDS} wildcards")
@@ -94,7 +106,7 @@ class Recipe(UserRecord):
     per_channel_linear: bool = False
     per_channel_embedding: bool = False
     block_size: int = Field(16, ge=1, le=4096, description="Input channels in a block, for 16a4w_block.")
-    observer: Annotated[Literal["default", "minmax", "moving_average", "histogram"], OPEN] = "default"
+    observer: Annotated[Literal["default", "minmax", "moving_average", "histogram"], ANY_SPELLING, OPEN] = "default"
     symmetric_activations: bool = False
     float_ops: Annotated[tuple[OpName, ...], _as_set] = Field((), description="Ops left unquantized.")
     module_precisions: Annotated[tuple[ModuleRule, ...], _as_set, AfterValidator(_one_precision_each)] = Field(

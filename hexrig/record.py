@@ -6,24 +6,26 @@ wrote. `Record.read` takes both, since a newer service may have sent them.
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import StrEnum
 from functools import partial
 from operator import eq
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import (
     BaseModel,
     ConfigDict,
+    GetPydanticSchema,
     StringConstraints,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
 )
-from pydantic_core import to_jsonable_python
+from pydantic_core import core_schema, to_jsonable_python
 
 from hexrig import first_release, patterns
 from hexrig.errors import InputError, unknown_value
@@ -49,12 +51,34 @@ def _is_reading() -> bool:
     return _passed_over.get() is not None
 
 
+def as_listed(value: Any, choices: Iterable[str]) -> Any:
+    """Gives the choice that a typed word means, whatever its case, spaces, dashes and underscores, or else the word."""
+    if not isinstance(value, str):
+        return value
+    letters = _letters(value)
+    return next((choice for choice in choices if _letters(choice) == letters), value)
+
+
+def _letters(word: str) -> str:
+    return re.sub(r"[\s_-]", "", word).lower()
+
+
+ANY_SPELLING = GetPydanticSchema(
+    lambda literal, schema_of: core_schema.no_info_before_validator_function(
+        partial(as_listed, choices=get_args(literal)), schema_of(literal)
+    )
+)
+"""Marks a `Literal` whose choices people type, so that `MinMax` will do for `minmax`. Put it before `OPEN`."""
+
+
 class OpenEnum(StrEnum):
     """An enum that later releases may add to. In an answer, an unknown value becomes a member that equals no other."""
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
-        if not (_is_reading() and isinstance(value, str)):
+        if not _is_reading():
+            return listed if isinstance(listed := as_listed(value, cls), cls) else None
+        if not isinstance(value, str):
             return None
         member = str.__new__(cls, value)
         member._name_, member._value_ = value.upper(), value

@@ -8,7 +8,7 @@ from hexrig.case import CaseId
 from hexrig.errors import InputError, unknown_value
 from hexrig.job import Text
 from hexrig.recipe import Precision
-from hexrig.record import UserRecord, folded
+from hexrig.record import UserRecord, as_listed
 from hexrig.result import Verdict
 
 FAILING = "failing"
@@ -16,7 +16,8 @@ MAX_VALUES = 100
 
 
 def _known_verdict(value: object) -> object:
-    if isinstance(word := folded(value), str) and word not in (known := [*Verdict, FAILING]):
+    known = [*Verdict, FAILING]
+    if isinstance(word := as_listed(value, known), str) and word not in known:
         raise InputError(unknown_value("verdict", word, known))
     return word
 

@@ -4,15 +4,20 @@ from collections.abc import Collection
 from typing import Annotated, Literal
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from hexrig import patterns
 from hexrig.errors import InputError
 from hexrig.observation import Blob, ToolchainFacts
 from hexrig.record import OPEN, OpenEnum, Record, UserRecord
+from hexrig.values.sdks import bare_version
 
-BuildName = Annotated[str, StringConstraints(pattern=patterns.BUILD_NAME, max_length=80)]
-SdkVersion = Annotated[str, StringConstraints(pattern=patterns.SDK_VERSION)]
+BuildName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=patterns.BUILD_NAME, max_length=80)]
+SdkVersion = Annotated[
+    str,
+    StringConstraints(pattern=patterns.SDK_VERSION),
+    BeforeValidator(lambda value: bare_version(value) if isinstance(value, str) else value),
+]
 Commit = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=patterns.COMMIT)]
 
 HOST_LIBRARIES = "lib/x86_64-linux-clang"

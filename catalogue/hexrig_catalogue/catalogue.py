@@ -20,10 +20,12 @@ from hexrig.graph import op_matches
 from hexrig.inputs.case_file import CheckedCase, check_case
 from hexrig.inputs.grid import expand
 from hexrig.reach import Reach
+from hexrig.record import as_listed
 from hexrig_catalogue import opinfo, qnn_delegate, upstream
 
 FOLDER = Path(__file__).parent
 SUITE_PREFIX = "suite:"
+_PREFIXED = re.compile(r"\s*suite\s*:", re.IGNORECASE)
 REACH_FILE = FOLDER / "reach.json"
 OP_NAME = re.compile(r"(torch\.ops\.)?aten(\.|::)(\w+(\.\w+)?)")
 
@@ -103,11 +105,27 @@ def _checked(case_id: str) -> CheckedCase:
     return check_case(_cases_like(case_id)[case_id])
 
 
+def suite_names() -> list[str]:
+    """Lists the built-in suites."""
+    return list(_suites())
+
+
+def suite_named(name: str, *others: str) -> str | None:
+    """Gives the suite that `suite:NAME` or a bare NAME means, among the built-in ones and `others`.
+
+    After `suite:`, an unknown one is given as it was typed. Any other name gives None.
+    """
+    prefixed, known = _PREFIXED.match(name), [*_suites(), *others]
+    if not prefixed and "/" in name:
+        return None
+    suite: str = as_listed(name[prefixed.end() if prefixed else 0 :].strip(), known)
+    return suite if prefixed or suite in known else None
+
+
 def patterns_of(name: str) -> list[str]:
-    """Gives the ids and globs that `suite:NAME` stands for. Any other name stands for itself."""
-    if not name.startswith(SUITE_PREFIX):
+    """Gives the ids and globs that a suite stands for. Any other name stands for itself."""
+    if (suite := suite_named(name)) is None:
         return [name]
-    suite = name.removeprefix(SUITE_PREFIX).strip()
     if suite not in _suites():
         raise InputError(unknown_value("suite", suite, _suites()))
     return [pattern for entry in _suites()[suite] for pattern in patterns_of(entry)]
@@ -127,7 +145,7 @@ def _with_op(op: str) -> list[str]:
 
 
 def _matching(name: str) -> list[str]:
-    if name.startswith(SUITE_PREFIX):
+    if suite_named(name) is not None:
         return list(dict.fromkeys(case for pattern in patterns_of(name) for case in _matching(pattern)))
     if op := OP_NAME.fullmatch(name):
         return _with_op(f"aten.{op[3]}")
@@ -137,7 +155,7 @@ def _matching(name: str) -> list[str]:
     if not (found := [case for case in cases if fnmatchcase(case, name) and case not in broken]):
         if reason := next((test.reason for test in left_out(name)), None):
             raise InputError(f"{name} is left out: {reason}")
-        raise InputError(unknown_value("case", name, cases))
+        raise InputError(unknown_value("case", name, [*cases, *_suites()]))
     return found
 
 

@@ -1,9 +1,11 @@
 """The hexrig command. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from hexrig import __version__
 from hexrig.errors import HexrigError, InputError
 from hexrig_cli.admin import operating, parts, tokens
 from hexrig_cli.cases import commands as cases
@@ -23,7 +25,6 @@ BAD_INPUT, LAB_FAILED = 2, 3
 app = typer.Typer(
     help="Test PyTorch models on Snapdragon's NPU through ExecuTorch's QNN backend.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -43,6 +44,21 @@ app.add_typer(cases.app, name="cases")
 app.add_typer(devices.app, name="devices")
 app.add_typer(toolchain.app, name="toolchain")
 app.add_typer(tokens.app, name="token")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"hexrig {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show hexrig's version and exit.")
+    ] = False,
+) -> None:
+    """Declares the options that stand before a command."""
 
 
 def main() -> None:

@@ -45,7 +45,7 @@ def _add_term(selector: Selector, term: str) -> None:
         raise InputError(unknown_value("kind of selector", kind, KINDS))
     name, into = kind, selector.terms
     if kind == "label":
-        name, equals, value = value.partition("=")
+        name, equals, value = (part.strip() for part in value.partition("="))
         into = selector.labels
         if not (name and equals):
             raise InputError(f"{term!r} is not label:KEY=VALUE")

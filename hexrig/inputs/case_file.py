@@ -12,7 +12,7 @@ from hexrig.case import Case, Expectation, ExportedCase, ProgramCase, SourceCase
 from hexrig.errors import InputError, unknown_value
 from hexrig.inputs.text import without_mark
 from hexrig.judging.fusion import PATTERNS
-from hexrig.recipe import ACTIVATION_BITS
+from hexrig.recipe import parse_precision
 from hexrig.record import digest_of, field_errors
 from hexrig.values.memory import MB_IN_GB, need_of_model_file
 
@@ -82,9 +82,10 @@ def _own_precision(case: Case) -> str | None:
     if statement is None or statement.value is None:
         return None
     given = statement.value.value if isinstance(statement.value, ast.Constant) else ast.unparse(statement.value)
-    if (precision := str(given).strip().lower()) not in ACTIVATION_BITS:
-        raise InputError(unknown_value("precision", str(given), ACTIVATION_BITS), OWN_PRECISION)
-    return precision
+    try:
+        return parse_precision(str(given))
+    except InputError as error:
+        raise InputError(error.message, OWN_PRECISION) from error
 
 
 def _needed_mb(case: Case) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 from hexrig.errors import InputError
 from hexrig.recipe import LIST_OPTIONS, Recipe
+from hexrig.record import as_listed
 
 
 def typed_options(pairs: Iterable[str], field: str) -> dict[str, list[object]]:
@@ -14,7 +15,7 @@ def typed_options(pairs: Iterable[str], field: str) -> dict[str, list[object]]:
         typed, equals, text = pair.partition("=")
         if not equals:
             raise InputError(f"{pair!r} is not NAME=VALUE", field)
-        name = typed.strip().replace("-", "_")
+        name = as_listed(typed.strip(), Recipe.model_fields)
         value = [part.strip() for part in text.split(",") if part.strip()] if name in LIST_OPTIONS else text.strip()
         options.setdefault(name, []).append(value)
     return options

@@ -1,5 +1,9 @@
 """How much memory a cell needs, and how that is spelled."""
 
+import re
+
+from hexrig.errors import InputError
+
 MB_IN_GB = 1024
 SMALL_CELL_MB = 1024
 """What torch, ExecuTorch and an SDK take with a small model."""
@@ -7,6 +11,25 @@ LARGE_ABOVE_MB = 2048
 """A worker has this much for each of its slots, so only a cell that needs more must have memory set aside."""
 # The pipeline, ExecuTorch's reader, its runtime and the backend each hold a copy of a program's weights.
 COPIES_OF_MODEL = 4
+# Python alone takes about this much, so a smaller number without a unit was meant as gigabytes.
+LEAST_LIKELY_MB = 100
+_AMOUNT = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(?:([mg])(?:i?b?))?", re.IGNORECASE)
+
+
+def in_megabytes(value: object) -> object:
+    """Reads a typed amount of memory, such as `8G`, `1.5 GB` or `4096`. What is not text is left as it is."""
+    if not isinstance(value, str):
+        return value
+    if not (amount := _AMOUNT.fullmatch(value.strip().replace("_", ""))):
+        raise InputError(f"{value!r} is not an amount of memory, such as 8G, 1.5GB or 4096M")
+    return round(float(amount[1]) * (MB_IN_GB if amount[2] in ("g", "G") else 1))
+
+
+def refuse_unmarked_gigabytes(value: object, field: str) -> None:
+    """Refuses a number without a unit that is too few megabytes to have been meant as such."""
+    amount = _AMOUNT.fullmatch(str(value).strip())
+    if amount and not amount[2] and 0 < float(amount[1]) < LEAST_LIKELY_MB:
+        raise InputError(f"the unit is MB, and no cell runs in {amount[1]} MB; for gigabytes write {amount[1]}G", field)
 
 
 def is_large(needed_mb: int) -> bool:

@@ -29,6 +29,9 @@ ONNX_RUNTIME_VERSION = "1.26.0"
 DEFAULT_EXECUTORCH = "1.6.0"
 RELEASE = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
 
+# An SDK's folder has the day, and its logs go on with the time and a number.
+_WITH_BUILD_DATE = re.compile(rf"({RELEASE.pattern})\.[0-9]{{6,}}(_[0-9]+)?")
+
 
 def version_order(version: str) -> tuple[int, ...]:
     """Gives a key that sorts versions by their numbers, so that 2.9 comes before 2.10."""
@@ -42,10 +45,16 @@ def version_as_text(value: object) -> object:
     return value
 
 
+def bare_version(text: str) -> str:
+    """Gives a typed version without a `v` before it or an SDK's build date after it: v2.51.0.260101 is 2.51.0."""
+    version = re.sub(r"^v(?=[0-9])", "", text.strip().lower())
+    return dated[1] if (dated := _WITH_BUILD_DATE.fullmatch(version)) else version
+
+
 def resolve_sdk(text: str, known: Iterable[str]) -> str:
     """Finds the known version that `text` means: itself, `latest`, or an unambiguous start such as `2.51`."""
     versions = sorted(set(known), key=version_order)
-    wanted = text.strip().lower().removeprefix("v")
+    wanted = bare_version(text)
     if wanted == "latest":
         return versions[-1]
     matches = [version for version in versions if f"{version}.".startswith(f"{wanted}.")]

@@ -22,6 +22,7 @@ SOURCE = "# größer\nimport torch\n"
         ("run suite:smoke --run-on phone", "run_on"),
         ("run suite:smoke --option per_chanel_conv=false", "nearest: per_channel_conv"),
         ("run suite:smoke --label branch", "--label: 'branch' is not KEY=VALUE"),
+        ("run smoke --memory 8", "--memory: the unit is MB, and no cell runs in 8 MB; for gigabytes write 8G"),
         ("run missing.py", "missing.py: No such file"),
         ("run suite:smoke --json .", "can't write"),
         ("toolchain add", "say what to add"),
@@ -52,7 +53,7 @@ def test_sdk_folder_states_its_own_version(tmp_path):
     (tmp_path / "lib/x86_64-linux-clang/libQnnHtp.so").touch()
     assert SdkFolder.at(tmp_path, "2.37.0").version == "2.37.0"
     (tmp_path / "sdk.yaml").write_bytes(b"\xef\xbb\xbfversion: 2.37.1\r\nbuild_id: 250807093845\r\n")
-    assert SdkFolder.at(tmp_path, None).version == "2.37.1"
+    assert {SdkFolder.at(tmp_path, typed).version for typed in (None, "v2.37.1.250807")} == {"2.37.1"}
     with pytest.raises(InputError, match=r"says that it is SDK 2\.37\.1"):
         SdkFolder.at(tmp_path, "2.38.0")
 

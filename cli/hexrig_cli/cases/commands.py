@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hexrig_cli.output import completion
 from hexrig_cli.output.report_options import Repeated
 
 app = typer.Typer(help="Look at the built-in cases.", no_args_is_help=True)
@@ -32,7 +33,7 @@ def learn(
     ] = None,
     sdk: Annotated[str, typer.Option(help="A QNN SDK's version.")] = "latest",
     build: Annotated[str | None, typer.Option(help="A build's name, or an ExecuTorch release's version.")] = None,
-    precision: Annotated[Repeated, typer.Option(help="[default: 8a8w]")] = None,
+    precision: Annotated[Repeated, typer.Option(help="[default: 8a8w]", autocompletion=completion.precisions)] = None,
     output: Annotated[Path | None, typer.Option(help="Write it here, and not where `before-after` looks.")] = None,
 ) -> None:
     """Trace cases on a build, so that `hexrig before-after` knows which of them reach each line of its backend."""

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from hexrig.errors import InputError
+from hexrig_cli.output import completion
 from hexrig_cli.output.report_options import Json, Repeated
 
 MAX_ID = 2**31 - 1
@@ -18,8 +19,11 @@ def hunt(
     context: typer.Context,
     sdk: Annotated[Repeated, typer.Option(help="Give two to hunt for what differs. [default: latest]")] = None,
     build: Annotated[Repeated, typer.Option(help="Give two to hunt for what differs. [default: the service's]")] = None,
-    soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
-    precision: Annotated[Repeated, typer.Option(help="Several take turns. [default: fp16 and 8a8w]")] = None,
+    soc: Annotated[Repeated, typer.Option(help="[default: SM8650]", autocompletion=completion.socs)] = None,
+    precision: Annotated[
+        Repeated,
+        typer.Option(help="Several take turns. [default: fp16 and 8a8w]", autocompletion=completion.precisions),
+    ] = None,
     budget: Annotated[str, typer.Option(help="How long to work, such as 600, 10m or 1h.")] = "10m",
     seed: Annotated[int, typer.Option(help="The same seed draws the same cases.")] = 0,
     run_on: Annotated[str, typer.Option(help="emulator, device or none.")] = "emulator",

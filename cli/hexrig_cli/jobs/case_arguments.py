@@ -14,6 +14,7 @@ from hexrig.inputs.text import decode_case_file
 from hexrig.inputs.upload_checks import check_upload
 from hexrig.values.counts import counted
 from hexrig_cli.jobs import job_files
+from hexrig_cli.jobs.case_folders import cases_in
 from hexrig_cli.jobs.included_files import Include, files_of_case, includes
 from hexrig_cli.output.progress import MB
 from hexrig_cli.output.terminal import say
@@ -73,6 +74,11 @@ class CaseArguments:
             self._add_model(min(kinds), argument, place)
         elif isinstance(argument, dict) and isinstance(argument.get("source"), str):
             self._add_source(argument, place)
+        elif isinstance(argument, str) and argument.strip() and _is_folder(folder / argument):
+            for path in cases_in(folder / argument, argument):
+                # A suite file may name the folder that it lies in.
+                if path.resolve() not in place.within:
+                    self._add_file(path, place)
         elif isinstance(argument, str) and (argument.lower().endswith(FILE_SUFFIXES) or _is_file(folder / argument)):
             for path in _matching_files(folder, argument):
                 self._add_file(path, place)
@@ -145,7 +151,7 @@ class CaseArguments:
 
 
 def case_arguments(arguments: Iterable[str], include: Sequence[str] | None = None) -> CaseArguments:
-    """Reads a command's case arguments: ids, globs, suites, case files, models and job files."""
+    """Reads a command's case arguments: ids, globs, suites, case files, models, job files and folders."""
     found = CaseArguments()
     found.add_all(arguments, _Place(), includes(include, Path(), "--include"), "--include")
     return found
@@ -162,6 +168,13 @@ def _hooks_of(model: Path, named: Any, folder: Path) -> Path | None:
 def _is_file(path: Path) -> bool:
     try:
         return path.is_file()
+    except OSError:
+        return False
+
+
+def _is_folder(path: Path) -> bool:
+    try:
+        return path.is_dir()
     except OSError:
         return False
 

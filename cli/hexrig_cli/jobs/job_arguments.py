@@ -22,11 +22,11 @@ def key_values(pairs: Iterable[str] | None, option: str) -> dict[str, str]:
     """Parses an option's KEY=VALUE pairs, and refuses a key that is given two values."""
     found: dict[str, str] = {}
     for pair in pairs or ():
-        key, equals, value = pair.partition("=")
+        key, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:
             raise InputError(f"{pair!r} is not KEY=VALUE", option)
-        if found.setdefault(key.strip(), value) != value:
-            raise InputError(f"{key.strip()} is given twice, with different values", option)
+        if found.setdefault(key, value) != value:
+            raise InputError(f"{key} is given twice, with different values", option)
     return found
 
 
@@ -51,8 +51,6 @@ def job_request(from_files: dict[str, Any], typed: dict[str, Any], options: Iter
         fields["labels"] = from_files["labels"] | typed.get("labels", {})
     if isinstance(from_files.get("known_issues"), list):
         fields["known_issues"] = [*from_files["known_issues"], *typed.get("known_issues", [])]
-    if isinstance(fields.get("run_on"), str):
-        fields["run_on"] = fields["run_on"].strip().lower()
     if isinstance(in_files := fields.get("options", {}), dict):
         fields["options"] = in_files | typed_options(options or (), "--option")
     request = validated(JobRequest, fields)

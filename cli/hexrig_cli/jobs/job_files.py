@@ -5,8 +5,10 @@ from typing import Any
 
 from hexrig.errors import InputError
 from hexrig.inputs.documents import read_document
+from hexrig.values.memory import refuse_unmarked_gigabytes
 
-SUFFIXES = (".yaml", ".yml", ".json")
+YAML_SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (*YAML_SUFFIXES, ".json")
 # A place for YAML anchors.
 SHARED = "shared"
 LISTS = ("cases", "precisions", "recipes", "socs", "sdks", "builds")
@@ -19,6 +21,7 @@ def read_job_file(path: Path) -> dict[str, Any]:
     fields = {"cases": document} if isinstance(document, list) else document
     if not isinstance(fields, dict) or not fields.get("cases"):
         raise InputError(f"{path} must hold a list of cases, or a job with `cases`")
+    refuse_unmarked_gigabytes(fields.get("memory_mb"), f"{path}: memory_mb")
     return {
         name: [value] if name in LISTS and not isinstance(value, list) else value
         for name, value in fields.items()

@@ -1,5 +1,6 @@
 """Lists `suite:qnn-delegate` from a build's own file, where that build is an environment on this machine."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,12 +12,12 @@ from hexrig.job import JobRequest
 from hexrig.values.counts import counted
 from hexrig_cli.output.terminal import say
 
-NAMES = ("suite:qnn-delegate", "qnn-delegate/")
+NAMES = re.compile(r"(suite:)?qnn[-_]?delegate(/|$)", re.IGNORECASE)
 
 
 def names_own_tests(entry: CaseEntry) -> bool:
     """Tells whether one of a job's entries names some of the backend's own tests."""
-    return isinstance(entry, str) and entry.replace(" ", "").startswith(NAMES)
+    return isinstance(entry, str) and bool(NAMES.match(entry.replace(" ", "")))
 
 
 def with_builds_own_tests(request: JobRequest, client: Client) -> JobRequest:

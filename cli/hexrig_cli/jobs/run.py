@@ -6,16 +6,23 @@ from typing import Annotated
 
 import typer
 
+from hexrig_cli.output import completion
 from hexrig_cli.output.report_options import Csv, FailOnDrift, Included, Json, Junit, Markdown, NoWait, Repeated
 
 
 def run(
     cases: Annotated[
-        list[str], typer.Argument(help="Ids, globs, suite:NAME, ops, case files, .pt2, .pte or job files.")
+        list[str],
+        typer.Argument(
+            help="Ids, globs, suites, ops, case files, .pt2, .pte, job files or folders of cases.",
+            autocompletion=completion.suites,
+        ),
     ],
     sdk: Annotated[Repeated, typer.Option(help="A QNN SDK's version. [default: latest]")] = None,
-    soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
-    precision: Annotated[Repeated, typer.Option(help="[default: fp16 and 8a8w]")] = None,
+    soc: Annotated[Repeated, typer.Option(help="[default: SM8650]", autocompletion=completion.socs)] = None,
+    precision: Annotated[
+        Repeated, typer.Option(help="[default: fp16 and 8a8w]", autocompletion=completion.precisions)
+    ] = None,
     build: Annotated[Repeated, typer.Option(help="A build's name, or an ExecuTorch release's version.")] = None,
     option: Annotated[
         Repeated, typer.Option(help="A recipe's option, as NAME=VALUE. Give one twice to sweep it.")
@@ -36,7 +43,7 @@ def run(
     rerun_every: Annotated[int | None, typer.Option(help="Days in which each cell is run afresh once.")] = None,
     plain: Annotated[bool, typer.Option("--plain", help="Share no work between cells.")] = False,
     timeout: Annotated[float | None, typer.Option(help="Seconds for each stage of a cell.")] = None,
-    memory: Annotated[int | None, typer.Option(help="MB of resident memory for a cell.")] = None,
+    memory: Annotated[str | None, typer.Option(help="Resident memory for a cell, in MB or as 8G.")] = None,
     priority: Annotated[int | None, typer.Option(help="From -100 to 100; higher goes first. [default: 0]")] = None,
     queue_timeout: Annotated[float | None, typer.Option(help="Seconds that cells may wait for their turn.")] = None,
     serial: Annotated[str | None, typer.Option(help="Only this phone.")] = None,
@@ -59,11 +66,13 @@ def run(
     Exit status: 0 all is well, 1 a failure, 2 bad input or an invalid case, 3 the lab failed.
     """
     from hexrig.inputs.known_issue_file import load_known_issues
+    from hexrig.values.memory import refuse_unmarked_gigabytes
     from hexrig_cli.embedded.connection import connect
     from hexrig_cli.jobs.case_arguments import case_arguments
     from hexrig_cli.jobs.job_arguments import job_request, key_values, listed
     from hexrig_cli.jobs.job_run import job_files, run_job
 
+    refuse_unmarked_gigabytes(memory, "--memory")
     given = case_arguments(cases, include)
     if method is not None:
         given.pick_method(method)

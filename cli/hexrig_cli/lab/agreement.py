@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hexrig_cli.output import completion
+
 if TYPE_CHECKING:
     from hexrig.agreement import SocAgreement
 
 
 def agreement(
-    soc: Annotated[str | None, typer.Option(help="Only this SoC.")] = None,
+    soc: Annotated[str | None, typer.Option(help="Only this SoC.", autocompletion=completion.socs)] = None,
     sdk: Annotated[str | None, typer.Option(help="Only this SDK.")] = None,
     build: Annotated[str | None, typer.Option(help="Only this build. One that is no release must be named.")] = None,
     all_ops: Annotated[bool, typer.Option("--all", help="Also list the ops on which they agree.")] = False,

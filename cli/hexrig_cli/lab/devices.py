@@ -8,6 +8,7 @@ import typer
 
 from hexrig.errors import InputError, LabError
 from hexrig_cli.lab.agreement import agreement
+from hexrig_cli.output import completion
 
 if TYPE_CHECKING:
     from hexrig.devices import Device
@@ -56,7 +57,9 @@ def history(
 @app.command("set")
 def set_device(
     serial: str,
-    soc: Annotated[str | None, typer.Option(help="Its SoC; '' goes back to what the phone says.")] = None,
+    soc: Annotated[
+        str | None, typer.Option(help="Its SoC; '' goes back to what the phone says.", autocompletion=completion.socs)
+    ] = None,
     tag: Annotated[list[str] | None, typer.Option(help="Replaces its tags; '' leaves none.")] = None,
     pool: Annotated[str | None, typer.Option(help="Jobs get the pool named default, unless they ask.")] = None,
 ) -> None:

@@ -1,7 +1,7 @@
 """Registers an engineer's own SDK, build or runner, and waits for the pair's proof."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from hexrig.errors import InputError, unknown_value
 from hexrig.exit_status import ExitStatus, worst
 from hexrig.observation import Blob
 from hexrig.toolchain import Build, ProofRequest, Sdk, Toolchain, ToolchainState
-from hexrig.values.sdks import RELEASE
+from hexrig.values.sdks import RELEASE, bare_version
 from hexrig_cli.embedded.connection import connect
 from hexrig_cli.jobs.job_arguments import validated
 from hexrig_cli.lab import sdk_archives, toolchain_files
@@ -47,8 +47,8 @@ class BuildArguments:
                 "kind": "python",
                 "source": str(toolchain_files.interpreter_in(self.python, "--python")),
             }
-        if self.executorch and RELEASE.fullmatch(self.executorch):
-            return {"name": self.executorch, "kind": "release", "source": self.executorch}
+        if self.executorch and RELEASE.fullmatch(release := bare_version(self.executorch)):
+            return {"name": release, "kind": "release", "source": release}
         if self.executorch:
             version = toolchain_files.wheel_version(Path(self.executorch), "--executorch")
             return {"name": f"wheel-{version}", "kind": "wheel", "source": Path(self.executorch).name}
@@ -130,7 +130,7 @@ def add_built_runner(build: RunnerBuild, name: str | None) -> ExitStatus:
     # The build takes long, so a wrong name, address or token must show first.
     with connect() as connection:
         known = [each.name for each in connection.client.inventory().builds]
-    if name and name not in known:
+    if name and _as_known(name, known) not in known:
         raise InputError(f"{unknown_value('build', name, known)}; `hexrig toolchain add` adds one", "--build")
     commit = Checkout(build.checkout).commit()
     build.run()
@@ -143,6 +143,7 @@ def add_build(client: Client, arguments: BuildArguments) -> str:
     source, runner_files, inventory = arguments.source(), arguments.runner_files(), client.inventory()
     known = {build.name: build for build in inventory.builds}
     name: str = arguments.name or (source["name"] if source else inventory.default_build)
+    name = name if source else _as_known(name, known)
     if source is None and not runner_files:
         return name
     if source is None and name not in known:
@@ -159,6 +160,11 @@ def add_build(client: Client, arguments: BuildArguments) -> str:
         fields |= {"android_files": before.android_files, "runner_commit": before.runner_commit}
     client.add_build(validated(Build, fields | {"name": name}))
     return name
+
+
+def _as_known(name: str, known: Collection[str]) -> str:
+    """Takes v1.6.0 for the known build 1.6.0, unless a build has that very name."""
+    return bare if name not in known and (bare := bare_version(name)) in known else name
 
 
 def _uploaded(client: Client, files: Mapping[str, Path]) -> dict[str, Blob]:

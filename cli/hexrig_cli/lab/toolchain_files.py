@@ -17,7 +17,7 @@ from hexrig.toolchain import (
     runner_among,
     sdk_android_files,
 )
-from hexrig.values.sdks import RELEASE, resolve_sdk
+from hexrig.values.sdks import RELEASE, bare_version, resolve_sdk
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig_cli.lab.binaries import X86_64, cpu_of
 from hexrig_cli.lab.checkouts import Checkout
@@ -58,6 +58,7 @@ def _sdk_version(root: Path, given: str | None) -> str:
     texts = [
         (root / name).read_text("utf-8-sig", errors="replace") for name in VERSION_FILES if (root / name).is_file()
     ]
+    given = given and bare_version(given)
     stated = next((match[1] for text in texts if (match := STATED_VERSION.search(text))), None)
     if stated and given and not f"{stated}.".startswith(f"{given}.") and not given.startswith(f"{stated}."):
         raise InputError(f"{root} says that it is SDK {stated}, not {given}", "--sdk")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hexrig_cli.output import completion
 from hexrig_cli.output.report_options import Repeated
 
 app = typer.Typer(help="Nightly sweeps.", no_args_is_help=True)
@@ -21,8 +22,10 @@ def add_or_edit(
     cron: Annotated[str | None, typer.Option(help="Five fields, such as '30 2 * * *'.")] = None,
     timezone: Annotated[str | None, typer.Option(help="Such as Europe/Berlin. [default: UTC]")] = None,
     sdk: Annotated[Repeated, typer.Option(help="A version, latest or all. [default: latest]")] = None,
-    soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
-    precision: Annotated[Repeated, typer.Option(help="[default: fp16 and 8a8w]")] = None,
+    soc: Annotated[Repeated, typer.Option(help="[default: SM8650]", autocompletion=completion.socs)] = None,
+    precision: Annotated[
+        Repeated, typer.Option(help="[default: fp16 and 8a8w]", autocompletion=completion.precisions)
+    ] = None,
     option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
     build: Annotated[str | None, typer.Option(help="[default: the service's]")] = None,
     run_on: Annotated[Repeated, typer.Option(help="emulator, device, both or none. [default: emulator]")] = None,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hexrig_cli.output import completion
 from hexrig_cli.output.report_options import Included, Repeated
 
 app = typer.Typer()
@@ -27,8 +28,10 @@ def before_after(
         Path | None, typer.Option(help="The environment that a checkout's changes are laid over.")
     ] = None,
     sdk: Annotated[Repeated, typer.Option(help="[default: the latest that works with the base]")] = None,
-    soc: Annotated[Repeated, typer.Option(help="[default: SM8650]")] = None,
-    precision: Annotated[Repeated, typer.Option(help="[default: fp16 and 8a8w]")] = None,
+    soc: Annotated[Repeated, typer.Option(help="[default: SM8650]", autocompletion=completion.socs)] = None,
+    precision: Annotated[
+        Repeated, typer.Option(help="[default: fp16 and 8a8w]", autocompletion=completion.precisions)
+    ] = None,
     option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
     include: Included = None,
     run_on: Annotated[str | None, typer.Option(help="emulator, device or none. [default: emulator]")] = None,

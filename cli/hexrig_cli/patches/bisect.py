@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hexrig_cli.output import completion
 from hexrig_cli.output.report_options import Included, Repeated
 
 app = typer.Typer()
@@ -18,8 +19,11 @@ def bisect(
     checkout: Annotated[Path, typer.Option(help="A checkout of ExecuTorch. It is only read.")] = Path(),
     python: Annotated[Path | None, typer.Option(help="The environment that its changes are laid over.")] = None,
     sdk: Annotated[str | None, typer.Option(help="[default: latest]")] = None,
-    soc: Annotated[str | None, typer.Option(help="[default: SM8650]")] = None,
-    precision: Annotated[str | None, typer.Option(help="[default: the first of fp16 and 8a8w that broke]")] = None,
+    soc: Annotated[str | None, typer.Option(help="[default: SM8650]", autocompletion=completion.socs)] = None,
+    precision: Annotated[
+        str | None,
+        typer.Option(help="[default: the first of fp16 and 8a8w that broke]", autocompletion=completion.precisions),
+    ] = None,
     option: Annotated[Repeated, typer.Option(help="A recipe's option, as NAME=VALUE.")] = None,
     include: Included = None,
     run_on: Annotated[str | None, typer.Option(help="emulator, device or none. [default: emulator]")] = None,

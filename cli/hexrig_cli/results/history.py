@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hexrig_cli.output import completion
+
 if TYPE_CHECKING:
     from hexrig.history import CellHistory, SdkHistory
 
@@ -14,8 +16,10 @@ app = typer.Typer()
 @app.command()
 def history(
     case: Annotated[str, typer.Argument(help="A case's id.")],
-    soc: Annotated[str | None, typer.Option(help="Only this SoC.")] = None,
-    precision: Annotated[str | None, typer.Option(help="Only this precision.")] = None,
+    soc: Annotated[str | None, typer.Option(help="Only this SoC.", autocompletion=completion.socs)] = None,
+    precision: Annotated[
+        str | None, typer.Option(help="Only this precision.", autocompletion=completion.precisions)
+    ] = None,
     build: Annotated[str | None, typer.Option(help="Only this build. One that is no release must be named.")] = None,
     executor: Annotated[str | None, typer.Option(help="Only device, emulator, virtual or none.")] = None,
     runs: Annotated[int, typer.Option(min=1, help="How many of the latest runs to show for each SDK.")] = 10,

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hexrig_cli.output import completion
+
 if TYPE_CHECKING:
     from hexrig.known_issue import IssueStatus, KnownIssue, StoredIssue
 
@@ -41,9 +43,11 @@ def add(
     cases: Annotated[list[str], typer.Argument(metavar="CASE...", help="Ids or globs.")],
     signature: Annotated[list[str], typer.Option(help="A result's signature, or a glob such as 'mismatch:*'.")],
     reason: Reason,
-    soc: Annotated[list[str] | None, typer.Option(help="Only these SoCs.")] = None,
+    soc: Annotated[list[str] | None, typer.Option(help="Only these SoCs.", autocompletion=completion.socs)] = None,
     arch: Annotated[list[str] | None, typer.Option(help="Only these HTP architectures, such as v68.")] = None,
-    precision: Annotated[list[str] | None, typer.Option(help="Only these precisions.")] = None,
+    precision: Annotated[
+        list[str] | None, typer.Option(help="Only these precisions.", autocompletion=completion.precisions)
+    ] = None,
     sdk_from: Annotated[str | None, typer.Option(help="The first SDK that has it.")] = None,
     sdk_to: Annotated[str | None, typer.Option(help="The last SDK that has it.")] = None,
     min_sqnr_db: Annotated[float | None, typer.Option(help="A result under this is another failure.")] = None,

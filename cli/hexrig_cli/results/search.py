@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hexrig_cli.output import completion
 from hexrig_cli.output.report_options import Csv, Json, Repeated
 
 if TYPE_CHECKING:
@@ -18,10 +19,12 @@ def results(
     case: Annotated[Repeated, typer.Option(help="An id, a glob or suite:NAME.")] = None,
     op: Annotated[Repeated, typer.Option(help="An op in the case, such as conv2d or aten.mul.Tensor.")] = None,
     verdict: Annotated[Repeated, typer.Option(help="A verdict, or failing.")] = None,
-    precision: Annotated[Repeated, typer.Option(help="A precision, with any options.")] = None,
+    precision: Annotated[
+        Repeated, typer.Option(help="A precision, with any options.", autocompletion=completion.precisions)
+    ] = None,
     search: Annotated[str, typer.Option(help="Words in the case, the verdict or the signature.")] = "",
     sdk: Annotated[str | None, typer.Option(help="Only this SDK.")] = None,
-    soc: Annotated[str | None, typer.Option(help="Only this SoC.")] = None,
+    soc: Annotated[str | None, typer.Option(help="Only this SoC.", autocompletion=completion.socs)] = None,
     build: Annotated[str | None, typer.Option(help="Only this build. One that is no release must be named.")] = None,
     job: Annotated[str | None, typer.Option(help="Only this job.")] = None,
     label: Annotated[Repeated, typer.Option(help="Only jobs with this KEY=VALUE.")] = None,

@@ -7,7 +7,7 @@ from hexrig.observation import Blob
 from hexrig.record import digest_of
 from hexrig.reports.phone_setup import ADD_FULL_SDK, ADD_LIBRARIES
 from hexrig.toolchain import Build, Inventory, Sdk, sdk_android_files
-from hexrig.values.sdks import RELEASE, SDK_WHEELS, version_order
+from hexrig.values.sdks import RELEASE, SDK_WHEELS, bare_version, version_order
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig_service.lab.phone_health import Kit
 from hexrig_service.store.database import Transaction
@@ -27,13 +27,17 @@ def all_sdks(tx: Transaction) -> dict[str, Sdk]:
 
 
 def build_named(tx: Transaction, name: str) -> Build:
-    """Gives the build of this name, or raises InputError. A release needs no adding: its version is its name."""
+    """Gives the build of this name, or raises InputError.
+
+    A release needs no adding: its version is its name. So is v1.6.0, unless a build was added under that very name.
+    """
     if definition := tx.value(select(builds.c.definition).where(builds.c.name == name)):
         return Build.model_validate_json(definition)
-    if not RELEASE.fullmatch(name):
+    if not RELEASE.fullmatch(release := bare_version(name)):
         advice = "a release's version such as 1.6.0 also names a build, and `hexrig toolchain add` adds others"
         raise InputError(f"{unknown_value('build', name, all_builds(tx))}; {advice}")
-    return Build(name=name, kind="release", source=name)
+    # Under its bare name, a release may have been given an Android runner.
+    return Build(name=name, kind="release", source=name) if release == name else build_named(tx, release)
 
 
 def put_build(tx: Transaction, build: Build) -> bool:
