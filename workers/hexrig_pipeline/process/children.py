@@ -23,6 +23,7 @@ from typing import IO, NoReturn, TypeVar, cast
 
 from hexrig_pipeline.messages.observations import Cause, Stage
 from hexrig_pipeline.process.trouble import CRASH_SIGNALS, outside_kill_in, signal_name, trouble
+from hexrig_pipeline.sandbox.kernel import open_process
 
 WATCH_INTERVAL_S = 0.05
 WATCHES_BETWEEN_DISK_TRIALS = 10
@@ -221,7 +222,7 @@ class Family:
 
     def _watch(self, pid: int) -> tuple[Cause, str] | None:
         breach: tuple[Cause, str] | None = None
-        exited = os.pidfd_open(pid)
+        exited = open_process(pid)
         for watches in count(1):
             if select.select([exited], [], [], WATCH_INTERVAL_S)[0]:
                 break

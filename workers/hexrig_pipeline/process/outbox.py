@@ -12,6 +12,7 @@ import torch
 
 from hexrig_pipeline.messages.observations import StepReport
 from hexrig_pipeline.messages.tensors import Blob, Tensor
+from hexrig_pipeline.sandbox.kernel import open_memory_file
 
 # A process can have only some 65,000 mappings.
 MAPPED_FROM_BYTES = 2**16
@@ -29,7 +30,7 @@ class Outbox:
     def hold(self, cell: int) -> None:
         """Keeps a cell's reports back from now on, also those of this process's later children."""
         if cell not in self._held:
-            self._held[cell] = os.memfd_create("held")
+            self._held[cell] = open_memory_file("held")
 
     def held(self, cell: int) -> list[StepReport]:
         """Gives the reports that are kept back for a cell, without one that a killed process left unfinished."""
