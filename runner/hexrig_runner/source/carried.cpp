@@ -4,7 +4,7 @@
 
 namespace hexrig {
 
-const LoadedMethod::Output& tensor_among(const Outputs& outputs, const FromCall& which) {
+const LoadedMethod::Output& tensor_among(const Outputs& outputs, FromCall which) {
   if (which.output >= outputs.size() || !outputs[which.output].type) {
     throw Fault(Stage::Manifest,
                 "call " + std::to_string(which.call) + " gave no tensor as its output " + std::to_string(which.output));

@@ -14,7 +14,7 @@ namespace hexrig {
 using Outputs = std::vector<LoadedMethod::Output>;
 
 // Gives one of a call's outputs, and throws a Fault unless that is a tensor.
-const LoadedMethod::Output& tensor_among(const Outputs& outputs, const FromCall& which);
+const LoadedMethod::Output& tensor_among(const Outputs& outputs, FromCall which);
 
 class Carried {
  public:
