@@ -1,4 +1,6 @@
-PYTHON ?= $(shell command -v python3.11 || command -v python3)
+# The pins and the tests are for Python 3.11, which Ubuntu 24.04 and Debian 13 lack, so micromamba can stand in.
+OWN_PYTHON := .venv/python/bin/python3.11
+PYTHON ?= $(shell command -v python3.11 || { command -v micromamba >/dev/null && echo $(OWN_PYTHON); } || command -v python3)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -12,6 +14,7 @@ install: $(INSTALLED)
 
 # uv, because pip takes many minutes over torch. Without bytecode, each start takes twice as long.
 $(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/python -o '$(PYTHON)' != $(OWN_PYTHON) || micromamba create --yes --quiet --prefix '$(CURDIR)/.venv/python' --channel conda-forge python=3.11
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
 	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[worker,models,production,dev]'

@@ -39,7 +39,8 @@ class Namespace:
         assert self._process.stdout
         if not self._process.stdout.readline():
             self.close()
-            raise RuntimeError(f"the adb lab could not start {log.stem}:\n{log.read_text()}")
+            advice = "" if network else "It needs user namespaces; docs/contributing.md says how to allow them.\n"
+            raise RuntimeError(f"the adb lab could not start {log.stem}:\n{log.read_text()}{advice}")
 
     def mount_disk(self, folder: Path, size_mb: int) -> Path:
         """Mount a small disk for all that join this namespace later, and return where the host sees it."""

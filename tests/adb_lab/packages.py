@@ -1,6 +1,8 @@
-"""Debian's adb, adbd, mksh and toybox: unpacked, never installed, as adbd's package opens a root shell."""
+"""The distribution's adb, adbd, mksh and toybox: unpacked, never installed, as adbd's package opens a root shell."""
 
 import os
+import platform
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,23 +10,10 @@ from pathlib import Path
 from hexrig.record import digest_of
 from hexrig.runtime.cache import cached
 
-RELEASE = "bookworm"
-BACKPORTS = f"{RELEASE}-backports"
-KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
-PACKAGES = (
-    "adb",
-    "adbd",
-    "android-libbase",
-    "android-libboringssl",
-    "android-libcutils",
-    "android-liblog",
-    "android-libziparchive",
-    "libbrotli1",
-    "libprotobuf32",
-    "libusb-1.0-0",
-    "mksh",
-    "toybox",
-)
+PACKAGES = ("adb", "adbd", "mksh", "toybox")
+# Debian 12's own release has no adbd.
+BACKPORTS_BY_RELEASE = {"bookworm": "bookworm-backports"}
+COMPONENTS_BY_DISTRIBUTION = {"debian": "main", "ubuntu": "main universe"}
 
 ADB = "usr/lib/android-sdk/platform-tools/adb"
 ADBD = "usr/lib/android-sdk/platform-tools/adbd"
@@ -33,8 +22,8 @@ TOYBOX = "bin/toybox"
 
 
 def fetch_packages(cache: Path) -> Path:
-    """The folder that the packages are unpacked in."""
-    return cached(cache / "adb-lab" / digest_of([RELEASE, PACKAGES])[:12], _unpack_into)
+    """Gives the folder that the packages are unpacked in, with those of their libraries that the machine lacks."""
+    return cached(cache / "adb-lab" / digest_of([_distribution_and_release(), PACKAGES])[:12], _unpack_into)
 
 
 def library_path(packages: Path) -> str:
@@ -42,39 +31,61 @@ def library_path(packages: Path) -> str:
     return f"{libraries}:{libraries / 'android'}"
 
 
+def _distribution_and_release() -> tuple[str, str]:
+    """Names this machine's distribution and release, or those of the Ubuntu that it is derived from."""
+    system = platform.freedesktop_os_release()
+    if release := system.get("UBUNTU_CODENAME"):
+        return "ubuntu", release
+    if system["ID"] != "debian":
+        raise RuntimeError(f"the adb lab takes adbd from Debian or Ubuntu, and this is {system['PRETTY_NAME']}")
+    return "debian", system["VERSION_CODENAME"]
+
+
 def _unpack_into(root: Path) -> None:
+    distribution, release = _distribution_and_release()
+    backports = BACKPORTS_BY_RELEASE.get(release)
     apt = root / "apt"
     for folder in ("lists/partial", "cache", "debs", "sources.d"):
         (apt / folder).mkdir(parents=True)
-    mirror = _mirror()
-    sources = (f"deb [signed-by={KEYRING}] {mirror} {suite} main\n" for suite in (RELEASE, BACKPORTS))
+    source = f"deb [signed-by=/usr/share/keyrings/{distribution}-archive-keyring.gpg] {_mirror(release)}"
+    components = COMPONENTS_BY_DISTRIBUTION[distribution]
+    sources = (f"{source} {suite} {components}\n" for suite in (release, backports) if suite)
     (apt / "sources.list").write_text("".join(sources))
-    (apt / "status").touch()
-    # The machine's proxy settings still apply. Its sources, its state and its hooks do not.
+    # The machine's proxy settings and installed packages still count. Its sources, its lists and its hooks do not.
     (apt / "apt.conf").write_text(f"""
         Dir::Etc::SourceList "{apt}/sources.list";
         Dir::Etc::SourceParts "{apt}/sources.d";
         Dir::State::Lists "{apt}/lists";
-        Dir::State::status "{apt}/status";
         Dir::Cache "{apt}/cache";
+        Dir::Cache::pkgcache "pkgcache.bin";
         Acquire::Languages "none";
         #clear APT::Update::Pre-Invoke;
         #clear APT::Update::Post-Invoke;
         #clear APT::Update::Post-Invoke-Success;
     """)
-    apt_get = ("apt-get", "--config-file", apt / "apt.conf")
+    apt_get: tuple[str | Path, ...] = ("apt-get", "--config-file", apt / "apt.conf")
     _run(*apt_get, "--error-on=any", "update")
-    _run(*apt_get, "--target-release", BACKPORTS, "download", *PACKAGES, cwd=apt / "debs")
+    apt_get += ("--target-release", backports) if backports else ()
+    # Libraries have other names in each release, so apt says which are missing.
+    plan = _run(*apt_get, "--simulate", "--no-install-recommends", "install", *PACKAGES)
+    libraries = re.findall(r"^Inst ((?:android-)?lib\S+)", plan, re.MULTILINE)
+    _run(*apt_get, "download", *PACKAGES, *libraries, cwd=apt / "debs")
     for package in (apt / "debs").glob("*.deb"):
         _run("dpkg-deb", "-x", package, root)
     shutil.rmtree(apt)
+    # Later releases have moved /bin into /usr.
+    (root / "bin").mkdir(exist_ok=True)
+    for moved in (name for name in (MKSH, TOYBOX) if not (root / name).exists()):
+        (root / moved).symlink_to(f"../usr/{moved}")
 
 
-def _mirror() -> str:
+def _mirror(release: str) -> str:
+    """Finds the distribution's own archive among the machine's sources. Unlike a vendor's, it has updates."""
     targets = _run("apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)")
-    mirrors = [line.split()[1] for line in targets.splitlines() if line.startswith(f"{RELEASE} ")]
+    sources = [line.split() for line in targets.splitlines()]
+    mirrors = [mirror for wanted in (f"{release}-updates", release) for suite, mirror in sources if suite == wanted]
     if not mirrors:
-        raise RuntimeError(f"the adb lab needs Debian {RELEASE} among this machine's apt sources")
+        raise RuntimeError(f"the adb lab needs the release {release} among this machine's apt sources")
     return mirrors[0]
 
 

@@ -1,6 +1,7 @@
 """Builds hexrig's runner against wheels of ExecuTorch. Each build is made once for each state of its source."""
 
 import hashlib
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -12,14 +13,14 @@ from hexrig import __version__
 from hexrig.record import digest_of
 from hexrig.runtime.cache import cached
 from hexrig_runner import SOURCE
-from tests.servers.programs import CACHE, debian_program, from_conda_forge, program
+from tests.servers.programs import CACHE, apt_program, can_use_apt, from_conda_forge, program
 
 _INSTALLED = distribution("executorch")
 WHEEL = Path(str(_INSTALLED.locate_file("executorch")))
 EXECUTORCH_VERSION = _INSTALLED.version
 # One unit without optimization compiles several times faster.
 QUICKLY = {"CMAKE_BUILD_TYPE": "None", "CMAKE_UNITY_BUILD": "ON", "CMAKE_UNITY_BUILD_BATCH_SIZE": "0"}
-AARCH64_LIBRARIES = "/usr/aarch64-linux-gnu"
+APT_COMPILER, APT_QEMU = "aarch64-linux-gnu-g++", "qemu-aarch64"
 
 
 @cache
@@ -39,10 +40,32 @@ def sanitized_runner() -> Path:
 @cache
 def aarch64_runner() -> Path:
     """Gives the runner for aarch64 Linux, whose wheel has no QNN backend."""
-    compiler = debian_program("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu")
+    compiler = _aarch64_compiler()
     target = {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": "aarch64", "CMAKE_CXX_COMPILER": str(compiler)}
     wheel = cached(CACHE / "runners" / f"executorch-{EXECUTORCH_VERSION}-aarch64", _fetch_aarch64_wheel)
     return _built(wheel / "executorch", QUICKLY | target)
+
+
+def aarch64_emulator() -> list[str | Path]:
+    """Gives the command that runs a program for aarch64, with the libraries of the compiler that built it."""
+    if shutil.which(APT_QEMU) or can_use_apt():
+        qemu = apt_program(APT_QEMU, "qemu-user")
+    else:
+        qemu = from_conda_forge("qemu-execve-aarch64") / "qemu-execve-aarch64"
+
+    def folder_of(library: str) -> Path:
+        found = subprocess.check_output([_aarch64_compiler(), f"-print-file-name={library}"], text=True)
+        return Path(found.strip()).parent.resolve()
+
+    loader, cpp = folder_of("ld-linux-aarch64.so.1"), folder_of("libstdc++.so.6")
+    return [qemu, "-L", loader.parent, "-E", f"LD_LIBRARY_PATH={loader}:{cpp}"]
+
+
+def _aarch64_compiler() -> Path:
+    # conda-forge's takes several times the room, so it is only for a user who can't install the distribution's.
+    if shutil.which(APT_COMPILER) or can_use_apt():
+        return apt_program(APT_COMPILER, "g++-aarch64-linux-gnu")
+    return from_conda_forge("gxx_linux-aarch64") / "aarch64-conda-linux-gnu-g++"
 
 
 def _fetch_aarch64_wheel(entry: Path) -> None:

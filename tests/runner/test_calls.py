@@ -10,9 +10,8 @@ import pytest
 from hexrig import __version__
 from hexrig.judging.etdump import op_cycles
 from hexrig.latency import PerformanceMode
-from tests.runner.building import AARCH64_LIBRARIES, EXECUTORCH_VERSION, aarch64_runner, host_runner
+from tests.runner.building import EXECUTORCH_VERSION, aarch64_emulator, aarch64_runner, host_runner
 from tests.runner.running import Runner, call
-from tests.servers.programs import debian_program
 
 pytestmark = pytest.mark.real
 
@@ -121,7 +120,7 @@ def test_intermediate_tensors_are_recorded_in_as_many_bytes_as_the_runner_asks_f
 
 
 def test_runner_for_aarch64_runs_a_program_on_the_cpu_and_refuses_what_needs_qnn(tmp_path):
-    runner = Runner(tmp_path, debian_program("qemu-aarch64", "qemu-user"), "-L", AARCH64_LIBRARIES, aarch64_runner())
+    runner = Runner(tmp_path, *aarch64_emulator(), aarch64_runner())
     x = runner.tensor([1, 0, 3, 0])
     ran = runner.run(call("nonzero", x), call("no_inputs"), call("both", *[runner.tensor([1, 2, 3])] * 2))
     assert ran.outputs() == [[[[0], [2]]], [[0, 1, 2]], [[2, 4, 6], [1, 4, 9]]]

@@ -97,8 +97,8 @@ class PostgreSQL:
 
 
 def _programs() -> Path:
-    """Root takes Debian's, since the account that it is run as may not read root's cache."""
-    if not _installed() and os.geteuid() != 0 and shutil.which("micromamba"):
+    """Root takes the distribution's, since the account that it is run as may not read root's cache."""
+    if not _installed() and os.geteuid() != 0:
         return from_conda_forge("postgresql")
     if not _installed():
         from_apt("postgresql")

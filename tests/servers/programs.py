@@ -1,4 +1,4 @@
-"""Programs that this machine may lack: they come from conda-forge, or for root without micromamba from apt."""
+"""Programs that this machine may lack: they come from conda-forge, or for root from apt."""
 
 import os
 import shutil
@@ -15,33 +15,37 @@ CACHE = load_settings().cache
 
 
 def program(name: str) -> Path:
-    """Its package has the same name."""
-    if not shutil.which(name) and shutil.which("micromamba"):
+    """Finds a program, after installing the package of the same name if need be."""
+    if not shutil.which(name) and (shutil.which("micromamba") or not can_use_apt()):
         return from_conda_forge(name) / name
-    if not shutil.which(name):
-        from_apt(name)
-    return Path(shutil.which(name) or name)
+    return apt_program(name, name)
 
 
-def debian_program(name: str, package: str) -> Path:
-    """For one that comes only from the machine or from apt."""
+def apt_program(name: str, package: str) -> Path:
+    """Finds a program on the machine, after installing its package by apt if need be."""
     if not shutil.which(name):
         from_apt(package)
     return Path(shutil.which(name) or name)
 
 
+def can_use_apt() -> bool:
+    return os.geteuid() == 0 and bool(shutil.which("apt-get"))
+
+
 def from_conda_forge(package: str) -> Path:
-    """The folder of its programs."""
+    """Gives the folder of a package's programs, after installing it in the cache if need be."""
 
     def install(entry: Path) -> None:
+        if not shutil.which("micromamba"):
+            raise RuntimeError(f"the tests take {package} from conda-forge: put micromamba on the PATH")
         _run("micromamba", "create", "--yes", "--prefix", entry / "env", "--channel", "conda-forge", package)
 
     return cached(CACHE / "programs" / package, install) / "env/bin"
 
 
 def from_apt(package: str) -> None:
-    if os.geteuid() != 0 or not shutil.which("apt-get"):
-        raise RuntimeError(f"the tests need {package}: install it, or run them where micromamba or apt can")
+    if not can_use_apt():
+        raise RuntimeError(f"the tests need {package}: install it, or run them as root where there is apt")
 
     # apt fails where another test process is using it.
     (CACHE / "programs").mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,6 @@
 """Real Chromium, installed if there is none, and pages that remember what went wrong in them."""
 
-import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -10,7 +10,7 @@ from pathlib import Path
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 
-from tests.servers.programs import from_apt
+from tests.servers.programs import can_use_apt, from_apt
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 # Only so that a hang ends.
@@ -32,10 +32,12 @@ def _installed(playwright):
 
 
 def _install(playwright):
-    if os.geteuid() == 0:
+    # Ubuntu's package only installs a snap, which a container can't run.
+    if can_use_apt() and platform.freedesktop_os_release()["ID"] == "debian":
         from_apt("chromium")
     else:
-        subprocess.run([sys.executable, "-m", "playwright", "install", "--no-shell", "chromium"], check=False)
+        options = ["--no-shell", *["--with-deps"] * can_use_apt()]
+        subprocess.run([sys.executable, "-m", "playwright", "install", *options, "chromium"], check=False)
     program = _installed(playwright)
     assert program, "put Chromium on the PATH; it could not be installed"
     return program
