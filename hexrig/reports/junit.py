@@ -8,6 +8,7 @@ from hexrig.changes import Change
 from hexrig.exit_status import ExitStatus, status_of_change
 from hexrig.gate import Gate
 from hexrig.result import Result
+from hexrig.values.escapes import without_escapes
 
 COUNTED_TAGS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -26,6 +27,9 @@ def junit_xml(name: str, gate: Gate, changes: Iterable[Change], first_runs: Mapp
     for element in (root, suite):
         for attribute, tag in COUNTED_TAGS.items():
             element.set(attribute, str(sum(1 for _ in suite.iter(tag))))
+    for element in root.iter():
+        element.text = element.text and without_escapes(element.text)
+        element.attrib.update({name: without_escapes(value) for name, value in element.items()})
     indent(root)
     return _NOT_IN_XML.sub("\ufffd", f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n')
 

@@ -26,13 +26,13 @@ Sides = tuple[Standing | None, Standing | None]
 
 
 def resolved(tx: Transaction, text: str) -> Selector:
-    """Parses a selector, spells its SDK in full, and checks that the SDK, build and job that it names exist."""
+    """Parses a selector, spells its SDK and build as stored, and checks that they and its job exist."""
     selector = parse_selector(text)
     terms = selector.terms
     if "sdk" in terms:
         terms["sdk"] = resolve_sdk(terms["sdk"], builds_and_sdks.all_sdks(tx))
     if "build" in terms:
-        builds_and_sdks.build_named(tx, terms["build"])
+        terms["build"] = builds_and_sdks.build_named(tx, terms["build"]).name
     if "job" in terms:
         jobs.find(tx, terms["job"])
     return selector

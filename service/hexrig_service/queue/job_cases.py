@@ -14,7 +14,7 @@ from hexrig.inputs.upload_checks import check_upload
 from hexrig.job import MAX_CELLS, JobRequest
 from hexrig.observation import Blob
 from hexrig.record import field_errors
-from hexrig_catalogue.catalogue import SUITE_PREFIX, find_cases, is_built_in, read_ahead
+from hexrig_catalogue.catalogue import find_cases, is_built_in, read_ahead, suite_named
 from hexrig_service.lab.ability_matching import needs_text
 from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import AnyRow, Transaction
@@ -33,7 +33,7 @@ def requested_cases(request: JobRequest) -> list[CheckedCase]:
     """Gives a request's cases, each once, with its suites, globs and grids expanded."""
     _check_grid_sizes(request)
     names = [entry for entry in request.cases if isinstance(entry, str)]
-    if sum(name.lstrip().startswith(SUITE_PREFIX) or not set(name).isdisjoint("*?[") for name in names) > MAX_PATTERNS:
+    if sum(suite_named(name) is not None or not set(name).isdisjoint("*?[") for name in names) > MAX_PATTERNS:
         raise InputError(f"a job may name {MAX_PATTERNS:,} globs and suites at most", "cases")
     by_id: dict[str, CheckedCase] = {}
     for index, entry in enumerate(request.cases):

@@ -92,8 +92,9 @@ def _conditions(which: JobFilter) -> Iterator[ColumnElement[bool]]:
         key, _, value = pair.partition("=")
         yield exists().where(
             schema.labels.c.job_id == schema.jobs.c.id,
-            schema.labels.c.key == key.strip(),
-            schema.labels.c.value == value,
+            schema.labels.c.key == key,
+            # Release 0.1.0 stored the spaces around a value.
+            func.trim(schema.labels.c.value) == value,
         )
 
 

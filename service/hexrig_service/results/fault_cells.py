@@ -11,7 +11,7 @@ from hexrig.compare.standing import Standing
 from hexrig.errors import InputError
 from hexrig.fault import CASE_PREFIX, FOUND_SUITE
 from hexrig.job import JobRequest
-from hexrig_catalogue.catalogue import is_built_in
+from hexrig_catalogue.catalogue import SUITE_PREFIX, is_built_in, suite_named
 from hexrig_service.results import cell_facts, known_issues, standings
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.fields import in_field
@@ -62,10 +62,11 @@ def of_faults(tx: Transaction, fault_ids: Collection[int] | None = None) -> dict
 def with_smallest_cases(tx: Transaction, request: JobRequest) -> JobRequest:
     """Gives a request with the register's cases in the place of `fault/ID` and `suite:faults`."""
     cases: list[CaseEntry] = []
+    found_suite = FOUND_SUITE.removeprefix(SUITE_PREFIX)
     for index, entry in enumerate(request.cases):
         name = entry.strip() if isinstance(entry, str) else ""
         with in_field(f"cases[{index}]"):
-            if name == FOUND_SUITE:
+            if suite_named(name, found_suite) == found_suite:
                 cases += found_cases(tx)
             else:
                 cases.append(

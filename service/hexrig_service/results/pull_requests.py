@@ -43,4 +43,4 @@ class Lineage(NamedTuple):
 def lineage_of(tx: Transaction, job_id: int) -> Lineage:
     """Reads a job's lineage."""
     rows = tx.all(_JOB, {"job": job_id})
-    return Lineage.of({row.key: row.value for row in rows if row.key}, json.loads(rows[0].plan).get("baseline"))
+    return Lineage.of({row.key: row.value.strip() for row in rows if row.key}, json.loads(rows[0].plan).get("baseline"))

@@ -17,7 +17,7 @@ from hexrig.inputs.search import Search
 from hexrig.reports.matrix import op_of
 from hexrig.result import Result
 from hexrig.result_filter import ResultFilter
-from hexrig_catalogue.catalogue import SUITE_PREFIX, find_cases
+from hexrig_catalogue.catalogue import find_cases, suite_named
 from hexrig_service.results import cell_facts, known_issues, results, standings
 from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
@@ -34,7 +34,7 @@ def matching_ids(
     `selector` is the filter's own, resolved.
     """
     patterns = [each.strip() for each in which.case]
-    suites = {case.definition.id for each in patterns if each.startswith(SUITE_PREFIX) for case in find_cases(each)}
+    suites = {case.definition.id for each in patterns if suite_named(each) is not None for case in find_cases(each)}
     verdicts, ops, search = set(which.verdicts), _Ops(tx, store, which.op), Search(which.search)
 
     @cache

@@ -213,7 +213,9 @@ def _names_experiments(selector: Selector) -> bool:
 
 def _in_labelled_jobs(table: FromClause, selector: Selector) -> Iterator[ColumnElement[bool]]:
     for key, value in selector.labels.items():
-        yield table.c.job_id.in_(select(labels.c.job_id).where(labels.c.key == key, labels.c.value == value))
+        # Release 0.1.0 stored the spaces around a value.
+        has_value = func.trim(labels.c.value) == value
+        yield table.c.job_id.in_(select(labels.c.job_id).where(labels.c.key == key, has_value))
 
 
 def _latest_among(which: ColumnElement[bool]) -> Select[Any]:

@@ -26,6 +26,7 @@ from hexrig.reports import markdown
 from hexrig.toolchain import sdk_android_files
 from hexrig.triage.op_case_text import op_case_text
 from hexrig.triage.plot import sqnr_svg
+from hexrig.values.escapes import plain_text
 from hexrig.values.sdks import ONNX_RUNTIME_VERSION, RELEASE, SDK_WHEELS
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig.work import Execution
@@ -134,7 +135,7 @@ class _Folder:
         facts = self._facts(of_case.get("case.py"), settings)
         yield "versions.json", json.dumps(facts["versions"], indent=2) + "\n"
         for name in ("REPORT.md", *["phone.sh"] * bool(self._script)):
-            yield name, _TEMPLATES.get_template(f"{name}.jinja").render(facts)
+            yield name, plain_text(_TEMPLATES.get_template(f"{name}.jinja").render(facts))
         if self._triage and self._triage.location:
             yield "sqnr.svg", sqnr_svg(self._triage.location)
 
