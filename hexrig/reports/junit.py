@@ -10,6 +10,7 @@ from hexrig.compare.change_rules import Pair
 from hexrig.exit_status import ExitStatus, status_of_change
 from hexrig.gate import Gate
 from hexrig.result import Result
+from hexrig.values.escapes import without_escapes
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -38,6 +39,9 @@ def junit_xml(
 
 
 def _text(element: Element) -> str:
+    for each in element.iter():
+        each.text = each.text and without_escapes(each.text)
+        each.attrib.update({name: without_escapes(value) for name, value in each.items()})
     return _NOT_IN_XML.sub("\ufffd", tostring(element, encoding="unicode"))
 
 
