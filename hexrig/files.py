@@ -1,9 +1,11 @@
-"""A case's files: the manifest that lists them, their limits, and the parcels in which small ones travel."""
+"""A case's files: the manifest that lists them, their limits, and how small and large ones travel."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from math import ceil
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from pydantic import Base64Bytes, Field, ValidationError
 
@@ -20,6 +22,9 @@ MAX_NAME_BYTES = 255
 MAX_PARCEL_BYTES = 8 * 2**20
 MAX_PARCEL_FILES = 1000
 MAX_SMALL_BYTES = 2**20
+# Below this, the further requests of a direct transfer cost more than it saves.
+MIN_DIRECT_BYTES = 8 * 2**20
+CHUNK_BYTES = 2**20
 # What a file, or a folder above it, takes on a disk beyond its bytes.
 BLOCK_BYTES = 4096
 
@@ -72,17 +77,33 @@ class Parcel(Record):
     contents: dict[Digest, Base64Bytes] = Field(max_length=MAX_PARCEL_FILES)
 
 
+class DirectUpload(Record):
+    """Where to PUT a file, without a token, and the ticket with which the service is then asked to store it."""
+
+    url: str
+    ticket: str
+
+
+def check_digest(digest: str, actual: str) -> None:
+    """Refuses a content whose actual SHA-256 is not the one under which it was sent."""
+    if actual != digest:
+        raise InputError(f"the content's SHA-256 is {actual}, not {digest}")
+
+
 def manifest_of(case: Case) -> Blob | None:
     """Gives the artifact that lists a case's files, or None if it has none."""
     return case.files if isinstance(case, SourceCase | ExportedCase) else None
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_manifest(file: Path | IO[bytes]) -> Manifest:
     """Reads a manifest's file, and refuses one that is over a limit or has a path that can't be laid out."""
-    if path.stat().st_size > MAX_MANIFEST_BYTES:
+    if isinstance(file, Path):
+        with file.open("rb") as opened:
+            return read_manifest(opened)
+    if os.fstat(file.fileno()).st_size > MAX_MANIFEST_BYTES:
         raise InputError(f"a manifest has {MAX_MANIFEST_BYTES // 2**20} MB at most")
     try:
-        manifest = Manifest.model_validate_json(path.read_bytes())
+        manifest = Manifest.model_validate_json(file.read())
     except ValidationError as error:
         form = '{"files": {PATH: {"digest": SHA256, "size": BYTES}}}'
         raise InputError(f"this is no manifest, of the form {form}: {field_errors(error.errors())[0]}") from error

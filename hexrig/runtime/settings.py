@@ -1,6 +1,7 @@
 """Settings, read from HEXRIG_* environment variables."""
 
 import os
+import re
 import shlex
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,18 @@ def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+def _bucket_url(text: str) -> str:
+    if not re.fullmatch(r"s3://[\w.-]+(/.*)?", text):
+        raise ValueError("it must be s3://BUCKET or s3://BUCKET/PREFIX")
+    return text
+
+
+def _http_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/]\S*", text):
+        raise ValueError("it must be an address that starts with http:// or https://")
+    return text
+
+
 class Settings(BaseSettings):
     """The settings of every part of hexrig. docs/operating.md describes them."""
 
@@ -49,6 +62,13 @@ class Settings(BaseSettings):
     requests_per_s: float = Field(100.0, ge=0, allow_inf_nan=False)
     keep_artifacts_days: int = Field(30, ge=0, le=10**6)
     min_free_mb: int = Field(256, ge=0)
+
+    s3_url: Annotated[str, AfterValidator(_bucket_url)] | None = None
+    s3_endpoint: Annotated[str, AfterValidator(_http_url)] | None = None
+    s3_region: str | None = None
+    s3_access_key: str | None = Field(None, repr=False)
+    s3_secret_key: str | None = Field(None, repr=False)
+    s3_direct: bool = True
 
     log_format: Annotated[Literal["text", "json"], BeforeValidator(folded)] = "text"
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(folded)] = "warning"

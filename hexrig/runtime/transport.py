@@ -1,12 +1,13 @@
 """HTTP to the service: the bearer token, errors by blame, retries, and artifacts."""
 
 import hashlib
+import logging
 import ssl
 import time
 from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import IO, Any, Self, TypeVar
 
 import httpx
 
@@ -20,15 +21,19 @@ from hexrig.errors import (
     NotFoundError,
     ServiceAwayError,
 )
+from hexrig.files import MIN_DIRECT_BYTES, DirectUpload
 from hexrig.observation import Blob
 from hexrig.record import Record
 
 REQUEST_TIMEOUT_S = 120.0
 FIRST_RETRY_DELAY_S = 0.1
 MAX_RETRY_DELAY_S = 3.0
+# A host that can't reach the bucket should soon turn to the service.
+BUCKET_TIMEOUT = httpx.Timeout(REQUEST_TIMEOUT_S, connect=5.0)
 
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
 
 ERROR_BY_STATUS: dict[int, type[HexrigError]] = {
     401: AccessError,
@@ -43,6 +48,37 @@ def blob_of(path: Path) -> Blob:
     """Gives the digest and size by which a file is known as an artifact."""
     with path.open("rb") as file:
         return Blob(digest=hashlib.file_digest(file, "sha256").hexdigest(), size=file.tell())
+
+
+def _client_for(address: httpx.URL, **options: Any) -> httpx.Client:
+    return httpx.Client(
+        # Loading the system's certificates takes longer than a whole request over plain HTTP.
+        verify=address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
+        **options,
+    )
+
+
+def _ask_bucket(method: str, url: str, file: IO[bytes]) -> bool:
+    """Sends a file to a signed address or fills it from one, and tells whether that worked.
+
+    It has a connection of its own, which knows no token.
+    """
+    address = httpx.URL(url)
+    try:
+        with (
+            _client_for(address, timeout=BUCKET_TIMEOUT) as http,
+            http.stream(method, address, content=file if method == "PUT" else None) as response,
+        ):
+            if response.is_success:
+                if method == "GET":
+                    file.writelines(response.iter_bytes())
+                return True
+            why = f"HTTP {response.status_code}"
+    except httpx.TransportError as error:
+        why = str(error)
+    log.warning("the bucket at %s failed, so the file goes through the service: %s", address.host, why)
+    return False
 
 
 class Transport:
@@ -62,13 +98,8 @@ class Transport:
             address = httpx.URL(self.url)
         except httpx.InvalidURL as error:
             raise InputError(f"the service's address {url!r} is malformed: {error}") from error
-        self._http = httpx.Client(
-            base_url=address,
-            headers={"Authorization": f"Bearer {token.strip()}"},
-            timeout=REQUEST_TIMEOUT_S,
-            # Loading the system's certificates takes longer than a whole request over plain HTTP.
-            verify=address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
+        self._http = _client_for(
+            address, base_url=address, headers={"Authorization": f"Bearer {token.strip()}"}, timeout=REQUEST_TIMEOUT_S
         )
 
     def __enter__(self) -> Self:
@@ -91,23 +122,42 @@ class Transport:
             with path.open("rb") as file:
                 self._checked(self._http.put(f"/{route}/{blob.digest}", content=file))
 
-        self._patiently(put)
+        if blob.size < MIN_DIRECT_BYTES or not self._upload_directly(path, blob, route):
+            self._patiently(put)
         return blob
+
+    def _upload_directly(self, path: Path, blob: Blob, route: str) -> bool:
+        try:
+            offer = self._request("POST", f"/{route}/direct", blob)
+        except InputError:
+            # An older service lacks the route. Any other refusal comes again from the usual one.
+            return False
+        if offer.status_code == httpx.codes.NO_CONTENT:
+            return False
+        upload = DirectUpload.read(offer.content)
+        with path.open("rb") as file:
+            if not _ask_bucket("PUT", upload.url, file):
+                return False
+        self._request("POST", f"/{route}/direct/{upload.ticket}", blob)
+        return True
 
     def download(self, blob: Blob, path: Path) -> None:
         """Fetches an artifact. `path` appears only once it is whole and has the right digest."""
         partial = path.with_name(f"{path.name}.{time.monotonic_ns()}.partial")
 
-        def get() -> None:
+        def get(direct: bool) -> bool:
             with (
-                self._http.stream("GET", f"/artifacts/{blob.digest}") as response,
+                self._http.stream("GET", f"/artifacts/{blob.digest}{'?direct=true' if direct else ''}") as response,
                 partial.open("wb") as file,
             ):
-                for chunk in self._checked(response).iter_bytes():
-                    file.write(chunk)
+                if direct and response.status_code == httpx.codes.TEMPORARY_REDIRECT:
+                    return _ask_bucket("GET", response.headers["Location"], file)
+                file.writelines(self._checked(response).iter_bytes())
+                return True
 
         try:
-            self._patiently(get)
+            if not self._patiently(lambda: get(direct=blob.size >= MIN_DIRECT_BYTES)):
+                self._patiently(lambda: get(direct=False))
             if blob_of(partial) != blob:
                 raise LabError(f"the artifact {blob.digest} arrived damaged from {self.url}")
             partial.replace(path)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from hexrig.runtime.settings import Settings
 from hexrig.values.sdks import default_build_name
 from hexrig_service.queue.wakeups import Dispatcher
-from hexrig_service.store.artifacts import ArtifactStore
+from hexrig_service.store.artifacts import ArtifactStore, storage_of
 from hexrig_service.store.database import Database
+from hexrig_service.store.last_uses import LastUses
 
 
 @dataclass
@@ -28,16 +29,17 @@ class Service:
         return cls(
             settings=settings,
             database=database,
-            artifacts=ArtifactStore(settings.home / "artifacts", settings.min_free_mb),
+            artifacts=ArtifactStore(storage_of(settings), LastUses(database)),
             dispatcher=Dispatcher(settings, database),
             default_build=settings.default_build or default_build_name(),
         )
 
     def problems(self) -> list[str]:
-        """Lists what is wrong with the database, the artifacts' disk and the broker."""
+        """Lists what is wrong with the database, the artifacts' storage and the broker."""
         return [problem for part in (self.database, self.artifacts, self.dispatcher) if (problem := part.problem())]
 
     def close(self) -> None:
-        """Stops waking workers, and closes the database's connections."""
+        """Stops waking workers, writes the artifacts' last uses, and closes the database's connections."""
         self.dispatcher.close()
+        self.artifacts.uses.flush()
         self.database.close()

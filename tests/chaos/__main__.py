@@ -3,13 +3,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.chaos import host_campaign, phone_campaign, service_campaign
-
-SERVICE_ROUNDS = 3
+from tests.chaos import host_campaign, phone_campaign, service_campaign, two_apis
 
 parser = argparse.ArgumentParser(prog="python -m tests.chaos")
 parser.add_argument("--seed", type=int, default=1)
-parser.add_argument("--only", choices=("service", "phones", "host"))
+parser.add_argument("--only", choices=("service", "two-apis", "phones", "host"))
+parser.add_argument("--rounds", type=int, default=3, help="How often each fault of the service's parts strikes.")
 parser.add_argument("--fault", default="", help="Of the host's faults, only those whose name matches this pattern.")
 parser.add_argument("--keep", type=Path, help="A new folder for the logs.")
 arguments = parser.parse_args()
@@ -19,7 +18,9 @@ with tempfile.TemporaryDirectory(prefix="hexrig-chaos-") as scratch:
     folder = (arguments.keep or Path(scratch)).absolute()
     if arguments.only in (None, "service"):
         with service_campaign.deployed(folder / "service", ("worker", "worker-2")) as scene:
-            tallies.append(service_campaign.run_campaign(scene, SERVICE_ROUNDS, arguments.seed))
+            tallies.append(service_campaign.run_campaign(scene, arguments.rounds, arguments.seed))
+    if arguments.only in (None, "two-apis"):
+        tallies.append(two_apis.run_campaign(folder / "two-apis", arguments.rounds, arguments.seed))
     if arguments.only in (None, "phones"):
         tallies.append(phone_campaign.run_campaign(phone_campaign.FULL, arguments.seed, folder / "phones"))
     if arguments.only in (None, "host"):

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,13 +33,14 @@ class Tally:
     cells: int
     retried: int
     found: list[str]
+    setting: str = "on the emulator"
 
     def problems(self) -> list[str]:
         return self.found
 
     def __str__(self) -> str:
         return (
-            f"{self.jobs} jobs of {self.cells} cells on the emulator, {self.faults} faults of the service's parts, "
+            f"{self.jobs} jobs of {self.cells} cells {self.setting}, {self.faults} faults of the service's parts, "
             f"{self.retried} cells retried: {len(self.found)} lost, doubled or other than without faults"
         )
 
@@ -54,10 +55,10 @@ def deployed(folder: Path, workers: tuple[str, ...]) -> Iterator[Scene]:
         yield Scene(deployment, REQUEST, workers, artifacts)
 
 
-def run_campaign(scene: Scene, rounds: int, seed: int) -> Tally:
+def run_campaign(scene: Scene, rounds: int, seed: int, kinds: tuple[Callable[[Scene], None], ...] = FAULTS) -> Tally:
     scene.accepted.clear()
     scene.finish(scene.submit())
-    faults = random.Random(seed).sample(FAULTS * rounds, len(FAULTS) * rounds)
+    faults = random.Random(seed).sample(kinds * rounds, len(kinds) * rounds)
     for fault in faults:
         print(fault.__name__.replace("_", " "), flush=True)
         fault(scene)

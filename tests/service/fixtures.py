@@ -16,10 +16,14 @@ from hexrig_service.store.schema import metadata
 from hexrig_web.app import create_app
 from tests.evidence import SIGNAL, Evidence
 from tests.servers.postgresql import PostgreSQL
+from tests.servers.seaweedfs import SeaweedFS
 
-__all__ = ["bench", "new_bench", "postgresql"]
+__all__ = ["bench", "new_bench", "postgresql", "s3"]
 
 DATABASES = ["sqlite", pytest.param("postgresql", marks=pytest.mark.real)]
+# SQLite, with the artifacts in a bucket.
+S3 = pytest.param("s3", marks=pytest.mark.real)
+on_each_storage = pytest.mark.parametrize("bench", [*DATABASES, S3], indirect=True)
 ADMIN_TOKEN = "admin-secret"
 ENVIRONMENT = {"build_digest": "b" * 64, "pipeline_digest": "c" * 64, "host_cpu": "a cpu"}
 
@@ -32,9 +36,11 @@ class Bench:
     _router = None
     _first_engines = {}
 
-    def __init__(self, home, database_url=None):
+    def __init__(self, home, database_url=None, **settings):
         self.evidence = Evidence()
-        self._start(Settings(home=home, database_url=database_url, token=ADMIN_TOKEN, default_build="1.6.0"))
+        self._start(
+            Settings(home=home, database_url=database_url, token=ADMIN_TOKEN, default_build="1.6.0", **settings)
+        )
 
     def _start(self, settings, clock_offset_s=0):
         self.service = Service.open(settings)
@@ -161,6 +167,12 @@ def postgresql():
 
 
 @pytest.fixture(scope="session")
+def s3():
+    with SeaweedFS() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def new_bench(tmp_path_factory, request):
     """It copies a database that was migrated once, which takes longer than most tests."""
 
@@ -176,10 +188,12 @@ def new_bench(tmp_path_factory, request):
 
     @contextmanager
     def new(kind):
+        bucket = request.getfixturevalue("s3").new_settings() if kind == "s3" else {}
+        kind = "sqlite" if bucket else kind
         (empty_home, template), server = empty(kind), _server(kind)
         home = shutil.copytree(empty_home, tmp_path_factory.mktemp("bench") / "home")
         name = server and server.new_database(like=template)
-        with closing(Bench(home, server and server.url(name))) as bench:
+        with closing(Bench(home, server and server.url(name), **bucket)) as bench:
             assert bench.service.database.engine.dialect.name == kind
             yield bench
         if server:

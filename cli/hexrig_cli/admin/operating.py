@@ -9,7 +9,9 @@ import typer
 from hexrig.errors import InputError, LabError
 
 app = typer.Typer()
-data = typer.Typer(help="Migrate, back up, restore and prune. They take the settings of `serve`.", no_args_is_help=True)
+data = typer.Typer(
+    help="Migrate, back up, restore, move and prune. They take the settings of `serve`.", no_args_is_help=True
+)
 app.add_typer(data, name="data")
 
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", file_okay=False)]
@@ -49,6 +51,23 @@ def restore(folder: Folder) -> None:
     except OSError as error:
         raise LabError(f"nothing was restored: {error}") from error
     print(f"Restored {copied.rows:,} rows and {copied.artifacts:,} artifacts.")
+
+
+@data.command()
+def move(
+    to_folder: Annotated[bool, typer.Option("--to-folder", help="From the bucket back into the home.")] = False,
+) -> None:
+    """Move the home's artifacts into the bucket at HEXRIG_S3_URL. Stop the service first; repeat it if it is cut."""
+    from humanize import naturalsize
+
+    from hexrig.runtime.settings import load_settings
+    from hexrig_service.ops.moving import move_artifacts
+
+    try:
+        moved = move_artifacts(load_settings(), to_folder)
+    except OSError as error:
+        raise LabError(f"the move is not complete, and nothing is lost: {error}") from error
+    print(f"Moved {moved.artifacts:,} artifacts, {naturalsize(moved.size)}, to {moved.place}.")
 
 
 @data.command()

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from hexrig.errors import ConflictError, InputError, LeaseLostError, NotFoundError
 from hexrig.record import Record, field_errors
 from hexrig_service.access.tokens import ForbiddenError
-from hexrig_service.store.artifacts import UnreadableArtifactError
+from hexrig_service.store.storage import StorageAwayError, UnreadableArtifactError
 
 MEDIA_TYPE = "application/problem+json"
 MAX_LISTED_ERRORS = 20
@@ -121,6 +121,11 @@ def _answer_own_errors(app: FastAPI) -> None:
     @app.exception_handler(UnreadableArtifactError)
     async def unreadable(_: Request, error: UnreadableArtifactError) -> JSONResponse:
         return problem(HTTPStatus.NOT_FOUND, str(error))
+
+    @app.exception_handler(StorageAwayError)
+    async def storage_away(_: Request, error: StorageAwayError) -> JSONResponse:
+        log.warning("%s", error)
+        return problem(HTTPStatus.SERVICE_UNAVAILABLE, "the service's bucket can't be used", headers=RETRY_SOON)
 
     @app.exception_handler(OSError)
     async def disk_full(_: Request, error: OSError) -> JSONResponse:

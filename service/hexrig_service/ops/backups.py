@@ -1,26 +1,33 @@
 """Backs a service up, and restores it. A backup is laid out as a home: the database as SQLite, and the artifacts.
 
-So it is the same for both databases, and restoring one is also how a lab moves from SQLite to PostgreSQL.
+So it is the same for both databases and both storages, and
+restoring one is also how a lab moves from SQLite to PostgreSQL.
 """
 
+import errno
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from sqlalchemy import Integer, MetaData, Table, func, insert, inspect, select
+from sqlalchemy.exc import DBAPIError
 
-from hexrig.errors import InputError
+from hexrig.errors import InputError, LabError
 from hexrig.runtime.settings import Settings
-from hexrig.runtime.transport import blob_of
-from hexrig_service.store.artifacts import ArtifactStore, UnreadableArtifactError
+from hexrig_service.ops.moving import copy_artifact
+from hexrig_service.store.artifacts import storage_of
 from hexrig_service.store.database import DATABASE_FILE, Database, Transaction, revision_of, upgrade
+from hexrig_service.store.folder_storage import FolderStorage
+from hexrig_service.store.storage import Storage
 
 ROWS_AT_ONCE = 2000
 VERSION_TABLE = "alembic_version"
+# With less room than this, SQLite may fail in words that do not name the cause.
+NEARLY_FULL_BYTES = 2**20
 
 
 class Copied(NamedTuple):
@@ -41,20 +48,40 @@ def back_up(settings: Settings, folder: Path) -> Copied:
         raise InputError(f"{settings.home} holds no database; set HEXRIG_HOME, or HEXRIG_DATABASE_URL")
     if (folder / "service.lock").exists():
         raise InputError(f"{folder} has been used as a home, whose data this would replace; choose another folder")
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = folder / f"{DATABASE_FILE}.partial"
-    for left_over in folder.glob(f"{partial.name}*"):
-        left_over.unlink()
-    partial.touch(mode=0o600)
-    with closing(Database.of(settings)) as source, closing(Database.at(partial)) as target:
-        rows = _copy_database(source, target)
-    # After the rows: an artifact is stored before anything names it.
-    artifacts = _copy_artifacts(settings.home, folder)
-    for left_over in folder.glob(f"{DATABASE_FILE}-*"):
-        left_over.unlink()
-    partial.replace(folder / DATABASE_FILE)
+    with _naming_a_full_disk(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for left_over in folder.glob(f"{partial.name}*"):
+            left_over.unlink()
+        partial.touch(mode=0o600)
+        with closing(Database.of(settings)) as source, closing(Database.at(partial)) as target:
+            rows = _copy_database(source, target)
+        # After the rows: an artifact is stored before anything names it.
+        artifacts = _copy_artifacts(storage_of(settings), FolderStorage(folder))
+        for left_over in folder.glob(f"{DATABASE_FILE}-*"):
+            left_over.unlink()
+        partial.replace(folder / DATABASE_FILE)
     os.sync()
     return Copied(rows, artifacts)
+
+
+@contextmanager
+def _naming_a_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, DBAPIError, LabError) as error:
+        if not _is_from_full_disk(error, folder):
+            raise
+        cause = f"the disk of {folder} is full, or its quota is used up"
+        raise LabError(f"the backup is not whole: {cause}. Free some room, or choose another folder") from error
+
+
+def _is_from_full_disk(error: BaseException, folder: Path) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if isinstance(error, DBAPIError) and getattr(error.orig, "sqlite_errorname", None) == "SQLITE_FULL":
+        return True
+    return shutil.disk_usage(folder).free < NEARLY_FULL_BYTES
 
 
 def restore(settings: Settings, folder: Path) -> Copied:
@@ -68,7 +95,7 @@ def restore(settings: Settings, folder: Path) -> Copied:
     with tempfile.TemporaryDirectory(dir=settings.home) as scratch, closing(Database.of(settings)) as target:
         with target.read() as tx:
             _check_empty(tx)
-        artifacts = _copy_artifacts(folder, settings.home)
+        artifacts = _copy_artifacts(FolderStorage(folder), storage_of(settings))
         os.sync()
         # SQLite writes beside a file that it opens, and the backup may be read-only.
         copy = shutil.copyfile(folder / DATABASE_FILE, Path(scratch, DATABASE_FILE))
@@ -123,27 +150,5 @@ def _id_type(table: Table) -> object:
     return table.c.id.type if "id" in table.c else None
 
 
-def _copy_artifacts(source_home: Path, target_home: Path) -> int:
-    target = ArtifactStore(target_home / "artifacts")
-    count = 0
-    for path in _artifacts_in(source_home):
-        # It removes a damaged copy.
-        with suppress(UnreadableArtifactError):
-            target.sound_path(path.name)
-            continue
-        with target.incoming() as file:
-            try:
-                # With its time of last use, by which retention goes.
-                shutil.copy2(path, file.name)
-            except FileNotFoundError:
-                continue
-            if blob_of(Path(file.name)).digest != path.name:
-                raise InputError(f"{path} is damaged: its content is not what its name says. Remove it, and go on")
-            target.path(path.name).parent.mkdir(exist_ok=True)
-            os.link(file.name, target.path(path.name))
-        count += 1
-    return count
-
-
-def _artifacts_in(home: Path) -> Iterator[Path]:
-    return home.glob(f"artifacts/??/{'[0-9a-f]' * 64}")
+def _copy_artifacts(source: Storage, target: Storage) -> int:
+    return sum(copy_artifact(source, target, stored) for stored in source)

@@ -40,7 +40,8 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         """Yields the gauges of the disk, the queue and the lab. Prometheus's client calls it at each scrape."""
-        yield _gauge("artifacts_free_bytes", "Room on the artifacts' disk.", self._service.artifacts.free_bytes())
+        if (free_bytes := self._service.artifacts.storage.free_bytes()) is not None:
+            yield _gauge("artifacts_free_bytes", "Room on the artifacts' disk.", free_bytes)
         with self._service.database.read() as tx:
             yield from _work(tx)
             yield from _lab(tx)

@@ -1,14 +1,14 @@
 """Frees old artifacts. No row is ever removed, so verdicts, baselines and history stay whole.
 
 An artifact goes once nothing has used it for the whole period, unless something below still needs it. Whatever comes
-to need one later has asked the store for it first, which counts as a use; so no lock is held.
+to need one later has asked the store for it first, which counts as a use. `store/last_uses.py` says how such a use in
+another process saves it.
 """
 
 import logging
 import re
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from sqlalchemy import CompoundSelect, Select, select, union
@@ -16,8 +16,8 @@ from sqlalchemy import CompoundSelect, Select, select, union
 from hexrig.sweep import SweepState
 from hexrig.values.durations import DAY_S
 from hexrig_service.service import Service
-from hexrig_service.store.artifacts import ArtifactStore
 from hexrig_service.store.database import Transaction
+from hexrig_service.store.last_uses import GRACE_S
 from hexrig_service.store.schema import (
     attempts,
     batches,
@@ -35,6 +35,7 @@ from hexrig_service.store.schema.fault_tables import faults
 from hexrig_service.store.schema.nightly_tables import schedules, sweeps
 from hexrig_service.store.schema.triage_tables import triages
 from hexrig_service.store.states import ACTIVE_JOB_STATES
+from hexrig_service.store.storage import Storage
 from hexrig_service.triage.lifecycle import IS_OPEN
 
 ROWS_AT_ONCE = 1000
@@ -52,22 +53,44 @@ class Freed(NamedTuple):
     size: int
 
 
-def free_old_artifacts(service: Service, days: float, dry_run: bool = False) -> Freed:
-    """Removes the artifacts that nothing has used for `days`, and nothing needs. A dry run only counts them."""
-    store, before = service.artifacts, time.time() - days * DAY_S
-    unused = dict(store.unused_since(before))
-    if unused:
-        with service.database.read() as tx:
-            for digest in _needed(tx, store):
-                unused.pop(digest, None)
+def free_old_artifacts(
+    service: Service, days: float, dry_run: bool = False, wait: Callable[[float], None] = time.sleep
+) -> Freed:
+    """Removes the artifacts that nothing has used for `days`, and nothing needs. A dry run only counts them.
+
+    If there are any, it waits a minute for other processes to write their latest uses.
+    """
+    store = service.artifacts
+    now = store.uses.clock()
+    before = now - days * DAY_S
+    unused = _unneeded(service, before)
     if not dry_run:
-        unused = {digest: size for digest, size in unused.items() if store.remove_if_unused_since(digest, before)}
-        store.remove_abandoned(time.time() - DAY_S)
+        if unused:
+            mark = store.uses.mark(unused, before)
+            wait(GRACE_S)
+            # A process that was killed has lost its uses, but not the rows that it committed.
+            marked, unused = unused, _unneeded(service, before)
+            store.uses.write(marked.keys() - unused.keys())
+            unused = {digest: unused[digest] for digest in store.uses.remove_marked(unused, mark, store.storage.remove)}
+        store.uses.forget_removed()
+        store.storage.remove_abandoned(now - DAY_S)
         log.info("old artifacts freed", extra={"artifacts": len(unused), "bytes": sum(unused.values())})
     return Freed(len(unused), sum(unused.values()))
 
 
-def _needed(tx: Transaction, store: ArtifactStore) -> Iterator[str]:
+def _unneeded(service: Service, before: float) -> dict[str, int]:
+    """Gives the size of each artifact that nothing needs, and nothing has stored or used since `before`."""
+    store = service.artifacts
+    used = store.uses.used_since(before)
+    unused = {each.digest: each.size for each in store.storage if each.stored_at < before and each.digest not in used}
+    if unused:
+        with service.database.read() as tx:
+            for digest in _needed(tx, store.storage):
+                unused.pop(digest, None)
+    return unused
+
+
+def _needed(tx: Transaction, storage: Storage) -> Iterator[str]:
     manifests: set[str] = set()
     for query in _naming_texts():
         for text in tx.run(query.execution_options(yield_per=ROWS_AT_ONCE)).scalars():
@@ -75,8 +98,9 @@ def _needed(tx: Transaction, store: ArtifactStore) -> Iterator[str]:
             manifests.update(_MANIFEST.findall(text or ""))
     for digest in manifests:
         # Without its manifest, a case can't use its files.
-        with suppress(FileNotFoundError):
-            yield from _DIGEST.findall(store.path(digest).read_text(errors="replace"))
+        if storage.find(digest):
+            with storage.reading(digest) as manifest:
+                yield from _DIGEST.findall(manifest.read().decode(errors="replace"))
 
 
 def _naming_texts() -> list[Select[Any]]:

@@ -20,7 +20,8 @@ def add_build(service: Service, caller: Caller, build: Build) -> None:
     """Adds a build, or replaces the one of its name and cancels the jobs that were using that."""
     _check_uploaded(service, build)
     if build.wheel:
-        check_upload("wheel", service.artifacts.path(build.wheel.digest))
+        with service.artifacts.open(build.wheel) as wheel:
+            check_upload("wheel", wheel)
     with service.database.write() as tx:
         before, is_admin = builds_and_sdks.all_builds(tx).get(build.name), Scope.ADMIN in caller.scopes
         if build.kind != "wheel":

@@ -84,13 +84,16 @@ def check_uploads(request: JobRequest, store: ArtifactStore) -> None:
                 if name == "files":
                     _check_case_files(store, blob)
                 else:
-                    check_upload(name, store.path(blob.digest))
+                    with store.open(blob) as file:
+                        check_upload(name, file)
 
 
 def _check_case_files(store: ArtifactStore, manifest: Blob) -> None:
     with in_field("files"):
-        for path, blob in store.manifest(manifest).files.items():
-            if not store.has(blob):
+        files = store.manifest(manifest).files
+        lacking = set(store.lacking(files.values()))
+        for path, blob in files.items():
+            if blob in lacking:
                 raise InputError(f"store {path!r}, of {blob.size:,} bytes, first, with PUT /uploads/{blob.digest}")
 
 

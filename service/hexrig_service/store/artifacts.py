@@ -1,63 +1,67 @@
-"""The artifact store: files in a folder, named by their SHA-256. A file is whole and durable, or absent.
+"""The artifact store: files named by their SHA-256, in a folder or an S3 bucket. It gives out no path.
 
-Its time of modification is that of its last use, which is when anything last asked whether the store has it. What is
-read is checked against its digest. A damaged file is removed, so the work that made it is done again.
+Asking whether the store has an artifact counts as a use, by which retention goes. What is read is checked against its
+digest. A damaged file is removed, so the work that made it is done again.
 """
 
-# Every cell names a dozen artifacts, and a Path costs more than the system call.
-# ruff: noqa: PTH103, PTH104, PTH108, PTH112, PTH116, PTH120, PTH123
-
-import errno
 import hashlib
 import logging
-import os
-import secrets
 import shutil
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from io import FileIO
-from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from hexrig.case import Case
-from hexrig.errors import InputError, LabError
-from hexrig.files import MAX_PARCEL_BYTES, Manifest, manifest_of, read_manifest
+from hexrig.errors import InputError
+from hexrig.files import CHUNK_BYTES, MAX_PARCEL_BYTES, Manifest, check_digest, manifest_of, read_manifest
 from hexrig.observation import Blob, blobs_in
+from hexrig.runtime.settings import Settings
+from hexrig_service.store.folder_storage import FolderStorage
+from hexrig_service.store.last_uses import LastUses
+from hexrig_service.store.storage import DamagedArtifactError, Storage, UnreadableArtifactError
+
+__all__ = ["ArtifactStore", "UnreadableArtifactError", "digest_of_stream", "is_sound", "storage_of"]
 
 MAX_CACHED_BYTES = 64 * 1024
 CACHED_ARTIFACTS = 256
-FILES_AT_ONCE = 32
-# Far below the shortest retention, a day.
-USE_PRECISION_S = 3600
-MIN_FREE_INODES = 256
+# How long a remote storage's word that it has an artifact is taken. Retention spares what was used so lately.
+SEEN_FOR_S = 300
+MAX_SEEN = 50_000
+REQUESTS_AT_ONCE = 16
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 log = logging.getLogger(__name__)
 
 
-class UnreadableArtifactError(LabError):
-    """An artifact is missing or damaged, or the host can't open it just now."""
+def storage_of(settings: Settings) -> Storage:
+    """Gives the bucket that the settings name, or else the folder in the home."""
+    if not settings.s3_url:
+        return FolderStorage(settings.home, settings.min_free_mb)
+    try:
+        from hexrig_service.store.s3_storage import S3Storage
+    except ImportError as error:
+        raise InputError(f"{error}; install hexrig with its `production` extra", "HEXRIG_S3_URL") from error
+    return S3Storage(settings, settings.s3_url)
 
 
 class ArtifactStore:
-    """Stores and reads files by their SHA-256. Several processes can share its folder."""
+    """Stores and reads files by their SHA-256. Several processes can share its storage and its database."""
 
-    def __init__(self, folder: Path, min_free_mb: int = 0) -> None:
-        self._folder = folder
-        self._min_free_mb = min_free_mb
-        self._incoming = folder / "incoming"
-        self._incoming.mkdir(parents=True, exist_ok=True)
-        self._durable_folders: set[str] = set()
+    def __init__(self, storage: Storage, uses: LastUses) -> None:
+        self.storage = storage
+        self.uses = uses
+        self._seen: dict[str, tuple[int, float]] = {}
         # The cells of a batch share their references and graphs.
         self._read_small = lru_cache(maxsize=CACHED_ARTIFACTS)(self._read)
 
-    def path(self, digest: str) -> Path:
-        """Gives the place of an artifact's file, whether or not it is there."""
-        return Path(self._file_name(digest))
-
-    def _file_name(self, digest: str) -> str:
-        return f"{self._folder}/{digest[:2]}/{digest}"
+    def problem(self) -> str | None:
+        """Says why nothing new can be stored, or gives None."""
+        return self.storage.problem()
 
     def has(self, blob: Blob) -> bool:
         """Tells whether an artifact is stored, with this size, without reading it. Asking counts as a use."""
@@ -65,81 +69,73 @@ class ArtifactStore:
 
     def has_sound(self, blob: Blob) -> bool:
         """Tells whether an artifact is stored and undamaged. It reads the file, so call it outside a transaction."""
+        return self._is_sound(blob.digest) and self.has(blob)
+
+    def lacking(self, blobs: Collection[Blob], or_damaged: bool = False) -> list[Blob]:
+        """Picks those of many artifacts for which `has`, or else `has_sound`, is false."""
+        found = self._each(self.has_sound if or_damaged else self.has, blobs)
+        return [blob for blob, is_there in zip(blobs, found, strict=True) if not is_there]
+
+    def has_files_of(self, case: Case) -> bool:
+        """Tells whether all of a case's uploads are stored, with those that its manifest lists. It counts as a use."""
+        if not all(map(self.has, blobs_in(case))):
+            return False
         try:
-            self.sound_path(blob.digest)
+            return not (blob := manifest_of(case)) or not self.lacking(self.manifest(blob).files.values())
         except UnreadableArtifactError:
             return False
-        return self.has(blob)
 
-    def sound_path(self, digest: str) -> Path:
-        """Gives the place of an artifact's file, after checking its content. Raises UnreadableArtifactError."""
-        with self._opened(digest) as file:
-            _refuse_damaged(file, digest, hashlib.file_digest(file, "sha256").hexdigest())
-        return self.path(digest)
-
-    @contextmanager
-    def _opened(self, digest: str) -> Iterator[FileIO]:
-        try:
-            with open(self._file_name(digest), "rb", buffering=0) as file:
-                yield file
-        except OSError as error:
-            why = "is missing" if error.errno == errno.ENOENT else f"can't be read: {error.strerror}"
-            raise UnreadableArtifactError(f"the stored artifact {digest} {why}") from error
+    def blob(self, digest: str) -> Blob:
+        """Gives a stored artifact's digest and size, or raises UnreadableArtifactError. It counts as a use."""
+        if (size := self._size(digest)) is None:
+            raise UnreadableArtifactError(f"the stored artifact {digest} is missing")
+        return Blob(digest=digest, size=size)
 
     def _size(self, digest: str) -> int | None:
-        try:
-            status = os.stat(self._file_name(digest))
-            if status.st_mtime < time.time() - USE_PRECISION_S:
-                os.utime(self._file_name(digest))
-        except FileNotFoundError:
+        if (seen := self._seen.get(digest)) and time.monotonic() < seen[1]:
+            return seen[0]
+        if not ((stored := self.storage.find(digest)) and self.uses.note(stored)):
             return None
-        return status.st_size
+        self._note_seen(digest, stored.size)
+        return stored.size
 
-    def free_bytes(self) -> int:
-        """Gives the room that is left on the store's disk."""
-        return shutil.disk_usage(self._folder).free
+    def _note_seen(self, digest: str, size: int) -> None:
+        if self.storage.is_remote:
+            if len(self._seen) >= MAX_SEEN:
+                self._seen.clear()
+            self._seen[digest] = (size, time.monotonic() + SEEN_FOR_S)
 
-    def problem(self) -> str | None:
-        """Says that the disk is too full for new work, or gives None if it has room."""
-        if self.free_bytes() < self._min_free_mb * 2**20:
-            return f"the artifacts' disk has less than {self._min_free_mb} MB free, so no work is given out"
-        status = os.statvfs(self._folder)
-        # A file system without a fixed number of inodes reports none.
-        if self._min_free_mb and status.f_files and status.f_favail < MIN_FREE_INODES:
-            return f"the artifacts' disk has fewer than {MIN_FREE_INODES} inodes free, so no work is given out"
-        return None
+    def _each(self, call: Callable[[T], R], items: Collection[T]) -> list[R]:
+        if not self.storage.is_remote or len(items) < 2:
+            return [call(item) for item in items]
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(call, items))
 
-    def unused_since(self, moment: float) -> Iterator[tuple[str, int]]:
-        """Yields the digest and size of each artifact that has not been used since `moment`."""
-        for path in self._folder.glob("??/*"):
-            with suppress(FileNotFoundError):
-                if (status := path.stat()).st_mtime < moment:
-                    yield path.name, status.st_size
+    def _is_sound(self, digest: str) -> bool:
+        if is_sound(self.storage, digest):
+            return True
+        self._seen.pop(digest, None)
+        return False
 
-    def remove_if_unused_since(self, digest: str, moment: float) -> bool:
-        """Removes an artifact unless it has been used since `moment`, and tells whether it did.
-
-        It is moved aside before its time is read, so a use either finds it gone or brings it back.
-        """
-        name, aside = self._file_name(digest), f"{self._incoming}/{secrets.token_hex(16)}"
-        try:
-            if os.stat(name).st_mtime >= moment:
-                return False
-            os.rename(name, aside)
-        except FileNotFoundError:
-            return False
-        if os.stat(aside).st_mtime >= moment:
-            os.rename(aside, name)
-            return False
-        os.unlink(aside)
-        return True
-
-    def remove_abandoned(self, moment: float) -> None:
-        """Removes the partial files from before `moment`, which a killed process was receiving."""
-        for path in self._incoming.iterdir():
-            with suppress(FileNotFoundError):
-                if path.stat().st_ctime < moment:
-                    path.unlink()
+    @contextmanager
+    def open(self, blob: Blob) -> Iterator[IO[bytes]]:
+        """Opens an artifact as a seekable file with a descriptor, once checked. Raises UnreadableArtifactError."""
+        with ExitStack() as held:
+            try:
+                # A failure leaves through the storage, which removes a damaged copy. The caller's own errors do not.
+                with ExitStack() as opening:
+                    file = opening.enter_context(self.storage.reading(blob.digest))
+                    if self.storage.is_remote:
+                        stream, file = file, opening.enter_context(self.storage.incoming())
+                        shutil.copyfileobj(stream, file, CHUNK_BYTES)
+                        file.seek(0)
+                    _refuse_damaged(blob.digest, digest_of_stream(file))
+                    held.callback(opening.pop_all().close)
+            except UnreadableArtifactError:
+                self._seen.pop(blob.digest, None)
+                raise
+            file.seek(0)
+            yield file
 
     def read(self, blob: Blob) -> bytes:
         """Gives an artifact's bytes, or raises UnreadableArtifactError. Small ones are cached."""
@@ -147,97 +143,86 @@ class ArtifactStore:
 
     def read_parcel(self, blobs: Sequence[Blob]) -> bytes:
         """Gives the bytes of several small artifacts, one after another. Raises UnreadableArtifactError."""
-        if sum(self._size(blob.digest) or 0 for blob in blobs) > MAX_PARCEL_BYTES:
+        digests = [blob.digest for blob in blobs]
+        if sum(size or 0 for size in self._each(self._size, digests)) > MAX_PARCEL_BYTES:
             raise InputError(f"a parcel holds {MAX_PARCEL_BYTES // 2**20} MB at most; fetch large files one by one")
-        return b"".join(self._read(blob.digest) for blob in blobs)
+        return b"".join(self._each(self._read, digests))
 
     def manifest(self, blob: Blob) -> Manifest:
         """Reads and checks the manifest of a case's files. Raises InputError or UnreadableArtifactError."""
-        return read_manifest(self.sound_path(blob.digest))
-
-    def has_files_of(self, case: Case) -> bool:
-        """Tells whether all of a case's uploads are stored, with those that its manifest lists. It counts as a use."""
-        if not all(map(self.has, blobs_in(case))):
-            return False
-        try:
-            return not (blob := manifest_of(case)) or all(map(self.has, self.manifest(blob).files.values()))
-        except UnreadableArtifactError:
-            return False
+        with self.open(blob) as file:
+            return read_manifest(file)
 
     def _read(self, digest: str) -> bytes:
-        with self._opened(digest) as file:
-            data = file.readall()
-            _refuse_damaged(file, digest, hashlib.sha256(data).hexdigest())
+        try:
+            with self.storage.reading(digest) as stream:
+                data = stream.read()
+                _refuse_damaged(digest, hashlib.sha256(data).hexdigest())
+        except UnreadableArtifactError:
+            self._seen.pop(digest, None)
+            raise
         return data
 
     def put(self, contents: Mapping[str, bytes]) -> None:
-        """Stores these contents under their digests, which it checks.
+        """Stores these contents under their digests, which it checks. Call it outside a transaction."""
+        are_kept = self._each(self._is_kept, contents)
+        new = {digest: data for (digest, data), is_kept in zip(contents.items(), are_kept, strict=True) if not is_kept}
+        for digest, data in new.items():
+            check_digest(digest, hashlib.sha256(data).hexdigest())
+        self.storage.write(new)
+        for digest, data in new.items():
+            self._note_seen(digest, len(data))
 
-        Together, they share the file system's commits.
-        """
-        new = [digest for digest, data in contents.items() if not self.has_sound(Blob(digest=digest, size=len(data)))]
-        for start in range(0, len(new), FILES_AT_ONCE):
-            with ExitStack() as stack:
-                files = {digest: stack.enter_context(self.incoming()) for digest in new[start : start + FILES_AT_ONCE]}
-                for digest, file in files.items():
-                    _check(digest, hashlib.sha256(contents[digest]).hexdigest())
-                    file.write(contents[digest])
-                    file.flush()
-                self._commit(files)
+    def _is_kept(self, digest: str) -> bool:
+        return self._spare(digest) and self._is_sound(digest)
 
-    @contextmanager
-    def incoming(self) -> Iterator[IO[bytes]]:
-        """Opens a temporary file to fill and pass to `keep`. Otherwise it is removed."""
-        os.makedirs(self._incoming, exist_ok=True)
-        name = f"{self._incoming}/{secrets.token_hex(16)}"
-        with open(name, "x+b") as file:
-            try:
-                yield file
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(name)
+    def _spare(self, digest: str) -> bool:
+        """Keeps retention from an artifact that is about to be stored, and tells whether a usable copy is there."""
+        self._seen.pop(digest, None)
+        if not (stored := self.storage.find(digest)):
+            return False
+        if not self.uses.note(stored):
+            self.uses.write([digest])
+            return False
+        self._note_seen(digest, stored.size)
+        return True
 
     def keep(self, file: IO[bytes], digest: str) -> None:
-        """Stores a file from `incoming` durably, or refuses it if it has another digest."""
+        """Stores a file from the storage's `incoming` durably, or refuses it if it has another digest."""
         file.seek(0)
-        _check(digest, hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]
-        self._commit({digest: file})
+        check_digest(digest, digest_of_stream(file))
+        self._spare(digest)
+        self.storage.keep(file, digest)
+        self._seen.pop(digest, None)
 
-    def _commit(self, files: Mapping[str, IO[bytes]]) -> None:
-        for file in files.values():
-            os.fsync(file.fileno())
-        folders = {os.path.dirname(self._file_name(digest)) for digest in files}
-        for folder in folders:
-            if folder not in self._durable_folders or not os.path.isdir(folder):
-                os.makedirs(folder, exist_ok=True)
-                _sync_folder(str(self._folder))
-                self._durable_folders.add(folder)
-        # It takes the place of any earlier copy, which may be damaged.
-        for digest, file in files.items():
-            os.rename(file.name, self._file_name(digest))
-        for folder in folders:
-            _sync_folder(folder)
+    def finish_upload(self, blob: Blob, ticket: str) -> None:
+        """Stores a file that was sent straight to the storage, or refuses it. Asking twice does no harm."""
+        self._spare(blob.digest)
+        is_stored = self.storage.finish_upload(blob, ticket)
+        self._seen.pop(blob.digest, None)
+        if not (is_stored or self.has_sound(blob)):
+            raise InputError(f"nothing was sent to the address of the upload {ticket}")
 
 
-def _refuse_damaged(file: FileIO, digest: str, actual: str) -> None:
-    if actual == digest:
-        return
-    log.error("the artifact %s is damaged, and is removed", digest)
-    with suppress(OSError):
-        # A good copy may have taken its place meanwhile.
-        if os.path.samestat(os.stat(file.name), os.fstat(file.fileno())):
-            os.unlink(file.name)
-    raise UnreadableArtifactError(f"the stored artifact {digest} was damaged")
+def digest_of_stream(stream: IO[bytes]) -> str:
+    """Gives the SHA-256 of the rest of a stream."""
+    digest = hashlib.sha256()
+    while chunk := stream.read(MAX_CACHED_BYTES):
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
-def _check(digest: str, actual: str) -> None:
-    if actual != digest:
-        raise InputError(f"the content's SHA-256 is {actual}, not {digest}")
-
-
-def _sync_folder(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def is_sound(storage: Storage, digest: str) -> bool:
+    """Tells whether a storage has an undamaged copy of an artifact, and removes a damaged one."""
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        with storage.reading(digest) as stream:
+            _refuse_damaged(digest, digest_of_stream(stream))
+    except UnreadableArtifactError:
+        return False
+    return True
+
+
+def _refuse_damaged(digest: str, actual: str) -> None:
+    if actual != digest:
+        log.error("the artifact %s is damaged, and is removed", digest)
+        raise DamagedArtifactError(f"the stored artifact {digest} was damaged")

@@ -92,9 +92,15 @@ def archive_of(store: ArtifactStore, contents: Iterable[File]) -> IO[bytes]:
             if isinstance(content, str):
                 archive.writestr(name, content)
             else:
-                archive.write(store.sound_path(content.digest), name)
+                with store.open(content) as file:
+                    archive.write(_path_of(file), name)
     buffer.seek(0)
     return buffer
+
+
+def _path_of(file: IO[bytes]) -> Path:
+    """Names an open file by its descriptor, for readers that take only a path."""
+    return Path(f"/dev/fd/{file.fileno()}")
 
 
 class _Folder:
@@ -118,7 +124,8 @@ class _Folder:
         if not (compiled.program and (compiled.samples or compiled.script)):
             return None
         execution = Execution.of(result.id, result.case, result.soc, compiled, self._origin.recipe.shared_buffer)
-        return PhoneScript.of(execution, store.path(compiled.program.digest), result.executor is not Executor.VIRTUAL)
+        with store.open(compiled.program) as program:
+            return PhoneScript.of(execution, _path_of(program), result.executor is not Executor.VIRTUAL)
 
     def files(self) -> Files:
         of_case = dict(self._case_files())

@@ -87,7 +87,7 @@ def test_fault_with_a_new_signature_fails_as_before(bench, artifacts):
     own_log = as_a_model(bench, log="only the baseline has this log")
     old_baseline(bench, wrong, own_log, signature=FORMER)
     if artifacts == "freed":
-        bench.service.artifacts.path(Blob.model_validate(own_log.log).digest).unlink()
+        bench.service.artifacts.storage.remove([Blob.model_validate(own_log.log).digest])
         bench.evidence.artifacts.clear()
         bench.restart()
     job = run(bench, wrong, as_a_model(bench), baseline="sdk:2.47.0")

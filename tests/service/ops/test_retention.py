@@ -1,5 +1,4 @@
-import os
-import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -7,20 +6,23 @@ import pytest
 from hexrig.observation import blobs_in
 from hexrig.values.durations import DAY_S
 from hexrig_service.ops.retention import free_old_artifacts
-from hexrig_service.store import artifacts
+from hexrig_service.service import Service
+from hexrig_service.store import last_uses
 from tests.archives import saved_arrays
+from tests.service import stored_files
+from tests.service.fixtures import on_each_storage
 from tests.service.phone_rack import Rack
+
+pytestmark = on_each_storage
 
 
 def age(bench, days=31):
-    """Makes every artifact as if it had last been used then."""
-    for path in bench.service.settings.home.glob("artifacts/??/*"):
-        os.utime(path, (time.time() - days * DAY_S,) * 2)
+    stored_files.age(bench.service, days)
     bench.evidence.artifacts.clear()
 
 
 def free(bench, **options):
-    return free_old_artifacts(bench.service, 30, **options)
+    return free_old_artifacts(bench.service, 30, **{"wait": lambda _: None} | options)
 
 
 def run(bench, program, **request):
@@ -32,7 +34,7 @@ def run(bench, program, **request):
 
 
 def is_kept(bench, blob):
-    return bench.service.artifacts.path(blob.digest).exists()
+    return stored_files.is_stored(bench, blob.digest)
 
 
 def test_old_artifacts_go_and_verdicts_baselines_and_latest_evidence_stay(bench):
@@ -87,23 +89,52 @@ def test_uploads_stay_while_their_job_waits_and_a_rerun_says_when_they_are_gone(
 def test_observation_that_lacks_an_artifact_is_not_reused(bench):
     _, compiled = run(bench, "first")
     assert run(bench, "unused", fresh=False)[0]["reused"]
-    bench.service.artifacts.path(compiled.program.digest).unlink()
+    bench.service.artifacts.storage.remove([compiled.program.digest])
     bench.evidence.artifacts.clear()
     again, _ = run(bench, "second", fresh=False)
     assert (again["reused"], again["verdict"]) == (False, "pass")
 
 
-@pytest.mark.parametrize("moment", ["before it is moved aside", "never"])
-def test_use_in_the_last_moment_saves_an_artifact(bench, monkeypatch, moment):
-    blob, store, rename = bench.evidence.blob("wanted again"), bench.service.artifacts, os.rename
-    store.put(bench.evidence.artifacts)
+@pytest.fixture
+def old_blob(bench):
+    blob = bench.evidence.blob("wanted again")
+    bench.service.artifacts.put(bench.evidence.artifacts)
     age(bench)
+    return blob
 
-    def used_first(*names):
-        monkeypatch.setattr(artifacts.os, "rename", rename)
-        assert moment == "never" or store.has(blob)
-        rename(*names)
 
-    monkeypatch.setattr(artifacts.os, "rename", used_first)
-    free(bench)
-    assert store.has(blob) == (moment != "never")
+@pytest.fixture
+def other(bench, old_blob, monkeypatch):
+    """The store of another API process, which writes its uses only when it is told to."""
+    monkeypatch.setattr(last_uses, "FLUSH_DELAY_S", DAY_S)
+    with closing(Service.open(bench.service.settings)) as service:
+        service.artifacts.uses.clock = bench.service.artifacts.uses.clock
+        yield service.artifacts
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_use_that_another_process_has_yet_to_write_saves_an_artifact(bench, old_blob, other, is_used):
+    assert not is_used or other.has(old_blob)
+    assert free(bench, wait=lambda _: other.uses.flush()).artifacts == (not is_used)
+    assert is_kept(bench, old_blob) == bench.service.artifacts.has(old_blob) == is_used
+
+
+@pytest.mark.parametrize("is_stored_again", [True, False])
+def test_artifact_that_is_about_to_go_counts_as_gone_and_stays_if_stored_again(bench, old_blob, other, is_stored_again):
+    def meanwhile(_):
+        assert not other.has(old_blob)
+        other.put({old_blob.digest: b"wanted again"} if is_stored_again else {})
+
+    free(bench, wait=meanwhile)
+    assert is_kept(bench, old_blob) == other.has(old_blob) == is_stored_again
+
+
+def test_retention_that_is_killed_leaves_artifacts_usable_once_its_marks_lapse(bench, old_blob):
+    def killed(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        free(bench, wait=killed)
+    age(bench, days=1)
+    assert bench.service.artifacts.has(old_blob)
+    assert free(bench).artifacts == 0

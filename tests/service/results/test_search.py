@@ -120,7 +120,7 @@ def test_tensors_come_in_their_shapes_and_the_programs_are_dequantized(bench, cl
     assert [output[0, 0] for (output,) in found.program] == [(n - 4) / 2 for n in range(11)]
     assert np.array_equal(client.tensors(cell, samples=[10]).float, [[SIGNAL + 10]])
     assert "has 11 samples" in bench.http.get(f"/results/{cell}/tensors.npz?sample=11").text
-    bench.service.artifacts.path(transposed.data.digest).unlink()
+    bench.service.artifacts.storage.remove([transposed.data.digest])
     with pytest.raises(NotFoundError, match="freed as old"):
         client.tensors(cell)
 

@@ -26,7 +26,7 @@ def with_files(bench, files):
 
 def test_the_service_names_what_it_lacks_or_holds_damaged_and_takes_parcels(bench):
     kept, damaged, new = uploaded(bench, b"kept"), uploaded(bench, b"good"), blob(b"new")
-    bench.service.artifacts.path(damaged["digest"]).write_bytes(b"evil")
+    bench.service.artifacts.storage.write({damaged["digest"]: b"evil"})
     assert bench.post("/uploads/missing", {"blobs": [kept, damaged, new]}) == {"blobs": [damaged, new]}
     forged = bench.http.post("/uploads/parcel", json={"contents": {new["digest"]: b64encode(b"old").decode()}})
     assert forged.status_code == 422
@@ -72,7 +72,7 @@ def test_files_stay_while_they_are_needed_and_a_rerun_says_when_one_is_lost(benc
     free(bench)
     result = bench.results(job)[0]["id"]
     assert bench.http.get(f"/results/{result}/repro.zip").is_success
-    bench.service.artifacts.path(blob(CODE)["digest"]).unlink()
+    bench.service.artifacts.storage.remove([blob(CODE)["digest"]])
     assert "submit it again" in bench.http.post(f"/jobs/{job}/rerun").text
     assert bench.http.get(f"/results/{result}/repro.zip").status_code == 404
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from hexrig_service.api.routes import uploads
+from tests.service.stored_files import is_stored
 
 PROGRAM = b"....ET12 and the rest"
 KERNELS = {
@@ -74,7 +75,7 @@ def test_a_case_must_be_uploaded_first_and_be_what_it_says(bench):
 def test_an_upload_past_the_limit_is_refused(bench, monkeypatch, body):
     monkeypatch.setattr(uploads, "MAX_BYTES", 10)
     assert bench.http.put(f"/uploads/{blob(PROGRAM)['digest']}", content=body()).status_code == 413
-    assert not bench.service.artifacts.path(blob(PROGRAM)["digest"]).exists()
+    assert not is_stored(bench, blob(PROGRAM)["digest"])
 
 
 def test_models_count_as_code_and_grids_do_not(bench):

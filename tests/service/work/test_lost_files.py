@@ -7,7 +7,9 @@ from hexrig.observation import Reference, Sample, TensorType
 from hexrig_service.lab import toolchains
 from hexrig_service.results import cell_facts
 from tests.damage import DAMAGES, truncate, zero_some_bytes
+from tests.service.fixtures import on_each_storage
 from tests.service.phone_rack import Rack
+from tests.service.stored_files import spoil, stored_bytes
 
 # Too large for the store to keep in memory.
 LARGE = np.linspace(1, 2, 20_000, dtype=np.float32)
@@ -25,8 +27,8 @@ def work(bench):
     bench.work(lambda _: LARGE * 1.0001, compiled(bench))
 
 
-def reference_file(bench):
-    return bench.service.artifacts.path(bench.evidence.tensor(LARGE).data.digest)
+def reference(bench):
+    return bench.evidence.tensor(LARGE).data.digest
 
 
 def report_only_a_run(bench, lease, cell):
@@ -36,10 +38,11 @@ def report_only_a_run(bench, lease, cell):
 
 @each_damage
 @pytest.mark.parametrize("fresh", [False, True])
+@on_each_storage
 def test_damaged_reference_is_not_reused_and_a_good_copy_replaces_it(bench, damage, fresh):
     bench.submit()
     work(bench)
-    damage(reference_file(bench))
+    spoil(bench, reference(bench), damage)
     jobs = [bench.submit(fresh=fresh)]
     work(bench)
     jobs.append(bench.submit())
@@ -48,27 +51,29 @@ def test_damaged_reference_is_not_reused_and_a_good_copy_replaces_it(bench, dama
         ("pass", False),
         ("pass", True),
     ]
-    assert reference_file(bench).read_bytes() == LARGE.tobytes()
+    assert stored_bytes(bench.service.artifacts.storage, reference(bench)) == LARGE.tobytes()
 
 
 @pytest.mark.parametrize("damage", [zero_some_bytes, truncate])
+@on_each_storage
 def test_upload_replaces_a_damaged_copy_which_is_never_served(bench, damage):
-    route = f"/artifacts/{reference_file(bench).name}"
+    route = f"/artifacts/{reference(bench)}"
     for is_asked_for in (False, True):
         bench.http.put(route, content=LARGE.tobytes())
-        damage(reference_file(bench))
+        spoil(bench, reference(bench), damage)
         assert not is_asked_for or bench.http.get(route).status_code == 404
         bench.http.put(route, content=LARGE.tobytes())
         assert bench.http.get(route).content == LARGE.tobytes()
 
 
 @each_damage
+@on_each_storage
 def test_cell_is_compiled_again_when_its_reference_is_lost_before_the_run_is_judged(bench, damage):
     job = bench.submit()
     lease = bench.claim()
     (cell,) = bench.reuse(lease)
     bench.report(lease, (cell, compiled(bench)))
-    damage(reference_file(bench))
+    spoil(bench, reference(bench), damage)
     report_only_a_run(bench, lease, cell)
     bench.release(lease)
     work(bench)
@@ -77,18 +82,20 @@ def test_cell_is_compiled_again_when_its_reference_is_lost_before_the_run_is_jud
     assert bench.attempts(cell) == [("compile", "observed"), ("execute", "lab_fault"), *once]
 
 
+@on_each_storage
 def test_store_that_damages_every_copy_ends_in_infra_error(bench):
     job = bench.submit()
     while lease := bench.claim():
         (cell,) = bench.reuse(lease)
         bench.report(lease, (cell, compiled(bench)))
-        zero_some_bytes(reference_file(bench))
+        spoil(bench, reference(bench), zero_some_bytes)
         report_only_a_run(bench, lease, cell)
     (result,) = bench.results(job)
     assert (result["verdict"], "was damaged" in result["summary"]) == ("infra_error", True)
     assert (bench.job(job)["state"], len(bench.attempts(result["id"]))) == ("finished", 6)
 
 
+@on_each_storage
 def test_program_that_a_worker_cannot_download_is_compiled_again(bench):
     bench.submit(run_on="none")
     work(bench)
@@ -96,7 +103,7 @@ def test_program_that_a_worker_cannot_download_is_compiled_again(bench):
     bench.reuse(bench.claim())
     lease = bench.claim()
     program = lease.batch.executions[0].program
-    truncate(bench.service.artifacts.path(program.digest))
+    spoil(bench, program.digest, truncate)
     bench.release(lease, bench.http.get(f"/artifacts/{program.digest}").json()["detail"])
     work(bench)
     assert [(result["verdict"], result["reused"]) for result in bench.results(job)] == [("pass", False)]
@@ -164,7 +171,7 @@ def test_toolchain_that_release_0_1_0_refused_for_a_kill_is_proven_again(bench):
 
 def fail_to_download(rack, lease):
     program = lease.batch.executions[0].program
-    truncate(rack.bench.service.artifacts.path(program.digest))
+    spoil(rack.bench, program.digest, truncate)
     rack.bench.release(lease, rack.bench.http.get(f"/artifacts/{program.digest}").json()["detail"])
 
 
@@ -177,6 +184,7 @@ def test_damaged_known_good_program_is_made_again_and_no_phone_is_blamed(bench):
     assert (rack.verdicts(job), rack.state("a")) == (["pass"], "ready")
 
 
+@on_each_storage
 def test_damaged_program_for_a_phone_is_compiled_again(bench):
     rack = Rack(bench, "a")
     job = rack.submit()

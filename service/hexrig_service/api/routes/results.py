@@ -22,7 +22,7 @@ from hexrig.reports.results_csv import results_csv
 from hexrig.result import Result
 from hexrig.result_filter import ResultFilter
 from hexrig_service.api.auth import TheService, needs
-from hexrig_service.api.downloads import attachment
+from hexrig_service.api.downloads import Direct, artifact_response, attachment
 from hexrig_service.api.paging import DEFAULT_LIMIT, MAX_ID, MAX_LIMIT, Cursor, Id, Limit, page, slice_of
 from hexrig_service.compare import comparisons, sql_prefilter
 from hexrig_service.results import histories, results, search, tensors
@@ -143,10 +143,10 @@ def get_tensors(
 
 
 @router.get("/results/{result_id}/artifacts/{digest}", response_class=FileResponse)
-def get_result_artifact(service: TheService, result_id: Id, digest: str) -> FileResponse:
+def get_result_artifact(service: TheService, result_id: Id, digest: str, direct: Direct = False) -> Response:
     """Gives a log, program, graph or tensor that one of the result's observations names."""
     with service.database.read() as tx:
         attempts = results.attempts_of(tx, result_id)
     if digest not in {blob.digest for blob in blobs_in(attempts)}:
         raise NotFoundError(f"the result {result_id} has no artifact {digest}")
-    return FileResponse(service.artifacts.sound_path(digest), media_type="application/octet-stream")
+    return artifact_response(service.artifacts, digest, direct)

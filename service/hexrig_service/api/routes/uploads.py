@@ -3,17 +3,20 @@
 from http import HTTPStatus
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Path, Request
+from fastapi import APIRouter, HTTPException, Path, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from hexrig import patterns
 from hexrig.access import Scope
-from hexrig.files import MAX_BYTES, BlobList, Parcel
+from hexrig.files import MAX_BYTES, BlobList, DirectUpload, Parcel
 from hexrig.inputs.upload_checks import in_gigabytes
+from hexrig.observation import Blob
 from hexrig_service.api.auth import TheService, needs
 from hexrig_service.store.artifacts import ArtifactStore
 
 router = APIRouter()
+# Under /uploads for people, and under /artifacts for workers and agents.
+direct_uploads = APIRouter()
 DigestInPath = Annotated[str, Path(pattern=patterns.DIGEST)]
 
 
@@ -26,13 +29,30 @@ async def put_upload(service: TheService, request: Request, digest: DigestInPath
 @router.post("/uploads/missing", dependencies=needs(Scope.SUBMIT_CODE))
 def missing_uploads(service: TheService, body: BlobList) -> BlobList:
     """Picks the files that the service lacks, or holds only damaged."""
-    return BlobList(blobs=[blob for blob in dict.fromkeys(body.blobs) if not service.artifacts.has_sound(blob)])
+    return BlobList(blobs=service.artifacts.lacking(dict.fromkeys(body.blobs), or_damaged=True))
 
 
 @router.post("/uploads/parcel", status_code=HTTPStatus.NO_CONTENT, dependencies=needs(Scope.SUBMIT_CODE))
 def post_parcel(service: TheService, body: Parcel) -> None:
     """Stores several small files, each in Base64 under its SHA-256."""
     service.artifacts.put(body.contents)
+
+
+@direct_uploads.post(
+    "/direct", response_model=DirectUpload, responses={HTTPStatus.NO_CONTENT: {"description": "Send it with PUT"}}
+)
+def begin_direct_upload(service: TheService, body: Blob) -> DirectUpload | Response:
+    """Gives an address in the bucket for a large file, or answers 204 if the file must go through the service."""
+    return service.artifacts.storage.begin_upload(body) or Response(status_code=HTTPStatus.NO_CONTENT)
+
+
+@direct_uploads.post("/direct/{ticket}", status_code=HTTPStatus.NO_CONTENT)
+def finish_direct_upload(service: TheService, ticket: DigestInPath, body: Blob) -> None:
+    """Checks the SHA-256 of what was sent to the ticket's address, and only then stores it."""
+    service.artifacts.finish_upload(body, ticket)
+
+
+router.include_router(direct_uploads, prefix="/uploads", dependencies=needs(Scope.SUBMIT_CODE))
 
 
 async def receive_file(store: ArtifactStore, request: Request, digest: str, limit: int) -> None:
@@ -44,7 +64,7 @@ async def receive_file(store: ArtifactStore, request: Request, digest: str, limi
             raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
 
     check(int(request.headers.get("content-length", 0)))
-    with store.incoming() as file:
+    with store.storage.incoming() as file:
         async for chunk in request.stream():
             check(file.tell() + len(chunk))
             await run_in_threadpool(file.write, chunk)

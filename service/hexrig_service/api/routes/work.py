@@ -9,8 +9,9 @@ from hexrig.access import Scope
 from hexrig.files import BlobList, Parcel
 from hexrig.work import Claim, Environment, Heartbeat, Lease, Presence, Release, Remaining, Report, StudyReport
 from hexrig_service.api.auth import TheCaller, TheService, needs
+from hexrig_service.api.downloads import Direct, artifact_response
 from hexrig_service.api.paging import Id
-from hexrig_service.api.routes.uploads import DigestInPath, receive_file
+from hexrig_service.api.routes.uploads import DigestInPath, direct_uploads, receive_file
 from hexrig_service.lab import presence
 from hexrig_service.queue import leases
 from hexrig_service.queue.leases import Fence
@@ -18,11 +19,10 @@ from hexrig_service.work import leasing, study_work
 from hexrig_service.work.claims import claim_work
 from hexrig_service.work.reuse import reuse_stored
 
-# Streaming a file takes five turns in the thread pool, which cost more than the rest of a small cell.
-MAX_UNSTREAMED_BYTES = 1024 * 1024
 MAX_ARTIFACT_BYTES = 8 * 2**30
 
 router = APIRouter(dependencies=needs(Scope.WORKER, Scope.AGENT), tags=["work"])
+router.include_router(direct_uploads, prefix="/artifacts")
 
 
 @router.post("/presence", status_code=HTTPStatus.NO_CONTENT)
@@ -91,9 +91,6 @@ def get_parcel(service: TheService, body: BlobList) -> Response:
 
 
 @router.get("/artifacts/{digest}", response_class=FileResponse)
-def get_artifact(service: TheService, digest: DigestInPath) -> Response:
+def get_artifact(service: TheService, digest: DigestInPath, direct: Direct = False) -> Response:
     """Gives an artifact to a worker or agent. Readers may not, since an SDK's Android libraries are artifacts too."""
-    path = service.artifacts.sound_path(digest)
-    if path.stat().st_size <= MAX_UNSTREAMED_BYTES:
-        return Response(path.read_bytes(), media_type="application/octet-stream")
-    return FileResponse(path, media_type="application/octet-stream")
+    return artifact_response(service.artifacts, digest, direct)

@@ -1,6 +1,7 @@
 """The tables. Times are seconds since 1970, by the database's clock. A change needs a migration."""
 
 from hexrig_service.store.schema import change_tables, fault_tables, nightly_tables, session_tables, triage_tables
+from hexrig_service.store.schema.artifact_tables import artifact_uses
 from hexrig_service.store.schema.base import metadata
 from hexrig_service.store.schema.cell_tables import batches, cases, cells, recipes
 from hexrig_service.store.schema.job_tables import job_paths, jobs, labels, turns
@@ -17,6 +18,7 @@ from hexrig_service.store.schema.lab_tables import (
 from hexrig_service.store.schema.work_tables import attempts, incidents, leases, observations, steps
 
 __all__ = [
+    "artifact_uses",
     "attempts",
     "batches",
     "builds",
