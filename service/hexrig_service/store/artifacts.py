@@ -92,11 +92,13 @@ class ArtifactStore:
         return Blob(digest=digest, size=size)
 
     def _size(self, digest: str) -> int | None:
-        if (seen := self._seen.get(digest)) and time.monotonic() < seen[1]:
+        is_remote = self.storage.is_remote
+        if is_remote and (seen := self._seen.get(digest)) and time.monotonic() < seen[1]:
             return seen[0]
         if not ((stored := self.storage.find(digest)) and self.uses.note(stored)):
             return None
-        self._note_seen(digest, stored.size)
+        if is_remote:
+            self._note_seen(digest, stored.size)
         return stored.size
 
     def _note_seen(self, digest: str, size: int) -> None:

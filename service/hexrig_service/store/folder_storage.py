@@ -23,15 +23,16 @@ class FolderStorage(Storage):
 
     def __init__(self, home: Path, min_free_mb: int = 0) -> None:
         self._folder = home / "artifacts"
+        self._folder_name = str(self._folder)
         self._min_free_mb = min_free_mb
         self._incoming = self._folder / "incoming"
         self._durable_folders: set[str] = set()
 
     def __str__(self) -> str:
-        return str(self._folder)
+        return self._folder_name
 
     def _file_name(self, digest: str) -> str:
-        return f"{self._folder}/{digest[:2]}/{digest}"
+        return f"{self._folder_name}/{digest[:2]}/{digest}"
 
     def find(self, digest: str) -> Stored | None:
         """Looks a file up. Its time of modification is when it was stored."""
@@ -101,7 +102,7 @@ class FolderStorage(Storage):
         for folder in folders:
             if folder not in self._durable_folders or not os.path.isdir(folder):
                 os.makedirs(folder, exist_ok=True)
-                _sync_folder(str(self._folder))
+                _sync_folder(self._folder_name)
                 self._durable_folders.add(folder)
         for digest, file in files.items():
             os.rename(file.name, self._file_name(digest))
