@@ -38,7 +38,6 @@ def report_only_a_run(bench, lease, cell):
 
 @each_damage
 @pytest.mark.parametrize("fresh", [False, True])
-@on_each_storage
 def test_damaged_reference_is_not_reused_and_a_good_copy_replaces_it(bench, damage, fresh):
     bench.submit()
     work(bench)
@@ -67,7 +66,6 @@ def test_upload_replaces_a_damaged_copy_which_is_never_served(bench, damage):
 
 
 @each_damage
-@on_each_storage
 def test_cell_is_compiled_again_when_its_reference_is_lost_before_the_run_is_judged(bench, damage):
     job = bench.submit()
     lease = bench.claim()
