@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 
 from benchmarks.running import report
-from benchmarks.stand_ins import Recording, large_request, stand_in
+from benchmarks.stand_ins import OF_THIS_RELEASE, Recording, large_request, stand_in
 from benchmarks.sweep import ONE_SDK, SDKS, SOCS
 from hexrig.access import Scope, TokenRequest
 from hexrig.runtime.work_client import WorkClient
@@ -84,10 +84,13 @@ def _work(url: str, token: str, recording: Recording) -> None:
 
     It has a process of its own, so that the clients' threads do not wait for these.
     """
+    claim = Claim(holder="stand-in", **OF_THIS_RELEASE)
     with ThreadPoolExecutor(WORKERS) as pool, WorkClient(url, token) as client:
-        slots = [pool.submit(stand_in, url, token, recording, Claim(holder="stand-in")) for _ in range(WORKERS)]
+        presence = Presence(name="stand-in", role="worker", slots=WORKERS, **OF_THIS_RELEASE)
+        client.announce(presence)
+        slots = [pool.submit(stand_in, url, token, recording, claim) for _ in range(WORKERS)]
         while wait(slots, PRESENCE_INTERVAL_S).not_done:
-            client.announce(Presence(name="stand-in", role="worker", slots=WORKERS))
+            client.announce(presence)
         for slot in slots:
             slot.result()
 
@@ -119,6 +122,10 @@ def main(cells: int = CELLS) -> None:
         with Deployment(Path(name)) as lab, ThreadPoolExecutor(CLIENTS + 1) as pool:
             wanted = (TokenRequest(name=f"ci-{n}", scopes=[Scope.SUBMIT]) for n in range(CLIENTS))
             tokens = [lab.client.create_token(each).secret or "" for each in wanted]
+            # Until the toolchains are proven there is work for only one slot, and the others would give up.
+            first = lab.client.submit(large_request(1))
+            while not lab.client.job(first.id).state.has_ended:
+                workers.submit(_work, lab.client.url, lab.variables["HEXRIG_WORKER_TOKEN"], recording).result()
             large = lab.client.submit(large_request(cells // (2 * len(SOCS) * len(SDKS))))
             clients = _Clients(lab.client.url, large.id)
             running = [pool.submit(clients.run, *each) for each in enumerate(tokens)]

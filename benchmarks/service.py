@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.running import HEXRIG, Running, report, running
-from benchmarks.stand_ins import Recording, large_request, stand_in
+from benchmarks.stand_ins import OF_THIS_RELEASE, Recording, large_request, stand_in
 from benchmarks.sweep import SDKS
 from hexrig.toolchain import BUILD_ANDROID_FILES, Build, Sdk, sdk_android_files
 from hexrig.work import (
@@ -68,12 +68,15 @@ def main() -> None:
             report(f"POST /jobs for {large.cells} cells", f"{time.monotonic() - started:.2f} s", "under 1")
             lab.client.cancel(large.id)
 
-            workers = [Claim(holder=f"worker-{n}") for n in range(CLIENTS)]
+            workers = [Claim(holder=f"worker-{n}", **OF_THIS_RELEASE) for n in range(CLIENTS)]
             _drain(lab, recording, workers)
             _measure(lab, recording, "workers", lab.client.submit(large_request(50)).id, workers)
 
             _allow_phones(lab, recording)
-            phones = [Claim(holder=f"agent-{n}", phone=Phone(serial=f"{n}", soc=PHONE_SOC)) for n in range(CLIENTS)]
+            phones = [
+                Claim(holder=f"agent-{n}", phone=Phone(serial=f"{n}", soc=PHONE_SOC), **OF_THIS_RELEASE)
+                for n in range(CLIENTS)
+            ]
             on_phones = {"socs": [PHONE_SOC], "run_on": "device"}
             # Phones first ask for the known-good programs, which workers make.
             first = lab.client.submit(large_request(1, **on_phones))

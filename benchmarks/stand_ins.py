@@ -4,9 +4,12 @@ import hashlib
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from benchmarks.running import running
 from benchmarks.sweep import ONE_CASE, ONE_SDK, SDKS, SOCS
+from hexrig import __version__
+from hexrig.abilities import all_abilities
 from hexrig.job import JobRequest
 from hexrig.observation import Blob, CompileObservation, ExecuteObservation, blobs_in
 from hexrig.runtime.work_client import HeldLease, WorkClient, holding
@@ -22,6 +25,8 @@ from hexrig.work import (
 
 # A worker reports about once a second, which is this many small cells.
 CELLS_IN_REPORT = 5
+OF_THIS_RELEASE: dict[str, Any] = {"version": __version__, "abilities": all_abilities()}
+"""What a worker or agent says of itself. Without it, it counts as one of release 0.1.0."""
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
 from hexrig.changes import Change
-from hexrig.reports.spreadsheet import csv_text
+from hexrig.reports.spreadsheet import csv_rows
 from hexrig.result import Result
 
 # The fields of `CellKey`, in the order in which spreadsheets have come to expect them.
@@ -41,10 +41,10 @@ def changes_csv(changes: Iterable[Change], has_base: bool) -> Iterator[str]:
     names = [*(["adjustments"] if has_adjustments else []), *(figures if has_metrics else ())]
     header = [*IDENTITY, *FACTS, "fails_gate", "flaky", "known_issue"]
     header += ["change", "reason", *(f"base_{name}" for name in OF_BASE)] if has_base else []
-    yield csv_text([*header, *names], ())
+    yield csv_rows([[*header, *names]])
     for change in changes:
         more = {"adjustments": " ".join(change.candidate.adjustments) if change.candidate else "", **_figures(change)}
-        yield csv_text([*_row(change, has_base), *map(more.get, names)], ())
+        yield csv_rows([[*_row(change, has_base), *map(more.get, names)]])
 
 
 def own_figures(result: Result | None) -> dict[str, float | None]:

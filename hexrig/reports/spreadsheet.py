@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from hexrig.values.escapes import plain_text
 
@@ -18,8 +19,13 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
     Numbers stay numbers, and None is empty.
     """
+    return csv_rows(chain([header], rows))
+
+
+def csv_rows(rows: Iterable[Sequence[object]]) -> str:
+    """Does the same without a header."""
     text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, row) for row in (header, *rows))
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "0017"
-down_revision = "0015"
+down_revision = "0016"
 
 # Without these, deleting a row would read the whole of each table that may refer to it.
 INDEXED = (

@@ -38,10 +38,11 @@ log = logging.getLogger(__name__)
 
 def tidy(service: Service, was_away: Callable[[], bool]) -> None:
     """Gives expired work out again, ends the work that nobody has come for, and wakes idle workers."""
+    halt = service.artifacts.problem()
     with service.database.write() as tx:
         if was_away():
             leases.grant_grace(tx, service.settings.lease_period_s)
-        presence.announce_scheduler(tx, service.artifacts.problem())
+        presence.announce_scheduler(tx, halt)
         leasing.expire_overdue(tx)
         phones.follow_clock(tx)
         incidents.void_overdue(tx)

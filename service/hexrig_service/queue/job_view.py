@@ -25,7 +25,7 @@ def of(tx: Transaction, job: JobRow) -> Job:
     follow_ups = jobs.follow_ups_of(tx, job.id)
     verdicts, by_path = tallies.of_job(tx, job.id)
     active = [each for each in (job, *follow_ups) if not each.state.has_ended]
-    waiting = [reason for each in active for lane in unserved.lanes_of(tx, each) for reason in lane.reasons]
+    waiting = [reason for each in active for reason in unserved.reasons_of(tx, each)]
     return Job(
         id=job.public_id,
         state=job.state,

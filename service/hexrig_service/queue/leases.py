@@ -31,6 +31,7 @@ _COLUMNS = columns_of(LeaseRow, leases)
 _BY_ID = select(*_COLUMNS).where(leases.c.id == bindparam("lease"))
 _INSERT = insert(leases).returning(*_COLUMNS)
 _IS_HELD = leases.c.state == LeaseState.HELD
+_HELD_SINCE = select(*_COLUMNS).where(_IS_HELD, leases.c.started_at < bindparam("moment")).order_by(leases.c.id)
 
 
 class Fence(NamedTuple):
@@ -119,8 +120,7 @@ def overdue(tx: Transaction) -> list[LeaseRow]:
 
 def held_since(tx: Transaction, job_ids: Collection[int], moment: float) -> list[LeaseRow]:
     """Lists these jobs' held leases that began before a moment, oldest first."""
-    query = select(*_COLUMNS).where(_IS_HELD, leases.c.job_id.in_(job_ids), leases.c.started_at < moment)
-    return tx.rows(LeaseRow, query.order_by(leases.c.id))
+    return [lease for lease in tx.rows(LeaseRow, _HELD_SINCE, {"moment": moment}) if lease.job_id in job_ids]
 
 
 def end(tx: Transaction, lease_id: int, state: LeaseState) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import compress, product
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, and_, exists, select
+from sqlalchemy import ColumnElement, Integer, Select, and_, bindparam, exists, select
 
 from hexrig.cell import RunOn
 from hexrig.devices import DeviceState
@@ -23,6 +23,7 @@ from hexrig_service.store.schema import batches, cases, cells
 from hexrig_service.store.states import WORKER_QUEUE, StepState
 
 MAX_NAMED_PHONES = 4
+LOOKED_AT_AFTER_S = 2.0
 ENDED_AT_ONCE = 250
 
 
@@ -40,22 +41,44 @@ def lanes_of(tx: Transaction, job: JobRow) -> list[Lane]:
     return [*_for_workers(tx, job), *_too_large(tx, job), *for_phones]
 
 
+def reasons_of(tx: Transaction, job: JobRow) -> list[str]:
+    """Says why nobody can serve some of a job's work. Where a scheduler has just found no reason, it looks for none."""
+    is_served = (
+        job.unserved_since is None and tx.now - job.created_at > LOOKED_AT_AFTER_S and presence.has_scheduler(tx)
+    )
+    return [] if is_served else [reason for lane in lanes_of(tx, job) for reason in lane.reasons]
+
+
+class _Beyond(NamedTuple):
+    """The steps that no worker can take, for whichever job is bound as `job`."""
+
+    steps: ColumnElement[bool]
+    has_any: Select[bool]
+    reasons: list[str]
+
+
 def _for_workers(tx: Transaction, job: JobRow) -> Iterator[Lane]:
-    workers = presence.workers(tx)
+    # Built once for all jobs: building it takes longer than asking.
+    if _Beyond not in tx.remembered:
+        tx.remembered[_Beyond] = _beyond_workers(tx)
+    if (beyond := tx.remembered[_Beyond]) and tx.value(beyond.has_any, {"job": job.id}):
+        yield Lane(beyond.steps.params(job=job.id), beyond.reasons)
+
+
+def _beyond_workers(tx: Transaction) -> _Beyond | None:
+    workers, job_id = presence.workers(tx), bindparam("job", type_=Integer)
     by_memory = sorted(workers, key=lambda worker: (worker.memory_mb is None, worker.memory_mb))
     abilities = [Able(tx, worker) for worker in {worker.abilities: worker for worker in by_memory}.values()]
+    which = _is_queued(job_id, WORKER_QUEUE)
     if reasons := presence.halt(tx) or ([] if workers else [NO_WORKER]):
-        lane = Lane(_is_queued(job.id, WORKER_QUEUE), reasons)
-    elif any(able.lacking for able in abilities) and all(
+        return _Beyond(which, select(exists().where(which)), reasons)
+    if any(able.lacking for able in abilities) and all(
         able.lacking or able.is_too_small_for_some for able in abilities
     ):
         fits_one = Able(tx, by_memory[-1]).has_room_for_cell()
-        beyond_all = _has_cell(job.id, fits_one, *(~able.takes_cell() for able in abilities))
-        lane = Lane(_is_queued(job.id, WORKER_QUEUE) & beyond_all, [nobody_able(workers)])
-    else:
-        return
-    if tx.value(select(exists().where(lane.steps))):
-        yield lane
+        which &= _has_cell(job_id, fits_one, *(~able.takes_cell() for able in abilities))
+        return _Beyond(which, select(exists().where(which)), [nobody_able(workers)])
+    return None
 
 
 def _too_large(tx: Transaction, job: JobRow) -> Iterator[Lane]:
@@ -93,12 +116,12 @@ def _for_phones(tx: Transaction, job: JobRow, plan: jobs.Plan) -> Iterator[Lane]
             yield Lane(waiting, [nobody_able(agents)])
 
 
-def _has_cell(job_id: int, *which: ColumnElement[bool]) -> ColumnElement[bool]:
+def _has_cell(job_id: int | ColumnElement[int], *which: ColumnElement[bool]) -> ColumnElement[bool]:
     its_cells = select(cells.c.id).join(batches).where(cells.c.job_id == job_id, *which)
     return schema.steps.c.cell_id.in_(its_cells.correlate(None))
 
 
-def _is_queued(job_id: int, queue: str | None = None) -> ColumnElement[bool]:
+def _is_queued(job_id: int | ColumnElement[int], queue: str | None = None) -> ColumnElement[bool]:
     step = schema.steps.c
     return and_(step.job_id == job_id, step.state == StepState.QUEUED, *([step.queue == queue] if queue else []))
 

@@ -33,7 +33,7 @@ class TensorReader:
             if len(self._files) == OPEN_FILES:
                 self._files.pop(next(iter(self._files)))[1].close()
             closer = ExitStack()
-            self._files[blob.digest] = closer.enter_context(self._store.sound_path(blob.digest).open("rb")), closer
+            self._files[blob.digest] = closer.enter_context(self._store.open(blob)), closer
         file = self._files[blob.digest][0]
         file.seek(start)
         return file.read(stop - start)

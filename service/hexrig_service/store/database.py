@@ -322,7 +322,7 @@ def _engine(address: str | URL) -> Engine:
     if url.get_backend_name() == "postgresql":
         url = url.set(query={"connect_timeout": str(CONNECT_TIMEOUT_S), **url.query})
     try:
-        return create_engine(url, pool_size=20, max_overflow=25)
+        return create_engine(url, pool_size=20, max_overflow=25, pool_use_lifo=True)
     except ImportError as error:
         raise InputError(f"{error}; install hexrig with its `production` extra", "HEXRIG_DATABASE_URL") from error
 
