@@ -12,7 +12,6 @@ import logging
 from math import ceil
 
 from sqlalchemy import exists, insert, select, update
-from sqlalchemy.exc import OperationalError
 
 from hexrig.abilities import DRAWING
 from hexrig.errors import InputError, NotFoundError
@@ -28,7 +27,7 @@ from hexrig_service.lab import builds_and_sdks, presence, toolchains
 from hexrig_service.lab.ability_matching import nobody_able
 from hexrig_service.queue import draws, job_view, jobs
 from hexrig_service.results import results
-from hexrig_service.service import Service
+from hexrig_service.service import OUTAGES, Service
 from hexrig_service.store.database import AnyRow, Transaction, as_datetime
 from hexrig_service.store.fields import each_of
 from hexrig_service.store.schema import leases
@@ -93,7 +92,7 @@ def advance(service: Service) -> None:
     for row in open_ones:
         try:
             _advance(service, row)
-        except OperationalError:
+        except OUTAGES:
             raise
         except Exception as error:
             if not isinstance(error, InputError):

@@ -4,9 +4,6 @@ import logging
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy.exc import OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
-
 from hexrig.compare.news import Memory, NewsDesk, new_problems
 from hexrig.errors import InputError
 from hexrig.findings import TriageRequest
@@ -18,7 +15,7 @@ from hexrig_service.nightly import deliveries, fault_news, launching, schedules,
 from hexrig_service.nightly.gathering import gather
 from hexrig_service.queue import jobs
 from hexrig_service.queue.job_creation import OWN_TABLES
-from hexrig_service.service import Service
+from hexrig_service.service import OUTAGES, Service
 from hexrig_service.store.database import OvertakenError, Transaction
 
 MAX_TRIAGES = 10
@@ -54,7 +51,7 @@ def _advance(service: Service, sweep: Sweep) -> None:
         (_launch if sweep.state.is_starting else _conclude)(service, sweep)
     except InputError as error:
         _fail(service, sweep, str(error))
-    except (OperationalError, PoolTimeoutError):
+    except OUTAGES:
         raise
     except Exception as error:
         # Left as it is, it would hold up its schedule for good.

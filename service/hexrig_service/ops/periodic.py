@@ -24,6 +24,7 @@ from hexrig_service.nightly import advancing, sending
 from hexrig_service.ops import deletion, retention
 from hexrig_service.queue import incidents, jobs, leases, unserved
 from hexrig_service.service import Service
+from hexrig_service.store.storage import StorageAwayError
 from hexrig_service.submit import follow_ups
 from hexrig_service.work import large_runs, leasing
 
@@ -84,6 +85,8 @@ class _Lanes:
                 work()
             except OperationalError as error:
                 log.warning("the periodic job %r waits for the database: %s", name, error.orig)
+            except StorageAwayError as error:
+                log.warning("the periodic job %r waits: %s", name, error)
             except Exception:
                 log.exception("the periodic job %r failed", name)
 

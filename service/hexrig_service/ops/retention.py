@@ -29,6 +29,7 @@ from hexrig_service.store.schema import (
     observations,
     sdks,
     steps,
+    unjudged_runs,
 )
 from hexrig_service.store.schema.change_tables import outcomes
 from hexrig_service.store.schema.fault_tables import faults
@@ -107,9 +108,12 @@ def _naming_texts() -> list[Select[Any]]:
     kept = _kept_cells()
     # A waiting step has its observation before its attempt does.
     seen = union(*(select(table.c.observation_id).where(table.c.cell_id.in_(kept)) for table in (attempts, steps)))
+    reused = select(unjudged_runs.c.reused_id)
     their_cases = select(batches.c.case_id).join_from(batches, cells).where(cells.c.id.in_(kept))
     return [
         select(observations.c.facts).where(observations.c.id.in_(seen)),
+        select(observations.c.facts).where(observations.c.id.in_(reused)),
+        select(unjudged_runs.c.facts),
         select(cases.c.definition).where(cases.c.id.in_(their_cases)),
         *(select(table.c.definition) for table in (builds, sdks, schedules)),
         select(sweeps.c.definition).where(sweeps.c.state.in_([each for each in SweepState if not each.has_ended])),

@@ -244,9 +244,9 @@ def set_aside(tx: Transaction, lease: LeaseRow, step: StepRow, facts: str | None
     _set(tx, step, state=StepState.UNJUDGED)
 
 
-def note_judging(tx: Transaction, cell_id: int) -> None:
-    """Counts a try at judging a step that was set aside, before it is made."""
-    tx.run(update(unjudged_runs).filter_by(cell_id=cell_id).values(tries=unjudged_runs.c.tries + 1))
+def note_judging(tx: Transaction, cell_id: int, tries: int) -> None:
+    """Notes how many tries at judging a step that was set aside have begun."""
+    tx.run(update(unjudged_runs).filter_by(cell_id=cell_id).values(tries=tries))
 
 
 def take_back(tx: Transaction, cell_id: int, lease_id: int) -> StepRow | None:

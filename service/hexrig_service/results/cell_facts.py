@@ -21,6 +21,7 @@ from hexrig_service.store.artifacts import ArtifactStore, UnreadableArtifactErro
 from hexrig_service.store.database import Transaction
 from hexrig_service.store.rows import LABELLED_KEY
 from hexrig_service.store.schema import batches, cases, cells, observations, recipes, steps
+from hexrig_service.store.storage import StorageAwayError
 
 LARGE_RUN_BYTES = 8 * 2**20
 
@@ -155,7 +156,7 @@ def judge_readable(
     try:
         with TensorReader(store) as read:
             return judge(cell.recipe.precision, cell.key.soc, expect, compiled, executed, read, cell.key.case)
-    except UnreadableArtifactError:
+    except (UnreadableArtifactError, StorageAwayError):
         raise
     except Exception as error:
         # Observations come from other machines. The job must end whatever they hold.

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import IO, NamedTuple
 
-from hexrig.errors import LabError
+from hexrig.errors import HexrigError, LabError
 from hexrig.files import DirectUpload
 from hexrig.observation import Blob
 
@@ -21,8 +21,11 @@ class DamagedArtifactError(UnreadableArtifactError):
     """An artifact's content is not what its digest says."""
 
 
-class StorageAwayError(LabError):
-    """The storage does not answer, or refuses the service. That says nothing about any artifact."""
+class StorageAwayError(HexrigError):
+    """The storage does not answer, or refuses the service.
+
+    That says nothing about any artifact, so it is no LabError: work waits for the storage, and does not go on without.
+    """
 
 
 class Stored(NamedTuple):

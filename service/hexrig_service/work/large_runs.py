@@ -7,7 +7,7 @@ from hexrig.judging.lab_faults import Observed
 from hexrig.observation import ExecuteObservation, ScoreObservation
 from hexrig_service.queue import jobs, leases, steps
 from hexrig_service.results import cell_facts
-from hexrig_service.service import Service
+from hexrig_service.service import OUTAGES, Service
 from hexrig_service.store.database import AnyRow
 from hexrig_service.store.schema import observations, unjudged_runs
 from hexrig_service.work import intake, reuse
@@ -31,8 +31,13 @@ def judge_all(service: Service) -> None:
         if run is None:
             return
         with service.database.write() as tx:
-            steps.note_judging(tx, run.cell_id)
-        _judge(service, run)
+            steps.note_judging(tx, run.cell_id, run.tries + 1)
+        try:
+            _judge(service, run)
+        except OUTAGES:
+            with service.database.write() as tx:
+                steps.note_judging(tx, run.cell_id, run.tries)
+            raise
 
 
 def _judge(service: Service, run: AnyRow) -> None:

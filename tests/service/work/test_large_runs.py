@@ -2,6 +2,7 @@ import pytest
 
 from hexrig.judging.accuracy import blocks
 from hexrig_service.results import cell_facts
+from hexrig_service.store.storage import StorageAwayError
 from hexrig_service.work import intake, large_runs
 from tests.evidence import SIGNAL
 from tests.service.phone_rack import Rack
@@ -62,3 +63,26 @@ def test_run_that_keeps_stopping_the_scheduler_is_a_lab_fault(bench, monkeypatch
             large_runs.judge_all(bench.service)
     large_runs.judge_all(bench.service)
     assert bench.claim().batch.kind == "execute"
+
+
+def test_run_waits_for_a_storage_that_is_away_however_often_it_is_tried(bench, monkeypatch):
+    job = bench.submit()
+    bench.work()
+    bench.restart()
+    storage, output = bench.service.artifacts.storage, bench.evidence.executed().outputs[0][0].data
+    reading = storage.reading
+
+    def away_for_the_output(digest):
+        if digest == output.digest:
+            raise StorageAwayError("no answer")
+        return reading(digest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "reading", away_for_the_output)
+        for _ in range(large_runs.MAX_TRIES + 1):
+            with pytest.raises(StorageAwayError):
+                large_runs.judge_all(bench.service)
+    large_runs.judge_all(bench.service)
+    (result,) = bench.results(job)
+    assert result["verdict"] == "pass"
+    assert bench.attempts(result["id"]) == [("compile", "observed"), ("execute", "observed")]
