@@ -4,7 +4,19 @@ import os
 import sys
 from collections.abc import Callable
 
-from benchmarks import dashboard, hunt, injected_faults, large_job, load, memory, service, sweep, triage, waiting
+from benchmarks import (
+    capacity,
+    dashboard,
+    hunt,
+    injected_faults,
+    large_job,
+    load,
+    memory,
+    service,
+    sweep,
+    triage,
+    waiting,
+)
 from hexrig_workers.toolchains.fingerprints import host_cpu
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
@@ -12,6 +24,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "service": service.main,
     "waiting": waiting.main,
     "dashboard": dashboard.main,
+    "capacity": capacity.main,
     "load": load.main,
     "large-job": large_job.main,
     "triage": triage.main,

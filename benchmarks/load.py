@@ -4,7 +4,6 @@
 """
 
 import random
-import re
 import sys
 import tempfile
 import threading
@@ -19,6 +18,7 @@ import httpx
 import numpy as np
 import psutil
 
+from benchmarks.capacity import lock_seconds
 from benchmarks.running import report
 from benchmarks.stand_ins import OF_THIS_RELEASE, Recording, large_request, stand_in
 from benchmarks.sweep import ONE_SDK, SDKS, SOCS
@@ -106,14 +106,6 @@ def _sizes_mb(lab: Deployment, job_id: str, stop: threading.Event) -> list[int]:
             return sizes
 
 
-def _turns(lab: Deployment) -> dict[str, float]:
-    """Gives the seconds for which the API's writes have waited for the lock, and held it."""
-    text = httpx.get(
-        f"{lab.client.url}/metrics", headers={"Authorization": f"Bearer {lab.variables['HEXRIG_TOKEN']}"}
-    ).text
-    return {name: float(seconds) for name, seconds in re.findall(r"hexrig_write_lock_(\w+)_seconds_sum (\S+)", text)}
-
-
 def main(cells: int = CELLS) -> None:
     """Runs a job of about this many cells under the clients' load, and prints their errors and times."""
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1, get_context("spawn")) as workers:
@@ -138,7 +130,7 @@ def main(cells: int = CELLS) -> None:
             for each in running:
                 each.result()
             cpu_s = {name: sum(psutil.Process(lab.pid(name)).cpu_times()[:2]) for name in ("api", "scheduler")}
-            turns = _turns(lab)
+            turns = lock_seconds(lab)
             logged = sum('"level": "info"' not in line for line in lab.log("api").read_text().splitlines())
     assert large.ended_at
     if large.verdicts != {"pass": large.cells}:

@@ -2,6 +2,8 @@
 
 import hashlib
 import secrets
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +12,17 @@ from benchmarks.running import running
 from benchmarks.sweep import ONE_CASE, ONE_SDK, SDKS, SOCS
 from hexrig import __version__
 from hexrig.abilities import all_abilities
+from hexrig.client import Client
 from hexrig.job import JobRequest
 from hexrig.observation import Blob, CompileObservation, ExecuteObservation, blobs_in
 from hexrig.runtime.work_client import HeldLease, WorkClient, holding
+from hexrig.toolchain import BUILD_ANDROID_FILES, Build, Sdk, sdk_android_files
 from hexrig.work import (
     Claim,
     CompileBatch,
     Environment,
     ExecuteBatch,
+    Phone,
     ProofBatch,
     ProofReport,
     StepReport,
@@ -27,6 +32,8 @@ from hexrig.work import (
 CELLS_IN_REPORT = 5
 OF_THIS_RELEASE: dict[str, Any] = {"version": __version__, "abilities": all_abilities()}
 """What a worker or agent says of itself. Without it, it counts as one of release 0.1.0."""
+PHONE_SOC, PHONE_ARCH = "SM8650", 75
+ON_PHONES = {"socs": [PHONE_SOC], "run_on": "device"}
 
 
 @dataclass
@@ -81,6 +88,40 @@ def stand_in(url: str, token: str, recording: Recording, claim: Claim) -> None:
                 elif isinstance(batch, ProofBatch):
                     observed = {"compiled": recording.compiled, "executed": recording.executed}
                     recording.send(held, [], [ProofReport(sdk=sdk, **observed) for sdk in batch.sdks])
+
+
+def stand_ins(url: str, token: str, recording: Recording, claims: list[Claim]) -> None:
+    """Runs a stand-in for each claim at once, until the service has no work left."""
+    with ThreadPoolExecutor(len(claims)) as pool:
+        list(pool.map(lambda claim: stand_in(url, token, recording, claim), claims))
+
+
+def worker_claims(count: int) -> list[Claim]:
+    """Gives the claims of so many slots."""
+    return [Claim(holder=f"worker-{n}", **OF_THIS_RELEASE) for n in range(count)]
+
+
+def phone_claims(count: int) -> list[Claim]:
+    """Gives the claims of so many phones."""
+    phones = (Phone(serial=f"{n}", soc=PHONE_SOC) for n in range(count))
+    return [Claim(holder=f"agent-{phone.serial}", phone=phone, **OF_THIS_RELEASE) for phone in phones]
+
+
+def prepare_phones(
+    client: Client, recording: Recording, drain: Callable[[list[Claim]], object], phones: list[Claim]
+) -> None:
+    """Gives the toolchains stand-ins for their Android files, and has workers make the known-good programs."""
+    (recording.folder / "library").write_text("a stand-in")
+    blob = client.upload(recording.folder / "library")
+    name = client.inventory().default_build
+    files = dict.fromkeys(BUILD_ANDROID_FILES, blob)
+    client.add_build(Build(name=name, kind="release", source=name, android_files=files))
+    for version in SDKS:
+        client.add_sdk(Sdk(version=version, android_files=dict.fromkeys(sdk_android_files(PHONE_ARCH), blob)))
+    first = client.submit(large_request(1, **ON_PHONES))
+    for claims in [worker_claims(1), phones] * (len(SDKS) + 1):
+        drain(claims)
+    client.cancel(first.id)
 
 
 def _compile(held: HeldLease, batch: CompileBatch, recording: Recording) -> None:
