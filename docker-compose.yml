@@ -107,6 +107,7 @@ services:
       HEXRIG_WORKER_TOKEN: ${HEXRIG_WORKER_TOKEN:?set it in .env}
       HEXRIG_PUBLIC_READING: ${HEXRIG_PUBLIC_READING:-}
       HEXRIG_REQUESTS_PER_S: ${HEXRIG_REQUESTS_PER_S:-}
+      FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-127.0.0.1}
       # A bug report with a model in it is put together here.
       TMPDIR: /scratch
     volumes: ["data:/data", /scratch]

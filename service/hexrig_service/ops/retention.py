@@ -1,4 +1,4 @@
-"""Frees old artifacts. No row is ever removed, so verdicts, baselines and history stay whole.
+"""Frees old artifacts. It removes no row, so verdicts, baselines and history stay whole.
 
 An artifact goes once nothing has used it for the whole period, unless something below still needs it. Whatever comes
 to need one later has asked the store for it first, which counts as a use. `store/last_uses.py` says how such a use in
