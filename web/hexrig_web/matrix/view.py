@@ -20,7 +20,7 @@ MAX_ROWS_OPEN = 60
 """A matrix with no more cases than this starts with its ops open."""
 MAX_ROOMY_COLUMNS = 8
 MAX_DRAWN_ROWS = 1500
-MAX_DRAWN_CELLS = 6000
+MAX_DRAWN_CELLS = 9000
 
 
 class MatrixQuery(CellQuery):
