@@ -16,7 +16,7 @@ from statistics import median
 import httpx
 import psutil
 
-from benchmarks.running import report
+from benchmarks.running import own_mb, report
 from benchmarks.stand_ins import large_request
 from benchmarks.sweep import ONE_SDK, SDKS, SOCS
 from hexrig.job import MAX_CELLS, JobRequest
@@ -68,9 +68,9 @@ def _beside_writes(http: httpx.Client, what: str) -> Iterator[None]:
 
 @contextmanager
 def _growth(lab: Deployment, name: str, what: str, target_mb: int) -> Iterator[None]:
-    """Prints by how much a part's resident memory grew at most while the block ran."""
+    """Prints by how much a part's own memory grew at most while the block ran."""
     process, started = psutil.Process(lab.pid(name)), time.monotonic()
-    with _sampled(lambda: process.memory_info().rss / MB, SAMPLE_INTERVAL_S) as sizes:
+    with _sampled(lambda: own_mb(process), SAMPLE_INTERVAL_S) as sizes:
         yield
     figure = f"{max(sizes) - sizes[0]:.0f} MB more, in {time.monotonic() - started:.0f} s"
     report(f"{what}: the {name}", figure, f"under {target_mb} MB")

@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 from benchmarks.capacity import lock_seconds
-from benchmarks.running import report
+from benchmarks.running import own_mb, report
 from benchmarks.stand_ins import OF_THIS_RELEASE, Recording, large_request, stand_in
 from benchmarks.sweep import ONE_SDK, SDKS, SOCS
 from hexrig.access import Scope, TokenRequest
@@ -96,12 +96,12 @@ def _work(url: str, token: str, recording: Recording) -> None:
 
 
 def _sizes_mb(lab: Deployment, job_id: str, stop: threading.Event) -> list[int]:
-    """Notes the API's resident memory each time that so many more of the job's cells are judged."""
+    """Notes the API's own memory each time that so many more of the job's cells are judged."""
     sizes: list[int] = []
     while True:
         has_stopped = stop.wait(POLL_INTERVAL_S)
         if sum(lab.client.job(job_id).verdicts.values()) >= MEMORY_EVERY_CELLS * (len(sizes) + 1):
-            sizes.append(psutil.Process(lab.pid("api")).memory_info().rss // 2**20)
+            sizes.append(round(own_mb(psutil.Process(lab.pid("api")))))
         if has_stopped:
             return sizes
 
@@ -145,7 +145,7 @@ def main(cells: int = CELLS) -> None:
         "the write lock was held, and waited for",
         f"{turns['hold'] / took_s:.0%} and {turns['wait'] / took_s:.0%} of the time",
     )
-    report(f"the API's resident MB, at each {MEMORY_EVERY_CELLS:,} cells", ", ".join(map(str, sizes.result())), "flat")
+    report(f"the API's own MB, at each {MEMORY_EVERY_CELLS:,} cells", ", ".join(map(str, sizes.result())), "flat")
     report("errors, at the clients and in the API's log", f"{len(clients.errors)} and {logged}", "none")
     every = [each for times in clients.times_ms.values() for each in times]
     for kind, times_ms in (*clients.times_ms.items(), ("all", every)):

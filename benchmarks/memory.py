@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import psutil
 
-from benchmarks.running import Running, report, running
+from benchmarks.running import Running, own_mb, report, running
 from benchmarks.sweep import SDKS
 from hexrig.values.socs import HTP_ARCH_BY_SOC
 from hexrig_workers.room import host_memory_mb
 from hexrig_workers.worker import default_slots
 
-ROUNDS = 5
+ROUNDS = 10
 CASES_IN_ROUND = 25
 SOCS = [soc for soc in HTP_ARCH_BY_SOC if soc.startswith("SM")]
 SAMPLE_INTERVAL_S = 1.0
@@ -46,8 +46,8 @@ def main() -> None:
             cells += len(lab.run(cases=cases, precisions=["8a8w"], socs=SOCS, sdks=SDKS))
             (worker,) = lab.process.children()
             lasting = {"service": lab.process, "worker": worker, "warm process": worker.children()[0]}
-            sizes = ", ".join(f"{name} {process.memory_info().rss // MB}" for name, process in lasting.items())
-            report(f"resident after {cells} cells, MB", sizes, "flat")
+            sizes = ", ".join(f"{name} {own_mb(process):.0f}" for name, process in lasting.items())
+            report(f"own memory after {cells} cells, MB", sizes, "flat")
         done.set()
     report(
         "peak of all processes, for each concurrent cell",

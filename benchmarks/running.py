@@ -57,3 +57,9 @@ def running(command: str = "up") -> Iterator[Running]:
 def report(what: str, figure: str, target: str = "") -> None:
     """Prints one figure, with its target if it has one."""
     print(f"  {what:<58} {figure}{f'   (target: {target})' if target else ''}", flush=True)
+
+
+def own_mb(process: psutil.Process) -> float:
+    """Gives a process's resident memory without the pages of files, which the kernel may drop at any time."""
+    memory = process.memory_info()
+    return float(memory.rss - memory.shared) / 2**20

@@ -1,6 +1,8 @@
 """Handles signals and runs the HTTP server, for the commands that keep running."""
 
+import ctypes
 import gc
+import platform
 import signal
 import socket
 import threading
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 SHUTDOWN_GRACE_S = 5
 # Longer than a client keeps an idle connection, so that the client is always the one to close it.
 KEEP_ALIVE_S = 30
+_M_ARENA_MAX = -8
 
 
 def stop_on_signals() -> threading.Event:
@@ -39,6 +42,15 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _share_one_heap() -> None:
+    """Makes the threads that start from now on reuse each other's freed memory.
+
+    glibc gives each its own heap, and each of those grows to the largest request that its thread has served.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 @contextmanager
 def serving(service: "Service", listener: socket.socket, stop: threading.Event) -> Iterator[None]:
     """Serves the API and the dashboard from a thread. `stop` is set if that thread ends by itself."""
@@ -46,6 +58,7 @@ def serving(service: "Service", listener: socket.socket, stop: threading.Event) 
 
     from hexrig_web.app import create_app
 
+    _share_one_heap()
     config = uvicorn.Config(
         create_app(service),
         log_config=None,
