@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from typing import IO, Annotated
 
-from fastapi import Query, Response
-from fastapi.responses import RedirectResponse, StreamingResponse
+from fastapi import Query, Request, Response
+from fastapi.responses import FileResponse, RedirectResponse, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from hexrig.files import CHUNK_BYTES, MIN_DIRECT_BYTES
 from hexrig_service.store.artifacts import ArtifactStore
@@ -24,23 +25,36 @@ def attachment(name: str) -> dict[str, str]:
 
 def zip_response(file: IO[bytes], file_name: str) -> StreamingResponse:
     """Streams an open zip archive as a download, and closes it."""
-    return StreamingResponse(_chunks(file, file), media_type="application/zip", headers=attachment(file_name))
+    return StreamingResponse(_chunks(file), media_type="application/zip", headers=attachment(file_name))
 
 
-def artifact_response(store: ArtifactStore, digest: str, direct: bool) -> Response:
+class _OpenFileResponse(FileResponse):
+    """Sends a file that is already open, or the ranges of it that are asked for, and then closes it."""
+
+    chunk_size = CHUNK_BYTES
+
+    def __init__(self, opening: AbstractContextManager[IO[bytes]], headers: dict[str, str]) -> None:
+        # Opened before the answer begins, so that a damaged file gives an error.
+        self._opened = ExitStack()
+        super().__init__(f"/dev/fd/{self._opened.enter_context(opening).fileno()}", headers=headers, media_type=BYTES)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._opened:
+            await super().__call__(scope, receive, send)
+
+
+def artifact_response(store: ArtifactStore, request: Request, digest: str, direct: bool) -> Response:
     """Gives an artifact after checking it, or redirects to a large one if the caller allows that."""
     blob = store.blob(digest)
     if direct and blob.size >= MIN_DIRECT_BYTES and (url := store.storage.download_url(digest)):
         return RedirectResponse(url)
-    if blob.size <= MAX_UNSTREAMED_BYTES:
-        return Response(store.read_parcel([blob]), media_type=BYTES)
-    # Opened before the answer begins, so that a damaged file gives an error.
-    opened = ExitStack()
-    file = opened.enter_context(store.open(blob))
-    return StreamingResponse(_chunks(file, opened), media_type=BYTES, headers={"Content-Length": str(blob.size)})
+    headers = {"Accept-Ranges": "bytes", "ETag": f'"{digest}"'}
+    if blob.size <= MAX_UNSTREAMED_BYTES and "range" not in request.headers:
+        return Response(store.read_parcel([blob]), media_type=BYTES, headers=headers)
+    return _OpenFileResponse(store.open(blob), headers)
 
 
-def _chunks(file: IO[bytes], closer: AbstractContextManager[object]) -> Iterator[bytes]:
-    with closer:
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
         while chunk := file.read(CHUNK_BYTES):
             yield chunk

@@ -143,10 +143,12 @@ def get_tensors(
 
 
 @router.get("/results/{result_id}/artifacts/{digest}", response_class=FileResponse)
-def get_result_artifact(service: TheService, result_id: Id, digest: str, direct: Direct = False) -> Response:
+def get_result_artifact(
+    service: TheService, request: Request, result_id: Id, digest: str, direct: Direct = False
+) -> Response:
     """Gives a log, program, graph or tensor that one of the result's observations names."""
     with service.database.read() as tx:
         attempts = results.attempts_of(tx, result_id)
     if digest not in {blob.digest for blob in blobs_in(attempts)}:
         raise NotFoundError(f"the result {result_id} has no artifact {digest}")
-    return artifact_response(service.artifacts, digest, direct)
+    return artifact_response(service.artifacts, request, digest, direct)

@@ -91,6 +91,6 @@ def get_parcel(service: TheService, body: BlobList) -> Response:
 
 
 @router.get("/artifacts/{digest}", response_class=FileResponse)
-def get_artifact(service: TheService, digest: DigestInPath, direct: Direct = False) -> Response:
+def get_artifact(service: TheService, request: Request, digest: DigestInPath, direct: Direct = False) -> Response:
     """Gives an artifact to a worker or agent. Readers may not, since an SDK's Android libraries are artifacts too."""
-    return artifact_response(service.artifacts, digest, direct)
+    return artifact_response(service.artifacts, request, digest, direct)
