@@ -17,6 +17,7 @@ from benchmarks.running import report
 from benchmarks.stand_ins import (
     ON_PHONES,
     Recording,
+    check_passed,
     large_request,
     phone_claims,
     prepare_phones,
@@ -69,15 +70,14 @@ def main() -> None:
                     drain(worker_claims(1))
                 with _costs(lab, f"{job.cells:,} cells, {who} at once: {len(claims)}", job.cells):
                     drain(claims)
-                if (verdicts := lab.client.job(job.id).verdicts) != {"pass": job.cells}:
-                    raise RuntimeError(f"the stand-ins' job did not pass: {verdicts}")
+                check_passed(lab.client.job(job.id))
 
             # The toolchains' proofs are not timed.
             lab.client.submit(large_request(1))
             drain(worker_claims(1))
             for count in AT_ONCE:
                 measure("slots", worker_claims(count))
-            prepare_phones(lab.client, recording, drain, phones := phone_claims(max(AT_ONCE)))
+            prepare_phones(lab.client, token, recording, phones := phone_claims(max(AT_ONCE)))
             for count in AT_ONCE:
                 measure("phones", phones[:count], **ON_PHONES)
             with WorkClient(url, token) as client, _costs(lab, "an idle phone's claims", EMPTY_CLAIMS):

@@ -20,7 +20,7 @@ import psutil
 
 from benchmarks.capacity import lock_seconds
 from benchmarks.running import own_mb, report
-from benchmarks.stand_ins import OF_THIS_RELEASE, Recording, large_request, stand_in
+from benchmarks.stand_ins import OF_THIS_RELEASE, Recording, check_passed, large_request, stand_in
 from benchmarks.sweep import ONE_SDK, SDKS, SOCS
 from hexrig.access import Scope, TokenRequest
 from hexrig.runtime.work_client import WorkClient
@@ -133,8 +133,7 @@ def main(cells: int = CELLS) -> None:
             turns = lock_seconds(lab)
             logged = sum('"level": "info"' not in line for line in lab.log("api").read_text().splitlines())
     assert large.ended_at
-    if large.verdicts != {"pass": large.cells}:
-        raise RuntimeError(f"the stand-ins' job did not pass: {large.verdicts}")
+    check_passed(large)
     took_s = (large.ended_at - large.created_at).total_seconds()
     report(
         f"{large.cells:,} cells in {took_s:.0f} s: cells a second", f"{large.cells / took_s:.0f}", f"{MIN_CELLS_PER_S}"

@@ -10,6 +10,7 @@ from benchmarks.running import HEXRIG, Running, report, running
 from benchmarks.stand_ins import (
     ON_PHONES,
     Recording,
+    check_passed,
     large_request,
     phone_claims,
     prepare_phones,
@@ -31,8 +32,7 @@ def _drain(lab: Running, recording: Recording, claims: list[Claim]) -> tuple[flo
 def _measure(lab: Running, recording: Recording, who: str, job_id: str, claims: list[Claim]) -> None:
     wall_s, cpu_s = _drain(lab, recording, claims)
     job = lab.client.job(job_id)
-    if job.verdicts != {"pass": job.cells}:
-        raise RuntimeError(f"the stand-ins' job did not pass: {job.verdicts}")
+    check_passed(job)
     report(
         f"{job.cells} cells from {who}: the service's CPU for each", f"{1000 * cpu_s / job.cells:.1f} ms", "under 10"
     )
@@ -62,7 +62,7 @@ def main() -> None:
             _drain(lab, recording, workers)
             _measure(lab, recording, "workers", lab.client.submit(large_request(50)).id, workers)
 
-            prepare_phones(lab.client, recording, lambda claims: _drain(lab, recording, claims), phones)
+            prepare_phones(lab.client, lab.token, recording, phones)
             job = lab.client.submit(large_request(100, **ON_PHONES))
             _drain(lab, recording, workers)
             _measure(lab, recording, "phones", job.id, phones)

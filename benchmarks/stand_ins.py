@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from benchmarks.sweep import ONE_CASE, ONE_SDK, SDKS, SOCS
 from hexrig import __version__
 from hexrig.abilities import all_abilities
 from hexrig.client import Client
-from hexrig.job import JobRequest
+from hexrig.job import Job, JobRequest
 from hexrig.observation import Blob, CompileObservation, ExecuteObservation, blobs_in
 from hexrig.runtime.work_client import HeldLease, WorkClient, holding
 from hexrig.toolchain import BUILD_ANDROID_FILES, Build, Sdk, sdk_android_files
@@ -96,6 +95,12 @@ def stand_ins(url: str, token: str, recording: Recording, claims: list[Claim]) -
         list(pool.map(lambda claim: stand_in(url, token, recording, claim), claims))
 
 
+def check_passed(job: Job) -> None:
+    """Raises unless every cell of the stand-ins' job has passed."""
+    if job.verdicts != {"pass": job.cells}:
+        raise RuntimeError(f"the stand-ins' job did not pass: {job.verdicts}")
+
+
 def worker_claims(count: int) -> list[Claim]:
     """Gives the claims of so many slots."""
     return [Claim(holder=f"worker-{n}", **OF_THIS_RELEASE) for n in range(count)]
@@ -107,9 +112,7 @@ def phone_claims(count: int) -> list[Claim]:
     return [Claim(holder=f"agent-{phone.serial}", phone=phone, **OF_THIS_RELEASE) for phone in phones]
 
 
-def prepare_phones(
-    client: Client, recording: Recording, drain: Callable[[list[Claim]], object], phones: list[Claim]
-) -> None:
+def prepare_phones(client: Client, token: str, recording: Recording, phones: list[Claim]) -> None:
     """Gives the toolchains stand-ins for their Android files, and has workers make the known-good programs."""
     (recording.folder / "library").write_text("a stand-in")
     blob = client.upload(recording.folder / "library")
@@ -120,7 +123,7 @@ def prepare_phones(
         client.add_sdk(Sdk(version=version, android_files=dict.fromkeys(sdk_android_files(PHONE_ARCH), blob)))
     first = client.submit(large_request(1, **ON_PHONES))
     for claims in [worker_claims(1), phones] * (len(SDKS) + 1):
-        drain(claims)
+        stand_ins(client.url, token, recording, claims)
     client.cancel(first.id)
 
 

@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import exc
-
 from hexrig.runtime.settings import Settings
 from hexrig.values.sdks import default_build_name
 from hexrig_service.queue.wakeups import Dispatcher
 from hexrig_service.store.artifacts import ArtifactStore, storage_of
-from hexrig_service.store.database import Database
+from hexrig_service.store.database import DATABASE_AWAY, Database
 from hexrig_service.store.last_uses import LastUses
 from hexrig_service.store.storage import StorageAwayError
 
-OUTAGES = (exc.OperationalError, exc.TimeoutError, StorageAwayError)
+OUTAGES = (*DATABASE_AWAY, StorageAwayError)
 """The errors after which the same work may well succeed later."""
 
 

@@ -9,8 +9,8 @@ from starlette.concurrency import run_in_threadpool
 
 from hexrig_service.access import audit
 from hexrig_service.api.auth import WORK_PATHS
-from hexrig_service.api.problems import DATABASE_AWAY
 from hexrig_service.service import Service
+from hexrig_service.store.database import DATABASE_AWAY
 
 CHANGING_METHODS = ("POST", "PUT", "PATCH", "DELETE")
 # A job records its own submitter, and the others change nothing.

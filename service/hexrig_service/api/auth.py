@@ -22,9 +22,10 @@ from starlette.datastructures import URL
 from hexrig.access import Scope
 from hexrig_service.access import sessions, tokens
 from hexrig_service.access.tokens import Caller
-from hexrig_service.api.problems import DATABASE_AWAY, database_away, problem
+from hexrig_service.api.problems import database_away, problem
 from hexrig_service.api.rates import Guesses, Rates
 from hexrig_service.service import Service
+from hexrig_service.store.database import DATABASE_AWAY
 
 T = TypeVar("T")
 

@@ -15,11 +15,11 @@ from starlette.requests import ClientDisconnect
 from hexrig.errors import ConflictError, InputError, LeaseLostError, NotFoundError
 from hexrig.record import Record, field_errors
 from hexrig_service.access.tokens import ForbiddenError
+from hexrig_service.store.database import DATABASE_AWAY
 from hexrig_service.store.storage import StorageAwayError, UnreadableArtifactError
 
 MEDIA_TYPE = "application/problem+json"
 MAX_LISTED_ERRORS = 20
-DATABASE_AWAY = (exc.OperationalError, exc.TimeoutError)
 RETRY_SOON = {"Retry-After": "2"}
 _STATUS_BY_ERROR: dict[type[Exception], HTTPStatus] = {
     NotFoundError: HTTPStatus.NOT_FOUND,

@@ -31,13 +31,15 @@ from sqlalchemy import (
     make_url,
     text,
 )
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 import hexrig_migrations
 from hexrig.errors import InputError, LabError
 from hexrig.runtime.settings import Settings
 
 DATABASE_FILE = "hexrig.db"
+DATABASE_AWAY = (OperationalError, PoolTimeoutError)
 BUSY_TIMEOUT_S = 60
 CONNECT_TIMEOUT_S = 10
 LONG_TURN_S = 1.0
